@@ -1,0 +1,37 @@
+# Each target makes the virtual environment that it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/demo/ready
+	.venv/demo/bin/leastwise compare example:diabetes
+
+test: .venv/test/ready
+	.venv/test/bin/pytest -q -n 2
+
+lint: .venv/test/ready
+	.venv/test/bin/pip install -q -e ".[lint]"
+	.venv/test/bin/ruff check .
+	.venv/test/bin/ruff format --check .
+	.venv/test/bin/mypy
+	.venv/test/bin/lint-imports
+
+benchmark: .venv/benchmark/ready
+	.venv/benchmark/bin/python benchmarks/run.py $(ROWS)
+
+.venv/demo/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e .
+	touch $@
+
+.venv/test/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e ".[test]"
+	touch $@
+
+# adelie declares NumPy below 2 and runs on 2, so it comes without its declared dependencies.
+.venv/benchmark/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e . celer glum statsmodels ipython
+	$(@D)/bin/pip install -q --no-deps adelie
+	touch $@
