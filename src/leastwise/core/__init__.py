@@ -1,0 +1,1 @@
+"""What every method shares: rows, moments, columns, paths, threads and errors."""

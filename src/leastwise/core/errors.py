@@ -1,0 +1,59 @@
+"""The errors and warnings that leastwise raises."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from types import FrameType
+
+import sklearn.exceptions
+
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be used. The message names the cause and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """Something about the data changes how the answer should be read."""
+
+
+class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
+    """A fit or a search stopped before it could prove its answer."""
+
+
+_collected: ContextVar[list[Warning] | None] = ContextVar("warnings", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Warning]]:
+    """Gather our warnings in place of showing them. Unlike `catch_warnings`, it is thread-safe."""
+    collected: list[Warning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn, pointing at the nearest line outside this package."""
+    collected = _collected.get()
+    if collected is not None:
+        collected.append(category(message))
+        return
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few items for a message, and count the rest."""
+    quoted = [repr(str(item)) for item in items]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest

@@ -1,0 +1,37 @@
+"""How kernels are compiled.
+
+Numba's disk cache notices edits to a kernel's own file only, so a kernel and the compiled
+subroutines that it calls share a file.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise. Infinities keep their meaning: bounds use them.
+_REORDER = {"reassoc", "contract", "nsz"}
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    decorate = numba.njit(
+        cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
+    return cast(Function, decorate(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls."""
+    return _compile(function, fastmath=_REORDER)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a loop that only kernels call. Leaving out Python's entry halves the compile time."""
+    return _compile(function, fastmath=_REORDER, no_cpython_wrapper=True)
+
+
+def exact_kernel(function: Function) -> Function:
+    """Compile a loop whose every rounding must happen as written."""
+    return _compile(function)

@@ -1,0 +1,63 @@
+"""Total weight, means and centred cross-products: all that squared error needs from the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.types import Indices, Matrix, Vector
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted moments of the predictors, followed by the targets.
+
+    Each mean is `origin + remainder`, where the origin is a value that the column really takes.
+    Differences of means then keep their digits at any offset, and a constant column has a
+    scatter of exactly zero.
+    """
+
+    weight: float
+    origin: Vector
+    remainder: Vector
+    scatter: Matrix
+    """The sum over rows of weight * outer(row - mean, row - mean)."""
+
+    @property
+    def mean(self) -> Vector:
+        return self.origin + self.remainder
+
+    @staticmethod
+    def merge(parts: Sequence["Moments"]) -> "Moments":
+        """Give the moments of the parts' rows taken together."""
+        parts = [part for part in parts if part.weight > 0] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        weights = np.array([part.weight for part in parts])
+        origin = parts[weights.argmax()].origin
+        means = np.array([(part.origin - origin) + part.remainder for part in parts])
+        remainder = weights @ means / weights.sum()
+        between = (means - remainder) * np.sqrt(weights)[:, None]
+        scatter = between.T @ between
+        for part in parts:
+            scatter += part.scatter
+        return Moments(float(weights.sum()), origin, remainder, scatter)
+
+    def select(self, columns: Indices) -> "Moments":
+        """Give the moments of some of the columns."""
+        scatter = self.scatter[np.ix_(columns, columns)]
+        return Moments(self.weight, self.origin[columns], self.remainder[columns], scatter)
+
+    def products(self, centred: bool) -> Matrix:
+        """Give the mean cross-products, about the means or about zero, in a new array."""
+        products = self.scatter / self.weight
+        if not centred:
+            products += np.outer(self.mean, self.mean)
+        return products
+
+    def mean_squares(self, combinations: Matrix, constants: Vector) -> Vector:
+        """Give the mean of (row @ combination - constant)² for each combination."""
+        bias = (combinations @ self.origin - constants) + combinations @ self.remainder
+        spread = np.einsum("ij,ij->i", combinations @ self.scatter, combinations) / self.weight
+        squares: Vector = np.maximum(spread, 0.0) + bias**2
+        return squares

@@ -1,0 +1,99 @@
+"""A sequence of linear models, indexed by a penalty, a size or a step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.core.terms import Terms
+from leastwise.core.types import Array, Indices, Matrix, Vector
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelPath:
+    """Models in the original units, from the simplest to the fullest.
+
+    Use `len(path)`, `coef(i)`, `intercept(i)` and `table()`. Penalised paths also have `alphas`
+    and `dual_gaps`.
+    """
+
+    n_columns: int
+    support: Indices
+    """The columns that some model uses. Only these are stored."""
+    values: Matrix
+    intercepts: Vector
+    facts: dict[str, Array] = field(default_factory=dict)
+    """What the solver knows of each model, by the name that it has in `table()`."""
+    terms: Terms | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"<ModelPath of {len(self)} models on {self.n_columns} columns>"
+
+    def coef(self, i: int) -> Vector:
+        """Give every coefficient of model `i`, zeros included."""
+        coef = np.zeros(self.n_columns)
+        coef[self.support] = self.values[i]
+        return coef
+
+    def intercept(self, i: int) -> float:
+        """Give the intercept of model `i`."""
+        return float(self.intercepts[i])
+
+    @property
+    def alphas(self) -> Vector:
+        """The penalty of each model."""
+        return self._fact("alpha")
+
+    @property
+    def dual_gaps(self) -> Vector:
+        """A proved bound on how far each model's objective is above the minimum."""
+        return self._fact("dual_gap")
+
+    def _fact(self, name: str) -> Vector:
+        if name not in self.facts:
+            raise AttributeError(f"The models on this path have no {name}. See its table().")
+        return self.facts[name]
+
+    def table(self) -> "pd.DataFrame":
+        """Give a row for each model: its place on the path, its size and its certificate."""
+        import pandas as pd
+
+        return pd.DataFrame({**self.facts, "n_nonzero": np.count_nonzero(self.values, axis=1)})
+
+    def noting(self, **facts: Array) -> "ModelPath":
+        """Give the path with more facts."""
+        return replace(self, facts={**self.facts, **facts})
+
+    def take(self, positions: Indices) -> "ModelPath":
+        """Give the path of some of the models."""
+        facts = {name: values[positions] for name, values in self.facts.items()}
+        return replace(
+            self, values=self.values[positions], intercepts=self.intercepts[positions], facts=facts
+        )
+
+
+def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
+    """Stack coefficients that are each given on their own columns, keeping the columns in use."""
+    masks = [values.any(axis=0) for _, values in pieces]
+    used = [columns[mask] for (columns, _), mask in zip(pieces, masks, strict=True)]
+    support = np.unique(np.concatenate(used))
+    stacked, row = np.zeros((sum(len(values) for _, values in pieces), len(support))), 0
+    for (_, values), mask, columns in zip(pieces, masks, used, strict=True):
+        stacked[row : row + len(values), support.searchsorted(columns)] = values[:, mask]
+        row += len(values)
+    return support, stacked
+
+
+def join(paths: Sequence[ModelPath]) -> ModelPath:
+    """Put paths on the same columns end to end."""
+    support, values = align([(path.support, path.values) for path in paths])
+    intercepts = np.concatenate([path.intercepts for path in paths])
+    facts = {name: np.concatenate([path.facts[name] for path in paths]) for name in paths[0].facts}
+    return replace(paths[0], support=support, values=values, intercepts=intercepts, facts=facts)

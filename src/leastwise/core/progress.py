@@ -1,0 +1,44 @@
+"""A line on stderr that shows how far long work has got."""
+
+import sys
+import threading
+import time
+from types import TracebackType
+from typing import Self
+
+_QUIET_SECONDS = 1.0
+
+
+class Progress:
+    """Count finished steps, from any thread. Work that ends within a second prints nothing."""
+
+    def __init__(self, label: str, total: float, shown: bool) -> None:
+        self._label, self._total, self._shown = label, total, shown
+        self._done, self._width = 0.0, 0
+        self._start = time.monotonic()
+        self._due = self._start + _QUIET_SECONDS
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if self._width:
+            print("\r" + " " * self._width + "\r", end="", file=sys.stderr, flush=True)
+
+    def advance(self, steps: float = 1) -> None:
+        with self._lock:
+            self._done += steps
+            now = time.monotonic()
+            if not self._shown or now < self._due or not 0 < self._done < self._total:
+                return
+            left = (now - self._start) * (self._total / self._done - 1)
+            line = f"{self._label}: {self._done / self._total:.0%}, about {left:.0f} s left"
+            if sys.stderr.isatty():
+                self._width, self._due = max(self._width, len(line)), now + 0.2
+                print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
+            else:
+                self._due = now + 5.0
+                print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,197 @@
+"""A set of weighted rows: the whole data, a training set or a held-out fold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from typing import TypeVar, cast
+
+import numpy as np
+import scipy.sparse as sp
+
+from leastwise.core.columns import Columns, Gram
+from leastwise.core.dense_columns import DenseColumns
+from leastwise.core.dense_moments import dense_moments, take_rows
+from leastwise.core.errors import InputError
+from leastwise.core.moments import Moments
+from leastwise.core.path import ModelPath
+from leastwise.core.sparse import SparseColumns, sparse_moments
+from leastwise.core.threads import parallel_map, shares, spans
+from leastwise.core.types import EPSILON, Array, Design, Indices, Matrix, Vector
+
+Result = TypeVar("Result")
+
+MAX_FACTOR_SIZE = 15_000
+"""The side of the largest square matrix that is formed: 1.8 GB, and a fit needs a few."""
+
+
+class Rows:
+    """Rows `index` of a design that is shared, never copied. Rows of weight 0 are left out.
+
+    A union of subsets merges their moments. That is how all the training sets of a
+    cross-validation come from one pass. `precision` is the relative rounding of each column as
+    it was stored.
+    """
+
+    def __init__(
+        self,
+        X: Design,
+        y: Array,
+        weights: Vector | None = None,
+        precision: Vector | float = EPSILON,
+    ) -> None:
+        self.X, self.all_y, self.all_weights, self.precision = X, y, weights, precision
+        self.parts: Sequence[Rows] = ()
+        self._index = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        self._moments: Moments | None = None
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts)) if self.parts else len(self._index)
+
+    @property
+    def index(self) -> Indices:
+        if not self.parts:
+            return self._index
+        member = np.zeros(len(self.all_y), np.bool_)
+        for part in self.parts:
+            member[part.index] = True
+        return np.flatnonzero(member)
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def y(self) -> Array:
+        return self.all_y[self.index]
+
+    @property
+    def weights(self) -> Vector:
+        return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
+
+    @property
+    def total_weight(self) -> float:
+        if self.parts:
+            return sum(part.total_weight for part in self.parts)
+        return float(len(self) if self.all_weights is None else self.weights.sum())
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sp.issparse(self.X))
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether the moments are a cheaper way to the answer than work on single columns."""
+        p = self.n_columns
+        return p <= 200 or (p <= min(len(self.all_y) // 2, 4000) and not self.is_sparse)
+
+    def subset(self, index: Indices) -> "Rows":
+        """Give other rows of the same design, by their positions in it."""
+        rows = copy(self)
+        rows.parts, rows._moments = (), None
+        rows._index = index if self.all_weights is None else index[self.all_weights[index] > 0]
+        return rows
+
+    def union(self, parts: Sequence["Rows"]) -> "Rows":
+        """Give the rows of disjoint subsets, sharing their moments."""
+        if len(parts) == 1:
+            return parts[0]
+        rows = self.subset(np.empty(0, np.intp))
+        rows.parts = parts
+        return rows
+
+    def targets(self) -> Iterator["Rows"]:
+        """Give these rows once for each column of y, with one pass over X for all of them."""
+        if self.all_y.ndim == 1:
+            yield self
+            return
+        p = self.n_columns
+        for k, y in enumerate(self.all_y.T):
+            single = self.subset(self.index)
+            single.all_y = y
+            if self.is_tall:
+                single._moments = self.moments().select(np.append(np.arange(p), p + k))
+            yield single
+
+    def moments(self) -> Moments:
+        """Give the moments of the columns followed by the targets."""
+        if self._moments is not None:
+            return self._moments
+        if self.parts:  # not kept: a merge is cheap, and there are many training sets
+            return Moments.merge([part.moments() for part in self.parts if len(part)])
+        check_factor_size(self.n_columns)
+        Y = self.y.reshape(len(self), -1)
+        if self.is_sparse:
+            self._moments = sparse_moments(self.design(), Y, self.weights)
+        else:
+            self._moments = dense_moments(self.X, self.index, Y, self.weights)
+        return self._moments
+
+    def columns(self, centred: bool) -> Columns:
+        """Give the standard columns, for work on a few of them at a time."""
+        if self.is_sparse:
+            return SparseColumns(self.design(), self.y, self.weights, centred)
+        return DenseColumns(self.X, self.index, self.y, self.weights, centred)
+
+    def standard_form(self, centred: bool) -> Gram | Columns:
+        """Give the standard columns in the form that suits the shape."""
+        return Gram(self.moments(), centred) if self.is_tall else self.columns(centred)
+
+    def design(self) -> Design:
+        """Give these rows of X. Unless they are consecutive, this is a copy."""
+        if not self.is_sparse:
+            return take_rows(self.X, self.index)
+        whole = np.array_equal(self.index, np.arange(self.X.shape[0]))
+        return self.X if whole else self.X[self.index]
+
+    def predictions(self, path: ModelPath) -> Matrix:
+        """Give each model's predictions, one model a column."""
+        if self.is_sparse:
+            products: Matrix = self.X[:, path.support][self.index] @ path.values.T
+            return products + path.intercepts
+        blocks = self.map_blocks(lambda X, _: X[:, path.support] @ path.values.T)
+        return np.concatenate(blocks) + path.intercepts
+
+    def reduce_blocks(
+        self, absorb: Callable[[Result | None, Design, slice], Result], least_rows: int = 256
+    ) -> list[Result]:
+        """Fold cache-sized blocks of X into a few totals, one for each run of blocks.
+
+        `absorb` takes the total so far, a block, and the block's place among these rows.
+        """
+        index, n, p = self.index, len(self), self.n_columns
+        X = self.design().tocsr() if self.is_sparse else self.X
+        blocks = spans(n, -(-n // max(least_rows, 256, 400_000 // p)))
+
+        def run(share: slice) -> Result:
+            total = None
+            for at in blocks[share]:
+                total = absorb(total, X[at] if self.is_sparse else take_rows(X, index[at]), at)
+            return cast(Result, total)
+
+        return parallel_map(run, shares(len(blocks), n * p if p < 1000 else min(n * p, 500_000)))
+
+    def map_blocks(self, task: Callable[[Design, slice], Result]) -> list[Result]:
+        """Apply `task` to each cache-sized block of X and its place among these rows."""
+
+        def absorb(results: list[Result] | None, X: Design, at: slice) -> list[Result]:
+            return [*(results or []), task(X, at)]
+
+        return [result for run in self.reduce_blocks(absorb) for result in run]
+
+    def mean_squared_errors(self, path: ModelPath) -> Vector:
+        """Give each model's weighted mean squared error on these rows."""
+        if self._moments is None:
+            errors = (self.predictions(path) - self.y[:, None]) ** 2
+            return self.weights @ errors / self.total_weight
+        combinations = np.zeros((len(path), self.n_columns + 1))
+        combinations[:, path.support], combinations[:, -1] = -path.values, 1.0
+        return self._moments.mean_squares(combinations, path.intercepts)
+
+
+def check_factor_size(size: int) -> None:
+    """Refuse, before allocating, a square matrix that is too large."""
+    if size > MAX_FACTOR_SIZE:
+        raise InputError(
+            f"This method needs a {size:,} by {size:,} matrix, and the limit is "
+            f"{MAX_FACTOR_SIZE:,} a side. Use fewer columns, or the lasso or the elastic net, "
+            "which have no such limit."
+        )

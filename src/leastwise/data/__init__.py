@@ -1,0 +1,1 @@
+"""From files, frames and formulas to a design matrix with named terms."""

@@ -1,0 +1,174 @@
+"""From columns of text to numbers, booleans and levels, with no silent guess."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.data.frames import DATE
+from leastwise.data.layout import ReadOptions
+
+_MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", ".")
+_MISSING_NUMBER = ("none", "nil", "missing", "-", "--", "\u2013", "\u2014", "..")  # may be levels
+_SPACES = "[ \u00a0\u202f'\u2019]"
+_STYLES = {
+    mark: rf"[+-]?(inf|infinity|(([1-9]\d{{0,2}}((\{other}|{_SPACES})\d{{3}})+|\d+)(\{mark}\d*)?"
+    rf"|\{mark}\d+)(e[+-]?\d+)?)"
+    for mark, other in (".,", ",.")
+}
+_CURRENCY = "[$\u20ac\u00a3\u00a5]"
+
+
+def type_columns(
+    cells: Mapping[str, Any], index: pd.Index, options: ReadOptions, semicolons: bool = False
+) -> pd.DataFrame:
+    """Type Arrow columns of trimmed text. `index` numbers their rows for messages."""
+    if options.decimal not in (None, ".", ",") or options.case not in (None, "keep", "fold"):
+        raise InputError('--decimal is "." or ",", and --case is "keep" or "fold".')
+    columns = {name: _Column(name, text, index, options) for name, text in cells.items()}
+    marks = {column.mark for column in columns.values()} - {None}
+    typed = {name: column.values(marks, semicolons) for name, column in columns.items()}
+    return pd.DataFrame(typed, index=index, copy=False)
+
+
+class _Column:
+    def __init__(self, name: str, text: Any, index: pd.Index, options: ReadOptions) -> None:
+        self.name, self.index, self.options = name, index, options
+        self.text = _blank(text, (*_MISSING, *options.na))
+        self.divisor = 1
+        self.numbers = None if name in options.factor else self._plain_numbers()
+        self.digits = None if name in options.factor or self.numbers is not None else self._digits()
+        self.mark: str | None = None
+        """The decimal mark, if some cell can be read in only one way."""
+        if self.digits is not None:
+            fits = {mark: _matches(self.digits, style) for mark, style in _STYLES.items()}
+            only = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
+            self.mark = max(only, key=lambda mark: fits[mark].sum(), default=None)
+        elif self.numbers is not None and pa.types.is_floating(self.numbers.type):
+            self.mark = "." if _present(self.text).any() else None
+
+    def _plain_numbers(self) -> Any:
+        """Read the column at full speed, unless a point in it might separate thousands."""
+        for kind in (pa.int64(), pa.float64())[: 1 if self.options.decimal == "," else 2]:
+            try:
+                pc.cast(self.text[:50], kind)  # a failing cast is slow on a long column
+                numbers = pc.cast(self.text, kind)
+            except pa.ArrowInvalid:
+                continue
+            if kind == pa.int64():
+                return (
+                    None
+                    if pc.any(pc.match_substring(self.text, "x", ignore_case=True)).as_py()
+                    else numbers
+                )
+            parts = (self.text[:50], self.text)
+            if any((_present(part) & ~_matches(part, _STYLES[","])).any() for part in parts):
+                return numbers
+        return None
+
+    def _digits(self) -> Any:
+        """Give the cells without currency or percent signs, if most of them are numbers."""
+        text = _blank(self.text, _MISSING_NUMBER)
+        present = _present(text)
+        if present.any() and _matches(text, ".*%")[present].all():
+            text, self.divisor = pc.replace_substring_regex(text, r"\s*%$", ""), 100
+        signs = pc.unique(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})").drop_null())
+        if len(signs) == 1:
+            text = pc.replace_substring_regex(text, rf"[\s\x{{a0}}]*{_CURRENCY}[\s\x{{a0}}]*", "")
+        text = pc.replace_substring_regex(
+            pc.replace_substring(text, "\u2212", "-"), r"^\((.*)\)$", r"-\1"
+        )
+        numeric = _matches(text, _STYLES["."]) | _matches(text, _STYLES[","])
+        dates = _matches(text, DATE) & ~numeric
+        if 2 * numeric.sum() < max(present.sum(), 1) or 2 * dates.sum() >= present.sum():
+            return None
+        return text
+
+    def values(self, marks: set[str | None], semicolons: bool) -> Any:
+        if self.numbers is not None:
+            return self.numbers.to_numpy(zero_copy_only=False)
+        if self.digits is None:
+            return self._levels()
+        mark = self.options.decimal or self.mark or self._settle(marks, semicolons)
+        stray = _present(self.digits) & ~_matches(self.digits, _STYLES[mark])
+        if stray.any():
+            at = int(stray.argmax())
+            others = f" ({stray.sum() - 1:,} more cells are like it)" if stray.sum() > 1 else ""
+            raise InputError(
+                f"Column {self.name!r} holds numbers, but row {self.index[at]} has "
+                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to --na if it "
+                f"means missing, or pass --factor {self.name!r} if the values are labels."
+            )
+        if self.divisor > 1:
+            warn(f"Column {self.name!r} holds percentages, which are read as fractions.")
+        other = "," if mark == "." else r"\."
+        plain = pc.replace_substring_regex(self.digits, rf"{other}|{_SPACES}|^\+", "")
+        numbers = pc.cast(pc.replace_substring(plain, ",", "."), pa.float64())
+        values = numbers.to_numpy(zero_copy_only=False) / self.divisor
+        whole = not pc.any(pc.match_substring(plain, mark)).as_py() and self.divisor == 1
+        return (
+            values.astype(np.int64)
+            if whole and (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+            else values
+        )
+
+    def _settle(self, marks: set[str | None], semicolons: bool) -> str:
+        """Choose the mark of a column such as 1,234 from the rest of the file, or refuse."""
+        commas, points = _matches(self.digits, r".*\d,\d.*"), _matches(self.digits, r".*\d\.\d.*")
+        if marks == {","}:
+            return ","
+        if not commas.any() and (not points.any() or marks == {"."} or not (marks or semicolons)):
+            return "."
+        at = int((commas | points).argmax())
+        raise InputError(
+            f"Column {self.name!r} has {self.text[at].as_py()!r} at row {self.index[at]}, which is "
+            "ambiguous: the mark may be a decimal mark or a thousands separator. Pass --decimal . "
+            "or --decimal , to say which is the decimal mark."
+        )
+
+    def _levels(self) -> Any:
+        levels = sorted(pc.unique(self.text.drop_null()).to_pylist())
+        values = pd.Series(self.text.to_numpy(zero_copy_only=False), self.index, dtype="str")
+        values = values.where(_present(self.text))
+        forced = self.name in self.options.factor
+        if levels and {level.lower() for level in levels} <= {"true", "false"} and not forced:
+            flags = values.str.lower().map({"true": True, "false": False})
+            return flags.astype("boolean" if flags.hasnans else "bool")
+        spellings: dict[str, list[str]] = {}
+        for level in levels:
+            spellings.setdefault(level.casefold(), []).append(level)
+        clashes = [group for group in spellings.values() if len(group) > 1]
+        if clashes and self.options.case == "fold":
+            counts = values.value_counts()
+            usual = {
+                each: max(group, key=counts.__getitem__) for group in clashes for each in group
+            }
+            values = values.replace(usual)
+        elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
+            raise InputError(
+                f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter "
+                "case. Pass --case fold to merge such levels, or --case keep to keep them apart."
+            )
+        if not forced:
+            return values
+        numeric = all(re.fullmatch(r"[+-]?\d+(\.\d*)?", level) for level in levels)
+        return pd.Categorical(values, sorted(levels, key=float) if numeric else levels)
+
+
+def _blank(text: Any, spellings: tuple[str, ...]) -> Any:
+    gaps = pc.is_in(pc.ascii_lower(text), pa.array([each.lower() for each in spellings]))
+    return pc.if_else(gaps, pa.scalar(None, pa.string()), text) if pc.any(gaps).as_py() else text
+
+
+def _present(text: Any) -> Any:
+    return pc.is_valid(text).to_numpy(zero_copy_only=False)
+
+
+def _matches(text: Any, pattern: str) -> Any:
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return found.fill_null(False).to_numpy(zero_copy_only=False)

@@ -1,0 +1,185 @@
+"""Data frames of any library as pandas frames, and their columns as numbers or levels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.types import Indices, Table, Vector
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    r"(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})|(19|20)\d\d-[01]\d"
+    rf"|(\d{{1,2}}[ -])?{_MONTH}[ -](\d{{1,2}},? )?\d{{2,4}})([t ,]+\d{{1,2}}:\d\d.*)?"
+)
+
+
+def as_frame(data: Table) -> pd.DataFrame | None:
+    """Give a pandas frame with distinct text names, or None if `data` is not a frame."""
+    if not isinstance(data, pd.DataFrame):
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            return None
+        # These categories come in order of appearance, which should not pick the reference level.
+        data = frame.with_columns(nw.selectors.categorical().cast(nw.String)).to_pandas()
+    names = [str(name) for name in data.columns]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"Several columns are called {listing(repeated)}. Rename them apart.")
+    renamed: pd.DataFrame = data if names == list(data.columns) else data.set_axis(names, axis=1)
+    return renamed
+
+
+def require_frame(data: Table) -> pd.DataFrame:
+    """Give `data` as a frame, for work that finds columns by name."""
+    frame = as_frame(pd.DataFrame(data) if isinstance(data, dict) else data)
+    if frame is None:
+        raise InputError(
+            f"Columns are found by name here, so pass a pandas, polars or Arrow frame, "
+            f"not {type(data).__name__}."
+        )
+    return frame
+
+
+def require_columns(available: pd.DataFrame | list[str], names: Iterable[str]) -> None:
+    """Refuse a table that lacks any of the named columns."""
+    present = dict.fromkeys(available.columns if isinstance(available, pd.DataFrame) else available)
+    missing = [name for name in names if name not in present]
+    if missing:
+        folded = {name.casefold(): name for name in present}
+        close = get_close_matches(str(missing[0]).casefold(), folded, n=1)
+        hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
+        raise InputError(
+            f"The data has no column {listing(missing)}.{hint} "
+            f"Its columns are {listing(present, 20)}."
+        )
+
+
+def find_column(names: list[str], wanted: object) -> str:
+    """Give the column that a typed name means, in any letter case if only one fits."""
+    typed = " ".join(str(wanted).split()).casefold()
+    fitting = [name for name in names if " ".join(name.split()).casefold() == typed]
+    name = fitting[0] if len(fitting) == 1 else str(wanted)
+    require_columns(names, [name])
+    return name
+
+
+def is_number(dtype: Any) -> bool:
+    return bool(types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype))
+
+
+def holds_levels(name: str, column: "pd.Series[Any]") -> bool:
+    """Say whether a column is a factor or numbers, and refuse one that is neither."""
+    kind = "floating" if is_number(column.dtype) else types.infer_dtype(column)
+    if kind in ("string", "categorical"):
+        return True
+    if kind in ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"):
+        return False
+    remedy = "Convert it to numbers or to text, or drop it."
+    if kind.startswith(("date", "time", "period")):
+        remedy = "Turn it into a number, such as days since a start, or drop it."
+    raise InputError(f"Column {name!r} holds {kind} values, not numbers or levels. {remedy}")
+
+
+def holds_dates(column: "pd.Series[Any]") -> bool:
+    """Say whether a column holds dates, typed or as text."""
+    kind = types.infer_dtype(column)
+    if kind != "string":
+        return kind.startswith(("date", "time", "period"))
+    return bool(pd.Series(column.dropna().unique()).str.fullmatch(DATE, case=False).mean() > 0.5)
+
+
+def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
+    """Refuse text that is mostly numbers, with stray cells among them or a unit after each."""
+    values = column.dropna()
+    distinct = pd.Series(values.unique())
+    stray = values[values.isin(distinct[pd.to_numeric(distinct, errors="coerce").isna()])]
+    measured = len(distinct) > 20 and distinct.str.fullmatch(r"[-+]?[\d.,]+ ?[^\d\s-]{0,5}").all()
+    if len(stray) and (2 * len(stray) <= len(values) or measured):
+        raise InputError(
+            f"Column {name!r} looks like numbers, but row {stray.index[0]} has {stray.iloc[0]!r}. "
+            "Correct the cells or, if the values are labels, make the column categorical (--factor)."
+        )
+
+
+def to_numbers(name: str, column: "pd.Series[Any]") -> Vector:
+    """Give a numeric column as float64, with NaN for its gaps."""
+    if holds_levels(name, column):
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        text = column[numbers.isna() & column.notna()]
+        if len(text):
+            raise InputError(
+                f"Column {name!r} must hold numbers, but row {text.index[0]} holds "
+                f"{text.iloc[0]!r}. Correct that cell."
+            )
+        column = numbers
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def label(value: object) -> str:
+    """Name a level. 2, 2.0 and "2" are one level, since files do not tell them apart."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value)) if whole else str(value)  # type: ignore[call-overload]
+
+
+def find_levels(column: "pd.Series[Any]") -> list[str]:
+    """Give the levels in use: in a categorical column's own order, or else sorted."""
+    return list(dict.fromkeys(map(label, pd.factorize(column, sort=True)[1])))
+
+
+def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
+    """Give each row's position in `levels`."""
+    codes, values = pd.factorize(column)
+    if (codes < 0).any():
+        raise InputError(
+            f"There is a missing value (NaN) in column {name!r}, at row "
+            f"{column.index[codes.argmin()]}. Drop those rows, or fill the values in."
+        )
+    positions = pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
+    if (positions < 0).any():  # "01" in training is the 1 of a file that has only digits
+        known, new = (
+            pd.to_numeric(pd.Series(list(v), dtype=object), errors="coerce")
+            for v in (levels, values)
+        )
+        by_number = dict(zip(known.dropna(), known.dropna().index, strict=True))
+        positions = np.where(positions < 0, new.map(by_number).fillna(-1), positions).astype(
+            np.intp
+        )
+    if (positions < 0).any():
+        raise InputError(
+            f"Column {name!r} has the level {listing(values[positions < 0])} (first at row "
+            f"{column.index[positions[codes].argmin()]}), which training did not see. It saw "
+            f"{listing(levels)}. Recode those rows, or fit again with them."
+        )
+    return positions[codes].astype(np.intp)
+
+
+def typical_value(name: str, column: "pd.Series[Any]") -> Any:
+    """Give what fills a column's gaps: the median of numbers, or the commonest level."""
+    if holds_levels(name, column):
+        return label(column.mode().iloc[0])
+    # The lower median is a value that the column takes, in case a formula uses it as a factor.
+    return float(np.nanquantile(to_numbers(name, column), 0.5, method="lower"))
+
+
+def filled(frame: pd.DataFrame, fills: dict[str, Any]) -> pd.DataFrame:
+    """Give the frame with its gaps filled."""
+    gappy = [name for name in fills if frame[name].hasnans]
+    frame = frame.copy(deep=False) if gappy else frame
+    for name in gappy:
+        column, fill = frame[name], fills[name]
+        if not isinstance(fill, str):
+            frame[name] = pd.Series(to_numbers(name, column), frame.index).fillna(fill)
+        else:
+            labels = (
+                column.astype(object).map(label, na_action="ignore").astype(object).fillna(fill)
+            )
+            levels = list(dict.fromkeys([*find_levels(column), fill]))
+            frame[name] = pd.Categorical(labels, levels)
+    return frame

@@ -1,0 +1,117 @@
+"""Where the table is in a sheet of cells: its separator, header row and column names."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from leastwise.core.errors import InputError, listing, warn
+
+HEAD_ROWS = 200
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The answers to what a file can leave ambiguous. Each is also a flag of the command line."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    na: tuple[str, ...] = ()
+    factor: tuple[str, ...] = ()
+    case: str | None = None
+    rename_duplicates: bool = False
+
+
+def head_rows(text: str, delimiter: str) -> list[list[str]]:
+    """Split the first rows of a text into cells."""
+    try:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        return [[cell.strip() for cell in row] for row in islice(reader, HEAD_ROWS)]
+    except csv.Error as error:
+        raise InputError(f"The file is not a table of text ({error}). Check its quotes.") from error
+
+
+def find_delimiter(text: str) -> str:
+    """Give the separator that splits most rows into one same number of cells."""
+    if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):
+        return text[4]
+
+    def agreement(delimiter: str) -> int:
+        widths = Counter(len(row) for row in head_rows(text, delimiter) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    # Decimal commas split rows evenly too, so a comma wins only if it is strictly better.
+    candidates = [each for each in "\t;|," if each in text]
+    best = max(candidates, key=agreement, default=",")
+    lines = sum(map(bool, text.splitlines()[:HEAD_ROWS]))
+    return best if best == "," or 2 * agreement(best) >= min(lines, 40) else ","
+
+
+def find_header(rows: list[list[str]]) -> int:
+    """Give the position of the header: the first row that is not empty, a title or a comment."""
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        raise InputError("The file is empty. Give a table with a header row and rows of data.")
+    usual = Counter(count for count in reversed(filled) if count).most_common(1)[0][0]
+    width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
+    for i, (row, count) in enumerate(zip(rows, filled, strict=True)):
+        unnamed_index = count == usual - 1 and len(row) == width and not row[0]
+        comment = count and row[0].startswith("#") and len(row) != width
+        if count and not comment and (unnamed_index or 2 * count > usual) and len(row) >= usual - 1:
+            return i
+    return filled.index(usual)
+
+
+def name_columns(header: list[str], used: list[bool], options: ReadOptions) -> list[str | None]:
+    """Name each column. An empty unnamed one, or an unnamed first one (an index), gets None."""
+    names = [" ".join(name.split()) for name in header]
+    if len(names) == len(used) - 1 and used[-1]:  # R leaves out the header's cell for row names
+        names.insert(0, "")
+    names = (names + [""] * len(used))[: max(len(used), len(names))]
+    if all(_is_number(name) for name in names if name):
+        raise InputError(
+            f"The first row holds numbers ({listing(filter(None, names), 4)}), not column names. "
+            "Add a header row."
+        )
+    unnamed = [j for j, name in enumerate(names) if name in ("", "Unnamed: 0") and used[j]]
+    if unnamed and unnamed[0] == used.index(True):
+        warn("The first column has no name, so it is taken for row labels and left out.")
+        names[unnamed.pop(0)] = ""
+    if unnamed:
+        raise InputError(
+            f"Column {unnamed[0] + 1} holds data but has no name. Add one to the header."
+        )
+    return list(without_duplicates(names, options))
+
+
+def without_duplicates(names: list[str], options: ReadOptions) -> list[str | None]:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated and not options.rename_duplicates:
+        raise InputError(
+            f"The header has the duplicate name {listing(repeated)}. Rename the columns, or pass "
+            "--rename-duplicates to number them."
+        )
+    distinct: list[str | None] = []
+    taken, seen = set(names), set()
+    for name in names:
+        new, number = name, 1
+        while name and name in seen and new in taken:
+            number += 1
+            new = f"{name}_{number}"
+        taken.add(new)
+        seen.add(name)
+        distinct.append(new or None)
+    return distinct
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text.replace(",", "."))
+    except ValueError:
+        return False
+    return any(character.isdigit() for character in text)
