@@ -1,0 +1,1 @@
+"""Covariances, tests, intervals and diagnostics of unpenalised fits."""

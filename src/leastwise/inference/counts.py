@@ -1,0 +1,47 @@
+"""What weights mean when they must stand for a number of observations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.errors import InputError, warn
+from leastwise.core.rows import Rows
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """The number of observations, and whether it came from weights that are not whole."""
+
+    n: float
+    fractional: bool
+
+    @classmethod
+    def of(cls, rows: Rows) -> "SampleSize":
+        weights = rows.all_weights
+        return cls(
+            rows.total_weight, weights is not None and bool((weights != np.round(weights)).any())
+        )
+
+    def check(self, rank: int, has_precision: bool = False) -> None:
+        """Warn of fractional counts, and refuse those that leave no degrees of freedom."""
+        if not self.fractional:
+            return
+        remedy = "rescale them to sum to the number of rows"
+        if has_precision:
+            remedy = f'set weight_type="precision" if they are inverse variances, or {remedy}'
+        if self.n <= rank:
+            raise InputError(
+                f"The weights are read as counts, and they sum to {self.n:.4g}: no more than the "
+                f"{rank} coefficients to estimate. To go on, {remedy}."
+            )
+        warn(
+            "The weights are not whole numbers, yet they are read as counts, so the sample size "
+            f"is their sum, {self.n:.6g}. If that is not meant, {remedy}."
+        )
+
+
+def gaussian_log_likelihood(rss: np.ndarray, n: float) -> np.ndarray:
+    """Give the log-likelihood of normal errors at its maximum over their variance."""
+    with np.errstate(divide="ignore"):
+        log_likelihood: np.ndarray = -n / 2 * (np.log(2 * np.pi * rss / n) + 1)
+    return log_likelihood

@@ -1,0 +1,217 @@
+"""Estimates with their covariance: tables, intervals, and tests of hypotheses and of terms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy import linalg, special
+
+from leastwise.core.errors import InputError
+from leastwise.core.terms import Terms
+from leastwise.core.types import Design, Indices, Mask, Matrix, Vector
+from leastwise.solvers.factor import Factor, invert_upper
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Parameters that are linear in uncorrelated coordinates.
+
+    `loading` takes the coordinates to the parameters. Its rows `kept`, which begin with the
+    intercepts, are upper triangular, and the others are 0. The coordinates have the covariance
+    `spread @ spread.T`, or `spread ** 2` times the identity. Adding a row of `nulls` to the
+    parameters changes no fitted value.
+    """
+
+    values: Vector
+    loading: Matrix
+    kept: Indices
+    n_intercepts: int
+    nulls: Matrix
+    spread: Matrix | float
+    df: float
+    """Of the t and F distributions. Infinity gives the normal and chi-squared."""
+
+    def _spread(self, coordinates: Matrix) -> Matrix:
+        spread: Matrix = np.dot(coordinates, self.spread)
+        return spread
+
+    @property
+    def identified(self) -> Mask:
+        identified: Mask = ~self.nulls.any(axis=0)
+        return identified & self.loading.any(axis=1)
+
+    def estimable(self, combinations: Design) -> Mask:
+        """Say which combinations of the parameters (rows) the data determines."""
+        drift, size = combinations @ self.nulls.T, abs(combinations) @ np.abs(self.nulls.T)
+        estimable: Mask = (np.abs(drift) <= 1e-5 * size).all(axis=1)
+        return estimable & (len(self.kept) > 0)
+
+    def covariance(self) -> Matrix:
+        root = self._spread(self.loading)
+        return np.where(np.outer(self.identified, self.identified), root @ root.T, np.nan)
+
+    def std_errors(self, combinations: Design) -> Vector:
+        """Give the standard error of each combination (row), or NaN if it is not estimable."""
+        errors = np.linalg.norm(combinations @ self._spread(self.loading), axis=1)
+        return np.where(self.estimable(combinations), errors, np.nan)
+
+    def quantile(self, level: float) -> float:
+        """Give the number of standard errors on each side of an interval."""
+        if not 0 < level < 1:
+            raise InputError(f"level must be strictly between 0 and 1, such as 0.95, not {level}.")
+        tail = (1 + level) / 2
+        return float(special.stdtrit(self.df, tail) if self.df < np.inf else special.ndtri(tail))
+
+    def table(self, index: pd.Index, level: float) -> pd.DataFrame:
+        errors = np.where(
+            self.identified, np.linalg.norm(self._spread(self.loading), axis=1), np.nan
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = self.values / errors
+        tail, margin = -np.abs(statistic), self.quantile(level) * errors
+        columns = {
+            "estimate": self.values,
+            "std_error": errors,
+            "statistic": statistic,
+            "p_value": 2
+            * (special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)),
+            "lower": self.values - margin,
+            "upper": self.values + margin,
+        }
+        return pd.DataFrame(columns, index=index)
+
+    def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
+        """Test that the coordinates are 0 along orthonormal directions (columns)."""
+        df, square = basis.shape[1], np.nan
+        if df and np.isfinite(self.spread).all():
+            U, d, _ = np.linalg.svd(self._spread(basis.T), full_matrices=False)
+            if d[-1] > 1e-7 * d[0]:  # else, as with too few clusters, the covariance is singular
+                square = np.sum((distance @ U / d) ** 2)
+            elif d[0] == 0 and distance.any():
+                square = np.inf
+        return test_result(square, df, self.df)
+
+    def test(self, combinations: Matrix, constants: Vector) -> dict[str, float]:
+        """Test that `combinations @ parameters == constants`."""
+        if not self.estimable(combinations).all():
+            raise InputError(
+                "The hypothesis involves coefficients that are not identified, so it cannot be "
+                "tested. Remove the dependent columns."
+            )
+        directions, distance = combinations @ self.loading, combinations @ self.values - constants
+        lengths = np.linalg.norm(directions, axis=1)
+        lengths[lengths == 0] = 1.0
+        U, d, Vt = np.linalg.svd(directions / lengths[:, None], full_matrices=False)
+        rank, distance = np.count_nonzero(d > 1e-13), distance / lengths
+        left = distance - U[:, :rank] @ (distance @ U[:, :rank])
+        size = (np.abs(combinations) @ np.abs(self.values) + np.abs(constants)) / lengths
+        if rank == 0 or np.linalg.norm(left) > 1e-10 * np.linalg.norm(size):
+            raise InputError("The hypothesis is empty or contradicts itself. Check its equations.")
+        return self._wald(Vt[:rank].T, distance @ U[:, :rank] / d[:rank])
+
+    def overall_test(self) -> dict[str, float]:
+        """Test that every coefficient but the intercepts is 0."""
+        basis = np.eye(len(self.kept))[:, self.n_intercepts :]
+        return self._wald(basis, self.design() @ self.values @ basis)
+
+    def design(self) -> Matrix:
+        """Give each parameter's centred column of the design, in the coordinates."""
+        skip, kept = self.n_intercepts, self.kept[self.n_intercepts :]
+        design = np.zeros((len(self.kept), len(self.values)))
+        design[skip:, kept] = invert_upper(self.loading[kept, skip:])
+        others = np.setdiff1d(np.arange(len(self.values)), self.kept)
+        if len(self.nulls):
+            design[:, others] = -design[:, kept] @ self.nulls[:, kept].T @ self.nulls[:, others]
+        return design
+
+    def term_tests(self, terms: Terms, owners: Indices, sequential: bool) -> pd.DataFrame:
+        """Test each term after those before it, or after all that do not contain it.
+
+        `owners` gives each parameter's term, and -1 for an intercept.
+        """
+        design = self.design()
+        coordinates, lengths = design @ self.values, np.linalg.norm(design, axis=0)
+        design /= np.where(lengths > 0, lengths, 1.0)
+        floor, rows = 1e-10 if len(self.nulls) else 0.0, []
+        before, identified, needs = np.empty((len(design), 0)), self.identified, terms.margins()
+        for t in range(len(terms)):
+            mine, containing = owners == t, [u for u in range(len(terms)) if t in needs[u]]
+            if sequential:
+                basis = _new_directions(design[:, mine], before, floor)
+                before = np.hstack([before, basis])
+            elif identified[mine].all() and not containing:
+                basis = np.linalg.qr(self.loading[mine].T)[0]
+            else:
+                others = design[:, (owners >= 0) & ~np.isin(owners, [t, *containing])]
+                basis = _new_directions(
+                    design[:, mine], _new_directions(others, before, floor), floor
+                )
+            distance = coordinates @ basis
+            rows.append({"sum_squares": distance @ distance, **self._wald(basis, distance)})
+        return pd.DataFrame(rows, index=pd.Index(terms.names, name="term"))
+
+    def inflation(self, owners: Indices) -> Vector:
+        """Give each term's generalised variance inflation (Fox and Monette, 1992)."""
+        design, inflation, identified = self.design(), [], self.identified
+        for t in range(owners.max() + 1):
+            mine = owners == t
+            if not identified[mine].all():
+                inflation.append(np.inf)
+                continue
+            volumes = [linalg.svdvals(A) for A in (design[:, mine], self.loading[mine])]
+            inflation.append(np.exp(2 * np.log(volumes).sum()))
+        return np.array(inflation)
+
+    def condition_number(self) -> float:
+        """Give that of the design with its columns centred and scaled to one length."""
+        if len(self.kept) < len(self.values):
+            return np.inf
+        design = self.design()[self.n_intercepts :, self.n_intercepts :]
+        return float(np.linalg.cond(design / np.linalg.norm(design, axis=0)))
+
+
+def _new_directions(columns: Matrix, known: Matrix, floor: float) -> Matrix:
+    """Give an orthonormal basis of what unit columns add to an orthonormal one."""
+    for _ in range(2):
+        columns = columns - known @ (known.T @ columns)
+    U, d, _ = np.linalg.svd(columns, full_matrices=False)
+    basis: Matrix = U[:, d > floor]
+    return basis
+
+
+def test_result(square: float, df: int, df_resid: float) -> dict[str, float]:
+    """Give the F test of a chi-squared-like statistic, or the chi-squared test at infinite df."""
+    if df_resid == np.inf:
+        return {"statistic": square, "df": df, "p_value": float(special.chdtrc(df, square))}
+    statistic = square / df if df else np.nan
+    p_value = float(special.fdtrc(df, df_resid, statistic))
+    return {"statistic": statistic, "df": df, "df_resid": df_resid, "p_value": p_value}
+
+
+def geometry(factor: Factor) -> tuple[Matrix, Indices, int, Matrix]:
+    """Give the loading, kept parameters, number of intercepts and nulls of a factorised design."""
+    skip, p, d = int(factor.centred), factor.n_columns, len(factor.dependent)
+    loading, nulls = np.zeros((skip + p, skip + len(factor.kept))), np.zeros((d, skip + p))
+    loading[skip:, skip:] = factor.whitening
+    nulls[:, skip + factor.kept] = -factor.original_mix.T
+    nulls[np.arange(d), skip + factor.dependent] = 1.0
+    if skip:
+        loading[0] = np.append(1.0, -factor.mean @ loading[1:, 1:])
+        drift, size = (
+            nulls[:, 1:] @ factor.mean,
+            np.abs(nulls[:, 1:]) @ np.hypot(factor.mean, factor.scale),
+        )
+        nulls[:, 0] = np.where(np.abs(drift) > 1e-6 * size, -drift, 0.0)
+    kept = np.concatenate([np.arange(skip), skip + factor.kept])
+    return loading / np.sqrt(factor.weight), kept, skip, nulls
+
+
+def with_intercept(X: Design, centred: bool) -> Design:
+    """Put a column of ones before X, if the model has an intercept."""
+    if not centred:
+        return X
+    ones = np.ones((X.shape[0], 1))
+    return (
+        sp.hstack([sp.csr_array(ones), X], format="csr") if sp.issparse(X) else np.hstack([ones, X])
+    )

@@ -1,0 +1,1 @@
+"""The numerical methods. Arrays go in and a record comes out: no names, no printing."""

@@ -1,0 +1,217 @@
+"""A triangular factor of the standard columns, and their rank.
+
+A column is dependent when what remains of it, after projection on the others, is within the
+rounding error of the stored values that went into it. That depends on each column's dtype and
+uncentred size, and not on its units.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import linalg
+from scipy.linalg import lapack
+
+from leastwise.core.columns import reciprocal
+from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.types import EPSILON, Design, Indices, Matrix, Vector
+
+_ARITHMETIC = 16 * EPSILON  # what factorising adds to the error of a standard column
+_MAX_INFLATION = 1e6  # of the summed variance inflation: up to here Cholesky keeps ten digits
+
+
+@dataclass(frozen=True)
+class Location:
+    """The centres and scales of the columns, followed by those of the targets.
+
+    A centre is `mean + low`, in two parts so that it is exact beside a large offset.
+    """
+
+    mean: Vector
+    low: Vector
+    scale: Vector
+
+    def multiply(self, X: Design, matrix: Matrix) -> Matrix:
+        """Give the centred rows of X times a matrix."""
+        mean, low = self.mean[: X.shape[1]], self.low[: X.shape[1]]
+        product: Matrix = X @ matrix - mean @ matrix if sp.issparse(X) else (X - mean) @ matrix
+        product -= low @ matrix
+        return product
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Z[:, kept] = QR and Z[:, dependent] = Z[:, kept] @ mix, for the standard columns Z."""
+
+    weight: float
+    centred: bool
+    location: Location
+    kept: Indices
+    R: Matrix
+    inverse: Matrix
+    dependent: Indices
+    mix: Matrix
+    projected: Matrix
+    """Q' times each centred target (column)."""
+    unexplained: Vector
+    """Each target's mean squared residual."""
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.kept) + len(self.dependent)
+
+    @property
+    def mean(self) -> Vector:
+        return self.location.mean[: self.n_columns]
+
+    @property
+    def target_mean(self) -> Vector:
+        return self.location.mean[self.n_columns :]
+
+    @property
+    def scale(self) -> Vector:
+        return self.location.scale[: self.n_columns]
+
+    @property
+    def whitening(self) -> Matrix:
+        """The matrix that takes centred rows to uncorrelated columns of mean square 1."""
+        matrix = np.zeros((self.n_columns, len(self.kept)))
+        matrix[self.kept] = self.inverse / self.scale[self.kept, None]
+        return matrix
+
+    @property
+    def coordinates(self) -> Matrix:
+        """Q'Z: a short matrix with the same Gram matrix as the standard columns."""
+        matrix = np.empty((len(self.kept), self.n_columns))
+        matrix[:, self.kept], matrix[:, self.dependent] = self.R, self.R @ self.mix
+        return matrix
+
+    @property
+    def original_mix(self) -> Matrix:
+        """`mix` for the centred columns in their own units."""
+        return self.mix * self.scale[self.dependent] / self.scale[self.kept, None]
+
+
+def factorize(rows: Rows, centred: bool) -> Factor:
+    """Factorise by Cholesky where that is proved accurate, and else by pivoted QR of the rows."""
+    if rows.n_columns > len(rows) and not rows.is_tall:
+        return _by_qr(rows, centred, _locate_wide(rows, centred))
+    moments = rows.moments()
+    products = moments.products(centred)
+    mean = moments.mean * centred
+    low = ((moments.origin - moments.mean) + moments.remainder) * centred
+    location = Location(mean, low, np.sqrt(products.diagonal()))
+    return _by_cholesky(rows, centred, location, products) or _by_qr(rows, centred, location)
+
+
+def _locate_wide(rows: Rows, centred: bool) -> Location:
+    check_factor_size(len(rows))
+    joined, share = _joined(rows.design(), rows.y), rows.weights / rows.total_weight
+    origin = joined[share.argmax()] * centred
+    joined -= origin
+    remainder = share @ joined * centred
+    joined -= remainder
+    mean = origin + remainder
+    scale = np.sqrt(np.einsum("i,ij,ij->j", share, joined, joined))
+    return Location(mean, (origin - mean) + remainder, scale)
+
+
+def _joined(X: Design, y: Matrix) -> Matrix:
+    return np.column_stack([X.toarray() if sp.issparse(X) else X, y])
+
+
+def rounding_noise(mean: Vector, scale: Vector, precision: Vector | float) -> Vector:
+    """Give the rounding error of each standard column. At 1 or more, the column is constant."""
+    noise = precision * np.hypot(mean, scale) * reciprocal(scale) + _ARITHMETIC
+    return np.where(scale > 0, np.minimum(noise, 1.0), 1.0)
+
+
+def _noise(rows: Rows, location: Location) -> Vector:
+    p = rows.n_columns
+    return rounding_noise(location.mean[:p], location.scale[:p], rows.precision)
+
+
+def invert_upper(R: Matrix) -> Matrix:
+    """Invert an upper triangular matrix."""
+    inverse: Matrix = lapack.dtrtri(R)[0] if len(R) else R
+    return inverse
+
+
+def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix) -> Factor | None:
+    p, noise = rows.n_columns, _noise(rows, location)
+    inverse_scale = reciprocal(location.scale[:p]) * (noise < 1)
+    gram = products[:p, :p] * inverse_scale * inverse_scale[:, None]
+    np.fill_diagonal(gram, noise < 1)  # exact ties, so that the earlier of two twins is kept
+    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=0.1 / _MAX_INFLATION, overwrite_a=True)
+    kept, dependent = np.split(pivots.astype(np.intp) - 1, [rank])
+    R = np.triu(upper[:rank, :rank])
+    inverse = invert_upper(R)
+    inflation = np.sum(inverse**2)
+    if inflation > _MAX_INFLATION or (noise[kept] @ np.abs(inverse) >= 1).any():
+        return None
+    mix = inverse @ upper[:rank, rank:]
+    error = noise * (noise < 1) + _ARITHMETIC * np.sqrt(inflation)
+    doubtful = np.flatnonzero(noise[dependent] < 1)
+    if len(doubtful):  # squares cannot tell a small remainder from none, so look at the rows
+        nulls = np.zeros((p, len(doubtful)))
+        nulls[kept], nulls[dependent[doubtful], np.arange(len(doubtful))] = -mix[:, doubtful], 1.0
+        matrix, share = nulls * inverse_scale[:, None], rows.weights / rows.total_weight
+        squares = rows.map_blocks(lambda X, at: share[at] @ location.multiply(X, matrix) ** 2)
+        if (np.sqrt(np.sum(squares, axis=0)) > error @ np.abs(nulls)).any():
+            return None
+    projected = inverse.T @ (products[kept, p:] * inverse_scale[kept, None])
+    unexplained = np.maximum(products.diagonal()[p:] - np.sum(projected**2, axis=0), 0.0)
+    mix = _without_noise(mix, R, inverse, error[dependent] + error[kept] @ np.abs(mix))
+    return Factor(
+        rows.total_weight, centred, location, kept, R, inverse, dependent, mix, projected,
+        unexplained,
+    )  # fmt: skip
+
+
+def _by_qr(rows: Rows, centred: bool, location: Location) -> Factor:
+    p, noise = rows.n_columns, _noise(rows, location)
+    T, live = _triangle(rows, location), np.flatnonzero(noise < 1)
+    # In units of its own noise, a remainder of about 1 is nothing.
+    Q, upper, pivots = linalg.qr(
+        T[:, live] / (location.scale * np.append(noise, np.ones(T.shape[1] - p)))[live],
+        mode="economic", pivoting=True, check_finite=False,
+    )  # fmt: skip
+    order = live[pivots]
+    rank = min(np.count_nonzero(np.abs(upper.diagonal()) > 1), len(rows) - centred)
+    spread = np.abs(invert_upper(upper[:rank, :rank])).sum(axis=0)
+    rank = int(np.append(spread >= 1, True).argmax())
+    upper = upper[:rank] * noise[order]
+    kept, dependent = order[:rank], np.concatenate([order[rank:], np.flatnonzero(noise >= 1)])
+    R, mix = upper[:, :rank].copy(), np.zeros((rank, len(dependent)))
+    inverse = invert_upper(R)
+    mix[:, : len(live) - rank] = inverse @ upper[:, rank:]
+    projected = Q[:, :rank].T @ T[:, p:]
+    unexplained = np.sum((T[:, p:] - Q[:, :rank] @ projected) ** 2, axis=0)
+    mix = _without_noise(mix, R, inverse, noise[dependent] + noise[kept] @ np.abs(mix))
+    return Factor(
+        rows.total_weight, centred, location, kept, R, inverse, dependent, mix, projected,
+        unexplained,
+    )  # fmt: skip
+
+
+def _triangle(rows: Rows, location: Location) -> Matrix:
+    """Reduce the centred, weighted rows of [X, y] to a triangle, a block at a time."""
+    y, root = rows.y, np.sqrt(rows.weights / rows.total_weight)
+
+    def absorb(T: Matrix | None, X: Design, at: slice) -> Matrix:
+        block = (_joined(X, y[at]) - location.mean - location.low) * root[at, None]
+        return _reduced(block if T is None else np.vstack([T, block]))
+
+    return _reduced(np.vstack(rows.reduce_blocks(absorb, 2 * rows.n_columns)))
+
+
+def _reduced(block: Matrix) -> Matrix:
+    return np.linalg.qr(block, mode="r") if len(block) > block.shape[1] else block
+
+
+def _without_noise(mix: Matrix, R: Matrix, inverse: Matrix, errors: Vector) -> Matrix:
+    """Zero the entries of `mix` that are only rounding, so that it names the true culprits."""
+    noise = np.where(np.abs(mix) <= np.outer(np.linalg.norm(inverse, axis=1), errors), mix, 0.0)
+    harmless = np.linalg.norm(R @ noise, axis=0) <= 4 * errors
+    cleaned: Matrix = mix - noise * harmless
+    return cleaned

@@ -1,0 +1,1 @@
+"""The lasso and the elastic net, on standard columns (see `core.columns`)."""

@@ -1,0 +1,266 @@
+"""The compiled active-set method: minimise b'Gb / 2 - c'b + penalty, given the Gram matrix G.
+
+A coefficient is *free* when it lies strictly between its bounds and off the kink at 0. On the
+free set the problem is a linear system, whose Cholesky factor R (upper, R'R = G + ridge) is
+updated as columns join and leave. `order` lists the free columns as R has them, `side` holds
+their signs (0 if not free), and z solves R'z = what is left of their gradient.
+"""
+
+import numpy as np
+
+from leastwise.core.jit import kernel, subroutine
+from leastwise.core.types import Indices, Matrix, Vector
+
+BLOCK = 16
+"""The most columns that join or leave in one pass over R."""
+
+# With this on the diagonal, a step along dependent columns is long but finite, and ends where
+# one of them reaches 0. The next round's exact gradient removes its effect on the answer.
+_JITTER = 1e-13
+_DEPENDENT = 1e-9
+_BOLD = 6
+L1, L2, LOWER, UPPER, SLACK = range(5)  # the rows of a stacked `Penalty`
+
+
+@subroutine
+def _subtract_four(out: Vector, A: Matrix, start: int, rows: Indices, weights: Vector) -> None:
+    """Subtract four weighted rows of A, from column `start` on, with one store an element."""
+    a, b, c, d = A[rows[0], start:], A[rows[1], start:], A[rows[2], start:], A[rows[3], start:]
+    wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
+    for i in range(len(out)):
+        out[i] -= wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+
+
+@subroutine
+def _dot(x: Vector, y: Vector) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@subroutine
+def _forward(R: Matrix, k: int, sides: Matrix, rows: Indices) -> None:
+    """Overwrite each row v of `sides` with the solution x of R'x = v."""
+    for top in range(0, k, 4):
+        end = min(top + 4, k)
+        rows[0], rows[1], rows[2], rows[3] = top, top + 1, top + 2, top + 3
+        for r in range(len(sides)):
+            x = sides[r]
+            for i in range(top, end):
+                for above in range(top, i):
+                    x[i] -= x[above] * R[above, i]
+                x[i] /= R[i, i]
+            if end < k:
+                _subtract_four(x[end:k], R, end, rows, x[top:])
+
+
+@subroutine
+def _join(
+    gram: Matrix, R: Matrix, order: Indices, k: int, count: int, ridge: Vector, side: Vector,
+    work: Matrix, scratch: Indices, strict: bool,
+) -> int:  # fmt: skip
+    """Free the columns `order[k:k + count]`, and give the new size.
+
+    If `strict`, only the first may depend on the columns before it; others that do stay out.
+    """
+    first, stop = k, k + count
+    for start in range(first, stop, BLOCK):
+        known, size = k, min(BLOCK, stop - start)
+        for r in range(size):
+            for i in range(known):
+                work[r, i] = gram[order[start + r], order[i]]
+        _forward(R, known, work[:size], scratch)
+        kept = 0
+        for r in range(size):
+            j, x = order[start + r], work[r]
+            for i in range(known, k):
+                x[i] = (gram[j, order[i]] - _dot(x[:i], work[i - known])) / R[i, i]
+            pivot = gram[j, j] + ridge[j] - _dot(x[:k], x)
+            if strict and k > first and pivot < _DEPENDENT:
+                side[j] = 0.0
+                continue
+            R[k, k] = np.sqrt(max(pivot, 0.0) + _JITTER)
+            order[k] = j
+            for i in range(k if kept < r else 0):
+                work[kept, i] = x[i]
+            k, kept = k + 1, kept + 1
+        for i in range(k):
+            for r in range(max(0, i + 1 - known), kept):
+                R[i, known + r] = work[r, i]
+    return k
+
+
+@subroutine
+def _leave(
+    R: Matrix, order: Indices, k: int, side: Vector, z: Vector, work: Matrix, source: Indices
+) -> int:
+    """Take out up to BLOCK of the columns whose side is now 0. Give the new size.
+
+    Each row that goes is carried down, and rotated into the rows below it. So is its part of z.
+    """
+    size, first = 0, k
+    for i in range(k):
+        if side[order[i]] == 0.0 and i - size < BLOCK:
+            first = min(first, i)
+        else:
+            source[size] = i
+            size += 1
+    at = 0
+    for i in range(k):
+        stays = at < size and source[at] == i
+        old, row, start = R[i], R[at] if stays else work[i - at], max(at, first)
+        for t in range(np.uint64(start), np.uint64(size)):
+            row[t] = old[np.uint64(source[t])]
+        if not stays:
+            row[size] = z[i]
+            continue
+        order[at], z[at] = order[i], z[i]
+        for r in range(i - at):
+            x, y = row[at:size], work[r, at:size]
+            length = np.sqrt(x[0] * x[0] + y[0] * y[0])
+            cos, sin = x[0] / length, y[0] / length
+            for t in range(len(x)):
+                x[t], y[t] = cos * x[t] + sin * y[t], cos * y[t] - sin * x[t]
+            z[at], work[r, size] = cos * z[at] + sin * work[r, size], (
+                cos * work[r, size] - sin * z[at]
+            )  # fmt: skip
+        at += 1
+    return size
+
+
+@subroutine
+def _step(
+    R: Matrix, order: Indices, k: int, side: Vector, z: Vector, coef: Vector, penalty: Matrix,
+    work: Matrix, bold: bool,
+) -> int:  # fmt: skip
+    """Move toward the minimum over the free set. Fix and count the columns that reach a limit."""
+    move, limit, step, leaving = work[0], work[1], 1.0, 0
+    for i in range(k - 1, -1, -1):
+        move[i] = (z[i] - _dot(R[i, i + 1 : k], move[i + 1 :])) / R[i, i]
+        j = order[i]
+        limit[i] = penalty[UPPER if move[i] > 0.0 else LOWER, j]
+        if penalty[L1, j] > 0.0 and move[i] * side[j] < 0.0:
+            limit[i] = 0.0
+        room, wanted = abs(limit[i] - coef[j]), abs(move[i])
+        if room < step * wanted and not bold:
+            step = room / wanted
+    for i in range(k):
+        j, taken = order[i], step * move[i]
+        z[i] *= 1.0 - step
+        if move[i] != 0.0 and abs(limit[i] - coef[j]) <= abs(taken) * (1 + 1e-14):
+            excess = coef[j] + taken - limit[i]
+            for above in range(i + 1 if bold else 0):
+                z[above] += excess * R[above, i]
+            coef[j], side[j] = limit[i], 0.0
+            leaving += 1
+        else:
+            coef[j] += taken
+    return leaving
+
+
+@subroutine
+def _refresh(
+    gram: Matrix, correlations: Vector, coef: Vector, gradient: Vector, rows: Indices,
+    weights: Vector,
+) -> float:  # fmt: skip
+    """Recompute the gradient c - Gb, reading the rows of non-zero coefficients. Give |b|₁."""
+    count, size = 0, 0.0
+    for j in range(len(coef)):
+        gradient[j], rows[count], weights[count] = correlations[j], j, coef[j]
+        count += coef[j] != 0.0
+        size += abs(coef[j])
+    for at in range(0, count, 4):
+        rows[count], rows[count + 1], rows[count + 2] = 0, 0, 0
+        weights[count], weights[count + 1], weights[count + 2] = 0.0, 0.0, 0.0
+        _subtract_four(gradient, gram, np.int64(0), rows[at:], weights[at:])
+    return size
+
+
+@subroutine
+def _find_slopes(
+    coef: Vector, gradient: Vector, alpha: float, penalty: Matrix, noise: float, slopes: Vector
+) -> int:
+    """Note the signed slope on which each coefficient can go downhill, and count them."""
+    count = 0
+    for j in range(len(coef)):
+        b, kink, allowed = coef[j], alpha * penalty[L1, j], max(alpha * penalty[SLACK, j], noise)
+        g = gradient[j] - alpha * penalty[L2, j] * b
+        up, down = g - (kink if b >= 0.0 else -kink), g + (kink if b <= 0.0 else -kink)
+        slopes[j] = up * ((up > allowed) & (b < penalty[UPPER, j]))
+        slopes[j] += down * ((down < -allowed) & (b > penalty[LOWER, j]))
+        count += slopes[j] != 0.0
+    return count
+
+
+@subroutine
+def _choose(coef: Vector, slopes: Vector, side: Vector, order: Indices, k: int, quota: int) -> int:
+    """List the steepest fixed columns after `order[:k]`, the earlier of two that tie."""
+    for at in range(k, k + quota):
+        j, steepest = -1, 0.0
+        for other in range(len(coef)):
+            if abs(slopes[other]) > steepest and side[other] == 0.0:
+                j, steepest = other, abs(slopes[other]) * (1 + 1e-12)
+        if j < 0:
+            return at - k
+        order[at], side[j] = j, np.copysign(1.0, coef[j] if coef[j] != 0.0 else slopes[j])
+    return quota
+
+
+@kernel
+def solve(
+    gram: Matrix, correlations: Vector, penalty: Matrix, target_norm: float, rounding: float,
+    alphas: Vector, max_iter: int, rounds: int, coef: Vector, R: Matrix, order: Indices,
+    side: Vector, k: int, work: Matrix, scratch: Indices, coefs: Matrix, gradients: Matrix,
+    iterations: Indices,
+) -> tuple[int, int]:  # fmt: skip
+    """Solve each alpha in turn, from the state left by the last call, for at most `rounds`.
+
+    `k` is the size of R, or -1 if R is out of date. Give the number solved, and the new `k`.
+    """
+    m = len(coef)
+    ridge, z, slopes, gradient = work[-1], work[-2], work[-3], work[-4, :m]
+    a, size, moved, first = 0, 0.0, True, True
+    while a < len(alphas):
+        alpha = alphas[a]
+        if moved:
+            size = _refresh(gram, correlations, coef, gradient, scratch, slopes)
+        count = _find_slopes(
+            coef, gradient, alpha, penalty, rounding * (target_norm + size), slopes
+        )
+        moved = count > 0 and iterations[a] < max_iter
+        if not moved:
+            for j in range(m):
+                coefs[a, j], gradients[a, j] = coef[j], gradient[j]
+            a, first = a + 1, True
+            continue
+        if rounds <= 0:
+            break
+        iterations[a] += 1
+        rounds -= 1
+        for j in range(m):
+            if ridge[j] != alpha * penalty[L2, j]:
+                ridge[j], k = alpha * penalty[L2, j], -1
+        refactor = k < 0
+        if refactor:
+            k = count = 0
+            for j in range(m):
+                free = coef[j] != 0.0 and penalty[LOWER, j] < coef[j] < penalty[UPPER, j]
+                order[count], side[j] = j, np.copysign(1.0, coef[j]) * free
+                count += free
+        else:  # at a new alpha the free columns move first: that cures most other slopes
+            count = _choose(coef, slopes, side, order, k, 0 if first else 8 + k // 4)
+        k = _join(gram, R, order, k, count, ridge, side, work, scratch, not refactor)
+        for i in range(k):
+            j = order[i]
+            z[i] = gradient[j] - ridge[j] * coef[j] - alpha * penalty[L1, j] * side[j]
+        _forward(R, k, work[-2:-1], scratch)
+        # A bold step goes the whole way and fixes every column that passed its limit. That is
+        # usually right and much quicker, but only careful steps are sure to end.
+        leaving = 1
+        while leaving > 0:
+            leaving = _step(R, order, k, side, z, coef, penalty, work, iterations[a] <= _BOLD)
+            for _ in range(0, leaving, BLOCK):
+                k = _leave(R, order, k, side, z, work, scratch)
+        first = False
+    return a, k

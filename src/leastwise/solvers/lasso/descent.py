@@ -1,0 +1,182 @@
+"""Coordinate descent on the residual, for working sets too large for a Gram matrix."""
+
+import numpy as np
+
+from leastwise.core.columns import Block, Columns
+from leastwise.core.dense_columns import DenseBlock
+from leastwise.core.jit import kernel, subroutine
+from leastwise.core.sparse import SparseBlock
+from leastwise.core.threads import parallel_map
+from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.solvers.lasso.gram import GramSolver
+from leastwise.solvers.lasso.penalty import Penalty, Solutions, certify
+
+_MEMORY = 6  # sweeps that an Anderson extrapolation combines
+
+
+class DescentSolver:
+    """Solve alphas on a block of columns by sweeps, with Anderson extrapolation."""
+
+    def __init__(
+        self, columns: Columns, block: Block, coef: Vector, tol: float, max_iter: int
+    ) -> None:
+        self._columns, self._block, self._tol, self._max_iter = columns, block, tol, max_iter
+        self.coef = coef
+        self._alpha, self._slope = np.nan, np.zeros(len(coef))
+
+    def update(self, correlations: Vector, penalty: Penalty) -> None:
+        """Take the block with more columns, or with others in place of those at 0."""
+        self._correlations, self.penalty = correlations, penalty
+        grown = (0, len(correlations) - len(self.coef))
+        self.coef, self._slope = np.pad(self.coef, grown), np.pad(self._slope, grown)
+        self._free = penalty.unpenalised()
+        if len(self._free):
+            self._free_gram = np.ascontiguousarray(self._block.cross(self._free)[:, self._free])
+
+    def start(self, coef: Vector) -> None:
+        """Go on from other coefficients."""
+        self.coef, self._alpha = np.clip(coef, self.penalty.lower, self.penalty.upper), np.nan
+
+    def idle(self) -> Indices:
+        """Give the columns that `update` may replace."""
+        return np.flatnonzero(self.coef == 0)
+
+    def solve(self, alphas: Vector) -> tuple[Solutions, Matrix]:
+        """Give the solutions and their residuals. Neighbouring alphas run side by side."""
+        results = []
+        for start in range(0, len(alphas), 2):
+            results += parallel_map(self._solve, list(alphas[start : start + 2]))
+            for alpha, (coef, *_) in zip(alphas[start:], results[start:], strict=False):
+                if abs(alpha - self._alpha) > 0:
+                    self._slope = (coef - self.coef) / (alpha - self._alpha)
+                self._alpha, self.coef = alpha, coef
+        coefs, residuals, gaps, converged, sweeps = map(np.array, zip(*results, strict=True))
+        return Solutions(np.arange(len(self.coef)), coefs, gaps, converged, sweeps), residuals
+
+    def _solve(self, alpha: float) -> tuple[Vector, Vector, float, bool, int]:
+        coef, change = self.coef.copy(), alpha - self._alpha
+        if abs(change) < alpha / 2:  # the path is piecewise linear, so follow its last piece
+            coef = self._feasible(coef + change * self._slope, coef)
+        residual = self._residual(coef)
+        history: list[tuple[Vector, Vector]] = []
+        # A sweep's largest step, as a share of the slack, at which the certificate is worth trying.
+        threshold, sweeps = 1.0, 0
+        while True:
+            sweeps += 1
+            before = coef.copy()
+            self._sweep(alpha, coef, residual)
+            step, last = coef - before, sweeps >= self._max_iter
+            small = np.abs(step) <= threshold * alpha * self.penalty.slack
+            if small.all() or sweeps % 25 == 0 or last:
+                if len(self._free):
+                    self._solve_unpenalised(coef, residual)
+                if len(self._free) or sweeps >= 25:  # by now the updates have gathered rounding
+                    residual = self._residual(coef)
+                gap, converged = self._certify(alpha, coef, residual)
+                if converged or last:
+                    return coef, residual, gap, converged, sweeps
+                threshold /= 3
+            history.append((coef.copy(), step))
+            if len(history) == _MEMORY:
+                self._extrapolate(alpha, history, coef, residual)
+                history = []
+
+    def _residual(self, coef: Vector) -> Vector:
+        residual: Vector = self._columns.target - self._block.combine(coef[None])[0]
+        return residual
+
+    def _feasible(self, guess: Vector, coef: Vector) -> Vector:
+        """Keep a guess within the bounds, and to the signs of `coef` where 0 is a kink."""
+        guess = np.where((guess * coef > 0) | (self.penalty.l1 == 0), guess, 0.0)
+        return np.clip(guess, self.penalty.lower, self.penalty.upper)
+
+    def _sweep(self, alpha: float, coef: Vector, residual: Vector) -> None:
+        block, terms = self._block, (alpha, *self.penalty[:4], coef, residual)
+        if isinstance(block, SparseBlock):
+            source = block.source
+            _sweep_sparse(*source.storage, source.offset, source.root, block.members, *terms)
+        elif isinstance(block, DenseBlock):
+            _sweep_dense(block.columns, *terms)
+
+    def _solve_unpenalised(self, coef: Vector, residual: Vector) -> None:
+        """Solve for the unpenalised columns exactly, as a useful duality gap requires."""
+        free, norm = self._free, self._columns.standard.target_norm
+        pull = self._block.correlate(residual)[free] + self._free_gram @ coef[free]
+        exact = GramSolver(self._free_gram, pull, self.penalty.take(free), norm, 0.0, 1000)
+        exact.start(coef[free])
+        coef[free] = exact.solve(np.zeros(1)).coefs[0]
+
+    def _certify(self, alpha: float, coef: Vector, residual: Vector) -> tuple[float, bool]:
+        gradient, norm = self._block.correlate(residual), self._columns.standard.target_norm
+        gaps, converged = certify(
+            self.penalty, np.array([alpha]), coef[None], gradient[None], self._correlations, norm,
+            self._tol,
+        )  # fmt: skip
+        return gaps[0], converged[0]
+
+    def _extrapolate(
+        self, alpha: float, history: list[tuple[Vector, Vector]], coef: Vector, residual: Vector
+    ) -> None:
+        """Jump to the mix of recent iterates with the shortest step, if that is an improvement."""
+        iterates, steps = map(np.array, zip(*history, strict=True))
+        mix = np.linalg.lstsq((steps[:-1] - steps[-1]).T, -steps[-1], rcond=None)[0]
+        guess = self._feasible(coef + mix @ (iterates[:-1] - coef), coef)
+        move = guess - coef
+        shift = self._block.combine(move[None])[0]
+        change = shift @ (shift / 2 - residual) + alpha * (
+            self.penalty.l1 @ (np.abs(guess) - np.abs(coef))
+            + self.penalty.l2 @ (move * (guess + coef)) / 2
+        )
+        if change < 0:
+            coef[:] = guess
+            residual -= shift
+
+
+@subroutine
+def _minimum(pull: float, kink: float, curve: float, lower: float, upper: float) -> float:
+    size = max(abs(pull) - kink, 0.0)
+    return min(max(np.copysign(size, pull) / (1.0 + curve), lower), upper) + 0.0
+
+
+@kernel
+def _sweep_dense(
+    columns: Matrix, alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
+    coef: Vector, residual: Vector,
+) -> None:  # fmt: skip
+    for j in range(len(coef)):
+        pull = coef[j]
+        for i in range(len(residual)):
+            pull += columns[j, i] * residual[i]
+        new = _minimum(pull, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
+        step, coef[j] = new - coef[j], new
+        if step != 0.0:
+            for i in range(len(residual)):
+                residual[i] -= step * columns[j, i]
+
+
+@kernel
+def _sweep_sparse(
+    starts: Indices, rows: Array, values: Vector, offset: Vector, root: Vector, members: Indices,
+    alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector, coef: Vector,
+    residual: Vector,
+) -> None:  # fmt: skip
+    # Invariant: the true residual is `residual + lag * root`, so that a step touches few rows.
+    lag = 0.0
+    for j, column in enumerate(members):
+        start, stop = np.uint64(starts[column]), np.uint64(starts[column + 1])
+        pull, second, at = coef[j] + lag * offset[column], 0.0, start
+        one, two = np.uint64(1), np.uint64(2)
+        while at + one < stop:  # two sums, so that neither waits for its last addition
+            pull += values[at] * residual[rows[at]]
+            second += values[at + one] * residual[rows[at + one]]
+            at += two
+        if at < stop:
+            pull += values[at] * residual[rows[at]]
+        new = _minimum(pull + second, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
+        step, coef[j] = new - coef[j], new
+        if step != 0.0:
+            lag += step * offset[column]
+            for at in range(start, stop):
+                residual[rows[at]] -= step * values[at]
+    for i in range(len(residual)):
+        residual[i] += lag * root[i]

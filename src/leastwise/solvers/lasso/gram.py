@@ -1,0 +1,111 @@
+"""The exact solver for columns whose Gram matrix is at hand."""
+
+import numpy as np
+
+from leastwise.core.jit import kernel
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.lasso import active_set
+from leastwise.solvers.lasso.penalty import ROUNDING, Penalty, Solutions, certify
+
+
+class GramSolver:
+    """Solve any alphas, each from the solution and the factor that the one before it left.
+
+    `gram` may be larger than the problem, whose columns are its leading ones.
+    """
+
+    def __init__(
+        self,
+        gram: Matrix,
+        correlations: Vector,
+        penalty: Penalty,
+        target_norm: float,
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        self._target_norm, self._tol, self._max_iter = target_norm, tol, max_iter
+        self._R, self._size = np.empty((0, 0)), 0
+        self._order, self._side = np.empty(0, np.intp), np.empty(0)
+        self.coef: Vector = np.empty(0)
+        self.update(gram, correlations, penalty)
+
+    def update(self, gram: Matrix, correlations: Vector, penalty: Penalty) -> None:
+        """Take a problem with more columns, or with others in place of those at 0."""
+        self._gram, self._correlations, self.penalty = gram, correlations, penalty
+        m, known = len(correlations), len(self.coef)
+        self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
+        self._order = np.concatenate([self._order, np.zeros(m - known, np.intp)])
+        if m > len(self._R):
+            old, k = self._R, max(self._size, 0)
+            self._R = np.empty((len(gram), len(gram) | 1))  # an odd stride avoids cache conflicts
+            self._R[:k, :k] = old[:k, :k]
+
+    def start(self, coef: Vector) -> None:
+        """Go on from other coefficients."""
+        self.coef, self._size = np.clip(coef, self.penalty.lower, self.penalty.upper), -1
+
+    def idle(self) -> Indices:
+        """Give the columns that `update` may replace."""
+        return np.flatnonzero((self.coef == 0) & (self._side == 0))
+
+    def solve(self, alphas: Vector) -> Solutions:
+        m = len(self.coef)
+        coefs, gradients = np.empty((2, len(alphas), m))
+        iterations = np.zeros(len(alphas), np.intp)
+        # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
+        slack = np.minimum(self.penalty.slack, self._tol / 4 * self.penalty.l1)
+        penalty = np.array(self.penalty._replace(slack=slack))
+        work, scratch = np.zeros((active_set.BLOCK + 4, m + 4)), np.empty(m + 4, np.intp)
+        rounds = 4 + 100_000_000 // (m * m + 1)  # back in Python a few times a second, for Ctrl-C
+        # The elastic net needs a new factor at each alpha, and sweeps may well be cheaper.
+        sweep_first = m >= 150 and self.penalty.l2.any()
+        done = 0
+        while done < len(alphas):
+            if sweep_first and iterations[done] == 0:
+                self._descend(alphas[done], penalty)
+            stop = done + 1 if sweep_first else len(alphas)
+            solved, self._size = active_set.solve(
+                self._gram, self._correlations, penalty, self._target_norm, ROUNDING / 2,
+                alphas[done:stop], self._max_iter, rounds, self.coef, self._R, self._order,
+                self._side, self._size, work, scratch, coefs[done:], gradients[done:],
+                iterations[done:],
+            )  # fmt: skip
+            done += solved
+        if self.penalty.l2.any():
+            self._size = -1
+        gaps, converged = certify(
+            self.penalty, alphas, coefs, gradients, self._correlations, self._target_norm, self._tol
+        )
+        return Solutions(np.arange(m), coefs, gaps, converged, iterations)
+
+    def _descend(self, alpha: float, penalty: Matrix) -> None:
+        """Spend on coordinate descent about what a new factor would cost."""
+        m = len(self.coef)
+        gradient = self._correlations - self._gram[:m, :m] @ self.coef
+        self._size = -1
+        for _ in range(min(np.count_nonzero(self.coef) // 12, self._max_iter - 1)):
+            if _sweep(self._gram, alpha, *penalty, self.coef, gradient):
+                return
+
+
+@kernel
+def _sweep(
+    gram: Matrix, alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
+    slack: Vector, coef: Vector, gradient: Vector,
+) -> bool:  # fmt: skip
+    """Minimise over each coefficient in turn. Say whether every step was well within the slack."""
+    settled = True
+    for j in range(len(coef)):
+        pull, curve = gradient[j] + gram[j, j] * coef[j], gram[j, j] + alpha * l2[j]
+        size = abs(pull) - alpha * l1[j]
+        new = min(max(np.copysign(size, pull) / curve, lower[j]), upper[j]) if size > 0.0 else 0.0
+        step, coef[j] = new - coef[j], new
+        if step != 0.0:
+            settled &= abs(step) * curve <= alpha * slack[j] / 4
+            for i in range(len(gradient)):
+                gradient[i] -= step * gram[j, i]
+    return settled
+
+
+def _padded(values: Vector, length: int) -> Vector:
+    return np.concatenate([values, np.zeros(length - len(values))])

@@ -1,0 +1,111 @@
+"""The elastic-net penalty on standard columns, and the certificate of a solution."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.jit import kernel
+from leastwise.core.types import EPSILON, Indices, Mask, Matrix, Vector
+
+ROUNDING = 16 * EPSILON
+"""The error of a computed gradient, relative to |target|₂ + |b|₁."""
+
+
+class Penalty(NamedTuple):
+    """alpha * Σ (l1_j |b_j| + l2_j b_j² / 2), with lower_j ≤ b_j ≤ upper_j."""
+
+    l1: Vector
+    l2: Vector
+    lower: Vector
+    upper: Vector
+    slack: Vector
+    """How far an optimality condition may be off, for each unit of alpha."""
+
+    def take(self, columns: Indices | slice) -> "Penalty":
+        return Penalty(*(values[columns] for values in self))
+
+    def pull(self, gradient: Vector) -> Vector:
+        """Give the size of each gradient in the directions in which 0 may move."""
+        pull: Vector = np.maximum(gradient * (self.upper > 0), -gradient * (self.lower < 0))
+        return pull
+
+    def unpenalised(self) -> Indices:
+        return np.flatnonzero((self.l1 == 0) & (self.l2 == 0) & (self.lower < self.upper))
+
+
+class Solutions(NamedTuple):
+    """Standard coefficients of some `columns`, a row for each alpha, with their certificates."""
+
+    columns: Indices
+    coefs: Matrix
+    gaps: Vector
+    converged: Mask
+    iterations: Indices
+
+    def head(self, count: int) -> "Solutions":
+        return Solutions(self.columns, *(values[:count] for values in self[1:]))  # type: ignore[arg-type]
+
+
+def certify(
+    penalty: Penalty,
+    alphas: Vector,
+    coefs: Matrix,
+    gradients: Matrix,
+    correlations: Vector,
+    target_norm: float,
+    tol: float,
+) -> tuple[Vector, Mask]:
+    """Give each solution's duality gap, and whether it meets the stopping rule.
+
+    A gradient here is Z'(y - Zb), so it points downhill.
+    """
+    gaps, converged = np.empty(len(alphas)), np.empty(len(alphas), np.bool_)
+    _certify(*penalty, alphas, coefs, gradients, correlations, target_norm, tol, gaps, converged)
+    return gaps, converged
+
+
+@kernel
+def _certify(
+    l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector, alphas: Vector,
+    coefs: Matrix, gradients: Matrix, correlations: Vector, target_norm: float, tol: float,
+    gaps: Vector, converged: Mask,
+) -> None:  # fmt: skip
+    """With h the penalty and the dual point s * residual, the gap is
+
+    (1 - s)² |residual|² / 2 + Σ h_j(b_j) + h_j*(s g_j) - s g_j b_j.
+
+    s is the largest factor up to 1 that keeps every conjugate h_j* finite. So an unpenalised
+    column that is not solved to rounding error forces s = 0, and the bound stays true.
+    """
+    for a in range(len(alphas)):
+        alpha, size, square = alphas[a], 0.0, target_norm**2
+        for j in range(len(l1)):
+            size += abs(coefs[a, j])
+            square -= coefs[a, j] * (correlations[j] + gradients[a, j])
+        noise = ROUNDING * (target_norm + size)
+        s, optimal = 1.0, True
+        for j in range(len(l1)):
+            b, g, kink = coefs[a, j], gradients[a, j], alpha * l1[j]
+            room = upper[j] if g > 0.0 else -lower[j]
+            if alpha * l2[j] == 0.0 and room == np.inf and abs(g) > kink + noise:
+                s = min(s, kink / abs(g))
+            g -= alpha * l2[j] * b
+            allowed = max(alpha * slack[j], noise)
+            if b < upper[j] and g - (kink if b >= 0.0 else -kink) > allowed:
+                optimal = False
+            if b > lower[j] and -g - (kink if b <= 0.0 else -kink) > allowed:
+                optimal = False
+        gap = (1.0 - s) ** 2 * max(square, 0.0) / 2
+        for j in range(len(l1)):
+            b, g, kink, curve = coefs[a, j], s * gradients[a, j], alpha * l1[j], alpha * l2[j]
+            term = kink * abs(b) + curve * b * b / 2 - g * b
+            excess = abs(g) - kink
+            if excess > noise or (excess > 0.0 and curve > ROUNDING):
+                best = upper[j] if g > 0.0 else -lower[j]
+                if curve > 0.0:
+                    best = min(best, excess / curve)
+                if best < np.inf:
+                    term += best * (excess - curve * best / 2)
+            gap += max(term, 0.0)
+        gaps[a] = gap
+        converged[a] = optimal and gap <= tol * target_norm**2 / 2 + 2 * noise * size

@@ -1,0 +1,183 @@
+"""The solver for wide and sparse designs: solve on a few columns, then check all the others.
+
+A column outside the working set is 0. If its gradient is within its penalty it adds nothing to
+the duality gap, so the gap on the working set is then the gap of the whole problem.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.core.columns import Columns
+from leastwise.core.dense_columns import DenseColumns
+from leastwise.core.jit import kernel
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.lasso.descent import DescentSolver
+from leastwise.solvers.lasso.gram import GramSolver
+from leastwise.solvers.lasso.penalty import Penalty, Solutions
+
+_BATCH = 8  # alphas that share a pass over X
+_REACH = 0.55  # the least ratio of a batch's last alpha to the last one solved
+_MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
+_NONE: Indices = np.empty(0, np.intp)
+
+
+class WorkingSetSolver:
+    """Solve any alphas, each from the solution before it.
+
+    `gradient` belongs to the model of the unpenalised columns alone.
+    """
+
+    def __init__(
+        self, columns: Columns, penalty: Penalty, gradient: Vector, tol: float, max_iter: int
+    ) -> None:
+        self._columns, self._penalty, self._tol, self._max_iter = columns, penalty, tol, max_iter
+        self._block, self._members = columns.block(), _NONE
+        self._gram: Matrix = np.empty((0, 0))
+        self._gram_limit = 1500  # sweeps are cheap on sparse columns, and crawl on dense ones
+        if isinstance(columns, DenseColumns):
+            self._gram_limit = min(max(3 * len(columns.target), 2500), 5000)
+        self._inner: GramSolver | DescentSolver = GramSolver(
+            self._gram, np.empty(0), penalty.take(_NONE), columns.standard.target_norm, tol,
+            max_iter,
+        )  # fmt: skip
+        l1 = np.where(penalty.l1 > 0, penalty.l1, np.inf)
+        self._top = float(np.max(penalty.pull(gradient) / l1))
+        # Every column's gradient at the last alpha solved, and its rate of change.
+        self._alpha, self._gradient, self._slope = self._top, gradient, np.zeros(len(gradient))
+        self._admit(np.flatnonzero((penalty.l1 == 0) & (penalty.lower < penalty.upper)))
+
+    def start(self, coef: Vector) -> None:
+        """Go on from other coefficients."""
+        self._admit(np.setdiff1d(np.flatnonzero(coef), self._members))
+        self._inner.start(coef[self._members])
+        self._alpha = 0.0
+
+    def solve(self, alphas: Vector) -> Iterator[Solutions]:
+        """Give the solutions, a few alphas at a time."""
+        done = 0
+        while done < len(alphas):
+            floor = _REACH * self._alpha
+            batch = alphas[done : done + _BATCH // (2 if len(self._members) > 1500 else 1)]
+            if batch[0] < floor and self._worth_stepping(floor):
+                self._solve_batch(np.array([floor]))
+                continue
+            batch = batch[: max(1, int((batch >= floor).sum()))]
+            yield from self._solve_batch(batch)
+            done += len(batch)
+
+    def _worth_stepping(self, alpha: float) -> bool:
+        """Whether to stop at `alpha` on the way down, so that the working set stays small."""
+        noticeable = alpha * self._penalty.l1.max() > 1e-9 * self._columns.standard.target_norm
+        return bool(noticeable and len(self._members) < len(self._gradient))
+
+    def _solve_batch(self, alphas: Vector) -> list[Solutions]:
+        pieces = []
+        self._forecast(alphas.min())
+        while len(alphas):
+            if isinstance(self._inner, DescentSolver):
+                solutions, residuals = self._inner.solve(alphas)
+            else:
+                solutions = self._inner.solve(alphas)
+                residuals = self._columns.target - self._block.combine(solutions.coefs)
+            gradients = self._columns.screen(residuals)
+            doubts = self._columns.screen_error * np.linalg.norm(residuals, axis=1)
+            l1, _, lower, upper, _ = self._penalty
+            excess = np.zeros(len(l1))
+            excess[self._members] = np.inf
+            passed = _check(gradients, doubts, alphas, l1, lower, upper, excess)
+            excess[self._members] = 0.0
+            if passed:
+                pieces.append(solutions.head(passed)._replace(columns=self._members.copy()))
+                self._remember(alphas[:passed], gradients[:passed])
+            self._admit(self._strongest(excess))
+            alphas = alphas[passed:]
+        return pieces
+
+    def _remember(self, alphas: Vector, gradients: Matrix) -> None:
+        alpha, gradient = self._alpha, self._gradient
+        if len(alphas) > 1:
+            back = max(len(alphas) - 3, 0)
+            alpha, gradient = min(alphas[back], self._top), gradients[back]
+        self._alpha, self._gradient = min(alphas[-1], self._top), gradients[-1]
+        if alpha > self._alpha:
+            self._slope = (gradient - self._gradient) / (alpha - self._alpha)
+
+    def _forecast(self, alpha: float) -> None:
+        """Swap idle columns for those whose gradient is heading for its limit by `alpha`."""
+        fall = self._alpha - alpha
+        if fall <= 0:
+            return
+        expected = self._penalty.pull(self._gradient - fall * self._slope)
+        excess = expected - max(alpha - _MARGIN * fall, 0.0) * self._penalty.l1
+        idle = self._inner.idle()
+        idle = idle[excess[self._members[idle]] < 0]
+        idle = idle[np.argsort(excess[self._members[idle]])]
+        excess[self._members] = 0.0
+        self._admit(self._strongest(excess), idle)
+
+    def _strongest(self, excess: Vector) -> Indices:
+        """Give the columns with an excess, but few enough that the working set at most triples."""
+        candidates, quota = np.flatnonzero(excess > 0), max(2 * len(self._members), 200)
+        return np.sort(candidates[np.argsort(-excess[candidates], kind="stable")[:quota]])
+
+    def _admit(self, columns: Indices, vacant: Indices = _NONE) -> None:
+        """Put columns into the working set, in the vacant slots first."""
+        if len(columns) == 0:
+            return
+        known = len(self._members)
+        size = known + max(len(columns) - len(vacant), 0)
+        slots = np.concatenate([vacant[: len(columns)], np.arange(known, size)])
+        self._members = np.resize(self._members, size)
+        self._members[slots] = columns
+        self._block.assign(slots, columns)
+        correlations = self._columns.standard.correlations[self._members]
+        penalty = self._penalty.take(self._members)
+        if isinstance(self._inner, GramSolver) and size > self._gram_limit:
+            self._gram = np.empty((0, 0))
+            self._inner = DescentSolver(
+                self._columns, self._block, self._inner.coef, self._tol, self._max_iter
+            )
+        if isinstance(self._inner, DescentSolver):
+            self._inner.update(correlations, penalty)
+            return
+        if size > len(self._gram):
+            old, capacity = self._gram, min(3 * size, self._gram_limit, len(self._gradient))
+            self._gram = np.empty((capacity, capacity))
+            self._gram[:known, :known] = old[:known, :known]
+        _place(self._block.cross(slots).T, slots, self._gram)
+        self._inner.update(self._gram, correlations, penalty)
+
+
+@kernel
+def _place(products: Matrix, slots: Indices, gram: Matrix) -> None:
+    """Set the columns `slots` of the Gram matrix to `products`, and its rows to match."""
+    for j in range(len(products)):
+        for s, slot in enumerate(slots):
+            gram[j, slot] = products[j, s]
+    for s, slot in enumerate(slots):
+        for j in range(len(products)):
+            gram[slot, j] = products[j, s]
+
+
+@kernel
+def _check(
+    gradients: Matrix, doubts: Vector, alphas: Vector, l1: Vector, lower: Vector, upper: Vector,
+    excess: Vector,
+) -> int:  # fmt: skip
+    """Raise `excess` to how far each gradient may be over its limit; infinity exempts a column.
+
+    Give the number of leading alphas at which none is over.
+    """
+    passed = len(alphas)
+    for a in range(len(alphas)):
+        alpha, doubt, n_over = alphas[a], doubts[a], 0
+        for j in range(len(l1)):
+            rise = gradients[a, j] if upper[j] > 0.0 else -np.inf
+            fall = -gradients[a, j] if lower[j] < 0.0 else -np.inf
+            over = max(rise, fall) + doubt - alpha * l1[j]
+            n_over += (over > 0.0) & (excess[j] < np.inf)
+            excess[j] = max(excess[j], over)
+        if n_over:
+            passed = min(passed, a)
+    return passed

@@ -1,0 +1,104 @@
+"""Least squares: the solution of least length, as exact as float64 allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from leastwise.core.rows import Rows
+from leastwise.core.types import EPSILON, Indices, Matrix, Vector
+from leastwise.solvers.factor import Factor, factorize
+from leastwise.solvers.refinement import exact_gradient
+from leastwise.solvers.spectrum import RowSpectrum, row_spectrum
+
+_CHEAP_CELLS = 1_000_000  # up to here a pass in extended precision costs next to nothing
+_MAX_LOSS = 1e4  # beyond that, it is made if rounding errors would grow by more than this
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """A row of `coef`, and an entry of the vectors, for each target. `rank` omits the intercept."""
+
+    coef: Matrix
+    intercept: Vector
+    rss: Vector
+    total_squares: Vector
+    rank: int
+    factor: Factor | None
+    """None where there are more columns than rows and no coefficient can be tested."""
+
+    @property
+    def unidentified(self) -> Indices:
+        """The columns that take part in some linear dependence."""
+        if self.factor is None:
+            return np.arange(self.coef.shape[1])
+        involved = self.factor.kept[self.factor.mix.any(axis=1)]
+        return np.sort(np.concatenate([involved, self.factor.dependent]))
+
+
+def least_squares(rows: Rows, centred: bool) -> LeastSquares:
+    """Minimise RSS and, among the minimisers, |coef|₂."""
+    if not rows.is_tall and rows.n_columns > len(rows):
+        ones = np.ones(rows.n_columns)
+        spectra = [row_spectrum(single, centred, False, ones) for single in rows.targets()]
+        if all(spectra):
+            return _from_spectra([spectrum for spectrum in spectra if spectrum])
+    factor = factorize(rows, centred)
+    basic = factor.projected.T @ factor.whitening.T
+    intercept = factor.target_mean - basic @ factor.mean
+    rss = factor.weight * factor.unexplained
+    total = factor.weight * factor.location.scale[factor.n_columns :] ** 2
+    cheap = len(rows) * rows.n_columns <= _CHEAP_CELLS
+    inflation = np.sum(factor.inverse**2, axis=1).max(initial=1.0)
+    for k, y in enumerate(np.ascontiguousarray(rows.y.reshape(len(rows), -1).T)):
+        if total[k] > 0 and (cheap or inflation > _MAX_LOSS or total[k] > _MAX_LOSS * rss[k]):
+            intercept[k], rss[k] = _refine(rows, y, factor, basic[k], intercept[k])
+    coef = shortest(factor, basic)
+    intercept += (basic - coef) @ factor.mean
+    return LeastSquares(coef, intercept, rss, total, len(factor.kept), factor)
+
+
+def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
+    fits = [spectrum.path(np.zeros(1)) for spectrum in spectra]
+    return LeastSquares(
+        np.array([fit.coef(0) for fit in fits]),
+        np.array([fit.intercept(0) for fit in fits]),
+        np.array([spectrum.weight * spectrum.unexplained for spectrum in spectra]),
+        np.array([each.weight * (each.unexplained + each.q @ each.q) for each in spectra]),
+        len(spectra[0].d),
+        None,
+    )
+
+
+def _refine(
+    rows: Rows, y: Vector, factor: Factor, coef: Vector, intercept: float
+) -> tuple[float, float]:
+    """Correct `coef` in place by Newton steps on an exact gradient. Give the intercept and RSS."""
+    whitening, weight = factor.whitening, factor.weight
+    contraction = 100 * EPSILON * np.sum(factor.inverse**2) + 1e-6
+    for _ in range(12):
+        gradient, total, rss = exact_gradient(rows, y, coef, intercept, factor.mean)
+        shift = total / weight * factor.centred
+        whitened = (gradient / weight - shift * factor.location.low[: len(coef)]) @ whitening
+        step = whitening @ whitened
+        coef += step
+        intercept += shift - step @ factor.mean
+        rss -= weight * (shift**2 + whitened @ whitened)
+        if (min(contraction, 0.5) * np.abs(step) <= EPSILON * np.abs(coef)).all():
+            break
+    return intercept, max(rss, 0.0)
+
+
+def shortest(factor: Factor, basic: Matrix) -> Matrix:
+    """Turn solutions (rows) that leave out the dependent columns into those of least length."""
+    involved = np.flatnonzero(factor.mix.any(axis=1))
+    if len(involved) == 0:
+        return basic
+    columns = np.concatenate([factor.kept[involved], factor.dependent])
+    constraints = np.vstack([np.eye(len(involved)), factor.original_mix[involved].T])
+    order = np.argsort(-np.abs(constraints).max(axis=1))  # large rows first keeps QR accurate
+    Q, R, pivots = linalg.qr(constraints[order], mode="economic", pivoting=True)
+    coef = basic.copy()
+    weights = linalg.solve_triangular(R, basic[:, factor.kept[involved[pivots]]].T, trans="T")
+    coef[:, columns[order]] = (Q @ weights).T
+    return coef

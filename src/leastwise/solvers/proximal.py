@@ -1,0 +1,111 @@
+"""Thresholding, the power method and proximal gradient descent, as the textbooks give them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leastwise.core.columns import Columns
+from leastwise.core.errors import ConvergenceWarning, InputError, warn
+from leastwise.core.types import Array, Vector
+from leastwise.solvers.lasso.engine import NetSettings
+from leastwise.solvers.lasso.penalty import certify
+
+
+def _threshold(threshold: ArrayLike) -> Array:
+    values = np.asarray(threshold, dtype=np.float64)
+    if not (values >= 0).all():
+        raise InputError(f"threshold must be 0 or more, not {threshold!r}.")
+    return values
+
+
+def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
+    """Give sign(x) max(|x| - threshold, 0): the lasso on orthonormal columns."""
+    x, limit = np.asarray(values, dtype=np.float64), _threshold(threshold)
+    shrunk: Array = x - np.clip(x, -limit, limit)
+    return shrunk
+
+
+def hard_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
+    """Give x where |x| > threshold and 0 elsewhere: best subset on orthonormal columns."""
+    x = np.asarray(values, dtype=np.float64)
+    return np.where(np.abs(x) <= _threshold(threshold), 0.0, x)[()]
+
+
+def largest_eigenvalue(
+    multiply: Callable[[Vector], Vector], start: Vector, tol: float, max_iter: int
+) -> tuple[float, float]:
+    """Give a symmetric operator's dominant eigenvalue, and a bound on the distance to a true one."""
+    vector, value, error = start / np.linalg.norm(start), 0.0, np.inf
+    for _ in range(max_iter):
+        image = multiply(vector)
+        value = float(vector @ image)
+        error = float(np.linalg.norm(image - value * vector))
+        if error <= tol * abs(value):
+            break
+        vector = image / np.linalg.norm(image)
+    return value, error
+
+
+@dataclass(frozen=True)
+class ProximalResult:
+    """A fit by proximal gradient. `objective[k]` is the objective after k steps from 0."""
+
+    coef: Vector
+    intercept: float
+    objective: Vector
+    step: float
+    dual_gap: float
+    n_iter: int
+    converged: bool
+
+
+def descend(
+    columns: Columns, alpha: float, settings: NetSettings, accelerate: bool
+) -> ProximalResult:
+    """Run ISTA, or FISTA, in the original units, with the step 1 / (largest eigenvalue)."""
+    standard, l1_ratio = columns.standard, settings.l1_ratio
+    scale, penalty = standard.scale, settings.penalty(standard)
+    block = columns.holding(np.arange(len(scale)))
+
+    def fitted(coef: Vector) -> Vector:
+        values: Vector = block.combine((scale * coef)[None])[0]
+        return values
+
+    start = np.random.default_rng(0).normal(size=len(scale))
+    value, error = largest_eigenvalue(
+        lambda v: scale * block.correlate(fitted(v)), start, 1e-6, 1000
+    )
+    step = 1 / (value + error) if value > 0 else 1.0  # the iteration nears it from below
+    coef = previous = previous_gradient = np.zeros(len(scale))
+    history, momentum = [], 1.0
+    for n_iter in range(settings.max_iter + 1):
+        residual = columns.target - fitted(coef)
+        gradient = block.correlate(residual)
+        size = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) * (coef @ coef) / 2
+        history.append(residual @ residual / 2 + alpha * size)
+        gaps, converged = certify(
+            penalty, np.array([alpha]), (scale * coef)[None], gradient[None],
+            standard.correlations, standard.target_norm, settings.tol,
+        )  # fmt: skip
+        if converged[0] or n_iter == settings.max_iter:
+            break
+        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2 if accelerate and n_iter else 1.0
+        push, momentum = (momentum - 1) / following, following
+        # The gradient is affine in the coefficients, so it extrapolates with them.
+        point = coef + push * (coef - previous)
+        point += step * scale * (gradient + push * (gradient - previous_gradient))
+        previous, previous_gradient = coef, gradient
+        coef = soft_threshold(point, step * alpha * l1_ratio) / (1 + step * alpha * (1 - l1_ratio))
+    if not converged[0]:
+        warn(
+            f"Proximal gradient stopped at max_iter={settings.max_iter} with a duality gap of "
+            f"{gaps[0]:.3g}; the rule is a gap under {settings.tol * history[0]:.3g} with every "
+            "optimality condition met. Raise max_iter, set accelerate=True, or use ElasticNet.",
+            ConvergenceWarning,
+        )
+    intercept = float(standard.target_mean - standard.mean @ coef)
+    return ProximalResult(
+        coef, intercept, np.array(history), step, float(gaps[0]), n_iter, bool(converged[0])
+    )

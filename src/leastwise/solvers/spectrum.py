@@ -1,0 +1,241 @@
+"""Every ridge fit from one singular value decomposition.
+
+Let A hold the penalised standard columns, scaled so that the penalty is alpha |t|², with the
+unpenalised ones projected out. With A = U diag(d) V' and q = U'y, the fit keeps the share
+d² / (d² + alpha / weight) of each q.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from leastwise.core.columns import Columns, reciprocal
+from leastwise.core.errors import warn
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.types import EPSILON, Design, Matrix, Vector
+from leastwise.solvers.factor import Factor, factorize
+
+Visit = Callable[[Matrix, Matrix, slice], None]
+
+
+class Spectrum(ABC):
+    """Minimise RSS + alpha Σ v_j (s_j b_j)² for any alpha, where s is 1 or the column's scale."""
+
+    d: Vector
+    q: Vector
+    unexplained: float
+    _target: Vector
+
+    def __init__(
+        self, rows: Rows, centred: bool, mean: Vector, scale: Vector, target_mean: float,
+        standardize: bool, factors: Vector,
+    ) -> None:  # fmt: skip
+        self._rows, self._centred, self.weight = rows, centred, rows.total_weight
+        self._mean, self._scale, self._target_mean = mean, scale, target_mean
+        self._free = np.flatnonzero((factors == 0) & (scale > 0))
+        # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
+        self._stretch = reciprocal(np.sqrt(factors)) * (scale > 0 if standardize else scale)
+
+    def _project_out(self, free: Matrix) -> Matrix:
+        """Take the unpenalised columns, and give an orthonormal basis of their span."""
+        U, d, Vt = np.linalg.svd(free, full_matrices=False)
+        rank = np.count_nonzero(d > 1e-13 * np.sqrt(len(d)))
+        self._free_basis, self._free_inverse = U[:, :rank], Vt[:rank].T / d[:rank] @ U[:, :rank].T
+        return self._free_basis
+
+    @abstractmethod
+    def _standard_coefs(self, weights: Matrix) -> Matrix:
+        """Give the standard coefficients for each row of t = V @ weights."""
+
+    @abstractmethod
+    def _visit_rows(self, visit: Visit) -> None:
+        """Call `visit` on blocks of rows, with their rows of U and of the unpenalised basis."""
+
+    @abstractmethod
+    def _gradient(self, coef: Vector) -> Vector:
+        """Give each standard column's product with the residual of standard coefficients."""
+
+    def _lost(self, alphas: Vector) -> Matrix:
+        shrink = np.minimum(alphas[:, None] / self.weight, 1e300)
+        lost: Matrix = shrink / (self.d**2 + shrink)
+        return lost
+
+    def df(self, alphas: Vector) -> Vector:
+        """Give the effective degrees of freedom, Σ d² / (d² + alpha), without the intercept."""
+        kept = self.d**2 / (self.d**2 + alphas[:, None] / self.weight)
+        df: Vector = kept.sum(axis=1) + self._free_basis.shape[1]
+        return df
+
+    def norm(self, alpha: float) -> float:
+        """Give the length of the penalised coefficients, on the scale that the penalty sees."""
+        return float(np.linalg.norm(self.d * self.q / (self.d**2 + alpha / self.weight)))
+
+    def path(self, alphas: Vector) -> ModelPath:
+        weights = self.d * self.q / (self.d**2 + alphas[:, None] / self.weight)
+        values = self._standard_coefs(weights) * reciprocal(self._scale)
+        rss = self.weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
+        facts = {"alpha": alphas, "df": self.df(alphas), "rss": rss}
+        intercepts = self._target_mean - values @ self._mean
+        return ModelPath(len(self._scale), np.arange(len(self._scale)), values, intercepts, facts)
+
+    def gcv(self, alphas: Vector) -> Vector:
+        """Give (RSS / n) / (1 - (df + 1) / n)², where the 1 is the intercept."""
+        lost = self._lost(alphas)
+        spare = self.weight - self._centred - self._free_basis.shape[1] - len(self.d)
+        left = (spare + lost.sum(axis=1)) / self.weight
+        squares = self.unexplained + lost**2 @ self.q**2
+        return np.where(left > 0, squares * reciprocal(left**2), np.inf)
+
+    def gaps(self, path: ModelPath) -> Vector:
+        """Give each model's duality gap, from its optimality conditions worked out afresh."""
+        gaps = np.zeros(len(path))
+        for i, alpha in enumerate(path.alphas):
+            coef, shrink = path.coef(i) * self._scale, alpha / self.weight
+            if 0 < alpha < np.inf:
+                slope = self._gradient(coef) * self._stretch - shrink * coef * reciprocal(
+                    self._stretch
+                )
+                gaps[i] = self.weight * (slope @ slope) / shrink
+        return gaps
+
+    def leave_one_out(self, alphas: Vector) -> Matrix:
+        """Give each row's error under each alpha (column), had the row been left out.
+
+        Both the residual and 1 - leverage are written as their value at alpha = 0 plus what
+        shrinking adds, so nothing cancels as alpha tends to 0.
+        """
+        lost, share = self._lost(alphas).T, self._rows.weights / self.weight
+        errors, target = np.empty((len(share), len(alphas))), self._rows.y - self._target_mean
+        free_q = self._target @ self._free_basis
+
+        def visit(U: Matrix, free: Matrix, at: slice) -> None:
+            root = np.sqrt(share[at])
+            residual = target[at] - (U @ self.q + free @ free_q) / root
+            added = U @ (lost * self.q[:, None]) / root[:, None]
+            U = U * U
+            slack = 1 - share[at] * self._centred - U.sum(axis=1) - np.sum(free**2, axis=1)
+            inexact = slack > 1e-10
+            slack = (slack * inexact)[:, None] + U @ lost
+            with np.errstate(divide="ignore", invalid="ignore"):
+                errors[at] = ((residual * inexact)[:, None] + added) / slack
+
+        self._visit_rows(visit)
+        return errors
+
+
+class ColumnSpectrum(Spectrum):
+    """The decomposition of the triangular factor of the columns."""
+
+    def __init__(self, rows: Rows, factor: Factor, standardize: bool, factors: Vector) -> None:
+        location = factor.mean, factor.scale, float(factor.target_mean[0])
+        super().__init__(rows, factor.centred, *location, standardize, factors)
+        self._factor, self._T, self._target = factor, factor.coordinates, factor.projected[:, 0]
+        basis = self._project_out(self._T[:, self._free])
+        rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :] if basis.size else None
+        used = np.flatnonzero(self._stretch * self._T.any(axis=0))
+        A = self._T[:, used] * self._stretch[used]
+        U, self.d, V = _graded_svd(A if rest is None else rest.T @ A, self._stretch[used])
+        self._U, self._V = U if rest is None else rest @ U, np.zeros((len(factors), len(self.d)))
+        self._V[used] = V
+        self.q, self.unexplained = self._target @ self._U, float(factor.unexplained[0])
+
+    def _standard_coefs(self, weights: Matrix) -> Matrix:
+        coefs: Matrix = weights @ self._V.T * self._stretch
+        if len(self._free):
+            coefs[:, self._free] = (self._target - coefs @ self._T.T) @ self._free_inverse.T
+        return coefs
+
+    def _gradient(self, coef: Vector) -> Vector:
+        return (self._target - self._T @ coef) @ self._T
+
+    def _visit_rows(self, visit: Visit) -> None:
+        matrix = self._factor.whitening @ np.hstack([self._U, self._free_basis])
+        root = np.sqrt(self._rows.weights / self.weight)
+
+        def run(X: Design, at: slice) -> None:
+            block = self._factor.location.multiply(X, matrix)
+            block *= root[at, None]
+            visit(block[:, : len(self.d)], block[:, len(self.d) :], at)
+
+        self._rows.map_blocks(run)
+
+
+def _graded_svd(A: Matrix, sizes: Vector) -> tuple[Matrix, Vector, Matrix]:
+    """Decompose a matrix of full row rank. Jacobi's method keeps small columns' digits."""
+    if A.size == 0:
+        return np.empty((len(A), 0)), np.empty(0), np.empty((A.shape[1], 0))
+    if sizes.max() < 1e4 * sizes.min():
+        U, d, Vt = np.linalg.svd(A, full_matrices=False)
+        return U, d, Vt.T
+    d, V, U, work, _, _ = lapack.dgejsv(A.T, joba=2, jobr=0, jobp=1)
+    return U, d * (work[0] / work[1]), V
+
+
+class RowSpectrum(Spectrum):
+    """The decomposition of the n by n products of the rows, for more columns than rows."""
+
+    def __init__(self, rows: Rows, columns: Columns, standardize: bool, factors: Vector) -> None:
+        standard = columns.standard
+        location = standard.mean, standard.scale, standard.target_mean
+        super().__init__(rows, columns.centred, *location, standardize, factors)
+        self._columns, self._products = columns, columns.row_products(self._stretch)
+        self._target = columns.target
+        free = columns.holding(self._free).combine(np.eye(len(self._free))).T
+        basis, K = self._project_out(free), self._products
+        if basis.size:
+            K = K - basis @ (basis.T @ K)
+            K -= K @ basis @ basis.T
+        values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
+        largest = max(values[-1], self._products.diagonal().max())
+        most = len(K) - columns.centred - basis.shape[1]
+        rank = min(np.count_nonzero(values > len(K) * EPSILON * largest), most)
+        self.d, self._U = np.sqrt(values[::-1][:rank]), vectors[:, ::-1][:, :rank].copy()
+        self.q = columns.target @ self._U
+        left = columns.target - self._U @ self.q - basis @ (columns.target @ basis)
+        self.unexplained = float(left @ left) if rank < most else 0.0
+        # Squaring loses small singular values. None was lost if no column explains what is left.
+        missed = np.abs(columns.correlate(left[None])).max() > 1e-9 * standard.target_norm
+        self.accurate = not missed and (rank == 0 or self.d[-1] ** 2 > 1e-8 * largest)
+
+    def _standard_coefs(self, weights: Matrix) -> Matrix:
+        dual = weights / self.d @ self._U.T
+        coefs: Matrix = self._columns.correlate(dual) * self._stretch**2
+        if len(self._free):
+            left = self._columns.target - dual @ self._products
+            coefs[:, self._free] = left @ self._free_inverse.T
+        return coefs
+
+    def _gradient(self, coef: Vector) -> Vector:
+        return self._columns.gradient(np.arange(len(coef)), coef)
+
+    def _visit_rows(self, visit: Visit) -> None:
+        visit(self._U, self._free_basis, slice(None))
+
+
+def row_spectrum(
+    rows: Rows, centred: bool, standardize: bool, factors: Vector
+) -> RowSpectrum | None:
+    """Decompose the products of the rows, or give None if a factor would be more accurate."""
+    check_factor_size(len(rows))
+    spectrum = RowSpectrum(rows, rows.columns(centred), standardize, factors)
+    if spectrum.accurate:
+        return spectrum
+    if rows.is_sparse and rows.n_columns * len(rows) > 25_000_000:
+        warn(
+            "The rows are nearly dependent or the columns differ hugely in scale, so a fit with "
+            "little or no penalty may have under eight correct digits. Rescale the columns, or "
+            "use a larger alpha."
+        )
+        return spectrum
+    return None
+
+
+def decompose(rows: Rows, centred: bool, standardize: bool, factors: Vector) -> Spectrum:
+    """Decompose the smaller of the two square matrices, for rows with one target."""
+    wide = rows.n_columns > len(rows) and not rows.is_tall
+    spectrum = row_spectrum(rows, centred, standardize, factors) if wide else None
+    return spectrum or ColumnSpectrum(rows, factorize(rows, centred), standardize, factors)

@@ -1,0 +1,77 @@
+"""Held-out loss along a path, and the choice of a model from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath
+from leastwise.core.progress import Progress
+from leastwise.core.rows import Rows
+from leastwise.core.threads import parallel_map, spans
+from leastwise.core.types import Matrix, Vector
+from leastwise.tuning.folds import Fold, Folds
+
+Loss = Callable[[Rows, ModelPath], Vector]
+
+_TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The loss of each model (row) on each fold (column), and the weight that each fold holds out.
+
+    Models run from the simplest to the fullest, so a tie goes to the earlier.
+    """
+
+    losses: Matrix
+    weights: Vector
+
+    @property
+    def mean(self) -> Vector:
+        return self.losses @ (self.weights / self.weights.sum())
+
+    @property
+    def std_error(self) -> Vector:
+        mean, spread = self.mean, np.zeros(len(self.losses))
+        for part in spans(len(self.weights), self.losses.size // 200_000):  # a fold may be a row
+            spread += (self.losses[:, part] - mean[:, None]) ** 2 @ self.weights[part]
+        return np.sqrt(spread / self.weights.sum() / max(len(self.weights) - 1, 1))
+
+    def choose(self, rule: str = "min") -> int:
+        """Give the first model at the minimum or, by "1se", within a standard error of it."""
+        best = first_minimum(self.mean)
+        if rule == "min":
+            return best
+        return int((self.mean <= self.mean[best] + self.std_error[best]).argmax())
+
+
+def first_minimum(values: Vector) -> int:
+    """Give the first position whose value is the least, to within rounding."""
+    if np.isnan(values).all():
+        raise InputError("No model has a score. Use larger folds, or another scoring.")
+    least = np.nanmin(values)
+    margin = _TIE * abs(least) if np.isfinite(least) else 0.0
+    return int((values <= least + margin).argmax())
+
+
+def cross_validate(
+    fit: Callable[[Rows], ModelPath], folds: Folds, loss: Loss, progress: bool = False
+) -> Curve:
+    """Fit a path to each training set, and score it on the rows held out.
+
+    A path that ends early, as a search does at an exact fit, repeats its last model.
+    """
+    folds.prepare()
+    with Progress("Cross-validating", len(folds.folds), progress) as counter:
+
+        def score(fold: Fold) -> Vector:
+            losses = loss(fold.test, fit(fold.train))
+            counter.advance()
+            return losses
+
+        scores = parallel_map(score, folds.folds)
+    longest = np.arange(max(map(len, scores)))
+    losses = np.column_stack([score.take(longest, mode="clip") for score in scores])
+    return Curve(losses, np.array([fold.test.total_weight for fold in folds.folds]))

@@ -1,0 +1,112 @@
+"""Training and held-out sets, built so that they share one pass over the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError
+from leastwise.core.rows import Rows
+from leastwise.core.types import Array, Indices
+
+_MAX_CELLS = 40
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Rows
+    test: Rows
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Folds, and all their rows. Where they can be, each is a union of the same few `cells`."""
+
+    whole: Rows
+    folds: list[Fold]
+    cells: Sequence[Rows] = ()
+
+    def prepare(self) -> None:
+        """Make the one pass over tall data, before threads start to share its results."""
+        if self.whole.is_tall:
+            for cell in self.cells:
+                cell.moments()
+
+
+def leave_each_out(rows: Rows, cells: Sequence[Rows]) -> Folds:
+    """Hold out each cell in turn, and train on the others."""
+    folds = [Fold(rows.union([*cells[:k], *cells[k + 1 :]]), cell) for k, cell in enumerate(cells)]
+    return Folds(rows.union(cells), folds, cells)
+
+
+def split(
+    rows: Rows, cv: Any, groups: Array | None, random_state: Any, strata: Array | None = None
+) -> list[tuple[Indices, Indices]]:
+    """Give the training and held-out positions that a `cv` argument stands for."""
+    from sklearn import model_selection as splitters
+
+    n = len(rows.all_y)
+    if isinstance(cv, Integral):
+        available, unit = (n, "rows") if groups is None else (len(np.unique(groups)), "groups")
+        if not 2 <= int(cv) <= available:
+            raise InputError(
+                f"Cannot make {cv} folds from {available} {unit} (n_samples={n}). Cross-validation "
+                f"needs at least 2 folds, and no more folds than {unit}."
+            )
+        kind = splitters.KFold if groups is None else splitters.GroupKFold
+        if strata is not None:
+            kind = splitters.StratifiedKFold if groups is None else splitters.StratifiedGroupKFold
+        cv = kind(cv, shuffle=random_state is not None, random_state=random_state)
+    try:
+        y = rows.all_y if strata is None else strata
+        pairs = splitters.check_cv(cv).split(rows.X, y, groups)
+        everything = np.arange(n)
+        return [(everything[train], everything[test]) for train, test in pairs]
+    except (ValueError, IndexError) as error:
+        raise InputError(f"cv cannot split these {n:,} rows: {error}") from error
+
+
+def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
+    """Turn positions into folds. A fold that holds out no weight is left out."""
+    found = _find_cells(len(rows.all_y), pairs) if rows.is_tall else None
+    if found is None:
+        whole, cells = rows, []
+        folds = [Fold(rows.subset(train), rows.subset(test)) for train, test in pairs]
+    else:
+        labels, roles = found
+        cells = [rows.subset(np.flatnonzero(labels == c)) for c in range(roles.shape[1])]
+        used = np.array([len(cell) > 0 for cell in cells])
+        cells, roles = [cell for cell in cells if len(cell)], roles[:, used]
+        whole = rows.union(cells)
+        folds = [
+            Fold(*(rows.union([cells[c] for c in np.flatnonzero(role == r)]) for r in (1, 2)))
+            for role in roles
+        ]
+    folds = [fold for fold in folds if len(fold.test)]
+    if not folds or not all(len(fold.train) for fold in folds):
+        raise InputError(
+            "Cross-validation needs rows of positive weight both to train on and to hold out. "
+            "Check cv and the weights, or shuffle the folds with random_state."
+        )
+    return Folds(whole, folds, cells)
+
+
+def _find_cells(n: int, pairs: Sequence[tuple[Indices, Indices]]) -> tuple[Indices, Array] | None:
+    """Group the rows that every fold treats alike, if that leaves few groups.
+
+    Give each row's cell, and each cell's role in each fold: 0 unused, 1 training, 2 held out.
+    """
+    labels, roles = np.zeros(n, np.intp), np.zeros((0, 1), np.intp)
+    for train, test in pairs:
+        role = np.zeros(n, np.intp)
+        role[train], role[test] = 1, 2
+        labels = 3 * labels + role
+        present = np.bincount(labels) > 0
+        kinds = np.flatnonzero(present)
+        if np.count_nonzero(role) != len(train) + len(test) or len(kinds) > _MAX_CELLS:
+            return None  # rows repeat or overlap, or merging would cost more than it saves
+        labels = (present.cumsum() - 1)[labels]
+        roles = np.vstack([roles[:, kinds // 3], kinds % 3])
+    return labels, roles
