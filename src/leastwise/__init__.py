@@ -1,0 +1,72 @@
+"""Linear regression and classification: fast, with every answer checked.
+
+Names are imported when first used, so that `leastwise --help` starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
+    from leastwise.core.path import ModelPath
+    from leastwise.data.files import read_table
+    from leastwise.estimators.lasso import ElasticNet, Lasso
+    from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
+    from leastwise.estimators.linear import LinearRegression
+    from leastwise.estimators.paths import penalized_path
+    from leastwise.estimators.proximal import power_method, proximal_gradient
+    from leastwise.estimators.ridge import Ridge, RidgeCV
+    from leastwise.solvers.proximal import hard_threshold, soft_threshold
+    from leastwise.workflow.compare import compare
+    from leastwise.workflow.fitting import fit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "ElasticNet",
+    "ElasticNetCV",
+    "InputError",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "ModelPath",
+    "Ridge",
+    "RidgeCV",
+    "compare",
+    "fit",
+    "hard_threshold",
+    "penalized_path",
+    "power_method",
+    "proximal_gradient",
+    "read_table",
+    "soft_threshold",
+]
+
+_MODULES = {
+    "core.errors": "ConvergenceWarning DataWarning InputError",
+    "core.path": "ModelPath",
+    "data.files": "read_table",
+    "estimators.lasso": "ElasticNet Lasso",
+    "estimators.lasso_cv": "ElasticNetCV LassoCV",
+    "estimators.linear": "LinearRegression",
+    "estimators.paths": "penalized_path",
+    "estimators.proximal": "power_method proximal_gradient",
+    "estimators.ridge": "Ridge RidgeCV",
+    "solvers.proximal": "hard_threshold soft_threshold",
+    "workflow.compare": "compare",
+    "workflow.fitting": "fit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names.split():
+            value = globals()[name] = getattr(import_module(f"leastwise.{module}"), name)
+            return value
+    raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

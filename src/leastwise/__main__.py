@@ -1,0 +1,3 @@
+from leastwise.cli.app import main
+
+main()

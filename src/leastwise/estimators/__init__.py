@@ -1,0 +1,1 @@
+"""The scikit-learn estimators. They check input, call a solver and store its answer."""

@@ -1,0 +1,129 @@
+"""Checks on arguments. Each gives the value in the form that solvers take."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.terms import Terms
+from leastwise.core.types import Vector
+from leastwise.solvers.lasso.engine import NetSettings
+
+
+def number(
+    name: str, value: Any, low: float = 0.0, high: float = np.inf, *, exclusive: bool = False
+) -> float:
+    """Check a finite number from `low` to `high`."""
+    inside = isinstance(value, Real) and low <= float(value) <= high and np.isfinite(float(value))
+    if not inside or (exclusive and value in (low, high)):
+        limits = f"above {low:g}" if exclusive else f"of {low:g} or more"
+        if high < np.inf:
+            limits = f"{'strictly ' * exclusive}between {low:g} and {high:g}"
+        raise InputError(f"{name} must be a number {limits}, not {value!r}.")
+    return float(value)
+
+
+def whole(name: str, value: Any, low: int = 0) -> int:
+    if not isinstance(value, Integral) or int(value) < low:
+        raise InputError(f"{name} must be a whole number of {low} or more, not {value!r}.")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
+    return value
+
+
+def numbers(name: str, values: Any, high: float = np.inf) -> Vector:
+    """Check one or more numbers from 0 to `high`, and give them as a vector."""
+    listed = np.ravel(values).tolist()
+    if not listed:
+        raise InputError(f"{name} is empty. Give at least one value.")
+    return np.array([number(name, value, 0.0, high) for value in listed])
+
+
+def per_column(name: str, values: Any, terms: Terms, default: float) -> Vector:
+    """Spread one value, one for each column or term, or a dict by name, over the columns."""
+    n_columns = int(terms.sizes.sum())
+    if values is None:
+        return np.full(n_columns, default)
+    if hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.index):
+        values = values.to_dict()
+    if isinstance(values, Mapping):
+        columns, owners = np.array(terms.column_names), np.array(terms.names)[terms.owners]
+        spread = np.full(n_columns, default)
+        for key, value in values.items():
+            named = (columns == key) | (owners == key)
+            if not named.any():
+                raise InputError(f"{name} names {key!r}, but the terms are {listing(terms.names)}.")
+            spread[named] = value
+        return spread
+    vector = np.array([default if v is None else v for v in np.ravel(values)], dtype=np.float64)
+    if np.ndim(values) == 0 or len(vector) == n_columns:
+        return np.broadcast_to(vector, n_columns).copy()
+    if len(vector) != len(terms):
+        raise InputError(
+            f"{name} has {len(vector)} values, but there are {n_columns} columns in {len(terms)} "
+            "terms. Give one value for each, or a dict by name."
+        )
+    return vector[terms.owners]
+
+
+def penalty_factors(values: Any, terms: Terms) -> Vector:
+    factors = per_column("penalty_factor", values, terms, 1.0)
+    bad = ~(np.isfinite(factors) & (factors >= 0))
+    if bad.any():
+        raise InputError(
+            f"The penalty_factor of column {terms.column_names[bad.argmax()]!r} is "
+            f"{factors[bad.argmax()]:g}. It must be finite and 0 or more."
+        )
+    return factors
+
+
+def net_settings(
+    terms: Terms,
+    l1_ratio: Any,
+    *,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: Any,
+    max_iter: Any,
+    **_others: Any,
+) -> NetSettings:
+    """Check the arguments that every elastic-net method shares."""
+    if bounds is not None and (not hasattr(bounds, "__len__") or len(bounds) != 2):
+        raise InputError(f"bounds must be a pair (lower, upper), not {bounds!r}.")
+    low, high = (None, None) if bounds is None else bounds
+    lower = per_column("The lower bound", low, terms, -np.inf)
+    upper = per_column("The upper bound", high, terms, np.inf)
+    bad = ~((lower <= 0) & (upper >= 0))
+    if bad.any():
+        j = bad.argmax()
+        raise InputError(
+            f"The bounds of column {terms.column_names[j]!r} are ({lower[j]:g}, {upper[j]:g}). "
+            "Bounds must contain 0: widen them."
+        )
+    return NetSettings(
+        number("l1_ratio", l1_ratio, 0.0, 1.0),
+        bool(standardize),
+        penalty_factors(penalty_factor, terms),
+        np.zeros(len(lower)) if positive else lower,
+        upper,
+        number("tol", tol),
+        whole("max_iter", max_iter, 1),
+    )
+
+
+def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float]) -> Vector:
+    """Give the alphas in falling order. A count stands for equal ratios down to eps * alpha_max."""
+    if alphas is not None and not isinstance(alphas, Integral):
+        return np.sort(numbers("alphas", alphas))[::-1].copy()
+    count = whole("alphas", 100 if alphas is None else alphas, 1)
+    ratio = number("eps", eps, 0.0, 1.0, exclusive=True)
+    top = alpha_max() or 1.0  # at 0 no column can enter, and any grid gives the same models
+    return top * ratio ** np.linspace(0, 1, count)

@@ -1,0 +1,214 @@
+"""What all estimators share: the input step, prediction, names and the summary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.terms import Terms
+from leastwise.core.threads import using
+from leastwise.core.types import Array, Design, Table
+from leastwise.data.arrays import as_labels, as_numbers, as_weights
+from leastwise.data.encoding import Encoder
+from leastwise.data.roles import Roles
+from leastwise.tuning.folds import Folds, make_folds, split
+
+if TYPE_CHECKING:
+    from leastwise.report.document import Document
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Checked data, ready for a solver."""
+
+    rows: Rows
+    encoder: Encoder
+    terms: Terms
+    cv_groups: Array | None = None
+    clusters: Array | None = None
+    folds: Folds | None = None
+    """Folds that replace the estimator's own `cv`, when it is part of a larger comparison."""
+    roles: Roles = field(default_factory=Roles)
+    target_names: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        design: Design,
+        y: Array,
+        sample_weight: Any = None,
+        precision: Any = None,
+        **labels: Any,
+    ) -> "Problem":
+        """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
+        n = design.shape[0]
+        precision = encoder.precision(design) if precision is None else precision
+        rows = Rows(design, y, as_weights(sample_weight, n), precision)
+        codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+        return cls(rows, encoder, encoder.terms(), codes.get("cv_groups"), codes.get("clusters"))
+
+    def split(self, cv: Any, random_state: Any) -> Folds:
+        """Give the folds for tuning, with the pass that they share already made."""
+        folds = self.folds
+        if folds is None:
+            pairs = split(self.rows, 5 if cv is None else cv, self.cv_groups, random_state)
+            folds = make_folds(self.rows, pairs)
+        folds.prepare()
+        return folds
+
+    def within(self, folds: Folds) -> "Problem":
+        """Give the problem on the rows of `folds`, to be tuned on them."""
+        return replace(self, rows=folds.whole, folds=folds)
+
+
+def prepare(
+    X: Table, y: Any, sample_weight: Any, intercept: bool, several: bool = False, **labels: Any
+) -> Problem:
+    """Check and encode the data of a regression."""
+    encoder, design = Encoder.learn(X, intercept)
+    target = as_numbers(y, "y", design.shape[0], several)
+    problem = Problem.of(encoder, design, target, sample_weight, encoder.precision(X), **labels)
+    if target.ndim == 1:
+        return problem
+    names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])
+    return replace(problem, target_names=[str(name) for name in names])
+
+
+class LinearModel(BaseEstimator):
+    """A model whose scores are `X @ coef_.T + intercept_`. Subclasses give `_fit`."""
+
+    coef_: Array
+    intercept_: Any
+
+    def _arguments(self) -> dict[str, Any]:
+        """Give the constructor's arguments, among other attributes. `get_params` is far slower."""
+        return dict(vars(self))
+
+    def _fit(self, problem: Problem) -> None:
+        raise NotImplementedError
+
+    def _prepare(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Problem:
+        raise NotImplementedError
+
+    @property
+    def _centred(self) -> bool:
+        return bool(getattr(self, "fit_intercept", True))
+
+    def _learn(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Self:
+        with using(getattr(self, "n_jobs", None)):
+            self._solve(self._prepare(X, y, sample_weight, **labels))
+        return self
+
+    def _solve(self, problem: Problem) -> Self:
+        """Fit to data that has passed the input step."""
+        with using(getattr(self, "n_jobs", None)):
+            self._fit(problem)
+        self._encoder, self._terms = problem.encoder, problem.terms
+        self._n_rows, self._roles = len(problem.rows), problem.roles
+        self._target_names = list(problem.target_names)
+        self.n_features_in_ = problem.encoder.n_features
+        vars(self).pop("feature_names_in_", None)
+        if problem.encoder.variables:
+            self.feature_names_in_ = np.array(problem.encoder.sources, dtype=object)
+        return self
+
+    def _encode(self, X: Table) -> Design:
+        check_is_fitted(self)
+        return self._encoder.transform(X, type(self).__name__)
+
+    def _scores(self, X: Table) -> Array:
+        scores: Array = self._encode(X) @ self.coef_.T + self.intercept_
+        return scores
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each column that has a coefficient."""
+        check_is_fitted(self)
+        return self._terms.column_names
+
+    def _row_labels(self) -> pd.Index | None:
+        """Label the rows of `coef_`, if there are several."""
+        return pd.Index(self._target_names, name="target") if len(self._target_names) > 1 else None
+
+    def _coefficients(self) -> "pd.Series[float]":
+        """Give the intercept and the coefficients by name."""
+        coef, labels = np.atleast_2d(self.coef_), self._row_labels()
+        values = np.column_stack([np.broadcast_to(self.intercept_, len(coef)), coef]).ravel()
+        index = pd.Index(["Intercept", *self.coef_names_], name="column")
+        return pd.Series(
+            values, index if labels is None else pd.MultiIndex.from_product([labels, index])
+        )
+
+    def summary(self) -> "Document":
+        """Describe the fit, as text in a terminal and as tables in a notebook."""
+        from leastwise.report.summary import summarise
+
+        check_is_fitted(self)
+        return summarise(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_encoder")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, LinearModel):
+    """A linear model of a numeric target."""
+
+    _several_targets: ClassVar[bool] = False
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame. Weights count as repeated rows."""
+        return self._learn(X, y, sample_weight)
+
+    def predict(self, X: Table) -> Array:
+        """Predict the target. A frame's columns are matched by name."""
+        return self._scores(X)
+
+    def _prepare(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Problem:
+        return prepare(X, y, sample_weight, self._centred, self._several_targets, **labels)
+
+    def _keep(self, path: ModelPath, i: int) -> None:
+        self.coef_, self.intercept_ = path.coef(i), path.intercept(i)
+
+    def _keep_targets(self, fits: ModelPath, y_ndim: int) -> None:
+        """Keep one model for each target, in the shapes that scikit-learn uses."""
+        self._keep(fits, 0)
+        if len(fits) > 1:
+            self.coef_ = np.array([fits.coef(k) for k in range(len(fits))])
+        if y_ndim > 1:
+            self.intercept_ = fits.intercepts
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._several_targets
+        return tags
+
+
+class Selecting(LinearModel):
+    """A model that keeps only some of the terms."""
+
+    @property
+    def selected_(self) -> list[str]:
+        """The names of the terms that are kept."""
+        check_is_fitted(self)
+        return self._terms.used_by(self.coef_)
+
+
+class CrossValidating(LinearModel):
+    """A model that can be tuned on folds."""
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, cv_groups: Any = None) -> Self:
+        """Fit and tune. Rows with the same label in `cv_groups` are held out together."""
+        return self._learn(X, y, sample_weight, cv_groups=cv_groups)

@@ -1,0 +1,127 @@
+"""The tables and tests that `LinearRegression` and `Logistic` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from leastwise.core.errors import InputError
+from leastwise.core.rows import Rows
+from leastwise.core.types import Design, Indices, Table, Vector
+from leastwise.data.arrays import as_weights
+from leastwise.data.frames import as_frame
+from leastwise.estimators.base import LinearModel
+from leastwise.inference.counts import SampleSize
+from leastwise.inference.estimates import Estimates, with_intercept
+from leastwise.inference.hypotheses import parse_hypothesis
+
+
+class Inferential(LinearModel):
+    """An unpenalised model, whose coefficients have standard errors."""
+
+    _estimates: list[Estimates]  # one for each target
+    _size: SampleSize
+    _weighted: bool
+    rank_: int
+
+    def _parameters(self) -> pd.Index:
+        return pd.Index(["Intercept"] * self._centred + self.coef_names_, name="column")
+
+    def _owners(self) -> Indices:
+        return np.concatenate([np.full(int(self._centred), -1), self._terms.owners])
+
+    def _by_target(self, build: Callable[[Estimates, int], pd.DataFrame]) -> pd.DataFrame:
+        """Build a table for the target, or stack one for each of several."""
+        check_is_fitted(self)
+        self._size.check(self.rank_, hasattr(self, "weight_type"))
+        tables = [build(estimates, k) for k, estimates in enumerate(self._estimates)]
+        if len(tables) == 1:
+            return tables[0]
+        return pd.concat(tables, keys=self._target_names, names=["target"])
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Give each coefficient's estimate, standard error, test against 0, and interval.
+
+        A coefficient that is not identified has NaN for all but its estimate.
+        """
+        return self._by_target(lambda estimates, _: estimates.table(self._parameters(), level))
+
+    def covariance(self) -> pd.DataFrame:
+        """Give the estimated covariance of the coefficients, of the kind that `cov_type` names."""
+        return self._by_target(
+            lambda estimates, _: pd.DataFrame(
+                estimates.covariance(), self._parameters(), self._parameters()
+            )
+        )
+
+    def test(self, hypothesis: Any) -> pd.DataFrame:
+        """Test linear equations in the coefficients jointly, by Wald's method.
+
+        Write them as text, "a = 0, b + 2 * c = 1", or give a matrix A or a pair (A, c) for
+        A @ estimates = c, with a column for each row of `coef_table()`.
+        """
+        check_is_fitted(self)
+        names = [":".join(map(str, p)) if isinstance(p, tuple) else p for p in self._parameters()]
+        equations = parse_hypothesis(hypothesis, names)
+        return self._by_target(lambda estimates, _: pd.DataFrame([estimates.test(*equations)]))
+
+    def term_tests(self, sequential: bool = False) -> pd.DataFrame:
+        """Test each whole term, after all the terms that do not contain it.
+
+        If `sequential`, test each after the terms before it instead.
+        """
+        return self._by_target(
+            lambda estimates, _: estimates.term_tests(self._terms, self._owners(), sequential)
+        )
+
+    def variance_inflation(self) -> "pd.Series[float]":
+        """Give the factor by which the other terms inflate each term's variance.
+
+        For a term of several columns it is the ratio of determinants (the generalised factor).
+        """
+        check_is_fitted(self)
+        values = self._estimates[0].inflation(self._owners())
+        return pd.Series(values, pd.Index(self._terms.names, name="term"), name="inflation")
+
+    def _std_errors(self, estimates: Estimates, design: Design) -> Vector:
+        """Give the standard error of each row's score."""
+        rows = Rows(design, np.zeros(design.shape[0]))
+        blocks = rows.map_blocks(
+            lambda X, _: estimates.std_errors(with_intercept(X, self._centred))
+        )
+        return np.concatenate(blocks)
+
+    def _row_weights(self, X: Table, sample_weight: Any, n_rows: int) -> Vector:
+        """Give the weights with which rows were fitted, for their diagnostics."""
+        frame = as_frame(X)
+        if sample_weight is None and frame is not None and self._roles.weights in frame.columns:
+            sample_weight = frame[self._roles.weights]
+        if sample_weight is None and self._weighted:
+            raise InputError("The model was fitted with weights. Pass them as sample_weight.")
+        weights = as_weights(sample_weight, n_rows)
+        return np.ones(n_rows) if weights is None else weights
+
+    def _check_nested(self, smaller: Any, same_data: Callable[[], bool]) -> None:
+        check_is_fitted(self)
+        if type(smaller) is not type(self):
+            raise InputError(f"test_against needs another fitted {type(self).__name__}.")
+        check_is_fitted(smaller)
+        if getattr(self, "cov_type", "classical") != "classical":
+            raise InputError(
+                "Comparing two fits assumes the classical covariance. With robust errors, use "
+                "test() or term_tests() on the larger model."
+            )
+        if self._size != smaller._size or not same_data():
+            raise InputError("The models were fitted to different rows, targets or weights. Refit.")
+        if smaller.rank_ >= self.rank_:
+            raise InputError("The other model is not smaller. Call larger.test_against(smaller).")
+        extra = set(smaller._encoder.sources) - set(self._encoder.sources)
+        if extra and self._encoder.variables:
+            raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
+
+
+def row_index(X: Table) -> pd.Index | None:
+    """Give the labels of X's rows, if it has any."""
+    return X.index if isinstance(X, pd.DataFrame) else None

@@ -1,0 +1,231 @@
+"""Least squares, with its inference."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.types import Table, Vector
+from leastwise.data.arrays import as_numbers, as_weights
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.inferential import Inferential, row_index
+from leastwise.inference.counts import SampleSize, gaussian_log_likelihood
+from leastwise.inference.estimates import Estimates, geometry, test_result
+from leastwise.inference.sandwich import COV_TYPES, robust_spread, unit_leverage
+from leastwise.solvers.least_squares import LeastSquares, least_squares
+
+
+class LinearRegression(Inferential, Regressor):
+    """Minimise RSS = Σ w_i (y_i - intercept - x_i @ coef)².
+
+    If the columns are dependent it warns, and gives the minimiser of least |coef|₂. The tests
+    hold for a model chosen before seeing the data, not for one chosen by a search.
+
+    Parameters
+    ----------
+    cov_type : "classical", sigma² (X'WX)⁻¹; "HC0" to "HC3", for errors of unequal variance; or
+        "cluster", for errors correlated within the `clusters` given to `fit`.
+    weight_type : "frequency", a weight counts repeated rows; or "precision", it is inversely
+        proportional to the row's variance. The coefficients are the same and the errors are not.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_
+    rank_ : the number of independent columns, the intercept included.
+    """
+
+    _several_targets = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        cov_type: str = "classical",
+        weight_type: str = "frequency",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.cov_type = cov_type
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame, with one target or several."""
+        return self._learn(X, y, sample_weight, clusters=clusters)
+
+    def _fit(self, problem: Problem) -> None:
+        check_cov_type(self.cov_type, problem)
+        precision = choice("weight_type", self.weight_type, ("frequency", "precision"))[0] == "p"
+        rows = problem.rows
+        fit = least_squares(rows, self.fit_intercept)
+        path = ModelPath(rows.n_columns, np.arange(rows.n_columns), fit.coef, fit.intercept)
+        self._keep_targets(path, rows.all_y.ndim)
+        self.coef_ = fit.coef if rows.all_y.ndim > 1 else self.coef_
+        self.rank_ = fit.rank + bool(self.fit_intercept)
+        self._size = SampleSize(len(rows), False) if precision else SampleSize.of(rows)
+        self._weighted = rows.all_weights is not None
+        self._rss, self._total_squares = fit.rss, fit.total_squares
+        self._target_means = np.average(rows.y.reshape(len(rows), -1), 0, rows.weights)
+        self._log_weights = float(np.log(rows.weights).sum()) if precision else 0.0
+        self._estimates = self._infer(problem, fit, path, precision)
+        warn_of_dependence(problem, fit.unidentified, self.rank_)
+
+    @property
+    def _variances(self) -> Vector:
+        df = self._size.n - self.rank_
+        return self._rss / df if df > 0 else np.full(len(self._rss), np.nan)
+
+    def _infer(
+        self, problem: Problem, fit: LeastSquares, path: ModelPath, precision: bool
+    ) -> list[Estimates]:
+        rows, df = problem.rows, self._size.n - self.rank_
+        values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
+        if fit.factor is None or len(fit.factor.dependent) * rows.n_columns > 25_000_000:
+            nothing = np.empty((values.shape[1], 0))
+            return [
+                Estimates(v, nothing, np.empty(0, np.intp), 0, nothing.T, np.nan, df)
+                for v in values
+            ]
+        shape = geometry(fit.factor)
+        if self.cov_type == "classical" or df <= 0:
+            spreads = np.sqrt(self._variances).tolist()
+            return [Estimates(v, *shape, s, df) for v, s in zip(values, spreads, strict=True)]
+        own, counts = (rows.weights, np.ones(len(rows)))[:: 1 if precision else -1]
+        leverage = own * unit_leverage(rows, shape[0]) if self.cov_type in ("HC2", "HC3") else None
+        residuals = (rows.y.reshape(len(rows), -1) - rows.predictions(path)) * own[:, None]
+        estimates = []
+        for v, residual in zip(values, residuals.T, strict=True):
+            spread, n_clusters = robust_spread(
+                rows, [shape[0]], residual[:, None], self.cov_type, counts=counts,
+                leverage=leverage, clusters=problem.clusters,
+            )  # fmt: skip
+            estimates.append(Estimates(v, *shape, spread, n_clusters - 1 if n_clusters else df))
+        return estimates
+
+    def fit_statistics(self) -> pd.DataFrame:
+        """Give one row that describes the whole fit.
+
+        `mse` is RSS / df_resid, the unbiased estimate of sigma². AIC and BIC count sigma as a
+        parameter. Without an intercept, R² and F compare with the zero model.
+        """
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            n, rank, rss, total = self._size.n, self.rank_, self._rss[k], self._total_squares[k]
+            log_likelihood = float(gaussian_log_likelihood(rss, n)) + self._log_weights / 2
+            overall, unexplained = estimates.overall_test(), rss / total if total > 0 else np.nan
+            row = {
+                "n": n, "rank": rank, "df_resid": n - rank, "rss": rss, "mse": self._variances[k],
+                "sigma": np.sqrt(self._variances[k]), "r2": 1 - unexplained,
+                "adj_r2": 1 - unexplained * (n - self._centred) / (n - rank) if n > rank else np.nan,
+                "f_statistic": overall["statistic"], "f_p_value": overall["p_value"],
+                "log_likelihood": log_likelihood, "aic": 2 * (rank + 1) - 2 * log_likelihood,
+                "bic": np.log(n) * (rank + 1) - 2 * log_likelihood,
+                "condition_number": estimates.condition_number(),
+            }  # fmt: skip
+            return pd.DataFrame([row])
+
+        return self._by_target(build)
+
+    def predict_interval(
+        self, X: Table, level: float = 0.95, *, sample_weight: Any = None
+    ) -> pd.DataFrame:
+        """Give each prediction, with intervals for the mean and for a new observation.
+
+        The latter, `lower` to `upper`, assumes normal errors of variance sigma², divided by
+        `sample_weight` if that is given. A row that the data does not determine gets NaN.
+        """
+        design = self._encode(X)
+        predictions = (design @ self.coef_.T + self.intercept_).reshape(design.shape[0], -1)
+        weights = as_weights(sample_weight, design.shape[0])
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            errors, centre = self._std_errors(estimates, design), predictions[:, k]
+            noise = self._variances[k] / (1.0 if weights is None else weights)
+            near, far = estimates.quantile(level) * np.array([errors, np.sqrt(errors**2 + noise)])
+            columns = {
+                "prediction": centre, "mean_lower": centre - near, "mean_upper": centre + near,
+                "lower": centre - far, "upper": centre + far,
+            }  # fmt: skip
+            return pd.DataFrame(columns, index=row_index(X))
+
+        return self._by_target(build)
+
+    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Give the residuals, leverage and Cook's distance of each row that was fitted.
+
+        After a formula fit, X may be the whole frame and y left out. Under frequency weights the
+        figures are those of one of a row's repeats.
+        """
+        design = self._encode(X)
+        n = design.shape[0]
+        fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)
+        residuals = as_numbers(self._roles.target(X, y), "y", n, True).reshape(n, -1) - fitted
+        weights = self._row_weights(X, sample_weight, n)
+        if np.count_nonzero(weights) != self._n_rows:
+            raise InputError(
+                f"Diagnostics describe the {self._n_rows:,} rows that were fitted, and these are "
+                f"{n:,}. Pass those rows, or use predict_interval for new ones."
+            )
+        own = weights if self.weight_type == "precision" else weights > 0
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            leverage = np.minimum(own * unit_leverage(Rows(design, weights), estimates.loading), 1)
+            leverage = leverage if len(estimates.kept) else np.full(n, np.nan)
+            slack, df = (
+                np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan),
+                self._size.n - self.rank_,
+            )
+            with np.errstate(divide="ignore", invalid="ignore"):
+                standard = residuals[:, k] * np.sqrt(own / (self._variances[k] * slack))
+                student = standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0.0))
+            columns = {
+                "fitted": fitted[:, k], "residual": residuals[:, k], "standardized": standard,
+                "studentized": student, "leverage": leverage,
+                "cooks_distance": standard**2 * leverage / (self.rank_ * slack),
+            }  # fmt: skip
+            return pd.DataFrame(columns, index=row_index(X))
+
+        return self._by_target(build)
+
+    def test_against(self, smaller: "LinearRegression") -> pd.DataFrame:
+        """Test by F whether this model fits better than one nested in it, on the same rows."""
+        self._check_nested(
+            smaller,
+            lambda: (
+                self._target_means.shape == smaller._target_means.shape
+                and np.allclose(self._target_means, smaller._target_means, rtol=1e-12, atol=0)
+            ),
+        )
+        gains = smaller._rss - self._rss
+        if (gains < -1e-9 * self._total_squares).any():
+            raise InputError("The models are not nested: the smaller one fits better.")
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            gain = np.maximum(gains[k], 0.0)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                result = test_result(
+                    gain / self._variances[k], self.rank_ - smaller.rank_, estimates.df
+                )
+            return pd.DataFrame([{"sum_squares": gain, **result}])
+
+        return self._by_target(build)
+
+
+def check_cov_type(cov_type: str, problem: Problem) -> None:
+    if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != (problem.clusters is not None):
+        raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
+
+
+def warn_of_dependence(problem: Problem, unidentified: Any, rank: int) -> None:
+    if len(unidentified):
+        names = np.array(problem.terms.column_names)[unidentified]
+        warn(
+            f"The design has rank {rank:,}, because these columns are constant or linear "
+            f"combinations of one another: {listing(names)}. Their coefficients are not "
+            "identified, so they get the solution of least length and no test. Remove the "
+            "redundant columns, or use a penalty."
+        )

@@ -1,0 +1,219 @@
+"""Ridge regression, at one penalty or tuned."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath, join
+from leastwise.core.rows import Rows
+from leastwise.core.types import Vector
+from leastwise.estimators.arguments import alpha_grid, choice, number, numbers, penalty_factors
+from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.tuned import TunedPenalty
+from leastwise.inference.counts import SampleSize
+from leastwise.solvers.spectrum import Spectrum, decompose
+from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.scoring import prediction_loss, regression_loss
+
+
+class Ridge(Regressor):
+    """Minimise RSS + alpha Σ v_j b_j², where b is `coef_` and v is `penalty_factor`.
+
+    It is solved directly, and alpha = 0 gives least squares. Ridge keeps every column; to drop
+    some, use `Lasso`.
+
+    Parameters
+    ----------
+    alpha : the penalty, or one for each target.
+    df : instead, choose alpha to give these effective degrees of freedom, Σ d² / (d² + alpha).
+    max_norm : instead, minimise RSS subject to sqrt(Σ v_j b_j²) ≤ `max_norm`.
+    standardize, penalty_factor : as in `ElasticNet`.
+    solver, tol, max_iter, random_state : accepted as in scikit-learn, and not needed.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, alpha_, df_
+    dual_gap_ : how far rounding can have left the objective above its minimum.
+    """
+
+    _several_targets = True
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        df: float | None = None,
+        max_norm: float | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        n_jobs: int | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.df = df
+        self.max_norm = max_norm
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.n_jobs = n_jobs
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _fit(self, problem: Problem) -> None:
+        if self.df is not None and self.max_norm is not None:
+            raise InputError("df and max_norm each set alpha. Give only one of them.")
+        factors, rows = penalty_factors(self.penalty_factor, problem.terms), problem.rows
+        alphas, paths = numbers("alpha", self.alpha), []
+        if len(alphas) not in (1, rows.all_y[0].size):
+            raise InputError(f"alpha has {len(alphas)} values. Give one, or one for each target.")
+        for k, single in enumerate(rows.targets()):
+            spectrum = decompose(single, self.fit_intercept, self.standardize, factors)
+            path = spectrum.path(np.array([self._alpha(spectrum, alphas[k % len(alphas)])]))
+            paths.append(path.noting(dual_gap=spectrum.gaps(path)))
+        fits = join(paths)
+        self._keep_targets(fits, rows.all_y.ndim)
+        self.alpha_, self.df_, self.dual_gap_ = (
+            fits.facts[name] if len(fits) > 1 else fits.facts[name].item()
+            for name in ("alpha", "df", "dual_gap")
+        )
+        self.n_iter_ = 1
+
+    def _alpha(self, spectrum: Spectrum, given: float) -> float:
+        if self.max_norm is not None:
+            return _where_falls_to(spectrum.norm, number("max_norm", self.max_norm), spectrum)
+        if self.df is None:
+            return given
+        most, least = spectrum.df(np.array([0.0, np.inf]))
+        wanted = number("df", self.df, least, round(most))
+        return _where_falls_to(lambda alpha: spectrum.df(np.array([alpha]))[0], wanted, spectrum)
+
+
+def _where_falls_to(value: Callable[[float], float], level: float, spectrum: Spectrum) -> float:
+    """Give the least alpha at which a falling function is at most `level`."""
+    from scipy.optimize import brentq
+
+    if value(0.0) <= level:
+        return 0.0
+    low, high = np.log(spectrum.weight * spectrum.d[[-1, 0]] ** 2) + np.array([-40, 80])
+    if value(np.exp(high)) > level or value(np.inf) >= level:
+        return np.inf
+    return float(np.exp(brentq(lambda log: value(np.exp(log)) - level, low, high, xtol=1e-14)))
+
+
+class RidgeCV(TunedPenalty, Regressor):
+    """Minimise the objective of `Ridge`, at the alpha that predicts held-out rows best.
+
+    Parameters
+    ----------
+    alphas : the values to try, or a count. A count spans, by equal ratios, from 1 / `eps` times
+        the largest eigenvalue of X'X to `eps` times the least.
+    cv : None for exact leave-one-out, "gcv" for generalised cross-validation, or folds as in
+        `ElasticNetCV`. The first two hold the columns' scales at their values on all rows.
+
+    The other arguments are those of `ElasticNetCV`. Several targets share one alpha.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, df_, dual_gap_, path_
+    alpha_, alphas_, alpha_min_, alpha_1se_, cv_results_
+    best_score_ : minus the least held-out loss.
+    """
+
+    _several_targets = True
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        eps: float = 1e-3,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "min",
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit(self, problem: Problem) -> None:
+        rule = choice("rule", self.rule, ("min", "1se"))
+        factors = penalty_factors(self.penalty_factor, problem.terms)
+        by_formula = self.cv is None or isinstance(self.cv, str)
+        if by_formula and problem.cv_groups is not None:
+            raise InputError("cv_groups needs folds. Set cv to a number, such as 5.")
+        spectra, curves = [], []
+
+        def spectrum_of(rows: Rows) -> Spectrum:
+            return decompose(rows, self.fit_intercept, self.standardize, factors)
+
+        for rows in problem.rows.targets():
+            folds = (
+                None
+                if by_formula
+                else replace(problem, rows=rows).split(self.cv, self.random_state)
+            )
+            spectra.append(spectrum_of(folds.whole if folds else rows))
+            grid = self._grid(spectra[0])
+
+            def fit(train: Rows, grid: Vector = grid) -> ModelPath:
+                return spectrum_of(train).path(grid)
+
+            curves.append(
+                cross_validate(fit, folds, regression_loss(self.scoring), self.progress)
+                if folds
+                else self._formula_curve(rows, spectra[-1], grid, rule)
+            )
+        curve = curves[0]
+        if len(curves) > 1:
+            curve = Curve(np.mean([each.losses for each in curves], axis=0), curve.weights)
+        paths = [spectrum.path(grid) for spectrum in spectra]
+        chosen = self._adopt(problem, paths[0], curve, rule)
+        fits = [path.take(np.array([chosen])) for path in paths]
+        self._keep_targets(join(fits), problem.rows.all_y.ndim)
+        self.dual_gap_ = float(sum(s.gaps(fit)[0] for s, fit in zip(spectra, fits, strict=True)))
+        self.df_, self.best_score_ = float(fits[0].facts["df"][0]), -float(np.nanmin(curve.mean))
+
+    def _grid(self, spectrum: Spectrum) -> Vector:
+        eps = number("eps", self.eps, 0.0, 1.0, exclusive=True)
+        squares = spectrum.weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
+        ratio = eps**2 * max(squares[-1] / squares[0], 1e-8)
+        return alpha_grid(self.alphas, ratio, lambda: squares[0] / eps)
+
+    def _formula_curve(self, rows: Rows, spectrum: Spectrum, grid: Vector, rule: str) -> Curve:
+        if self.cv is not None:
+            choice("cv", self.cv, ("gcv",))
+            if self.scoring is not None or rule != "min":
+                raise InputError('GCV has no scoring and no rule="1se". Use cv=None, or folds.')
+            SampleSize.of(rows).check(1)
+            return Curve(spectrum.gcv(grid)[:, None], np.ones(1))
+        if len(rows) < 2:
+            raise InputError("Leave-one-out needs at least 2 rows, and there is 1 sample.")
+        errors = spectrum.leave_one_out(grid)
+        if self.scoring is None:
+            return Curve(np.square(errors, out=errors).T, rows.weights)
+        if rule != "min":
+            raise InputError('With a scoring, rule="1se" needs folds. Set cv to a number.')
+        losses = [prediction_loss(self.scoring, rows, rows.y - error) for error in errors.T]
+        return Curve(np.array(losses)[:, None], np.ones(1))

@@ -1,0 +1,129 @@
+"""Paragraphs and tables that print in a terminal and render in a notebook or a page."""
+
+import html
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+WIDTH = 100
+
+
+def plain(text: object) -> str:
+    """Show control characters, so that users' text cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def shorten(text: object, limit: int = 40) -> str:
+    """Give a name that fits a column, keeping both its ends."""
+    name = plain(text)
+    return name if len(name) <= limit else name[: limit - 15] + "..." + name[-12:]
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """Write a number to a few significant digits, and anything else as text."""
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if not isinstance(value, Real):
+        return plain(value)
+    size = abs(float(value))
+    if np.isnan(size):
+        return "-"
+    return f"{value:,.0f}" if 10**digits <= size + 0.5 < 1e9 else f"{float(value) + 0.0:.{digits}g}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose cells are already text."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    footnote: str = ""
+
+    @classmethod
+    def of(cls, title: str, frame: pd.DataFrame, limit: int = 60, rest: str = "") -> "Grid":
+        """Write out a frame's first rows. `rest` says where to find the others."""
+        header = [
+            " / ".join(str(name or "") for name in frame.index.names),
+            *map(shorten, frame.columns),
+        ]
+        rows = [
+            [
+                " / ".join(map(shorten, label if isinstance(label, tuple) else [label])),
+                *map(number, row),
+            ]
+            for label, *row in frame[:limit].itertuples(name=None)
+        ]
+        hidden = len(frame) - limit
+        return cls(title, header, rows, f"{hidden:,} more rows: {rest}" if hidden > 0 else "")
+
+    def lines(self) -> Iterable[str]:
+        """Lay out the table, in several panels if it is too wide for one."""
+        from rich.cells import cell_len
+
+        columns = list(zip(self.header, *self.rows, strict=True))
+        widths = [max(map(cell_len, column)) for column in columns]
+        panels, used = [[0]], widths[0]
+        for j in range(1, len(columns)):
+            used += widths[j] + 2
+            if used > WIDTH and len(panels[-1]) > 1:
+                panels, used = [*panels, [0]], widths[0] + widths[j] + 2
+            panels[-1].append(j)
+        yield from [self.title] * bool(self.title)
+        for i, panel in enumerate(panels):
+            yield from [""] * (i > 0)
+            for row in (self.header, *self.rows):
+                padding = [" " * (widths[j] - cell_len(row[j])) for j in panel]
+                right = [pad + row[j] for pad, j in zip(padding[1:], panel[1:], strict=True)]
+                yield "  ".join(["", row[0] + padding[0], *right]).rstrip()
+        yield from [f"  {self.footnote}"] * bool(self.footnote)
+
+    def html(self) -> str:
+        escape = html.escape
+        head = "".join(f"<th>{escape(cell)}</th>" for cell in self.header)
+        body = "".join(
+            f"<tr><th>{escape(row[0])}</th>{''.join(f'<td>{escape(c)}</td>' for c in row[1:])}</tr>"
+            for row in self.rows
+        )
+        footnote = f"<p>{escape(self.footnote)}</p>" if self.footnote else ""
+        return (
+            f'<p><b>{escape(self.title)}</b></p><div class="scroll"><table><thead><tr>{head}</tr>'
+            f"</thead><tbody>{body}</tbody></table></div>{footnote}"
+        )
+
+
+@dataclass(repr=False)
+class Document:
+    """A title, then paragraphs and tables."""
+
+    title: str
+    blocks: list[str | Grid] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return "\n\n".join(
+            "\n".join(block.lines())
+            if isinstance(block, Grid)
+            else textwrap.fill(plain(block), WIDTH, break_on_hyphens=False)
+            for block in (self.title, *self.blocks)
+        )
+
+    __repr__ = __str__
+
+    def __contains__(self, text: str) -> bool:
+        return text in str(self)
+
+    def _repr_html_(self) -> str:
+        blocks = (
+            block.html() if isinstance(block, Grid) else f"<p>{html.escape(plain(block))}</p>"
+            for block in self.blocks
+        )
+        # These classes stop a notebook from reading dollar signs in names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><h3>{html.escape(plain(self.title))}</h3>'
+            f"{''.join(blocks)}</div>"
+        )

@@ -1,0 +1,101 @@
+"""The summary of one fitted model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import listing
+from leastwise.estimators.base import Selecting
+from leastwise.estimators.inferential import Inferential
+from leastwise.report.document import Document, Grid, number
+
+_FACTS = {
+    "alpha_": "alpha",
+    "l1_ratio_": "l1_ratio",
+    "df_": "effective degrees of freedom",
+    "dual_gap_": "duality gap",
+}
+_HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
+_AFTER_SELECTION = (
+    "These terms were chosen by looking at the data, so ordinary p-values and intervals do not "
+    "hold for them, and none are shown."
+)
+
+
+def summarise(model: Any) -> Document:
+    response = model._roles.response
+    subject = "" if response is None else f" of {response.name}"
+    title = f"{type(model).__name__}{subject}: {counted(model._n_rows, 'row')}, "
+    document = Document(title + counted(len(model._terms), "term"))
+    document.blocks += _inference(model) if isinstance(model, Inferential) else _estimates(model)
+    return document
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _estimates(model: Any) -> list[str | Grid]:
+    facts = [
+        f"{label} = {', '.join(map(number, np.ravel(getattr(model, name))))}"
+        for name, label in _FACTS.items()
+        if hasattr(model, name)
+    ]
+    blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
+    if hasattr(model, "alpha_1se_"):
+        blocks.append(
+            f"Held-out loss is least at alpha = {number(model.alpha_min_)}, and within one "
+            f"standard error of that up to {number(model.alpha_1se_)}."
+        )
+        if getattr(model, "blend_", 1.0) < 1:
+            blocks.append(f"The fit is relaxed, with a blend of {number(model.blend_)}.")
+    table, title = model._coefficients().to_frame("estimate"), "Coefficients, in the original units"
+    if isinstance(model, Selecting):
+        table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
+        kept = set(model.selected_)
+        dropped = [name for name in model._terms.names if name not in kept]
+        title = f"{title}: {len(kept):,} of {counted(len(model._terms), 'term')} kept"
+        return [
+            *blocks,
+            Grid.of(title, table, rest="see coef_, or --json."),
+            *[f"Left out: {listing(dropped, 20)}."] * bool(dropped),
+            *[_AFTER_SELECTION] * bool(kept),
+        ]
+    return [*blocks, Grid.of(title, table, rest="see coef_, or --json.")]
+
+
+def _inference(model: Any) -> list[str | Grid]:
+    table, statistics = model.coef_table(), model.fit_statistics()
+    errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
+    shown = table.rename(columns={**_HEADINGS, "statistic": "t"})
+    shown["p-value"] = shown["p-value"].map(p_value)
+    blocks: list[str | Grid] = [
+        Grid.of(f"Coefficients{errors}", shown, 200, "see coef_table(), or --json.")
+    ]
+    if table["std_error"].isna().any():
+        blocks.append(
+            "A dash marks what the data cannot give: the coefficient is not identified, or no "
+            "degrees of freedom are left."
+        )
+    if (model._terms.sizes > 1).any() and len(model._terms) <= 50 and len(table) <= 1000:
+        tests = model.term_tests()[["statistic", "df", "p_value"]]
+        tests = tests.assign(p_value=tests["p_value"].map(p_value))
+        blocks.append(Grid.of("Whole terms", tests.rename(columns={**_HEADINGS, "statistic": "F"})))
+    for label, row in statistics.iterrows():
+        blocks.append((f"{label[0]}: " if len(statistics) > 1 else "") + _fit_sentences(row))
+    return blocks
+
+
+def p_value(value: float) -> str:
+    return "<1e-16" if value < 1e-16 else number(value, 3)
+
+
+def _fit_sentences(row: "pd.Series[float]") -> str:
+    n = {name: number(value) for name, value in row.items()}
+    return (
+        f"R² {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
+        f"{number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, p-value "
+        f"{p_value(row['f_p_value'])}. AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}. "
+        f"Condition number {n['condition_number']}."
+    )

@@ -1,0 +1,171 @@
+"""From a table and a question about it to checked data for the estimators."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.types import Indices, Table
+from leastwise.data import frames
+from leastwise.data.encoding import Variable
+from leastwise.data.files import Sheet
+from leastwise.data.formula import Formula, parse_formula
+from leastwise.data.roles import Roles
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.base import Problem
+from leastwise.workflow import screening
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to predict, from what, and which columns have other jobs."""
+
+    target_or_formula: str
+    weights: str | None = None
+    cv_groups: str | None = None
+    clusters: str | None = None
+    drop: Sequence[str] = ()
+    missing: str = "drop"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that have other jobs, by job."""
+        jobs = {
+            "sample_weight": self.weights,
+            "cv_groups": self.cv_groups,
+            "clusters": self.clusters,
+        }
+        return {job: name for job, name in jobs.items() if name is not None}
+
+    def resolved(self, names: list[str]) -> "Question":
+        """Match its column names to a table's, whatever their letter case."""
+        jobs: dict[str, Any] = {
+            job: frames.find_column(names, getattr(self, job))
+            for job in ("weights", "cv_groups", "clusters")
+            if getattr(self, job) is not None
+        }
+        drop = [self.drop] if isinstance(self.drop, str) else self.drop
+        target = self.target_or_formula
+        if "~" not in str(target) or target in names:
+            target = frames.find_column(names, target)
+        return replace(
+            self,
+            target_or_formula=target,
+            drop=[frames.find_column(names, n) for n in drop],
+            **jobs,
+        )
+
+    def formula(self, names: list[str]) -> Formula:
+        """Give the model, in which "." and a bare target take every column with no other job."""
+        spare = [name for name in names if name not in {*self.drop, *self.labels.values()}]
+        target = self.target_or_formula
+        if target in names:
+            return Formula.of_columns(target, [name for name in spare if name != target])
+        formula = parse_formula(target, spare)
+        frames.require_columns(names, [*formula.sources, *formula.mentioned])
+        return formula
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The usable rows of a table, and the model to fit to them."""
+
+    frame: pd.DataFrame
+    formula: Formula
+    question: Question
+    n_left_out: int = 0
+    _whole: list[Problem] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, data: Table | Sheet, question: Question) -> "Dataset":
+        choice("missing", question.missing, ("drop", "impute"))
+        table = data if isinstance(data, Sheet) else frames.require_frame(data)
+        names = list(table.columns)
+        question = question.resolved(names)
+        formula = question.formula(names)
+        needed = list(dict.fromkeys([*formula.sources, *question.labels.values()]))
+        frame = table.frame(needed) if isinstance(table, Sheet) else table[needed]
+        if question.target_or_formula in names:
+            usable = screening.usable_predictors(frame, [v.name for v in formula.variables])
+            formula = Formula.of_columns(formula.response.name, usable)
+        required = formula.response.sources if question.missing == "impute" else formula.sources
+        complete = _complete_rows(frame, [*required, *question.labels.values()], formula)
+        return cls(complete, formula, question, len(frame) - len(complete))
+
+    @property
+    def varies_by_fold(self) -> bool:
+        """Whether the design must be built afresh from each training set."""
+        gaps = self.question.missing == "impute" and self.frame.isna().to_numpy().any()
+        return bool(gaps) or any(variable.learns for variable in self.formula.variables)
+
+    def with_intercept(self, intercept: bool) -> "Dataset":
+        """Give the dataset for a model with or without an intercept, which changes the coding."""
+        if intercept == self.formula.intercept:
+            return self
+        return replace(self, formula=replace(self.formula, intercept=intercept), _whole=[])
+
+    def problem(self, train: Indices | None = None) -> Problem:
+        """Encode every row, learning transforms and fill values from the rows `train` or all."""
+        if train is None and self._whole:
+            return self._whole[0]
+        frame, question = self.frame, self.question
+        encoder = self.formula.learn(frame, train, question.missing == "impute")
+        response = replace(self.formula.response)
+        response.learn(frame)
+        labels = {job: frame[name] for job, name in question.labels.items()}
+        if question.weights is not None:
+            labels["sample_weight"] = _weights(question.weights, frame)
+        problem = Problem.of(encoder, encoder.transform(frame), _target(response, frame), **labels)
+        problem = replace(problem, roles=Roles(response, question.weights))
+        if train is None:
+            self._whole.append(problem)
+        return problem
+
+
+def _target(response: Variable, frame: pd.DataFrame) -> Any:
+    if response.width > 1:
+        raise InputError(f"The response {response.name!r} has several columns. Use one.")
+    return replace(response, levels=None).read(frame)[:, 0]
+
+
+def _weights(name: str, frame: pd.DataFrame) -> Any:
+    weights = Variable(name).read(frame)[:, 0]
+    if (weights < 0).any():
+        raise InputError(
+            f"Column {name!r} has the negative weight {weights.min():g} at row "
+            f"{frame.index[weights.argmin()]}. Weights must be 0 or more."
+        )
+    return weights
+
+
+def _complete_rows(frame: pd.DataFrame, names: Iterable[str], formula: Formula) -> pd.DataFrame:
+    gaps = frame[list(dict.fromkeys(names))].isna()
+    lost, counts = (
+        gaps.any(axis=1).to_numpy(),
+        gaps.sum().sort_values(ascending=False, kind="stable"),
+    )
+    if len(frame) == 0:
+        raise InputError("The data has no rows.")
+    if not lost.any():
+        return frame
+    counts = counts[counts > 0]
+    where = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:12].items())
+    where += f" and {len(counts) - 12:,} more columns" if len(counts) > 12 else ""
+    if lost.all():
+        raise InputError(
+            f"Every row has a missing value: in {where}. Leave the emptiest columns out with "
+            "--drop, or fill the gaps with --missing impute."
+        )
+    warn(f"Left out {lost.sum():,} of {len(frame):,} rows that have a missing value, in {where}.")
+    costly = [
+        n for n, c in counts.items() if c > 0.1 * len(frame) and n not in formula.response.sources
+    ]
+    if costly:
+        warn(
+            f"Gaps in {listing(costly)} each cost over a tenth of the rows. To keep those rows, "
+            "leave the column out with --drop, or fill its gaps with --missing impute."
+        )
+    return frame[~np.asarray(lost)]

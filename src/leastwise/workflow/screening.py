@@ -1,0 +1,83 @@
+"""Notices about columns that would mislead an analysis."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import listing, warn
+from leastwise.core.types import Matrix
+from leastwise.data import frames
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\s_.-])(id|uuid|key|index|idx|row|rownames?|no|nr)\.?$|^id[\s_.-]|^unnamed)|[a-z]I[dD]$"
+)
+_NEARLY = 0.995  # the share of the target's variance above which one column is suspect
+
+
+def usable_predictors(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    """Leave out, with a notice, the columns that are identifiers, free text, dates or empty."""
+    usable = []
+    for name in names:
+        reason = _unusable(name, frame[name].dropna())
+        if reason is None:
+            usable.append(name)
+        else:
+            warn(f"Column {name!r} is left out: {reason}")
+    return usable
+
+
+def _unusable(name: str, column: "pd.Series[float]") -> str | None:
+    n = len(column)
+    if n == 0:
+        return "it is empty. --drop removes it without this notice."
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    if frames.is_number(column.dtype):
+        counts = _ID_NAME.search(name) and n >= 10 and column.is_unique and (column % 1 == 0).all()
+        return "it looks like an identifier. To use it, name it in --formula." if counts else None
+    if frames.holds_dates(column):
+        return "it holds dates. Turn them into numbers, or pass --factor to use them as labels."
+    n_levels = column.nunique() if pd.api.types.infer_dtype(column) == "string" else 0
+    if n_levels >= 10 and n_levels > 0.5 * n:
+        frames.refuse_disguised_numbers(name, column)
+        return (
+            f"with {n_levels:,} different values in {n:,} rows, it looks like an identifier or "
+            "free text. To use them as levels, pass --factor."
+        )
+    return None
+
+
+def notice_redundancy(frame: pd.DataFrame, names: list[str], target: Matrix) -> None:
+    """Point out constant columns, duplicates, and columns that nearly are the target (columns)."""
+    constant, seen, target = [], {}, target - target.mean(axis=0)
+    for name in names:
+        column = frame[name]
+        if (column == column.iloc[0]).all():
+            constant.append(name)
+            continue
+        numeric = frames.is_number(column.dtype)
+        values = (
+            column.to_numpy(np.float64, na_value=np.nan) if numeric else pd.factorize(column)[0]
+        )
+        twin = seen.setdefault((numeric, hash(values.tobytes())), name)
+        if twin != name:
+            warn(f"Column {name!r} is a duplicate of {twin!r}. Leave one out with --drop.")
+        elif len(frame) >= 10 and len(names) > 1 and _explained(values, numeric, target) > _NEARLY:
+            warn(
+                f"Column {name!r} alone nearly gives the target. If it is derived from the target, "
+                "or would not be known when predicting, leave it out with --drop."
+            )
+    if constant:
+        warn(f"Constant, and so of no use: {listing(constant)}. --drop leaves a column out.")
+
+
+def _explained(values: np.ndarray, numeric: bool, target: Matrix) -> float:
+    """Give the share of the target's variance that one column explains."""
+    if numeric:
+        centred = np.nan_to_num(values - np.nanmean(values))
+        squares = np.sum((centred @ target) ** 2) / (centred @ centred or 1.0)
+    else:
+        sums = np.array([np.bincount(values + 1, each) for each in target.T])
+        squares = np.sum(sums**2 / np.maximum(np.bincount(values + 1), 1))
+    return float(squares / (np.sum(target**2) or 1.0))
