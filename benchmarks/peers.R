@@ -1,0 +1,48 @@
+# Rscript peers.R JOB FOLDER TOL: read the arrays in FOLDER, and write the time and the answer.
+arguments <- commandArgs(trailingOnly = TRUE)
+job <- arguments[1]
+tol <- as.numeric(arguments[3])
+at <- function(name) file.path(arguments[2], name)
+read <- function(name) readBin(at(name), "double", file.size(at(name)) / 8)
+need <- function(package) if (!requireNamespace(package, quietly = TRUE)) quit(status = 3)
+
+shape <- read("shape")
+y <- read("y")
+alphas <- read("alphas")
+X <- if (file.exists(at("X"))) {
+  matrix(read("X"), shape[1], dimnames = list(NULL, paste0("x", seq_len(shape[2]))))
+} else {
+  Matrix::sparseMatrix(i = read("rows") + 1, p = read("starts"), x = read("values"), dims = shape)
+}
+
+if (job %in% c("gaussian", "binomial", "multinomial")) {
+  need("glmnet")
+  glmnet::glmnet.control(fdev = 0, devmax = 1)
+  solve <- function() suppressWarnings(glmnet::glmnet(
+    X, y, family = job, lambda = alphas, standardize = FALSE, thresh = tol, maxit = 1e8
+  ))
+  answer <- function(fit) unlist(lapply(c(coef(fit)), as.matrix), use.names = FALSE)
+} else if (job %in% c("exhaustive", "forward")) {
+  need("leaps")
+  solve <- function() leaps::regsubsets(X, y, nvmax = ncol(X), method = job, really.big = TRUE)
+  answer <- function(fit) fit$ress[, 1]
+} else if (job == "lmSubsets") {
+  need("lmSubsets")
+  solve <- function() lmSubsets::lmSubsets(X, y, nbest = 1)
+  answer <- function(fit) c(sum((y - mean(y))^2), deviance(fit))
+} else if (job == "bms") {
+  need("BMS")
+  solve <- function() BMS::bms(
+    data.frame(y, X), g = "UIP", mprior = "uniform", mcmc = "enumerate", user.int = FALSE
+  )
+  answer <- function(fit) coef(fit, order.by.pip = FALSE)[, "PIP"]
+}
+
+seconds <- Inf
+for (run in 1:3) { # a quick call is repeated, so that it is warm
+  start <- Sys.time()
+  fit <- solve()
+  seconds <- min(seconds, as.numeric(Sys.time() - start, units = "secs"))
+  if (seconds > 0.3) break
+}
+writeBin(c(seconds, as.numeric(answer(fit))), at("out"))

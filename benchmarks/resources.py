@@ -1,0 +1,54 @@
+"""Memory beyond the input, and the time that a new process takes to answer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+
+import scipy.sparse as sp
+
+LASSO = (
+    "import numpy as np, leastwise as lw; X = np.random.default_rng(0).normal(size=(100, 5)); "
+    "lw.Lasso(0.1).fit(X, X[:, 0])"
+)
+
+
+def peak_megabytes(run):
+    """Give the most that a call allocates at once, less what its result keeps."""
+    tracemalloc.start()
+    result = run()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return (peak - kept) / 1e6
+
+
+def memory_limit(workload, X):
+    size = (X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes) / 1e6
+    return size / 4 if workload in ("tall", "million") else max(size, 100)
+
+
+def seconds(*arguments, cache=None, repeats=5):
+    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, *arguments], env=environment, check=True, capture_output=True
+        )
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def start_up():
+    """Give each start-up measure's name, seconds and limit."""
+    yield "leastwise --help", seconds("-m", "leastwise", "--help"), 0.3
+    with tempfile.TemporaryDirectory() as cache:
+        yield "first lasso, nothing compiled", seconds("-c", LASSO, cache=cache, repeats=1), 10
+        extra = seconds("-c", LASSO, cache=cache) - seconds("-c", "import sklearn.linear_model")
+        yield "a lasso, beyond importing sklearn.linear_model", extra, 0.5
+    with tempfile.TemporaryDirectory() as cache:
+        compare = "-m", "leastwise", "compare", "example:diabetes"
+        yield "first compare, nothing compiled", seconds(*compare, cache=cache, repeats=1), 40

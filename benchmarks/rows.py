@@ -1,0 +1,26 @@
+"""The rows of the benchmark: a job, a workload, a contest and a target ratio."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import fits
+from paths import adelie, celer, cv_contest, glmnet, path_contest, scikit_learn
+
+
+class Row(NamedTuple):
+    workload: str
+    contest: Callable
+    target: float
+
+
+# Within a row the peers run from the likeliest winner down, since slower ones are stopped early.
+ROWS = {
+    "lasso-wide": Row("wide", path_contest(adelie, glmnet, celer), 5),
+    "lasso-correlated": Row("correlated", path_contest(glmnet, adelie), 10),
+    "lasso-sparse": Row("sparse", path_contest(glmnet, adelie), 2),
+    "lasso-tall": Row("tall", path_contest(scikit_learn, adelie), 1.3),
+    "lasso-small": Row("small", path_contest(adelie, glmnet, scikit_learn), 1.5),
+    "lasso-cv": Row("tall", cv_contest, 10),
+    "ols": Row("million", fits.ols_contest, 2),
+    "ridge": Row("tall", fits.ridge_contest, 50),
+}

@@ -1,0 +1,57 @@
+"""Race leastwise against its peers, and print the ratios, the memory and the start-up times."""
+
+import argparse
+
+import numpy as np
+import resources
+import workloads
+from race import race
+from rows import ROWS
+
+EXTRAS = {"start-up": resources.start_up}
+
+
+def verdict(met):
+    return "met" if met else "MISSED"
+
+
+def run_row(name, seed):
+    row = ROWS[name]
+    shape = workloads.SHAPES[row.workload]
+    X, y = workloads.make(shape, seed)
+    contest = row.contest(X, y, shape)
+    contest.ours()
+    memory, limit = resources.peak_megabytes(contest.ours), resources.memory_limit(row.workload, X)
+    if row.workload in ("tall", "million"):
+        by_row = row.contest(np.ascontiguousarray(X), y, shape)
+        memory = max(memory, resources.peak_megabytes(by_row.ours))
+        del by_row
+    ours, peer, theirs, notes = race(contest)
+    result = "no peer to compare with"
+    if peer is not None:
+        ratio = theirs / ours
+        result = f"{ratio:.3g}x {peer}, target {row.target:g}x: {verdict(ratio >= row.target)}"
+    print(f"{name}: {ours:.3g} s, {result}")
+    print(f"    {'; '.join(notes)}")
+    print(f"    memory {memory:.0f} MB, limit {limit:.0f}: {verdict(memory < limit)}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"by default all of: {', '.join([*ROWS, *EXTRAS])}")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for name in arguments.rows or [*ROWS, *EXTRAS]:
+        if name in ROWS:
+            run_row(name, arguments.seed)
+        elif name in EXTRAS:
+            for label, value, limit in EXTRAS[name]():
+                print(
+                    f"{label}: {value:.3g}, limit {limit:g}: {verdict(value < limit)}", flush=True
+                )
+        else:
+            parser.error(f"there is no row {name}")
+
+
+if __name__ == "__main__":
+    main()
