@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leastwise.estimators.proximal import power_method, proximal_gradient
     from leastwise.estimators.ridge import Ridge, RidgeCV
     from leastwise.solvers.proximal import hard_threshold, soft_threshold
+    from leastwise.workflow.bias_variance import bias_variance
     from leastwise.workflow.compare import compare
     from leastwise.workflow.fitting import fit
 
@@ -34,6 +35,7 @@ __all__ = [
     "ModelPath",
     "Ridge",
     "RidgeCV",
+    "bias_variance",
     "compare",
     "fit",
     "hard_threshold",
@@ -55,6 +57,7 @@ _MODULES = {
     "estimators.proximal": "power_method proximal_gradient",
     "estimators.ridge": "Ridge RidgeCV",
     "solvers.proximal": "hard_threshold soft_threshold",
+    "workflow.bias_variance": "bias_variance",
     "workflow.compare": "compare",
     "workflow.fitting": "fit",
 }

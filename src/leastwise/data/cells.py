@@ -77,7 +77,7 @@ class _Column:
         present = _present(text)
         if present.any() and _matches(text, ".*%")[present].all():
             text, self.divisor = pc.replace_substring_regex(text, r"\s*%$", ""), 100
-        signs = pc.unique(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})").drop_null())
+        signs = pc.unique(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})").drop_null().field(0))
         if len(signs) == 1:
             text = pc.replace_substring_regex(text, rf"[\s\x{{a0}}]*{_CURRENCY}[\s\x{{a0}}]*", "")
         text = pc.replace_substring_regex(

@@ -141,6 +141,16 @@ class ColumnSpectrum(Spectrum):
         U, self.d, V = _graded_svd(A if rest is None else rest.T @ A, self._stretch[used])
         self._U, self._V = U if rest is None else rest @ U, np.zeros((len(factors), len(self.d)))
         self._V[used] = V
+        # A large column's entry for a small d is far below V's rounding error, but A V = U d
+        # gives it to full precision wherever the column's coefficient is identified.
+        sure = np.flatnonzero(~factor.mix.any(axis=1) & (self._stretch[factor.kept] > 0))
+        inverse, columns = (
+            factor.inverse[sure] / self._stretch[factor.kept[sure], None],
+            factor.kept[sure],
+        )
+        tiny = np.outer(np.linalg.norm(inverse, axis=1), self.d) < 1e-3
+        if tiny.any():
+            self._V[columns] = np.where(tiny, inverse @ self._U * self.d, self._V[columns])
         self.q, self.unexplained = self._target @ self._U, float(factor.unexplained[0])
 
     def _standard_coefs(self, weights: Matrix) -> Matrix:

@@ -55,16 +55,18 @@ class WorkingSetSolver:
 
     def solve(self, alphas: Vector) -> Iterator[Solutions]:
         """Give the solutions, a few alphas at a time."""
-        done = 0
+        done = spent = 0
         while done < len(alphas):
             floor = _REACH * self._alpha
             batch = alphas[done : done + _BATCH // (2 if len(self._members) > 1500 else 1)]
             if batch[0] < floor and self._worth_stepping(floor):
-                self._solve_batch(np.array([floor]))
+                spent += int(self._solve_batch(np.array([floor]))[0].iterations[0])
                 continue
             batch = batch[: max(1, int((batch >= floor).sum()))]
-            yield from self._solve_batch(batch)
-            done += len(batch)
+            pieces = self._solve_batch(batch)
+            pieces[0].iterations[0] += spent  # the stops on the way count too
+            yield from pieces
+            done, spent = done + len(batch), 0
 
     def _worth_stepping(self, alpha: float) -> bool:
         """Whether to stop at `alpha` on the way down, so that the working set stays small."""

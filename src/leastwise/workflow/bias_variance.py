@@ -1,0 +1,124 @@
+"""The bias and variance of an estimator, when the truth is known."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import clone
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import Design, Matrix, Table, Vector
+from leastwise.data.encoding import Encoder
+from leastwise.estimators.arguments import number, whole
+from leastwise.estimators.linear import LinearRegression
+from leastwise.estimators.ridge import Ridge
+
+
+class BiasVariance:
+    """The result of `bias_variance`."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._table = table
+
+    def table(self) -> pd.DataFrame:
+        """Give a row for the coefficients (summed) and one for the predictions (averaged).
+
+        `mse` is `squared_bias + variance`, and `prediction_error` adds sigma². The columns that
+        end in `_mc_error` are Monte Carlo standard errors, and are 0 where the result is exact.
+        """
+        return self._table.copy()
+
+    def __repr__(self) -> str:
+        return repr(self._table)
+
+
+def bias_variance(
+    estimator: Any,
+    X: Table,
+    coef: Any,
+    sigma: float,
+    *,
+    intercept: float = 0.0,
+    X_new: Table = None,
+    n_simulations: int = 1000,
+    random_state: Any = 0,
+) -> BiasVariance:
+    """Split an estimator's error when y = intercept + X @ coef + normal noise of size `sigma`.
+
+    X is held fixed, and predictions are judged at `X_new`, by default X. The result is exact for
+    `LinearRegression` and for `Ridge` without `max_norm`, and simulated for any other estimator
+    with a `coef_`. A list or dict of estimators gives rows for each, on the same simulated data.
+    """
+    encoder, design = Encoder.learn(X, intercept=True)
+    truth, sigma = np.asarray(coef, dtype=np.float64), number("sigma", sigma)
+    if truth.shape != (design.shape[1],) or not np.isfinite(truth).all():
+        raise InputError(
+            f"coef must be {design.shape[1]} finite numbers, one for each column of X."
+        )
+    new = design if X_new is None else encoder.transform(X_new)
+    mean, seed = design @ truth + intercept, np.random.default_rng(random_state).integers(2**63)
+    truth, count = np.append(intercept, truth), whole("n_simulations", n_simulations, 2)
+
+    def split(model: Any) -> pd.DataFrame:
+        exact = (
+            type(model) in (LinearRegression, Ridge) and getattr(model, "max_norm", None) is None
+        )
+        if exact:
+            # The fit is linear in y, and only the noise in the span of [1, X] reaches it.
+            dense = design.toarray() if sp.issparse(design) else design.astype(np.float64)
+            basis = np.linalg.qr(np.column_stack([np.ones(len(mean)), dense - dense.mean(axis=0)]))[
+                0
+            ]
+            errors = _parameters(clone(model).fit(design, np.column_stack([mean, sigma * basis])))
+            errors[0] -= truth
+        else:
+            rng = np.random.default_rng(seed)
+            draws = (mean + sigma * rng.normal(size=len(mean)) for _ in range(count))
+            errors = np.vstack([_parameters(clone(model).fit(X, y)) for y in draws]) - truth
+        parts = {"coefficients": errors[:, 1:], "predictions": _at_rows(errors, new)}
+        rows = {name: (_exact if exact else _simulated)(part) for name, part in parts.items()}
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("quantity")
+        table.insert(3, "prediction_error", [np.nan, sigma**2 + rows["predictions"]["mse"]])
+        return table
+
+    if isinstance(estimator, list | tuple):
+        estimator = {repr(each): each for each in estimator}
+    if not isinstance(estimator, Mapping):
+        return BiasVariance(split(estimator))
+    return BiasVariance(pd.concat({k: split(v) for k, v in estimator.items()}, names=["estimator"]))
+
+
+def _parameters(model: Any) -> Matrix:
+    if not hasattr(model, "coef_"):
+        raise InputError(f"{type(model).__name__} has no coef_. Give a linear estimator.")
+    return np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
+
+
+def _at_rows(errors: Matrix, X: Design) -> Matrix:
+    """Give the errors of the predictions, scaled so that a sum of squares is a mean."""
+    scaled: Matrix = ((X @ errors[:, 1:].T).T + errors[:, :1]) / np.sqrt(X.shape[0])
+    return scaled
+
+
+def _row(bias: float, variance: float, mc_errors: Vector) -> dict[str, float]:
+    values = {"squared_bias": bias, "variance": variance, "mse": bias + variance}
+    return values | {f"{name}_mc_error": e for name, e in zip(values, mc_errors, strict=True)}
+
+
+def _exact(errors: Matrix) -> dict[str, float]:
+    return _row(float(errors[0] @ errors[0]), float(np.sum(errors[1:] ** 2)), np.zeros(3))
+
+
+def _simulated(errors: Matrix) -> dict[str, float]:
+    m, mean = len(errors), errors.mean(axis=0)
+    deviations = errors - mean
+    spreads = np.sum(deviations**2, axis=1) * m / (m - 1)
+    # The squared mean overstates the squared bias by variance / m. Near 0, its own error is
+    # of second order, and comes from the spread of products between different draws.
+    second_order = 2 * np.sum(np.linalg.svd(deviations, compute_uv=False) ** 4) / m**4
+    bias_error = np.sqrt(np.var(2 * deviations @ mean, ddof=1) / m + second_order)
+    others = np.std([spreads, np.sum(errors**2, axis=1)], axis=1, ddof=1) / np.sqrt(m)
+    bias = max(float(mean @ mean - spreads.mean() / m), 0.0)
+    return _row(bias, float(spreads.mean()), np.append(bias_error, others))

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from helpers import assert_close, regression, survey
+
+import leastwise as lw
+
+X, y = regression(20, 3)
+
+
+def spoilt(values, place, value):
+    values = np.array(values)
+    values[place] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((spoilt(X, (4, 2), np.nan), y), "NaN.* column 2, at row 4. Drop"),
+        ((sp.csr_array(spoilt(X, (4, 2), np.inf)), y), "inf.* column 2, at row 4"),
+        ((pd.DataFrame(spoilt(X, (4, 2), np.nan), columns=list("abc")), y), "column 'c', at row 4"),
+        ((spoilt(X, (0, 1), 1e200), y), "too large.*Rescale"),
+        ((np.ma.masked_greater(X, 1), y), "missing value"),
+        ((X, spoilt(y, 7, np.inf)), "inf.* y, at row 7"),
+        ((X, y[:-1]), "X has 20 rows but y has 19"),
+        ((X, ["a"] * 20), "row 0 holds 'a'"),
+        ((X, y, spoilt(np.ones(20), 3, -1)), "row 3 is negative"),
+        ((X, y, np.zeros(20)), "Every weight is zero"),
+        ((X[:4], y[:4]), "5 folds from 4 rows"),
+        ((pd.DataFrame({"a": ["1", "2", "3", "12 kg"] * 5}), y), "'a'.* row 3 has '12 kg'"),
+        ((pd.DataFrame({"a": pd.date_range("2020", periods=20)}), y), "'a' holds date"),
+        ((pd.DataFrame({"a": ["01/02/2024", "02/02/2024"] * 10}), y), "'a' holds dates"),
+    ],
+)
+def test_bad_data_is_refused_by_name(arguments, message):
+    with pytest.raises(lw.InputError, match=message):
+        lw.LassoCV().fit(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"alpha": -1}, "alpha must be"),
+        ({"l1_ratio": 2}, "between 0 and 1"),
+        ({"bounds": (1, 2)}, "'x0'.*must contain 0"),
+        ({"penalty_factor": [1, 1]}, "2 values, but there are 3 columns"),
+        ({"penalty_factor": {"x9": 0}}, "names 'x9'"),
+        ({"penalty_factor": [1, -1, 1]}, "'x1' is -1"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(options, message):
+    with pytest.raises(lw.InputError, match=message):
+        lw.ElasticNet(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_every_frame_library_gives_the_same_fit(convert):
+    frame = survey()
+    expected, model = lw.fit("y ~ .", frame), lw.fit("y ~ .", convert(frame))
+    pd.testing.assert_frame_equal(model.coef_table(), expected.coef_table())
+    direct = lw.LinearRegression().fit(convert(frame.drop(columns="y")), frame["y"])
+    assert_close(direct.predict(convert(frame)), expected.predict(frame))
+
+
+def test_prediction_names_what_is_missing_or_new():
+    frame = survey()
+    model = lw.fit("y ~ age + site", frame)
+    with pytest.raises(lw.InputError, match="no column 'age'"):
+        model.predict(frame.drop(columns="age"))
+    with pytest.raises(lw.InputError, match="'site' has the level 'south'"):
+        model.predict(frame.assign(site="south"))
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    code = "import sys, leastwise.cli.app; assert not {'numpy', 'numba'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from helpers import assert_close, case_data, cases, lstsq, net_options, regression, stored_folds
+from sklearn import model_selection as splitters
+
+import leastwise as lw
+
+
+@cases("cv_glmnet", where=lambda case: case["family"] == "gaussian")
+def test_curves_match_glmnet(case):
+    X, y = case_data(case)
+    for rule in ("min", "1se"):
+        model = lw.ElasticNetCV(
+            alphas=case["lambda"], cv=stored_folds(case), rule=rule, **net_options(case)
+        )
+        model.fit(X, y, case["weights"])
+        assert_close(model.cv_results_["mean_loss"], case["cvm"], 1e-6)
+        assert_close(model.cv_results_["std_error"], case["cvsd"], 1e-6)
+        assert model.alpha_ == case[f"lambda_{rule}"]
+        assert_close(model.coef_, case[f"fit_{rule}"]["coef"], 1e-6)
+
+
+@pytest.mark.parametrize("p", [6, 250])
+@pytest.mark.parametrize(
+    "cv",
+    [
+        splitters.KFold(4, shuffle=True, random_state=0),
+        splitters.TimeSeriesSplit(3, gap=2),
+        splitters.ShuffleSplit(8, random_state=0),
+        [(np.arange(30).repeat(2), np.arange(25, 50))] * 2,
+    ],
+    ids=["shuffled", "time", "overlapping", "repeats"],
+)
+def test_each_fold_equals_a_refit(cv, p):
+    X, y = regression(50, p)
+    X[:40, 3] = 1.0  # constant within some training sets
+    weights = np.random.default_rng(0).uniform(0.5, 2, 50)
+    model = lw.LassoCV(alphas=[0.5, 0.1], cv=cv, standardize=True, tol=1e-12).fit(X, y, weights)
+    for k, (train, test) in enumerate(splitters.check_cv(cv).split(X)):
+        refit = lw.Lasso(0.1, standardize=True, tol=1e-12).fit(X[train], y[train], weights[train])
+        errors = (y[test] - refit.predict(X[test])) ** 2
+        assert model.mse_path_[1, k] == pytest.approx(np.average(errors, weights=weights[test]))
+
+
+def test_groups_are_held_out_whole():
+    X, y = regression(60, 5)
+    groups = np.arange(60) % 7
+    by_count = lw.LassoCV(cv=3).fit(X, y, cv_groups=groups)
+    explicit = lw.LassoCV(cv=list(splitters.GroupKFold(3).split(X, y, groups))).fit(X, y)
+    assert_close(by_count.mse_path_, explicit.mse_path_)
+
+
+def test_the_best_of_several_l1_ratios_is_chosen():
+    X, y = regression(60, 20, rho=0.8)
+    ratios = [0.0, 0.5, 1.0]
+    joint = lw.ElasticNetCV(l1_ratio=ratios, alphas=20).fit(X, y)
+    singles = [lw.ElasticNetCV(l1_ratio=ratio, alphas=20).fit(X, y) for ratio in ratios]
+    best = min(singles, key=lambda model: model.cv_results_["mean_loss"].min())
+    assert (joint.l1_ratio_, joint.alpha_) == (best.l1_ratio_, best.alpha_)
+    assert_close(joint.mse_path_, [model.mse_path_ for model in singles])
+    assert joint.alphas_[0, 0] == pytest.approx(1000 * joint.alphas_[2, 0])
+
+
+@pytest.mark.parametrize("p", [40, 250])
+def test_relaxing_blends_with_the_unshrunk_refit(p):
+    X, y = regression(60, p)
+    model = lw.LassoCV(relax=True, alphas=30, eps=0.02, tol=1e-12).fit(X, y)
+    shrunk = lw.Lasso(model.alpha_, tol=1e-12).fit(X, y).coef_
+    refit = np.zeros(p)
+    refit[shrunk != 0] = lstsq(X[:, shrunk != 0], y)[1]
+    assert model.blend_ < 1
+    assert_close(model.coef_, model.blend_ * shrunk + (1 - model.blend_) * refit)
+    assert len(model.cv_results_) == 150
+
+
+def test_a_scorer_is_used():
+    X, y = regression(60, 5)
+    model = lw.LassoCV(alphas=[0.2], cv=3, scoring="neg_mean_absolute_error").fit(X, y)
+    scores = splitters.cross_val_score(lw.Lasso(0.2), X, y, cv=3, scoring="neg_mean_absolute_error")
+    assert_close(model.mse_path_[0], -scores)
