@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import fits
+import searches
 from paths import adelie, celer, cv_contest, glmnet, path_contest, scikit_learn
 
 
@@ -11,6 +12,7 @@ class Row(NamedTuple):
     workload: str
     contest: Callable
     target: float
+    changes: dict | None = None  # to the workload's shape
 
 
 # Within a row the peers run from the likeliest winner down, since slower ones are stopped early.
@@ -23,4 +25,10 @@ ROWS = {
     "lasso-cv": Row("tall", cv_contest, 10),
     "ols": Row("million", fits.ols_contest, 2),
     "ridge": Row("tall", fits.ridge_contest, 50),
+    "best-subset-40": Row("subsets", searches.leaps_contest, 1200),
+    "best-subset-50": Row("subsets", searches.subset_contest, 4, {"p": 50}),
+    "best-subset-60": Row("subsets", searches.subset_contest, 4, {"p": 60}),
+    "forward": Row("steps", searches.forward_contest, 5),
+    "lars": Row("steps", searches.lars_contest, 2),
+    "bayes": Row("bayes", searches.bayes_contest, 1000),
 }

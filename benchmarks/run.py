@@ -1,14 +1,16 @@
 """Race leastwise against its peers, and print the ratios, the memory and the start-up times."""
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 import resources
+import searches
 import workloads
 from race import race
 from rows import ROWS
 
-EXTRAS = {"start-up": resources.start_up}
+EXTRAS = {"start-up": resources.start_up, "reach": searches.reach}
 
 
 def verdict(met):
@@ -17,7 +19,7 @@ def verdict(met):
 
 def run_row(name, seed):
     row = ROWS[name]
-    shape = workloads.SHAPES[row.workload]
+    shape = replace(workloads.SHAPES[row.workload], **(row.changes or {}))
     X, y = workloads.make(shape, seed)
     contest = row.contest(X, y, shape)
     contest.ours()
@@ -46,9 +48,8 @@ def main():
             run_row(name, arguments.seed)
         elif name in EXTRAS:
             for label, value, limit in EXTRAS[name]():
-                print(
-                    f"{label}: {value:.3g}, limit {limit:g}: {verdict(value < limit)}", flush=True
-                )
+                judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
+                print(f"{label}: {value:.3g}{judged}", flush=True)
         else:
             parser.error(f"there is no row {name}")
 

@@ -129,3 +129,15 @@ def book_prostate():
     X = frame.drop(columns=["lpsa", "train"])
     X, train = (X - X.mean()) / X.std(), frame["train"] == 1
     return X[train], frame["lpsa"][train], X[~train], frame["lpsa"][~train]
+
+
+def all_subsets(X, y, sizes, weights=None, keep=(), needs=()):
+    """Give (terms, columns, rank, RSS) for every allowed subset. Term t has `sizes[t]` columns."""
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    for k in range(len(sizes) + 1):
+        for terms in combinations(range(len(sizes)), k):
+            if set(keep) <= set(terms) and all(b in terms for a, b in needs if a in terms):
+                columns = np.flatnonzero(np.isin(owners, terms))
+                part = X[:, columns]
+                rank = np.linalg.matrix_rank(part - part.mean(axis=0), 1e-10) if k else 0
+                yield terms, columns, rank, lstsq(part, y, weights)[2]

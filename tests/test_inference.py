@@ -52,7 +52,7 @@ def test_fractional_counts_warn_or_are_refused():
     X, y = regression(40, 3)
     with pytest.warns(lw.DataWarning, match=r'read as counts.*weight_type="precision"'):
         lw.LinearRegression().fit(X, y, np.full(40, 1.5)).coef_table()
-    with pytest.raises(lw.InputError, match="sum to 1: .*rescale"):
+    with pytest.raises(lw.InputError, match=r"sum to 1: .*rescale"):
         lw.LinearRegression().fit(X, y, np.full(40, 1 / 40)).coef_table()
 
 

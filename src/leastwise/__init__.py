@@ -10,12 +10,17 @@ if TYPE_CHECKING:
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
     from leastwise.core.path import ModelPath
     from leastwise.data.files import read_table
+    from leastwise.estimators.bayes import BayesianSelection
     from leastwise.estimators.lasso import ElasticNet, Lasso
     from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
+    from leastwise.estimators.least_angle import LeastAngle
     from leastwise.estimators.linear import LinearRegression
     from leastwise.estimators.paths import penalized_path
     from leastwise.estimators.proximal import power_method, proximal_gradient
     from leastwise.estimators.ridge import Ridge, RidgeCV
+    from leastwise.estimators.stagewise import Stagewise
+    from leastwise.estimators.stepwise import Stepwise
+    from leastwise.estimators.subset import BestSubset
     from leastwise.solvers.proximal import hard_threshold, soft_threshold
     from leastwise.workflow.bias_variance import bias_variance
     from leastwise.workflow.compare import compare
@@ -24,6 +29,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesianSelection",
+    "BestSubset",
     "ConvergenceWarning",
     "DataWarning",
     "ElasticNet",
@@ -31,10 +38,13 @@ __all__ = [
     "InputError",
     "Lasso",
     "LassoCV",
+    "LeastAngle",
     "LinearRegression",
     "ModelPath",
     "Ridge",
     "RidgeCV",
+    "Stagewise",
+    "Stepwise",
     "bias_variance",
     "compare",
     "fit",
@@ -50,12 +60,17 @@ _MODULES = {
     "core.errors": "ConvergenceWarning DataWarning InputError",
     "core.path": "ModelPath",
     "data.files": "read_table",
+    "estimators.bayes": "BayesianSelection",
     "estimators.lasso": "ElasticNet Lasso",
     "estimators.lasso_cv": "ElasticNetCV LassoCV",
+    "estimators.least_angle": "LeastAngle",
     "estimators.linear": "LinearRegression",
     "estimators.paths": "penalized_path",
     "estimators.proximal": "power_method proximal_gradient",
     "estimators.ridge": "Ridge RidgeCV",
+    "estimators.stagewise": "Stagewise",
+    "estimators.stepwise": "Stepwise",
+    "estimators.subset": "BestSubset",
     "solvers.proximal": "hard_threshold soft_threshold",
     "workflow.bias_variance": "bias_variance",
     "workflow.compare": "compare",

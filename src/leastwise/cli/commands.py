@@ -110,7 +110,10 @@ def _estimator(flags: Flags) -> LinearModel:
                 raise InputError(f"--method {flags.method} takes no --{name.replace('_', '-')}.")
             model.set_params(**{name: getattr(flags, name)})
     if isinstance(model, CrossValidating):
-        model.set_params(cv=flags.folds, random_state=flags.seed, progress=True)
+        model.set_params(cv=flags.folds)
+    model.set_params(
+        **{k: v for k, v in {"random_state": flags.seed, "progress": True}.items() if k in known}
+    )
     return model
 
 

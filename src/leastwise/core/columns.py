@@ -71,6 +71,10 @@ class Block(ABC):
         """Give the products of the columns in `slots` (rows) with every column of the block."""
 
     @abstractmethod
+    def column(self, slot: int) -> Vector:
+        """Give one column."""
+
+    @abstractmethod
     def combine(self, coefs: Matrix) -> Matrix:
         """Give the combination of the columns for each row of `coefs`."""
 

@@ -110,6 +110,10 @@ class DenseBlock(Block):
         )
         return out.T
 
+    def column(self, slot: int) -> Vector:
+        column: Vector = self.columns[slot]
+        return column
+
     def combine(self, coefs: Matrix) -> Matrix:
         out = np.empty((len(coefs), self.columns.shape[1]))
         parallel_map(
@@ -119,7 +123,8 @@ class DenseBlock(Block):
         return out
 
     def correlate(self, residual: Vector) -> Vector:
-        return self.columns @ residual
+        parts = shares(len(self.columns), self.columns.size / 4)
+        return np.concatenate(parallel_map(lambda part: self.columns[part] @ residual, parts))
 
 
 @kernel

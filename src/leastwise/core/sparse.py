@@ -99,6 +99,10 @@ class SparseBlock(Block):
     def cross(self, slots: Indices) -> Matrix:
         return self.source.cross(self.members[slots], self.members)
 
+    def column(self, slot: int) -> Vector:
+        column: Vector = self.source.holding(self.members[[slot]]).combine(np.ones((1, 1)))[0]
+        return column
+
     def combine(self, coefs: Matrix) -> Matrix:
         out = np.outer(-coefs @ self.source.offset[self.members], self.source.root)
         parallel_map(

@@ -77,6 +77,11 @@ def using(n_jobs: int | None) -> Iterator[None]:
         _allowed.reset(token)
 
 
+def available() -> int:
+    """Give the number of threads that `parallel_map` would use here."""
+    return _allowed.get()
+
+
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `task` to each item, on the calling thread and the pool. Nested calls run serially."""
     n_helpers = min(_allowed.get(), len(items)) - 1

@@ -209,6 +209,9 @@ class Selecting(LinearModel):
 class CrossValidating(LinearModel):
     """A model that can be tuned on folds."""
 
+    def _split(self, problem: Problem) -> Folds:
+        return problem.split(self.cv, self.random_state)
+
     def fit(self, X: Table, y: Any, sample_weight: Any = None, *, cv_groups: Any = None) -> Self:
         """Fit and tune. Rows with the same label in `cv_groups` are held out together."""
         return self._learn(X, y, sample_weight, cv_groups=cv_groups)

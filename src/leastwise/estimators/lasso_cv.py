@@ -96,7 +96,7 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
         rule, loss = choice("rule", self.rule, ("min", "1se")), regression_loss(self.scoring)
         choice("selection", self.selection, ("cyclic", "random"))
         blends = self._blends()
-        folds = problem.split(self.cv, self.random_state)
+        folds = self._split(problem)
         whole = folds.whole.standard_form(self.fit_intercept)
         grids = [self._grid(whole, each) for each in settings]
 

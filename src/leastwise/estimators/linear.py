@@ -13,10 +13,11 @@ from leastwise.data.arrays import as_numbers, as_weights
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.inferential import Inferential, row_index
-from leastwise.inference.counts import SampleSize, gaussian_log_likelihood
+from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates, geometry, test_result
 from leastwise.inference.sandwich import COV_TYPES, robust_spread, unit_leverage
 from leastwise.solvers.least_squares import LeastSquares, least_squares
+from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
 
 class LinearRegression(Inferential, Regressor):

@@ -38,10 +38,3 @@ class SampleSize:
             "The weights are not whole numbers, yet they are read as counts, so the sample size "
             f"is their sum, {self.n:.6g}. If that is not meant, {remedy}."
         )
-
-
-def gaussian_log_likelihood(rss: np.ndarray, n: float) -> np.ndarray:
-    """Give the log-likelihood of normal errors at its maximum over their variance."""
-    with np.errstate(divide="ignore"):
-        log_likelihood: np.ndarray = -n / 2 * (np.log(2 * np.pi * rss / n) + 1)
-    return log_likelihood

@@ -8,7 +8,7 @@ import pandas as pd
 from leastwise.core.errors import listing
 from leastwise.estimators.base import Selecting
 from leastwise.estimators.inferential import Inferential
-from leastwise.report.document import Document, Grid, number
+from leastwise.report.document import Document, Grid, number, shorten
 
 _FACTS = {
     "alpha_": "alpha",
@@ -17,6 +17,10 @@ _FACTS = {
     "dual_gap_": "duality gap",
 }
 _HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
+_CRITERIA = {
+    "aic": "AIC", "bic": "BIC", "ebic": "the extended BIC", "cp": "Mallows' Cp",
+    "adj_r2": "adjusted R²", "cv": "cross-validation",
+}  # fmt: skip
 _AFTER_SELECTION = (
     "These terms were chosen by looking at the data, so ordinary p-values and intervals do not "
     "hold for them, and none are shown."
@@ -51,6 +55,9 @@ def _estimates(model: Any) -> list[str | Grid]:
         if getattr(model, "blend_", 1.0) < 1:
             blocks.append(f"The fit is relaxed, with a blend of {number(model.blend_)}.")
     table, title = model._coefficients().to_frame("estimate"), "Coefficients, in the original units"
+    if hasattr(model, "inclusion_probabilities_"):
+        return _posterior(model, table)
+    blocks += _search(model)
     if isinstance(model, Selecting):
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
@@ -60,9 +67,48 @@ def _estimates(model: Any) -> list[str | Grid]:
             *blocks,
             Grid.of(title, table, rest="see coef_, or --json."),
             *[f"Left out: {listing(dropped, 20)}."] * bool(dropped),
-            *[_AFTER_SELECTION] * bool(kept),
+            _AFTER_SELECTION,
         ]
     return [*blocks, Grid.of(title, table, rest="see coef_, or --json.")]
+
+
+def _search(model: Any) -> list[str | Grid]:
+    blocks: list[str | Grid] = []
+    if hasattr(model, "n_steps_"):
+        blocks.append(f"Stopped after {counted(model.n_steps_, 'step')}.")
+    if hasattr(model, "criterion_") and getattr(model, "size", None) is None:
+        blocks.append(f"Chosen by {_CRITERIA[model.criterion_]}.")
+    if hasattr(model, "moves_"):
+        blocks.append(Grid.of("Moves", model.moves_.set_index("move"), 30, "see moves_."))
+    if hasattr(model, "proved_"):
+        subsets = model.subsets_.set_index("size")
+        names = subsets.pop("terms").map(lambda terms: shorten(", ".join(terms) or "(none)", 64))
+        title = "Best subsets" if model.proved_ else "Best subsets found in time, not proved best"
+        blocks.append(Grid.of(title, subsets.assign(terms=names), 30, "see subsets_."))
+    return blocks
+
+
+def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
+    terms, sampled = model.inclusion_probabilities_.to_frame("probability"), model.method_ == "mcmc"
+    terms = terms.assign(**{"Monte Carlo error": model.inclusion_errors_}) if sampled else terms
+    top = model.top_models_[:5]
+    names = pd.Index([", ".join(each) or "(none)" for each in top["terms"]], name="terms")
+    return [
+        "Estimated by Markov chains." if sampled else "Exact, over every model.",
+        Grid.of(
+            "Inclusion",
+            terms.sort_values("probability", ascending=False),
+            rest="see inclusion_probabilities_.",
+        ),
+        f"The median-probability model has {listing(model.selected_, 20) or 'no term'}.",
+        Grid.of("Likeliest models", top[["probability"]].set_axis(names)),
+        Grid.of(
+            "Coefficients, averaged over models",
+            table.assign(sd=np.append(np.nan, model.coef_std_)),
+            rest="see coef_.",
+        ),
+        _AFTER_SELECTION,
+    ]
 
 
 def _inference(model: Any) -> list[str | Grid]:

@@ -17,7 +17,7 @@ from leastwise.core.rows import Rows, check_factor_size
 from leastwise.core.types import EPSILON, Design, Indices, Matrix, Vector
 
 _ARITHMETIC = 16 * EPSILON  # what factorising adds to the error of a standard column
-_MAX_INFLATION = 1e6  # of the summed variance inflation: up to here Cholesky keeps ten digits
+MAX_INFLATION = 1e6  # of the summed variance inflation: up to here Cholesky keeps ten digits
 
 
 @dataclass(frozen=True)
@@ -142,12 +142,12 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
     inverse_scale = reciprocal(location.scale[:p]) * (noise < 1)
     gram = products[:p, :p] * inverse_scale * inverse_scale[:, None]
     np.fill_diagonal(gram, noise < 1)  # exact ties, so that the earlier of two twins is kept
-    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=0.1 / _MAX_INFLATION, overwrite_a=True)
+    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=0.1 / MAX_INFLATION, overwrite_a=True)
     kept, dependent = np.split(pivots.astype(np.intp) - 1, [rank])
     R = np.triu(upper[:rank, :rank])
     inverse = invert_upper(R)
     inflation = np.sum(inverse**2)
-    if inflation > _MAX_INFLATION or (noise[kept] @ np.abs(inverse) >= 1).any():
+    if inflation > MAX_INFLATION or (noise[kept] @ np.abs(inverse) >= 1).any():
         return None
     mix = inverse @ upper[:rank, rank:]
     error = noise * (noise < 1) + _ARITHMETIC * np.sqrt(inflation)

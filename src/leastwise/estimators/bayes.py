@@ -1,0 +1,138 @@
+"""Bayesian selection and model averaging."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaln, logit
+from sklearn.utils.validation import check_is_fitted
+
+from leastwise.core.errors import InputError
+from leastwise.core.rows import check_factor_size
+from leastwise.core.terms import Terms
+from leastwise.estimators.arguments import choice, number, per_column, whole
+from leastwise.estimators.base import Problem, Regressor, Selecting
+from leastwise.estimators.searching import make_rules
+from leastwise.inference.counts import SampleSize
+from leastwise.solvers.selection.bayes import Prior
+from leastwise.solvers.selection.enumeration import MAX_TERMS, enumerate_models
+from leastwise.solvers.selection.sampling import sample_models
+from leastwise.solvers.selection.space import Rules, Space
+
+
+class BayesianSelection(Selecting, Regressor):
+    """Average least squares over all subsets of terms, each by its posterior probability.
+
+    Within a model the coefficients have Zellner's prior, N(0, g sigma² (X'X)⁻¹). A factor moves
+    whole, and an interaction enters only with its main effects. Nearly equal columns share their
+    probability, so each can look weak although one of them is needed.
+
+    Parameters
+    ----------
+    g : None is the number of rows.
+    model_prior : "uniform" over models; "beta-binomial", uniform over sizes; or the prior
+        probability of inclusion, as one value, one for each term, or a dict by name.
+    method : "enumerate" is exact, and doubles in time with each term. "mcmc" runs four chains
+        of `max_iter` steps (by default 2,000 a term, from 50,000 to 500,000). "auto" enumerates
+        up to 22 terms.
+    keep : names or positions of terms that every model has.
+    n_best : how many models to list in `top_models_`.
+
+    Attributes
+    ----------
+    coef_, coef_std_, intercept_ : posterior means and standard deviations over all models.
+    inclusion_probabilities_, inclusion_errors_ : by term; the second are Monte Carlo errors.
+    selected_ : the median-probability model, whose terms are more likely in than out.
+    top_models_, method_, n_iter_
+    """
+
+    def __init__(
+        self,
+        g: float | None = None,
+        *,
+        model_prior: Any = "uniform",
+        method: str = "auto",
+        keep: Any = None,
+        n_best: int = 10,
+        max_iter: int | None = None,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
+    ) -> None:
+        self.g = g
+        self.model_prior = model_prior
+        self.method = method
+        self.keep = keep
+        self.n_best = n_best
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit(self, problem: Problem) -> None:
+        rows, terms = problem.rows, problem.terms
+        check_factor_size(rows.n_columns)
+        SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
+        if rows.total_weight - self.fit_intercept <= 2:
+            raise InputError(
+                f"The posterior has no variance with {rows.total_weight:g} rows "
+                f"(n_samples={len(rows)}). It needs at least {3 + self.fit_intercept}."
+            )
+        rules, prior = self._prior(terms, rows.total_weight)
+        space, n_best = Space(rows, self.fit_intercept), whole("n_best", self.n_best, 1)
+        n_free = int(np.sum(~rules.keep & ~prior.banned))
+        method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
+        feasible = n_free <= (22 if method == "auto" else MAX_TERMS) and len(terms) < 63
+        if method == "enumerate" and not feasible:
+            raise InputError(
+                f"{len(terms)} terms are too many to enumerate: the limit is {MAX_TERMS}. "
+                'Use method="mcmc".'
+            )
+        if method != "mcmc" and feasible:
+            self.method_, self.n_iter_ = "enumerate", 2**n_free
+            posterior = enumerate_models(space, rules, prior, n_best, self.progress)
+        else:
+            usual = int(np.clip(2000 * n_free, 50_000, 500_000))
+            self.method_, self.n_iter_ = "mcmc", whole("max_iter", self.max_iter or usual, 1)
+            rng = np.random.default_rng(self.random_state)
+            posterior = sample_models(
+                space, rules, prior, n_best, self.n_iter_, rng, self.progress, terms.names
+            )
+        norm, everything = space.standard.target_norm, np.arange(rows.n_columns)
+        spread = np.sqrt(np.maximum(posterior.square - posterior.mean**2, 0.0))
+        moments = space.path(everything, norm * np.array([posterior.mean, spread]))
+        self._keep(moments, 0)
+        self.coef_std_, names = moments.coef(1), terms.names
+        index = pd.Index(names, name="term")
+        self.inclusion_probabilities_ = pd.Series(np.minimum(posterior.inclusion, 1.0), index)
+        self.inclusion_errors_ = pd.Series(posterior.errors, index)
+        self.top_models_ = pd.DataFrame(
+            [(tuple(names[t] for t in model), chance) for model, chance in posterior.models],
+            columns=["terms", "probability"],
+        )
+
+    def _prior(self, terms: Terms, n: float) -> tuple[Rules, Prior]:
+        g = n if self.g is None else number("g", self.g, exclusive=True)
+        rules, chances = make_rules(terms, self.keep), np.full(len(terms), 0.5)
+        by_size = np.zeros(len(terms) + 1)
+        if not isinstance(self.model_prior, str):
+            chances = per_column("model_prior", self.model_prior, terms, 0.5)[rules.starts[:-1]]
+            if not ((chances >= 0) & (chances <= 1)).all():
+                raise InputError("model_prior must hold probabilities, from 0 to 1.")
+            rules = make_rules(terms, np.flatnonzero(rules.keep | (chances == 1)))
+        elif choice("model_prior", self.model_prior, ("uniform", "beta-binomial")) != "uniform":
+            n_kept = int(rules.keep.sum())
+            sizes = np.arange(len(terms) - n_kept + 1)
+            by_size[n_kept:] = betaln(sizes + 1, sizes[-1] - sizes + 1)
+        banned = (chances == 0) & ~rules.keep
+        return rules, Prior(g, logit(np.where(rules.keep | banned, 0.5, chances)), by_size, banned)
+
+    @property
+    def selected_(self) -> list[str]:
+        """The terms whose posterior probability of inclusion is above one half."""
+        check_is_fitted(self)
+        return list(
+            self.inclusion_probabilities_.index[self.inclusion_probabilities_ > 0.5 + 1e-12]
+        )

@@ -1,0 +1,111 @@
+"""Least angle regression, and the lasso and stagewise paths that modify it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.terms import Terms
+from leastwise.core.types import Vector
+from leastwise.estimators.arguments import choice, number, whole
+from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.searching import Scope, Searching, make_rules, signed
+from leastwise.solvers.selection.least_angle import least_angle_path
+from leastwise.solvers.selection.space import Space
+
+
+class LeastAngle(Searching, Regressor):
+    """Follow the exact path on which the active columns stay equally correlated with the residual.
+
+    It moves columns, not terms, and skips dependent ones. `coef_` is the knot that `criterion`
+    prefers, counting a degree of freedom for each non-zero coefficient.
+
+    Parameters
+    ----------
+    method : "lar"; "lasso", where a coefficient that reaches 0 leaves; or "stagewise", the limit
+        of `Stagewise` as its step shrinks.
+    criterion, max_size, cv : as in `BestSubset`. The whole path is computed whatever the size.
+    standardize : measure correlations on columns of unit variance.
+    max_iter : the most knots.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, selected_, criterion_, alpha_, n_iter_
+    path_ : the model at each knot. Its `alphas` are those of `Lasso` with the same `standardize`.
+    """
+
+    def __init__(
+        self,
+        method: str = "lar",
+        *,
+        criterion: str = "auto",
+        max_size: int | None = None,
+        standardize: bool = True,
+        cv: Any = 5,
+        fit_intercept: bool = True,
+        max_iter: int = 100_000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.method = method
+        self.criterion = criterion
+        self.max_size = max_size
+        self.standardize = standardize
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit(self, problem: Problem) -> None:
+        method, folds = (
+            choice("method", self.method, ("lar", "lasso", "stagewise")),
+            self._begin(problem),
+        )
+        rows, steps = folds.whole if folds else problem.rows, whole("max_iter", self.max_iter, 1)
+        p = rows.n_columns
+        space = Space(rows, self.fit_intercept, self.criterion == "cp" and p < rows.total_weight)
+        scope = Scope.of(
+            rows, make_rules(Terms(p), None), space.rank, self.criterion, None, self.max_size
+        )
+        criterion = scope.criterion(space, p)
+        path = least_angle_path(space, method, self.standardize, steps)
+        ranks = path.facts["rank"]
+        values = criterion(path.facts["rss"], ranks, ranks)
+        path = path.noting(
+            rank=ranks + space.centred, **{criterion.name: signed(criterion.name, values)}
+        )
+        allowed = np.arange(np.append(ranks > scope.max_size, True).argmax())
+
+        def fit(train: Rows) -> ModelPath:
+            own = least_angle_path(
+                Space(train, self.fit_intercept), method, self.standardize, steps
+            )
+            return _between_knots(own, path.alphas[allowed])
+
+        if folds:
+            chosen = self._by_folds(path.take(allowed), folds, fit, Rows.mean_squared_errors)
+        else:
+            chosen = criterion.first_best(values[allowed])
+        scope.notice_size(ranks[chosen], None)
+        self._keep(path, chosen)
+        self.path_, self.criterion_ = replace(path, terms=problem.terms), scope.name
+        self.alpha_, self.n_iter_ = float(path.alphas[chosen]), len(path)
+
+    def coef_at(self, alpha: float) -> Vector:
+        """Give the coefficients at any alpha. Between knots the path is a straight line."""
+        check_is_fitted(self)
+        return _between_knots(self.path_, np.array([number("alpha", alpha)])).coef(0)
+
+
+def _between_knots(path: ModelPath, alphas: Vector) -> ModelPath:
+    places = np.interp(-alphas, -path.alphas, np.arange(len(path)))
+    before, after, share = np.floor(places).astype(int), np.ceil(places).astype(int), places % 1
+    values = (1 - share[:, None]) * path.values[before] + share[:, None] * path.values[after]
+    intercepts = (1 - share) * path.intercepts[before] + share * path.intercepts[after]
+    return replace(path, values=values, intercepts=intercepts, facts={"alpha": alphas})

@@ -1,0 +1,142 @@
+"""What the estimators that search among terms share: the rules, the criterion and the sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.terms import Terms
+from leastwise.estimators.arguments import choice, whole
+from leastwise.estimators.base import CrossValidating, Problem, Selecting
+from leastwise.estimators.tuned import cv_table
+from leastwise.inference.counts import SampleSize
+from leastwise.solvers.selection.criteria import Criterion
+from leastwise.solvers.selection.space import Rules, Space
+from leastwise.tuning.curve import Loss, cross_validate
+from leastwise.tuning.folds import Folds
+
+CRITERIA = ("auto", "bic", "ebic", "aic", "cv", "cp", "adj_r2")
+
+
+def make_rules(terms: Terms, keep: Any) -> Rules:
+    """Give the rules of a search. `keep` names terms or their positions, and keeps their margins."""
+    kept, margins = np.zeros(len(terms), np.bool_), terms.margins()
+    places = {} if keep is None else {name: t for t, name in enumerate(terms.names)}
+    for each in [] if keep is None else np.array(keep, dtype=object).ravel():
+        place = places.get(each) if isinstance(each, str) else each
+        if isinstance(place, bool | np.bool_) or place not in range(len(terms)):
+            raise InputError(
+                f"keep has {each!r}, which is not the name or position of a term. The terms are "
+                f"{listing(terms.names, 20)}."
+            )
+        kept[[int(place), *margins[int(place)]]] = True
+    needs = {t: needed for t, needed in enumerate(margins) if needed}
+    return Rules(np.append(0, terms.sizes.cumsum()), kept, needs)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The criterion of a search, and the largest size that it may reach."""
+
+    name: str
+    max_size: int
+    capped: bool
+    """Whether `max_size` is a safeguard that the user did not ask for."""
+
+    @classmethod
+    def of(
+        cls, rows: Rows, rules: Rules, rank: int, name: str, size: Any = None, max_size: Any = None
+    ) -> "Scope":
+        n, n_kept = rows.total_weight, int(rules.keep.sum())
+        crowded = rows.n_columns > n / 2
+        name = name if name != "auto" else "ebic" if crowded else "bic"
+        if size is not None:
+            if not n_kept <= whole("size", size) <= rules.n_terms:
+                raise InputError(f"size must be from {n_kept} to {rules.n_terms}, not {size}.")
+            return cls(name, int(size), False)
+        if max_size is not None:
+            return cls(name, min(whole("max_size", max_size, n_kept), rules.n_terms), False)
+        cap = max(int(min(n / np.log(max(n, 2.0)), rank / 2)), n_kept, 1)
+        capped = crowded and cap < rules.n_terms
+        return cls(name, cap if capped else rules.n_terms, capped)
+
+    def criterion(self, space: Space, n_terms: int) -> Criterion:
+        """Give the criterion for squared error. Under "cv", AIC ranks moves of unequal rank."""
+        n, variance = space.weight, np.nan
+        if self.name == "cp":
+            if space.n_columns >= n or n - space.rank - space.centred <= 0 or space.factor is None:
+                raise InputError(
+                    f"Cp needs the full model's estimate of the noise, which {space.n_columns:,} "
+                    f'columns and {n:g} rows cannot give. Use criterion="ebic" or "cv".'
+                )
+            variance = space.rss(space.factor.unexplained)[0] / (n - space.rank - space.centred)
+        elif self.name == "adj_r2":
+            variance = space.total * n / max(n - space.centred, 1e-9)
+        name = "aic" if self.name == "cv" else self.name
+        return Criterion(name, n, n_terms, int(space.centred), True, variance or 1.0)
+
+    def notice_size(self, size: int, wanted: int | None) -> None:
+        """Warn if the chosen size is short of the one wanted, or was held back by the cap."""
+        if wanted is not None and size < wanted:
+            warn(
+                f"The model has {size} terms and not size={wanted}, because it is exact already or "
+                "no other term can be added to it."
+            )
+        if self.capped and size >= self.max_size:
+            warn(
+                f"The chosen model has {size} terms, which is the cap for data with so few rows "
+                "to a column. A larger one may be better: set max_size to allow it."
+            )
+
+
+def by_size(path: ModelPath, sizes: Any) -> ModelPath:
+    """Put the model with k terms at position k. A size that was not reached has NaN."""
+    places = np.full(max(sizes) + 1, -1)
+    places[sizes] = np.arange(len(sizes))
+    if np.array_equal(places, np.arange(len(path))):
+        return path.noting(size=places)
+    path, absent = path.take(places), places < 0
+    path.values[absent], path.intercepts[absent] = np.nan, np.nan
+    blank = {
+        name: np.where(absent, v.dtype != bool and np.nan, v) for name, v in path.facts.items()
+    }
+    return path.noting(**(blank if absent.any() else {})).noting(size=np.arange(len(places)))
+
+
+class Searching(CrossValidating, Selecting):
+    """A model that is one point on a path, chosen by a criterion or by cross-validation."""
+
+    criterion: str
+    cv: Any
+    random_state: Any
+
+    def _begin(self, problem: Problem, criteria: tuple[str, ...] = CRITERIA) -> Folds | None:
+        """Check the criterion, and give the folds if it needs them."""
+        vars(self).pop("cv_results_", None)
+        if getattr(self, "size", None) is not None:
+            choice("criterion", self.criterion, criteria)
+            return None
+        if choice("criterion", self.criterion, criteria) == "cv":
+            return self._split(problem)
+        if problem.cv_groups is not None and problem.folds is None:
+            raise InputError('cv_groups has no use unless criterion="cv". Set that, or omit it.')
+        SampleSize.of(problem.rows).check(min(problem.rows.n_columns + 1, len(problem.rows) - 1))
+        return None
+
+    def _by_folds(
+        self, path: ModelPath, folds: Folds, fit: Callable[[Rows], ModelPath], loss: Loss
+    ) -> int:
+        """Repeat the search in every fold, and give the position of least held-out loss."""
+        curve = cross_validate(fit, folds, loss, getattr(self, "progress", False))
+        curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
+        self.cv_results_ = cv_table(path, curve)
+        return curve.choose()
+
+
+def signed(name: str, values: Any) -> Any:
+    """Give a criterion's values as people know them: adjusted R² is better when higher."""
+    return -values if name == "adj_r2" else values

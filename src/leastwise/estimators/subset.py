@@ -1,0 +1,163 @@
+"""Exact best-subset selection."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.types import Vector
+from leastwise.estimators.arguments import choice, number, whole
+from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.searching import Scope, Searching, by_size, make_rules, signed
+from leastwise.solvers.selection.best_subset import Goal, Search, Subset
+from leastwise.solvers.selection.space import Space
+
+
+class BestSubset(Searching, Regressor):
+    """Minimise RSS over all subsets of terms of each size, exactly, and choose a size.
+
+    A factor moves whole, and an interaction enters only with its main effects. The time grows
+    exponentially with the number of terms; for many, use `Stepwise` or `Lasso`. Ordinary p-values
+    do not hold for the chosen model.
+
+    Parameters
+    ----------
+    criterion : "bic", "ebic", "aic", "cp", "adj_r2", or "cv", which repeats the search in each
+        fold. "auto" is BIC or, with more columns than half the rows, the extended BIC. With that
+        many, sizes stop at min(n / log n, rank / 2) unless `size` or `max_size` is given.
+    size, max_size : the number of terms wanted, or the most allowed. Kept terms count.
+    keep : names or positions of terms that every subset has.
+    n_best : how many subsets of each size to list in `subsets_`.
+    sizes : "all" proves the best subset of every size. "best" proves only the winner, faster.
+    time_limit : seconds for each search, or None. Past it the best found is kept, with a warning.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, selected_, criterion_
+    proved_ : whether the chosen subset is proved to be the best.
+    path_ : `coef(k)` is the best model found with k terms. Its table has, for each size, the RSS,
+        the criterion, a `lower_bound` on the RSS, and whether the subset is `proved` best.
+    subsets_ : a row for each listed subset.
+    """
+
+    def __init__(
+        self,
+        criterion: str = "auto",
+        *,
+        size: int | None = None,
+        max_size: int | None = None,
+        keep: Any = None,
+        n_best: int = 1,
+        sizes: str = "all",
+        time_limit: float | None = 60,
+        cv: Any = 5,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.criterion = criterion
+        self.size = size
+        self.max_size = max_size
+        self.keep = keep
+        self.n_best = n_best
+        self.sizes = sizes
+        self.time_limit = time_limit
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit(self, problem: Problem) -> None:
+        folds, rules = self._begin(problem), make_rules(problem.terms, self.keep)
+        rows = folds.whole if folds else problem.rows
+        space = Space(rows, self.fit_intercept, factorised=True)
+        scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
+        criterion, fixed = scope.criterion(space, rules.n_terms), self.size is not None
+        proved = range(int(rules.keep.sum()), scope.max_size + 1)
+        if choice("sizes", self.sizes, ("all", "best")) == "best" and not folds:
+            proved = proved[-1:] if fixed else range(0)
+        seconds = np.inf if self.time_limit is None else number("time_limit", self.time_limit)
+        goal = Goal(
+            scope.max_size,
+            proved,
+            None if folds or fixed else criterion,
+            whole("n_best", self.n_best, 1),
+            seconds,
+        )
+
+        def fit(train: Rows) -> ModelPath:
+            own = Space(train, self.fit_intercept, factorised=True)
+            search = Search(own, rules, replace(goal, n_best=1))
+            return _curve(own, search, self._finish(search, False))
+
+        search = Search(space, rules, goal)
+        bounds = self._finish(search, self.progress)
+        path = _curve(space, search, bounds)
+        values = criterion(
+            path.facts["rss"], path.facts["rank"] - space.centred, path.facts["size"]
+        )
+        path = path.noting(**{criterion.name: signed(criterion.name, values)})
+        if goal.criterion:
+            winner, self.proved_ = search.overall[0], search.is_complete
+        else:
+            size = (
+                self._by_folds(path, folds, fit, Rows.mean_squared_errors)
+                if folds
+                else len(path) - 1
+            )
+            winner, self.proved_ = search.by_size[size][0], bool(path.facts["proved"][size])
+        scope.notice_size(len(winner.terms), self.size)
+        self._keep(space.path(np.arange(space.n_columns), winner.coef[None]), 0)
+        self.path_, self.criterion_ = replace(path, terms=problem.terms), scope.name
+        listed = [subset for best in search.by_size[: len(path)] for subset in best]
+        listed = listed if len(proved) else search.overall
+        self._listed = [(each.terms, space.weight * each.squares, each.rank) for each in listed]
+        self._criterion = criterion
+
+    def _finish(self, search: Search, progress: bool) -> Vector:
+        """Run a search, and give a lower bound on the squares of each size."""
+        bounds = search.run(progress)
+        if not search.is_complete:
+            gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
+            warn(
+                f"The search stopped at time_limit={self.time_limit:g} s, so its subsets are the best "
+                f"found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
+                'path_.table() has each size\'s bound. Raise time_limit, lower max_size or set sizes="best".',
+                ConvergenceWarning,
+            )
+        return bounds
+
+    @property
+    def subsets_(self) -> pd.DataFrame:
+        """The `n_best` subsets of each size or, for `sizes="best"`, by the criterion."""
+        subsets, rss, ranks = zip(*self._listed, strict=True)
+        names, sizes, name = (
+            self._terms.names,
+            np.array([len(s) for s in subsets]),
+            self._criterion.name,
+        )
+        values = signed(name, self._criterion(np.array(rss), np.array(ranks), sizes))
+        terms = [tuple(names[t] for t in subset) for subset in subsets]
+        return pd.DataFrame({"size": sizes, "terms": terms, "rss": rss, name: values})
+
+
+def _curve(space: Space, search: Search, bounds: Vector) -> ModelPath:
+    """Give the best subset found of each size."""
+    winners: list[Subset] = [best[0] for best in search.by_size[: search.last_size + 1] if best]
+    sizes, squares = (
+        [len(each.terms) for each in winners],
+        np.array([each.squares for each in winners]),
+    )
+    path = space.path(np.arange(space.n_columns), np.array([each.coef for each in winners])).noting(
+        rank=np.array([each.rank for each in winners]) + space.centred,
+        rss=space.weight * squares,
+        lower_bound=space.weight * bounds[sizes],
+        proved=bounds[sizes] >= squares,
+    )
+    return by_size(path, sizes)

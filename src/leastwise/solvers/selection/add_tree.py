@@ -1,0 +1,246 @@
+"""Branch and bound by adding terms, with orthogonal transformations, for any design.
+
+It handles terms of several columns, terms that need others, and dependent columns. A node holds
+what its chosen terms leave of each remaining column and of the target (the last row). Its
+candidates are sorted by gain. Child i adds the i-th and may add only later ones, so none of its
+subsets beats the fit with all of them.
+"""
+
+import numpy as np
+
+from leastwise.core.errors import InputError
+from leastwise.core.jit import kernel, subroutine
+from leastwise.core.types import Indices, Mask, Matrix, Vector
+from leastwise.solvers.selection.space import Rules, Space
+
+_MAX_CELLS = 250_000_000  # 2 GB for each thread
+COUNT, NEXT, RANK = range(3)  # the columns of the stack
+
+
+class AddTree:
+    """One shard of the search. Kept terms are its first, forced, moves."""
+
+    def __init__(
+        self, space: Space, rules: Rules, max_size: int, shard: int, n_shards: int
+    ) -> None:
+        shape = (max_size + 2, space.n_columns + 1, max(space.rank, 1))
+        if np.prod(shape) > _MAX_CELLS:
+            raise InputError(
+                f"An exact search of {max_size} among {rules.n_terms:,} terms is too large to hold. "
+                "Lower max_size, or use forward selection or the lasso."
+            )
+        self._left, self._errors = np.empty(shape), np.empty(shape[:2])
+        self._left[0] = 0.0
+        self._left[0, :, : space.rank] = np.vstack([space.T.T, space.target])
+        self._errors[0] = np.append(space.noise, 0.0)
+        self._rules, self._shard, self._n_kept = rules, (shard, n_shards), int(rules.keep.sum())
+        self._terms = np.zeros((max_size + 1, rules.n_terms), np.intp)
+        self._terms[0] = np.argsort(~rules.keep, kind="stable")
+        self._bounds, self._stack = (
+            np.zeros(self._terms.shape),
+            np.zeros((max_size + 1, 3), np.intp),
+        )
+        self._stack[0] = rules.n_terms, -1, 0
+        self._unexplained = float(space.factor.unexplained[0]) if space.factor else 0.0
+        self._depth = 0 if max_size else -1
+
+    @property
+    def finished(self) -> bool:
+        return self._depth < 0
+
+    def advance(self, limits: Vector, tighten: bool, margin: float) -> Mask:
+        """Search for a short while. Give the subsets found under the limit for their size."""
+        rules = self._rules
+        found = np.zeros((64, rules.n_terms), np.bool_)
+        self._depth, count = _search(
+            self._left, self._errors, self._terms, self._bounds, self._stack, rules.starts,
+            rules.pairs(), self._n_kept, self._unexplained, self._depth, *self._shard, limits,
+            tighten, margin, found,
+        )  # fmt: skip
+        return found[:count]
+
+    def lower_bounds(self, n_sizes: int) -> Vector:
+        """Bound, for each size, the squares of the subsets that are still to be seen."""
+        bounds = np.full(n_sizes, np.inf)
+        for depth in range(self._depth + 1):
+            count, following, _ = self._stack[depth]
+            if following < (1 if depth < self._n_kept else count):
+                bound = self._bounds[depth, following] if following >= 0 else self._unexplained
+                sizes = slice(depth + 1, depth + 1 + count - max(following, 0))
+                bounds[sizes] = np.minimum(bounds[sizes], bound)
+        return bounds
+
+
+@subroutine
+def _dot(x: Vector, y: Vector) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@subroutine
+def _absorb(left: Matrix, errors: Vector, rows: Indices, first: int, stop: int, rank: int) -> int:
+    """Reflect each of `rows[first:stop]` onto the next axis, and the later rows with it.
+
+    A row whose remainder is within its rounding error is passed over. Give the new rank.
+    """
+    for at in range(first, stop):
+        x = left[rows[at], rank:]
+        length = np.sqrt(_dot(x, x))
+        if length <= errors[rows[at]]:
+            continue
+        head = x[0] + np.copysign(length, x[0])
+        x[0] = head
+        for later in range(at + 1, len(rows)):
+            y = left[rows[later], rank:]
+            ratio = _dot(x, y) / (length * abs(head))
+            for i in range(len(x)):
+                y[i] -= ratio * x[i]
+            errors[rows[later]] = max(errors[rows[later]], abs(y[0]) / length * errors[rows[at]])
+        x[0] = -np.copysign(length, head)
+        rank += 1
+    return rank
+
+
+@subroutine
+def _load(
+    left: Matrix, errors: Matrix, source: int, into: int, terms: Indices, starts: Indices,
+    rows: Indices,
+) -> Indices:  # fmt: skip
+    """Copy the columns of some terms, and the target, to another level. Give their rows."""
+    count = 0
+    for term in terms:
+        for column in range(starts[term], starts[term + 1]):
+            rows[count] = column
+            count += 1
+    rows[count] = left.shape[1] - 1
+    for row in rows[: count + 1]:
+        errors[into, row] = errors[source, row]
+        for i in range(left.shape[2]):
+            left[into, row, i] = left[source, row, i]
+    return rows[: count + 1]
+
+
+@subroutine
+def _admissible(chosen: Mask, pairs: Indices) -> bool:
+    for k in range(len(pairs)):  # noqa: SIM110
+        if chosen[pairs[k, 0]] and not chosen[pairs[k, 1]]:
+            return False
+    return True
+
+
+@kernel
+def _search(
+    left: Matrix, errors: Matrix, terms: Indices, bounds: Matrix, stack: Indices, starts: Indices,
+    pairs: Indices, n_kept: int, unexplained: float, depth: int, shard: int, n_shards: int,
+    limits: Vector, tighten: bool, margin: float, found: Mask,
+) -> tuple[int, int]:  # fmt: skip
+    spare, max_size, target = len(left) - 1, len(left) - 2, left.shape[1] - 1
+    rows, listed = np.empty(target + 1, np.intp), np.empty(terms.shape[1], np.intp)
+    gains, count, work = np.empty(terms.shape[1]), 0, 0
+    while depth >= 0 and count < len(found) and work < 200_000_000:
+        m, i, rank, mine = stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK], terms[depth]
+        last = depth + 1 == max_size
+        if i < 0:  # a new node: sort its candidates, and bound each child
+            residual = left[depth, target, rank:]
+            here, i = _dot(residual, residual), 0
+            for c in range(m):
+                term, x = mine[c], left[depth, starts[mine[c]], rank:]
+                gain = _dot(x, residual) ** 2 / max(_dot(x, x), 1e-300)
+                if starts[term + 1] - starts[term] > 1:
+                    listed[0] = term
+                    used = _load(left, errors, depth, spare, listed[:1], starts, rows)
+                    new = _absorb(left[spare], errors[spare], used, np.intp(0), len(used) - 1, rank)
+                    gain = here - _dot(left[spare, target, new:], left[spare, target, new:])
+                at = c
+                while at > 0 and gains[at - 1] < gain and depth >= n_kept and not last:
+                    gains[at], mine[at], at = gains[at - 1], mine[at - 1], at - 1
+                gains[at], mine[at], listed[m - 1 - c] = gain, term, term
+                bounds[depth, c] = unexplained + (here * (1 - 1e-12) - gain) * last
+            if not last:
+                reach = min(m, left.shape[2] - rank)  # any more would leave nothing of the target
+                for c in range(reach):
+                    listed[c] = mine[m - 1 - c]
+                used, at, new = (
+                    _load(left, errors, depth, spare, listed[:reach], starts, rows),
+                    0,
+                    rank,
+                )
+                for c in range(reach):
+                    width = starts[listed[c] + 1] - starts[listed[c]]
+                    new, at = (
+                        _absorb(left[spare], errors[spare], used, at, at + width, new),
+                        at + width,
+                    )
+                    bounds[depth, m - 1 - c] += _dot(
+                        left[spare, target, new:], left[spare, target, new:]
+                    )
+                work += reach * reach * left.shape[2]
+            work += 4 * m * left.shape[2]
+        if i >= (1 if depth < n_kept else m):
+            depth -= 1
+            continue
+        stack[depth, NEXT], useful = i + 1, False
+        for size in range(max(depth + 1, n_kept), min(depth + m - i, max_size) + 1):
+            useful |= bounds[depth, i] < limits[size]
+        label = i + (stack[depth - 1, NEXT] if depth else 0)
+        if not useful or (depth == n_kept + 1 and label % n_shards != shard):
+            continue
+        used = _load(left, errors, depth, depth + 1, mine[i : i + 1 if last else m], starts, rows)
+        width = starts[mine[i] + 1] - starts[mine[i]]
+        new = _absorb(left[depth + 1], errors[depth + 1], used, np.intp(0), width, rank)
+        work += 4 * len(used) * left.shape[2]
+        if new == rank and depth >= n_kept:
+            continue
+        value = unexplained + _dot(left[depth + 1, target, new:], left[depth + 1, target, new:])
+        if value < limits[depth + 1] and depth + 1 >= n_kept:
+            for term in range(found.shape[1]):
+                found[count, term] = False
+            for level in range(depth + 1):
+                found[count, terms[level, stack[level, NEXT] - 1]] = True
+            if _admissible(found[count], pairs):
+                count += 1
+                if tighten:
+                    limits[depth + 1] = min(limits[depth + 1], value + margin)
+        if not last and i + 1 < m:
+            depth += 1
+            for c in range(i + 1, m):
+                terms[depth, c - i - 1] = mine[c]
+            stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK] = m - i - 1, -1, new
+    return depth, count
+
+
+def refit(space: Space, rules: Rules, subsets: Mask) -> tuple[Vector, Indices, Matrix]:
+    """Fit subsets afresh by QR. Give their squares, ranks and standard coefficients."""
+    left = np.empty((2, space.n_columns + 1, space.rank))
+    errors = np.tile(np.append(space.noise, 0.0), (2, 1))
+    left[0, :-1], left[0, -1] = space.T.T, space.target
+    squares, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.intp)
+    coefs = np.zeros((len(subsets), space.n_columns))
+    _refit(left, errors, rules.starts, subsets, squares, ranks, coefs)
+    return squares + (space.factor.unexplained[0] if space.factor else 0.0), ranks, coefs
+
+
+@kernel
+def _refit(
+    left: Matrix, errors: Matrix, starts: Indices, subsets: Mask, squares: Vector, ranks: Indices,
+    coefs: Matrix,
+) -> None:  # fmt: skip
+    p = coefs.shape[1]
+    rows, terms, kept = np.empty(p + 1, np.intp), np.empty(p + 1, np.intp), np.empty(p + 1, np.intp)
+    for s in range(len(subsets)):
+        count = rank = 0
+        for term in range(subsets.shape[1]):
+            terms[count] = term
+            count += subsets[s, term]
+        used = _load(left, errors, np.intp(0), len(left) - 1, terms[:count], starts, rows)
+        for at in range(len(used) - 1):
+            kept[rank] = used[at]
+            rank = _absorb(left[1], errors[1], used, at, at + 1, rank)
+        target = left[1, p]
+        squares[s], ranks[s] = _dot(target[rank:], target[rank:]), rank
+        for k in range(rank - 1, -1, -1):
+            coefs[s, kept[k]] = target[k] / left[1, kept[k], k]
+            for i in range(k):
+                target[i] -= coefs[s, kept[k]] * left[1, kept[k], i]

@@ -1,0 +1,172 @@
+"""The exact posterior, by visiting every model in flat memory.
+
+The walk adds columns in order, and keeps the Gram matrix of what is left of the later ones. The
+moments of the coefficients travel back up: given the later coefficients, an added column's is a
+linear function of them plus noise. Most nodes have few later columns, so a model costs O(1).
+"""
+
+from itertools import product
+
+import numpy as np
+
+from leastwise.core.jit import kernel, subroutine
+from leastwise.core.progress import Progress
+from leastwise.core.threads import parallel_map
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.selection.bayes import Posterior, Prior, augmented_gram
+from leastwise.solvers.selection.space import Rules, Space
+
+MAX_TERMS = 36
+_TASK_TERMS = 21  # a task is about two million models, so Ctrl-C is answered between tasks
+
+
+def enumerate_models(
+    space: Space, rules: Rules, prior: Prior, n_best: int, progress: bool
+) -> Posterior:
+    (gram, floors), p = augmented_gram(space), space.n_columns
+    needs = np.zeros(rules.n_terms, np.int64)
+    for term, other in rules.pairs():
+        needs[term] |= 1 << other
+    owners = np.repeat(np.arange(rules.n_terms), np.diff(rules.starts))
+    free = np.flatnonzero(~rules.keep & ~prior.banned)
+    split = free[: max(len(free) - _TASK_TERMS, 3 if len(free) > 14 else 0)]
+    df = space.weight - space.centred
+
+    def visit(choices: tuple[int, ...]) -> tuple[float, Vector, Vector, Indices]:
+        forced = 2 * rules.keep - prior.banned.astype(np.intp)  # 2: kept, 1: in, -1: out
+        forced[split] = choices
+        A, seconds = np.zeros((2, p + 2, p + 1, p + 1))
+        A[0], inclusion = gram, np.zeros(rules.n_terms)
+        top, masks = np.full(n_best, -np.inf), np.zeros(n_best, np.int64)
+        level = _visit(
+            A, seconds, floors, rules.starts, owners, needs, forced, prior.by_term, prior.by_size,
+            prior.g, df, inclusion, top, masks,
+        )  # fmt: skip
+        counter.advance()
+        return (
+            level,
+            np.concatenate([inclusion, seconds[0, :p, p], seconds[0].diagonal()]),
+            top,
+            masks,
+        )
+
+    with Progress("Enumerating models", 2 ** len(split), progress) as counter:
+        results = parallel_map(visit, list(product((-1, 1), repeat=len(split))))
+    levels, sums, tops, masks = map(np.array, zip(*results, strict=True))
+    total = np.exp(levels - levels.max()) @ sums
+    inclusion, mean, square = np.split(total[:-1] / total[-1], [rules.n_terms, rules.n_terms + p])
+    chances, masks = np.exp(tops.ravel() - levels.max()) / total[-1], masks.ravel()
+    order = [k for k in np.lexsort((masks, -chances))[:n_best] if tops.flat[k] > -np.inf]
+    models = [
+        (tuple(t for t in range(rules.n_terms) if masks[k] >> t & 1), chances[k]) for k in order
+    ]
+    return Posterior(inclusion, mean, square, models, np.zeros(rules.n_terms))
+
+
+@subroutine
+def _scale(values: Vector, factor: float) -> None:
+    for i in range(len(values)):
+        values[i] *= factor
+
+
+@kernel
+def _visit(
+    A: Matrix, seconds: Matrix, floors: Vector, starts: Indices, owners: Indices, needs: Indices,
+    forced: Indices, by_term: Vector, by_size: Vector, g: float, df: float, inclusion: Vector,
+    top: Vector, masks: Indices,
+) -> float:  # fmt: skip
+    """Sum over models, with weights relative to the log level that is returned.
+
+    The upper triangle of `seconds[depth]` sums weight * outer(v, v) over a node's subtree, where v
+    is the later coefficients followed by 1. `noise[depth]` sums weight * E[sigma²].
+    """
+    p, shrink, charge = len(floors), g / (1 + g), np.log1p(g) / 2
+    following, stops, chosen = (
+        np.zeros(p + 2, np.intp),
+        np.zeros(p + 2, np.intp),
+        np.zeros(p + 2, np.int64),
+    )
+    sizes, added = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.bool_)
+    logs, noise, barrier = np.zeros(p + 2), np.zeros(p + 2), np.full(p + 1, p + 1)
+    for j in range(p - 1, -1, -1):  # one past the first column from j on that may not be skipped
+        barrier[j] = j + 1 if forced[owners[j]] > 0 and starts[owners[j]] == j else barrier[j + 1]
+    columns, pivots, row, image = (
+        np.zeros(p + 2, np.intp),
+        np.zeros(p + 2),
+        np.zeros(p + 1),
+        np.zeros(p + 1),
+    )
+    one, end = np.uint64(1), np.uint64(p + 1)
+    depth, level, start, fresh = 0, -1e300, 0, True
+    while True:
+        if fresh:  # the node just made has the columns from `start` on left to choose
+            fresh, following[depth], stops[depth] = False, start, min(barrier[start], p)
+            complete = start == p or starts[owners[start]] == start
+            if not complete:
+                stops[depth] = start + 1
+            elif depth > 0 and not added[depth] and forced[owners[start - 1]] < 2:
+                stops[depth] = start
+            elif barrier[start] > p:
+                left = max(A[depth, p, p], 0.0)
+                log = logs[depth] + by_size[sizes[depth]] - df / 2 * np.log(1 + g * left)
+                if log > level + 200:
+                    fade, level = np.exp(level - log), log
+                    _scale(seconds[: depth + 1].ravel(), fade)
+                    _scale(noise, fade)
+                    _scale(inclusion, fade)
+                weight = np.exp(log - level) if log > level - 300 else 0.0
+                seconds[depth, p, p], noise[depth] = (
+                    weight,
+                    weight * (1 - shrink * (1 - left)) / (df - 2),
+                )
+                at = len(top) - 1
+                if log > top[at]:
+                    while at > 0 and log > top[at - 1]:
+                        top[at], masks[at], at = top[at - 1], masks[at - 1], at - 1
+                    top[at], masks[at] = log, chosen[depth]
+        j = following[depth]
+        if j < stops[depth]:
+            term = owners[j]
+            first = starts[term] == j
+            following[depth] = starts[term + 1]
+            if first and (forced[term] < 0 or needs[term] & ~chosen[depth]):
+                continue
+            real = A[depth, j, j] > floors[j]
+            pivot, child = 1.0 / A[depth, j, j] if real else 0.0, depth + 1
+            for a in range(np.uint64(j + 1), end):
+                ratio = A[depth, j, a] * pivot
+                for c in range(a, end):
+                    A[child, a, c], seconds[child, a, c] = (
+                        A[depth, a, c] - ratio * A[depth, j, c],
+                        0.0,
+                    )
+            chosen[child], sizes[child] = chosen[depth] | 1 << term, sizes[depth] + first
+            logs[child] = logs[depth] + (by_term[term] if first else 0.0) - charge * real
+            added[child], noise[child] = real or (added[depth] and not first), 0.0
+            columns[child], pivots[child] = j, pivot
+            depth, start, fresh = child, j + 1, True
+            continue
+        if depth == 0:
+            return level
+        # Fold the finished child in: its column's coefficient is row @ v, plus noise.
+        child, depth, j, pivot = depth, depth - 1, columns[depth], pivots[depth]
+        if seconds[child, p, p] == 0.0:
+            continue
+        for a in range(np.uint64(j + 1), end):
+            row[a], image[a] = -A[depth, j, a] * pivot, 0.0
+        row[p] *= -shrink
+        square = shrink * noise[child] * pivot
+        for a in range(np.uint64(j + 1), end):
+            total = image[a] + seconds[child, a, a] * row[a]
+            seconds[depth, a, a] += seconds[child, a, a]
+            for c in range(a + one, end):
+                value = seconds[child, a, c]
+                total += value * row[c]
+                image[c] += value * row[a]
+                seconds[depth, a, c] += value
+            seconds[depth, j, a] += total
+            square += total * row[a]
+        seconds[depth, j, j] += square
+        noise[depth] += noise[child]
+        if starts[owners[j]] == j:
+            inclusion[owners[j]] += seconds[child, p, p]

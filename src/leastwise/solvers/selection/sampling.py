@@ -1,0 +1,196 @@
+"""The posterior by Metropolis chains that flip one term, or swap one for another."""
+
+from collections import Counter
+
+import numpy as np
+
+from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.jit import kernel, subroutine
+from leastwise.core.progress import Progress
+from leastwise.core.threads import parallel_map
+from leastwise.core.types import Indices, Mask, Matrix, Vector
+from leastwise.solvers.selection.add_tree import refit
+from leastwise.solvers.selection.bayes import Posterior, Prior, augmented_gram
+from leastwise.solvers.selection.space import Rules, Space
+
+N_CHAINS = 4
+_BATCHES, _WARM_UP = 20, 4  # of each chain. The spread of batch means gives the errors
+
+
+def sample_models(
+    space: Space, rules: Rules, prior: Prior, n_best: int, n_steps: int, rng: np.random.Generator,
+    progress: bool, names: list[str],
+) -> Posterior:  # fmt: skip
+    (gram, floors), p = augmented_gram(space), space.n_columns
+    free, length = np.flatnonzero(~rules.keep & ~prior.banned), -(-n_steps // _BATCHES)
+    model = gram, floors, rules.starts, rules.pairs(), rules.keep, prior.by_term, prior.by_size
+    df, side = space.weight - space.centred, min(space.rank, p) + 1
+
+    def chain(own: np.random.Generator) -> tuple[Matrix, Counter[bytes]]:
+        chosen, sums = rules.keep.copy(), np.zeros((_WARM_UP + _BATCHES, 3, p))
+        L, visits = np.zeros((side + 1, side + 1)), Counter[bytes]()
+        for batch, total in enumerate(sums):
+            for start in range(0, length, 4096):
+                draws = own.random((min(4096, length - start), 4))
+                if batch == start == 0:  # accept any first few moves, so that chains start apart
+                    draws[: min(len(free), 20), 3] = 0.0
+                states, stays = (
+                    np.empty((len(draws) + 1, rules.n_terms), np.bool_),
+                    np.zeros(len(draws) + 1, np.intp),
+                )
+                means = total[1].copy()
+                count = _run(*model, prior.g, df, free, draws, chosen, L, total, states, stays)
+                if space.factor is not None and space.rank < p and space.total > 0:
+                    # Some subsets of dependent columns are nearly singular, and need QR.
+                    fits = stays[:count] @ refit(space, rules, states[:count])[2]
+                    total[1] = means + prior.g / (1 + prior.g) * fits / space.standard.target_norm
+                if batch >= _WARM_UP:
+                    for state, stay in zip(
+                        np.packbits(states[:count], axis=1), stays.tolist(), strict=False
+                    ):
+                        visits[state.tobytes()] += stay
+            counter.advance()
+        return sums[_WARM_UP:] / length, visits
+
+    with Progress("Sampling models", N_CHAINS * (_WARM_UP + _BATCHES), progress) as counter:
+        results = parallel_map(chain, rng.spawn(N_CHAINS))
+    sums, total = np.array([sums for sums, _ in results]), N_CHAINS * _BATCHES * length
+    inclusion, mean, square = sums.mean(axis=(0, 1))
+    errors = _errors(sums[:, :, 0, : rules.n_terms], total / 2 / max(len(free), 1), free, names)
+    visits = sum((visits for _, visits in results), Counter[bytes]())
+    models = [
+        (tuple(np.unpackbits(np.frombuffer(key, np.uint8)).nonzero()[0].tolist()), count / total)
+        for key, count in visits.most_common(n_best)
+    ]
+    return Posterior(inclusion[: rules.n_terms], mean, square, models, errors)
+
+
+def _errors(batches: Matrix, n_flips: float, free: Indices, names: list[str]) -> Vector:
+    """Give standard errors from batch means (chain, batch, term), and warn if chains disagree."""
+    chains = batches.mean(axis=1)
+    within = np.sqrt(batches.var(axis=1, ddof=1).mean(axis=0) / _BATCHES)
+    between = chains.std(axis=0, ddof=1)
+    apart = (np.ptp(chains, axis=0) > 0.05) & (between > 3 * within) | (
+        np.ptp(chains, axis=0) > 0.2
+    )
+    if apart.any():
+        worst = int(np.where(apart, between, 0.0).argmax())
+        warn(
+            f"The chains disagree: they put the inclusion probability of {names[worst]!r} anywhere "
+            f"from {chains[:, worst].min():.2f} to {chains[:, worst].max():.2f}. Raise max_iter.",
+            ConvergenceWarning,
+        )
+    # A term that seldom flipped has a misleadingly small spread, so its error has a floor.
+    errors, share = np.zeros(len(between)), chains.mean(axis=0)
+    floor = np.sqrt(share * np.abs(1 - share) / n_flips) + 2 / n_flips
+    errors[free] = np.maximum(np.maximum(within, between) / np.sqrt(N_CHAINS), floor)[free]
+    return errors
+
+
+@subroutine
+def _factorise(
+    gram: Matrix, floors: Vector, starts: Indices, keep: Mask, chosen: Mask, L: Matrix,
+    columns: Indices, known: int,
+) -> int:  # fmt: skip
+    """Factorise the chosen columns, then the target. Give the rank, or -1 if a term adds nothing.
+
+    The first `known` rows of L belong to `columns`, and are kept for as long as those still agree.
+    """
+    k, p = 0, len(floors)
+    for term in range(len(chosen) + 1):
+        if term < len(chosen) and not chosen[term]:
+            continue
+        before = k
+        for j in range(starts[term], starts[term + 1] if term < len(chosen) else p + 1):
+            if k < known and columns[k] == j:
+                k += 1
+                continue
+            known, left = 0, gram[j, j]
+            for a in range(k):
+                total = gram[j, columns[a]]
+                for c in range(a):
+                    total -= L[k, c] * L[a, c]
+                L[k, a] = total / L[a, a]
+                left -= L[k, a] * L[k, a]
+            L[k, k], columns[k] = np.sqrt(max(left, 0.0)), j
+            k += j < p and left > floors[j] and k < len(L) - 2
+        if term < len(chosen) and k == before and not keep[term]:
+            columns[k] = -1
+            return -1 - k
+    return k
+
+
+@subroutine
+def _accumulate(
+    L: Matrix, columns: Indices, k: int, g: float, df: float, weight: float, total: Matrix,
+    work: Vector,
+) -> None:  # fmt: skip
+    """Add a model's posterior moments, which column i of the inverse of L gives for its i-th."""
+    shrink = g / (1 + g)
+    noise = shrink * (1 - shrink * (1 - L[k, k] ** 2)) / (df - 2)
+    for i in range(k):
+        mean = variance = 0.0
+        for a in range(i, k):
+            value = 1.0 * (a == i)
+            for c in range(np.uint64(i), np.uint64(a)):
+                value -= L[a, c] * work[c]
+            work[a] = value / L[a, a]
+            mean, variance = mean + shrink * work[a] * L[k, a], variance + work[a] * work[a]
+        total[1, columns[i]] += weight * mean
+        total[2, columns[i]] += weight * (mean * mean + noise * variance)
+
+
+@kernel
+def _run(
+    gram: Matrix, floors: Vector, starts: Indices, pairs: Indices, keep: Mask, by_term: Vector,
+    by_size: Vector, g: float, df: float, free: Indices, draws: Matrix, chosen: Mask, L: Matrix,
+    total: Matrix, states: Mask, stays: Indices,
+) -> int:  # fmt: skip
+    """Take a step for each row of uniform draws. List the states, and how long each lasted."""
+    columns, work, inside = (
+        np.zeros(len(L), np.intp),
+        np.empty(len(L)),
+        np.empty(len(free) + 1, np.intp),
+    )
+    current, count, known, n_inside = -np.inf, 0, 0, 0
+    for step in range(-1, len(draws)):
+        first = second = -1
+        if step >= 0:
+            stays[count - 1] += 1
+            if len(free) == 0:
+                continue
+            first = free[int(draws[step, 0] * len(free))]
+            if draws[step, 1] < 0.5:  # a swap, which keeps the size and so is symmetric
+                if chosen[first] or n_inside == 0:
+                    continue
+                second = inside[int(draws[step, 2] * n_inside)]
+                chosen[second] = False
+            chosen[first] = not chosen[first]
+        allowed, log, size = True, -np.inf, 0
+        for k in range(len(pairs)):
+            allowed &= chosen[pairs[k, 1]] or not chosen[pairs[k, 0]]
+        if allowed:
+            rank = _factorise(gram, floors, starts, keep, chosen, L, columns, known)
+            known = rank if rank >= 0 else -1 - rank
+            if rank >= 0:
+                log = -rank / 2 * np.log1p(g) - df / 2 * np.log1p(g * L[rank, rank] ** 2)
+                for term in range(len(chosen)):
+                    log, size = log + (by_term[term] if chosen[term] else 0.0), size + chosen[term]
+                log += by_size[size]
+        if step < 0 or (log > -np.inf and np.log(draws[step, 3]) < log - current):
+            current, n_inside = log, 0
+            for term in range(len(chosen)):
+                states[count, term] = chosen[term]
+                inside[n_inside] = term
+                n_inside += chosen[term] and not keep[term]
+            count += 1
+        else:
+            chosen[first] = not chosen[first]
+            if second >= 0:
+                chosen[second] = True
+    for s in range(count):
+        known = _factorise(gram, floors, starts, keep, states[s], L, columns, known)
+        _accumulate(L, columns, known, g, df, 1.0 * stays[s], total, work)
+        for term in range(len(chosen)):
+            total[0, term] += stays[s] * states[s, term]
+    return count

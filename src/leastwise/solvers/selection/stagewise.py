@@ -1,0 +1,61 @@
+"""Forward stagewise regression: many small moves, each on the column nearest the residual."""
+
+import numpy as np
+
+from leastwise.core.jit import kernel
+from leastwise.core.path import ModelPath
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.selection.space import Space
+
+
+def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPath:
+    """Give the model after each move, until none helps. `step` is in standard units.
+
+    The fact `correlation` is the largest that is left, as a share of the target's length.
+    """
+    p, norm = space.n_columns, space.standard.target_norm
+    gradient = space.standard.correlations * (space.noise < 1)
+    columns, moves, peaks = np.zeros(max_steps + 1, np.intp), *np.zeros((2, max_steps + 1))
+    rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
+    if space.factor is not None:
+        rows, slots = space.gram(), np.arange(p)
+    least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
+    while True:
+        done, wanted = _move(rows, slots, gradient, step or 0.0, least, done, columns, moves, peaks)
+        if wanted < 0:
+            break
+        slots[wanted] = slots.max() + 1
+        rows = np.vstack([rows, rows]) if slots[wanted] == len(rows) else rows
+        rows[slots[wanted]] = space.gram_row(wanted) * (space.noise < 1)
+    support, places = np.unique(columns[:done], return_inverse=True)
+    coefs = np.zeros((done + 1, len(support)))
+    coefs[np.arange(1, done + 1), places] = moves[:done]
+    falls = np.abs(moves[:done]) * (2 * peaks[:done] - np.abs(moves[:done]))
+    return space.path(support, coefs.cumsum(axis=0)).noting(
+        step=np.arange(done + 1),
+        rss=space.rss(space.total - np.append(0.0, falls.cumsum())),
+        correlation=peaks[: done + 1] / (norm or 1.0),
+    )
+
+
+@kernel
+def _move(
+    rows: Matrix, slots: Indices, gradient: Vector, step: float, least: float, done: int,
+    columns: Indices, moves: Vector, peaks: Vector,
+) -> tuple[int, int]:  # fmt: skip
+    """Move until the end. Give the number of moves, and a column whose row is needed, or -1."""
+    while True:
+        best, peak = 0, 0.0
+        for j in range(len(gradient)):
+            if abs(gradient[j]) > peak * (1 + 1e-11):
+                best, peak = j, abs(gradient[j])
+        peaks[done] = peak
+        if peak <= least or done == len(moves) - 1:
+            return done, -1
+        if slots[best] < 0:
+            return done, best
+        move, row = np.copysign(step if step > 0.0 else peak, gradient[best]), rows[slots[best]]
+        for j in range(len(gradient)):
+            gradient[j] -= move * row[j]
+        columns[done], moves[done] = best, move
+        done += 1
