@@ -59,8 +59,10 @@ def best_time(run, score, limit=None, enough=lambda score: True):
 
     def work(pipe):
         try:
-            for _ in range(REPEATS + 1):
-                result = timed(run)
+            for repeat in range(REPEATS + 1):
+                result, start = timed(run), time.perf_counter()
+                while repeat == 0 and result.seconds < 0.05 and time.perf_counter() < start + 0.3:
+                    run()  # one quick call is not enough to warm a new process
                 pipe.send((result.seconds, score(result.answer)))
         except (ImportError, MissingPeerError):
             pipe.send(None)

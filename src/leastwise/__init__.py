@@ -6,6 +6,8 @@ Names are imported when first used, so that `leastwise --help` starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from leastwise.core.startup import collector_paused
+
 if TYPE_CHECKING:
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
     from leastwise.core.path import ModelPath
@@ -81,7 +83,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names.split():
-            value = globals()[name] = getattr(import_module(f"leastwise.{module}"), name)
+            with collector_paused():
+                value = globals()[name] = getattr(import_module(f"leastwise.{module}"), name)
             return value
     raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
 

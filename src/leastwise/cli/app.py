@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from leastwise.core.startup import collector_paused
+
 app = typer.Typer(
     help="Which variables matter, how surely, and which linear model predicts best.",
     add_completion=False,
@@ -48,7 +50,8 @@ Rename = Annotated[bool, _flag("Number columns that share a name.", None, "--ren
 
 
 def _run(command: str, flags: dict[str, object]) -> None:
-    from leastwise.cli.commands import run
+    with collector_paused():
+        from leastwise.cli.commands import run
 
     raise typer.Exit(run(command, flags))
 

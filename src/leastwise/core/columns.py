@@ -106,8 +106,11 @@ class Columns(ABC):
         self.standard = Standard(mean, scale, correlations, self._target_mean, norm)
 
     @abstractmethod
-    def screen(self, residuals: Matrix) -> Matrix:
-        """Give, quickly and roughly, every column's product with each centred residual (row)."""
+    def screen(self, residuals: Matrix, unwanted: Indices | None = None) -> Matrix:
+        """Give, quickly and roughly, every column's product with each centred residual (row).
+
+        Those of the `unwanted` columns may be left at 0.
+        """
 
     @abstractmethod
     def correlate(self, residuals: Matrix) -> Matrix:

@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.core.blas import add_cross_products
 from leastwise.core.columns import Block, Columns, reciprocal
+from leastwise.core.dense_moments import read_only
 from leastwise.core.jit import kernel
 from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
@@ -37,8 +38,7 @@ class DenseColumns(Columns):
     def _standardise(self, columns: slice | Indices, summary: Matrix, out: Array) -> None:
         raw = self._X.T[columns]
         raw = raw if self._index is None else raw.take(self._index, axis=1)
-        raw = np.ascontiguousarray(raw, dtype=np.float64).view()
-        raw.flags.writeable = False  # one compiled version serves read-only input too
+        raw = read_only(np.ascontiguousarray(raw, dtype=np.float64))
         heaviest = self.heaviest if self.centred else -1
         _standardise(raw, self.share, self.root, self.target, heaviest, summary, out)
 
@@ -48,7 +48,7 @@ class DenseColumns(Columns):
         self._standardise(columns, np.empty((len(columns), 3)), out)
         return out
 
-    def screen(self, residuals: Matrix) -> Matrix:
+    def screen(self, residuals: Matrix, unwanted: Indices | None = None) -> Matrix:
         (k, n), (p, padded) = residuals.shape, self._image.shape
         norms = np.linalg.norm(residuals, axis=1)
         units = np.zeros((-(-k // 4) * 4, padded), np.float32)
@@ -94,7 +94,7 @@ class DenseBlock(Block):
     def assign(self, slots: Indices, columns: Indices) -> None:
         size = max(len(self.columns), int(slots.max(initial=-1)) + 1)
         if size > len(self._store):
-            capacity = min(2 * size, len(self._source.standard.scale))
+            capacity = min(size * 4 // 3 + 64, len(self._source.standard.scale))
             self._store = np.empty((capacity, self._store.shape[1]))
             self._store[: len(self.columns)] = self.columns
         self.columns = self._store[:size]

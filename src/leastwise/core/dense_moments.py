@@ -11,22 +11,35 @@ from leastwise.core.types import Array, Indices, Matrix, Vector
 BLOCK_ROWS = 1024
 
 
+def _consecutive(index: Indices) -> bool:
+    spanned = len(index) > 0 and index[-1] - index[0] == len(index) - 1
+    return bool(spanned and (index[1:] > index[:-1]).all())
+
+
 def take_rows(X: Array, index: Indices) -> Array:
     """Give `X[index]` in X's own memory order, as a view where the rows are consecutive."""
-    if len(index) and (np.diff(index) == 1).all():
+    if _consecutive(index):
         return X[index[0] : index[-1] + 1]
     return X.T.take(index, axis=1).T if X.flags.f_contiguous else X[index]
 
 
-def shifted_block(X: Array, Y: Matrix, index: Indices, origin: Vector, buffer: Vector) -> Matrix:
-    """Write the rows `[X[index], Y] - origin` into `buffer`, in X's memory order."""
-    p = X.shape[1]
-    flat = buffer[: len(index) * len(origin)]
-    by_column = abs(X.strides[0]) < abs(X.strides[1])
-    block = flat.reshape(len(origin), -1).T if by_column else flat.reshape(-1, len(origin))
-    np.subtract(take_rows(X, index), origin[:p], out=block[:, :p])
-    np.subtract(Y, origin[p:], out=block[:, p:])
-    return block
+def read_only(array: Array) -> Array:
+    """Give a view that cannot be written, so that one compiled kernel serves every input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def in_place(X: Array, index: Indices) -> tuple[Array, int, bool]:
+    """Give a contiguous array in which the rows `X[index]` run on from some start.
+
+    It is X itself where that is possible, and is transposed if the last value is True.
+    """
+    whole = (X.flags.c_contiguous or X.flags.f_contiguous) and _consecutive(index)
+    source = X if whole else take_rows(X, index)
+    transposed = abs(X.strides[0]) < abs(X.strides[1])
+    contiguous = np.ascontiguousarray(source.T if transposed else source)
+    return read_only(contiguous), int(index[0]) if whole else 0, transposed
 
 
 def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Moments:
@@ -34,21 +47,21 @@ def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Momen
     n, width = len(index), X.shape[1] + Y.shape[1]
     heaviest = weights.argmax()
     origin = np.concatenate([X[index[heaviest]], Y[heaviest]], dtype=np.float64)
-    blocks = spans(n, -(-n // BLOCK_ROWS))
+    blocks = spans(n, -(-n // (BLOCK_ROWS if width > 200 else BLOCK_ROWS // 2 * (200 // width))))
+    Y, root_weights = np.ascontiguousarray(Y), np.sqrt(weights)
 
     def add_up(shard: slice) -> Moments:
         mine = blocks[shard]
-        buffer = np.empty(min(n, BLOCK_ROWS) * width)
+        buffer = np.empty((blocks[0].stop + 1) * width)
         lower, means = np.zeros((width, width)), np.zeros((len(mine), width))
         totals = np.array([weights[rows].sum() for rows in mine])
         for rows, mean, total in zip(mine, means, totals, strict=True):
-            block = shifted_block(X, Y[rows], index[rows], origin, buffer)
-            np.matmul(weights[rows] / total, block, out=mean)
-            if block.flags.c_contiguous:
-                _centre(block, np.sqrt(weights[rows]), mean, False)
-            else:
-                _centre(block.T, np.sqrt(weights[rows]), mean, True)
-            add_cross_products(block, lower)
+            source, start, transposed = in_place(X, index[rows])
+            block = buffer[: (rows.stop - rows.start) * width]
+            block = block.reshape(width, -1) if transposed else block.reshape(-1, width)
+            centre = _centre_columns if transposed else _centre_rows
+            centre(source, start, Y[rows], origin, root_weights[rows], total, block, mean)
+            add_cross_products(block.T if transposed else block, lower)
         remainder = totals @ means / totals.sum()
         add_cross_products((means - remainder) * np.sqrt(totals)[:, None], lower)
         _mirror(lower)
@@ -62,14 +75,46 @@ def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Momen
 
 
 @kernel
-def _centre(block: Matrix, root_weights: Vector, mean: Vector, transposed: bool) -> None:
-    for a in range(block.shape[0]):
-        if transposed:
-            for b in range(block.shape[1]):
-                block[a, b] = (block[a, b] - mean[a]) * root_weights[b]
+def _centre_columns(
+    X: Array, start: int, Y: Matrix, origin: Vector, root: Vector, total: float, block: Matrix,
+    mean: Vector,
+) -> None:  # fmt: skip
+    """Write rows of [X, Y], centred and weighted, into a block, and note their mean - origin."""
+    for j in range(len(block)):
+        out, shift, moment = block[j], origin[j], 0.0
+        if j < len(X):
+            column = X[j, start:]
+            for i in range(len(root)):
+                out[i] = (column[i] - shift) * root[i]
+                moment += out[i] * root[i]
         else:
-            for b in range(block.shape[1]):
-                block[a, b] = (block[a, b] - mean[b]) * root_weights[a]
+            for i in range(len(root)):
+                out[i] = (Y[i, j - len(X)] - shift) * root[i]
+                moment += out[i] * root[i]
+        mean[j] = centre = moment / total
+        for i in range(len(root)):
+            out[i] -= centre * root[i]
+
+
+@kernel
+def _centre_rows(
+    X: Array, start: int, Y: Matrix, origin: Vector, root: Vector, total: float, block: Matrix,
+    mean: Vector,
+) -> None:  # fmt: skip
+    """Do as `_centre_columns` does, where X and the block hold a row together."""
+    p = X.shape[1]
+    for i in range(len(block)):
+        share = root[i] * root[i] / total
+        for j in range(p):
+            block[i, j] = X[start + i, j] - origin[j]
+        for k in range(Y.shape[1]):
+            block[i, p + k] = Y[i, k] - origin[p + k]
+        for j in range(len(mean)):
+            mean[j] += share * block[i, j]
+    for i in range(len(block)):
+        weight = root[i]
+        for j in range(len(mean)):
+            block[i, j] = (block[i, j] - mean[j]) * weight
 
 
 @kernel

@@ -8,11 +8,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities keep their meaning: bounds use them.
 _REORDER = {"reassoc", "contract", "nsz"}
+
+# The first kernel would import the rest of Numba. Here that happens while the collector is paused.
+cpu_target.target_context.refresh()
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -42,6 +42,8 @@ class Rows:
         self.parts: Sequence[Rows] = ()
         self._index = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self._moments: Moments | None = None
+        self.check: Callable[[], None] | None = None
+        """Raises an error that names a bad cell of X, if X has not been checked for one yet."""
 
     def __len__(self) -> int:
         return sum(map(len, self.parts)) if self.parts else len(self._index)
@@ -122,11 +124,18 @@ class Rows:
         if self.is_sparse:
             self._moments = sparse_moments(self.design(), Y, self.weights)
         else:
-            self._moments = dense_moments(self.X, self.index, Y, self.weights)
+            with np.errstate(all="ignore"):
+                moments = dense_moments(self.X, self.index, Y, self.weights)
+                size = (moments.scatter.diagonal() / moments.weight + moments.mean**2).max()
+            if self.check is not None and not size < 1e200:
+                self.check()
+            self._moments = moments
         return self._moments
 
     def columns(self, centred: bool) -> Columns:
         """Give the standard columns, for work on a few of them at a time."""
+        if self.check is not None and self.is_tall:
+            self.check()
         if self.is_sparse:
             return SparseColumns(self.design(), self.y, self.weights, centred)
         return DenseColumns(self.X, self.index, self.y, self.weights, centred)

@@ -1,5 +1,7 @@
 """Moments and standard columns of a sparse design, which is never made dense."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -48,17 +50,25 @@ class SparseColumns(Columns):
         self.origin[crowded] = X[:, crowded][[self.heaviest]].toarray()[0]
         return X - sp.csc_array(np.ones((X.shape[0], 1))) @ sp.csc_array(self.origin[None])
 
-    def screen(self, residuals: Matrix) -> Matrix:
+    def screen(self, residuals: Matrix, unwanted: Indices | None = None) -> Matrix:
         p = len(self.starts) - 1
         lanes = np.zeros((-(-len(residuals) // _LANES), residuals.shape[1], _LANES))
         for k, residual in enumerate(residuals):
             lanes[k // _LANES, :, k % _LANES] = residual
-        out = np.empty((len(lanes) * _LANES, p))
+        out, stops = np.empty((len(lanes) * _LANES, p)), self.starts[1:].copy()
+        if unwanted is not None:
+            stops[unwanted] = 0
         parallel_map(
-            lambda part: _multiply(*self.storage, lanes, part.start, part.stop, out),
-            shares(p, 2.0 * len(self.values) * len(lanes)),
+            lambda part: _multiply(*self.storage, stops, lanes, part.start, part.stop, out),
+            self._shares(2.0 * len(lanes)),
         )
         return out[: len(residuals)]
+
+    def _shares(self, cost: float) -> list[slice]:
+        """Cut the columns into runs with about equal numbers of entries, each of this cost."""
+        firsts = [part.start for part in shares(len(self.values), cost * len(self.values))]
+        cuts = [0, *self.starts.searchsorted(firsts[1:]).tolist(), len(self.starts) - 1]
+        return [slice(a, b) for a, b in pairwise(cuts)]
 
     def correlate(self, residuals: Matrix) -> Matrix:
         return self.screen(residuals) - np.outer(residuals @ self.root, self.offset)
@@ -148,13 +158,20 @@ def _standardise(
 
 @kernel
 def _multiply(
-    starts: Indices, rows: Array, values: Vector, lanes: Array, start: int, stop: int, out: Array
+    starts: Indices,
+    rows: Array,
+    values: Vector,
+    stops: Indices,
+    lanes: Array,
+    start: int,
+    stop: int,
+    out: Array,
 ) -> None:
     for k in range(len(lanes)):
         vectors, products = lanes[k], out[_LANES * k :]
         for j in range(start, stop):
             a = b = c = d = 0.0
-            for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            for at in range(np.uint64(starts[j]), np.uint64(max(stops[j], starts[j]))):
                 i, value = rows[at], values[at]
                 a, b = a + value * vectors[i, 0], b + value * vectors[i, 1]
                 c, d = c + value * vectors[i, 2], d + value * vectors[i, 3]

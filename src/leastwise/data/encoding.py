@@ -100,13 +100,16 @@ class Encoder:
     """What replaces a missing value in each column, where that was asked for."""
 
     @classmethod
-    def learn(cls, X: Table, intercept: bool) -> tuple["Encoder", Design]:
-        """Learn the encoding in which each column is a term, and apply it."""
+    def learn(cls, X: Table, intercept: bool, checked: bool = True) -> tuple["Encoder", Design]:
+        """Learn the encoding in which each column is a term, and apply it.
+
+        Unless `checked`, an array may still hold cells that `transform` would refuse.
+        """
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
         if frame is None:
             design = as_design(X)
             encoder = cls(design.shape[1])
-            return encoder, encoder.transform(design)
+            return encoder, encoder.transform(design) if checked else design
         variables = [Variable(name) for name in frame.columns]
         for variable, dtype in zip(variables, frame.dtypes, strict=True):
             if dtype != np.float64:

@@ -39,10 +39,13 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
 
 def numbers(name: str, values: Any, high: float = np.inf) -> Vector:
     """Check one or more numbers from 0 to `high`, and give them as a vector."""
-    listed = np.ravel(values).tolist()
-    if not listed:
+    flat = np.ravel(values)
+    if flat.size == 0:
         raise InputError(f"{name} is empty. Give at least one value.")
-    return np.array([number(name, value, 0.0, high) for value in listed])
+    if flat.dtype.kind not in "fiu" or not (np.isfinite(flat) & (flat >= 0) & (flat <= high)).all():
+        for value in flat.tolist():
+            number(name, value, 0.0, high)
+    return flat.astype(np.float64)
 
 
 def per_column(name: str, values: Any, terms: Terms, default: float) -> Vector:

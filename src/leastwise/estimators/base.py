@@ -73,9 +73,15 @@ def prepare(
     X: Table, y: Any, sample_weight: Any, intercept: bool, several: bool = False, **labels: Any
 ) -> Problem:
     """Check and encode the data of a regression."""
-    encoder, design = Encoder.learn(X, intercept)
+    encoder, design = Encoder.learn(X, intercept, checked=False)
     target = as_numbers(y, "y", design.shape[0], several)
     problem = Problem.of(encoder, design, target, sample_weight, encoder.precision(X), **labels)
+    if not encoder.variables:
+        rows = problem.rows
+        rows.check = lambda: encoder.transform(design)
+        # Tall rows are about to be summed, and a bad cell shows in their sums at no cost.
+        if rows.is_sparse or not rows.is_tall or len(rows) < len(target) or design.size < 1_000_000:
+            rows.check()
     if target.ndim == 1:
         return problem
     names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])

@@ -116,7 +116,8 @@ class LinearRegression(Inferential, Regressor):
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             n, rank, rss, total = self._size.n, self.rank_, self._rss[k], self._total_squares[k]
-            log_likelihood = float(gaussian_log_likelihood(rss, n)) + self._log_weights / 2
+            with np.errstate(divide="ignore"):
+                log_likelihood = float(gaussian_log_likelihood(rss, n)) + self._log_weights / 2
             overall, unexplained = estimates.overall_test(), rss / total if total > 0 else np.nan
             row = {
                 "n": n, "rank": rank, "df_resid": n - rank, "rss": rss, "mse": self._variances[k],

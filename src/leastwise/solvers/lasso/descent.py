@@ -60,11 +60,12 @@ class DescentSolver:
         residual = self._residual(coef)
         history: list[tuple[Vector, Vector]] = []
         # A sweep's largest step, as a share of the slack, at which the certificate is worth trying.
-        threshold, sweeps = 1.0, 0
+        threshold, sweeps, wake = 1.0, 0, True
         while True:
             sweeps += 1
             before = coef.copy()
-            self._sweep(alpha, coef, residual)
+            self._sweep(alpha, coef, residual, wake)
+            wake = sweeps % 3 == 1  # most sweeps pass over the columns at 0
             step, last = coef - before, sweeps >= self._max_iter
             small = np.abs(step) <= threshold * alpha * self.penalty.slack
             if small.all() or sweeps % 25 == 0 or last:
@@ -75,7 +76,7 @@ class DescentSolver:
                 gap, converged = self._certify(alpha, coef, residual)
                 if converged or last:
                     return coef, residual, gap, converged, sweeps
-                threshold /= 3
+                threshold, wake = threshold / 3, True
             history.append((coef.copy(), step))
             if len(history) == _MEMORY:
                 self._extrapolate(alpha, history, coef, residual)
@@ -90,8 +91,8 @@ class DescentSolver:
         guess = np.where((guess * coef > 0) | (self.penalty.l1 == 0), guess, 0.0)
         return np.clip(guess, self.penalty.lower, self.penalty.upper)
 
-    def _sweep(self, alpha: float, coef: Vector, residual: Vector) -> None:
-        block, terms = self._block, (alpha, *self.penalty[:4], coef, residual)
+    def _sweep(self, alpha: float, coef: Vector, residual: Vector, wake: bool) -> None:
+        block, terms = self._block, (alpha, *self.penalty[:4], coef, residual, wake)
         if isinstance(block, SparseBlock):
             source = block.source
             _sweep_sparse(*source.storage, source.offset, source.root, block.members, *terms)
@@ -141,9 +142,11 @@ def _minimum(pull: float, kink: float, curve: float, lower: float, upper: float)
 @kernel
 def _sweep_dense(
     columns: Matrix, alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
-    coef: Vector, residual: Vector,
+    coef: Vector, residual: Vector, wake: bool,
 ) -> None:  # fmt: skip
     for j in range(len(coef)):
+        if coef[j] == 0.0 and not wake:
+            continue
         pull = coef[j]
         for i in range(len(residual)):
             pull += columns[j, i] * residual[i]
@@ -158,11 +161,13 @@ def _sweep_dense(
 def _sweep_sparse(
     starts: Indices, rows: Array, values: Vector, offset: Vector, root: Vector, members: Indices,
     alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector, coef: Vector,
-    residual: Vector,
+    residual: Vector, wake: bool,
 ) -> None:  # fmt: skip
     # Invariant: the true residual is `residual + lag * root`, so that a step touches few rows.
     lag = 0.0
     for j, column in enumerate(members):
+        if coef[j] == 0.0 and not wake:
+            continue
         start, stop = np.uint64(starts[column]), np.uint64(starts[column + 1])
         pull, second, at = coef[j] + lag * offset[column], 0.0, start
         one, two = np.uint64(1), np.uint64(2)

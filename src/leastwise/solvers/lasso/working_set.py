@@ -82,7 +82,7 @@ class WorkingSetSolver:
             else:
                 solutions = self._inner.solve(alphas)
                 residuals = self._columns.target - self._block.combine(solutions.coefs)
-            gradients = self._columns.screen(residuals)
+            gradients = self._columns.screen(residuals, self._members[solutions.coefs[-1] != 0])
             doubts = self._columns.screen_error * np.linalg.norm(residuals, axis=1)
             l1, _, lower, upper, _ = self._penalty
             excess = np.zeros(len(l1))
@@ -144,7 +144,10 @@ class WorkingSetSolver:
             self._inner.update(correlations, penalty)
             return
         if size > len(self._gram):
-            old, capacity = self._gram, min(3 * size, self._gram_limit, len(self._gradient))
+            old, capacity = (
+                self._gram,
+                min(size * 4 // 3 + 64, self._gram_limit, len(self._gradient)),
+            )
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
         _place(self._block.cross(slots).T, slots, self._gram)

@@ -13,7 +13,7 @@ from leastwise.core.types import EPSILON, Mask, Vector
 from leastwise.solvers.selection.add_tree import AddTree, refit
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.drop_tree import DropTree, seeds
-from leastwise.solvers.selection.space import EXACT, TIE, Rules, Space
+from leastwise.solvers.selection.space import TIE, Rules, Space
 
 _MAX_DROP_COLUMNS = 300  # its stack holds the cube of this many numbers
 
@@ -45,7 +45,7 @@ class Search:
         self.by_size: list[list[Subset]] = [[] for _ in range(goal.max_size + 1)]
         self.overall: list[Subset] = []
         self._seen: set[bytes] = set()
-        self._floor = EXACT * space.total
+        self._floor = space.floor
         self.limits = np.full(rules.n_terms + 1, -np.inf)
         self._plain = rules.n_terms == space.n_columns
         self._margin, self.unsettled = 0.0, np.ones(goal.max_size + 1, np.bool_)

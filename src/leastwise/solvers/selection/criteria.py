@@ -11,8 +11,7 @@ from leastwise.core.types import Array
 
 def gaussian_log_likelihood(rss: Any, n: float) -> Array:
     """Give the log-likelihood of normal errors at its maximum over their variance."""
-    with np.errstate(divide="ignore"):
-        log_likelihood: Array = -n / 2 * (np.log(rss * (2 * np.pi / n)) + 1)
+    log_likelihood: Array = -n / 2 * (np.log(rss * (2 * np.pi / n)) + 1)
     return log_likelihood
 
 

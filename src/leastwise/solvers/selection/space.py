@@ -79,6 +79,7 @@ class Space:
             self.rank, self.inflation = min(len(rows) - centred, rows.n_columns), 0.0
         self.noise = rounding_noise(self.standard.mean, self.standard.scale, rows.precision)
         self.total = self.standard.target_norm**2
+        self.floor = max(EXACT * self.total, 1e-300)
 
     @property
     def n_columns(self) -> int:
@@ -112,4 +113,4 @@ class Space:
 
     def rss(self, squares: Vector) -> Vector:
         """Give residual sums of squares, with every exact fit at one same small value."""
-        return self.weight * np.maximum(squares, EXACT * self.total)
+        return self.weight * np.maximum(squares, self.floor)

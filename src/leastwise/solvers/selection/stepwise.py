@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Indices, Mask, Vector
 from leastwise.solvers.selection.criteria import Criterion
-from leastwise.solvers.selection.space import EXACT, Rules, Space
+from leastwise.solvers.selection.space import TIE, Rules, Space
 from leastwise.solvers.selection.span import Span
 
 
@@ -19,7 +19,7 @@ class Model(Protocol):
     rank: int
     is_exact: bool
 
-    def try_adding(self, terms: Indices) -> tuple[Vector, Indices]:
+    def try_adding(self, terms: Indices) -> tuple[Vector, Indices | int]:
         """Give the loss and the rank after adding each of the terms."""
 
     def try_dropping(self, terms: Indices) -> tuple[Vector, Indices]:
@@ -57,24 +57,22 @@ def walk(model: Model, rules: Rules, criterion: Criterion, plan: Plan) -> list[M
     chosen = np.ones(rules.n_terms, np.bool_) if plan.from_full else rules.keep.copy()
     model.move(np.flatnonzero(chosen).tolist(), adding=True)
     size, term, adding, moves = int(chosen.sum()), -1, True, []
+    value = float(criterion(model.loss, model.rank, size))
     while True:
         model.record()
-        value = float(criterion(model.loss, model.rank, size))
         moves.append(Move(term, adding, size, model.rank, model.loss, value))
         best, term = np.inf, -1
         if plan.direction != "forward" and size > plan.min_size:
             terms = rules.droppable(chosen).nonzero()[0][::-1]
             if len(terms):
-                values = criterion(*model.try_dropping(terms), size - 1)
-                at = criterion.first_best(values)
-                best, term, adding = values[at], int(terms[at]), False
+                at, best = _best(criterion, *model.try_dropping(terms), size - 1)
+                term, adding = int(terms[at]), False
         if plan.direction != "backward" and size < plan.max_size and not model.is_exact:
             terms = rules.addable(chosen).nonzero()[0]
             if len(terms):
-                values = criterion(*model.try_adding(terms), size + 1)
-                at = criterion.first_best(values)
-                if values[at] < best - criterion.rounding:
-                    best, term, adding = values[at], int(terms[at]), True
+                at, rival = _best(criterion, *model.try_adding(terms), size + 1)
+                if rival < best - criterion.rounding:
+                    best, term, adding = rival, int(terms[at]), True
         helps = best < value - criterion.rounding if adding else best <= value + criterion.rounding
         if (
             term < 0
@@ -83,7 +81,19 @@ def walk(model: Model, rules: Rules, criterion: Criterion, plan: Plan) -> list[M
         ):
             return moves
         model.move([term], adding)
-        chosen[term], size = adding, size + (1 if adding else -1)
+        chosen[term], size, value = adding, size + (1 if adding else -1), best
+
+
+def _best(
+    criterion: Criterion, losses: Vector, ranks: Indices | int, size: int
+) -> tuple[int, float]:
+    """Give the place and the value of the best move. At one rank, the loss alone decides."""
+    if isinstance(ranks, int):
+        at = int((losses <= losses[losses.argmin()] * (1 + TIE)).argmax())
+        return at, float(criterion(losses[at], ranks, size))
+    values = criterion(losses, ranks, size)
+    at = criterion.first_best(values)
+    return at, float(values[at])
 
 
 class LeastSquaresModel:
@@ -103,7 +113,7 @@ class LeastSquaresModel:
             self._skipped += [column for column in columns if not span.add(column)]
         else:
             self._skipped = self._without(span, columns)
-        least = EXACT * self._space.total
+        least = self._space.floor
         self.loss, self.rank = self._space.weight * max(span.squares, least), span.size
         self.is_exact = span.squares <= least
 
@@ -116,10 +126,12 @@ class LeastSquaresModel:
             column for column in self._skipped if column not in columns and not span.add(column)
         ]
 
-    def try_adding(self, terms: Indices) -> tuple[Vector, Indices]:
+    def try_adding(self, terms: Indices) -> tuple[Vector, Indices | int]:
         span = self._span
+        if not self._any_several:
+            return self._space.rss(span.squares - span.gains()[terms]), span.size + 1
         gains, ranks = span.gains()[self._rules.starts[terms]], np.full(len(terms), span.size + 1)
-        for at in np.flatnonzero(self._several[terms]) if self._any_several else ():
+        for at in np.flatnonzero(self._several[terms]):
             gain, rise = span.joint_gain(np.array(self._rules.columns(terms[at])))
             gains[at], ranks[at] = gain if rise else -np.inf, span.size + rise
         return self._space.rss(span.squares - gains), ranks
