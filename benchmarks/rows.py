@@ -31,4 +31,10 @@ ROWS = {
     "forward": Row("steps", searches.forward_contest, 5),
     "lars": Row("steps", searches.lars_contest, 2),
     "bayes": Row("bayes", searches.bayes_contest, 1000),
+    "group-lasso": Row("groups", path_contest(adelie), 3),
+    "logistic": Row("binary-tall", fits.logistic_contest, 2),
+    "logistic-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet), 3),
+    "logistic-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 4),
+    "multinomial-lasso": Row("multiclass", path_contest(glmnet), 2),
+    "lda": Row("million", fits.lda_contest, 3),
 }

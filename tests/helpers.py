@@ -98,7 +98,10 @@ def case_data(case, rows=None):
     """Give a reference case's predictors, as a frame, and its response."""
     spec, preprocessing = case["data"], case.get("preprocessing", "")
     frame, rows = pd.read_csv(REFERENCE / spec["file"]), rows or spec["rows"]
-    if rows != "all":
+    if rows[0].isdigit():  # "31 to 135, counting from 1"
+        first, last = map(int, rows.split(",")[0].split(" to "))
+        frame = frame[first - 1 : last]
+    elif rows != "all":
         frame = frame[: int(rows.split()[1])] if rows.startswith("first") else frame.query(rows)
     if "natural log" in preprocessing:
         frame = frame.apply(lambda column: column if column.name == "So" else np.log(column))

@@ -28,6 +28,10 @@ class Moments:
         return self.origin + self.remainder
 
     @staticmethod
+    def empty(width: int) -> "Moments":
+        return Moments(0.0, np.zeros(width), np.zeros(width), np.zeros((width, width)))
+
+    @staticmethod
     def merge(parts: Sequence["Moments"]) -> "Moments":
         """Give the moments of the parts' rows taken together."""
         parts = [part for part in parts if part.weight > 0] or parts[:1]

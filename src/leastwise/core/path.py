@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from leastwise.core.types import Array, Indices, Matrix, Vector
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelPath:
     """Models in the original units, from the simplest to the fullest.
 
-    Use `len(path)`, `coef(i)`, `intercept(i)` and `table()`. Penalised paths also have `alphas`
+    Use `len(path)`, `coef(i)`, `intercept(i)`, `table()` and `plot()`. Penalised paths also have `alphas`
     and `dual_gaps`.
     """
 
@@ -37,14 +38,14 @@ class ModelPath:
         return f"<ModelPath of {len(self)} models on {self.n_columns} columns>"
 
     def coef(self, i: int) -> Vector:
-        """Give every coefficient of model `i`, zeros included."""
-        coef = np.zeros(self.n_columns)
-        coef[self.support] = self.values[i]
+        """Give every coefficient of model `i`, zeros included; by class if there are several."""
+        coef = np.zeros((*self.values.shape[1:-1], self.n_columns))
+        coef[..., self.support] = self.values[i]
         return coef
 
-    def intercept(self, i: int) -> float:
+    def intercept(self, i: int) -> Any:
         """Give the intercept of model `i`."""
-        return float(self.intercepts[i])
+        return self.intercepts[i].copy() if self.intercepts.ndim > 1 else float(self.intercepts[i])
 
     @property
     def alphas(self) -> Vector:
@@ -65,7 +66,15 @@ class ModelPath:
         """Give a row for each model: its place on the path, its size and its certificate."""
         import pandas as pd
 
-        return pd.DataFrame({**self.facts, "n_nonzero": np.count_nonzero(self.values, axis=1)})
+        used = np.abs(self.values) > 0
+        counts = (used if used.ndim == 2 else used.any(axis=1)).sum(axis=1)
+        return pd.DataFrame({**self.facts, "n_nonzero": counts})
+
+    def plot(self, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the coefficients against "alpha", "norm", "df", "size" or "step"."""
+        from leastwise.report.path_plots import plot_path
+
+        return plot_path(self, against, ax)
 
     def noting(self, **facts: Array) -> "ModelPath":
         """Give the path with more facts."""

@@ -42,6 +42,7 @@ class Rows:
         self.parts: Sequence[Rows] = ()
         self._index = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self._moments: Moments | None = None
+        self._by_class: list[Moments] | None = None
         self.check: Callable[[], None] | None = None
         """Raises an error that names a bad cell of X, if X has not been checked for one yet."""
 
@@ -88,7 +89,7 @@ class Rows:
     def subset(self, index: Indices) -> "Rows":
         """Give other rows of the same design, by their positions in it."""
         rows = copy(self)
-        rows.parts, rows._moments = (), None
+        rows.parts, rows._moments, rows._by_class = (), None, None
         rows._index = index if self.all_weights is None else index[self.all_weights[index] > 0]
         return rows
 
@@ -132,6 +133,20 @@ class Rows:
             self._moments = moments
         return self._moments
 
+    def class_moments(self, n_classes: int) -> list[Moments]:
+        """Give the moments of each class, where the target holds class numbers."""
+        if self.parts:
+            by_part = [part.class_moments(n_classes) for part in self.parts]
+            return [Moments.merge(each) for each in zip(*by_part, strict=True)]
+        if self._by_class is None:
+            index, y = self.index, self.y
+            classes = [self.subset(index[y == k]) for k in range(n_classes)]
+            self._by_class = [
+                each.moments() if len(each) else Moments.empty(self.n_columns + 1)
+                for each in classes
+            ]
+        return self._by_class
+
     def columns(self, centred: bool) -> Columns:
         """Give the standard columns, for work on a few of them at a time."""
         if self.check is not None and self.is_tall:
@@ -153,11 +168,12 @@ class Rows:
 
     def predictions(self, path: ModelPath) -> Matrix:
         """Give each model's predictions, one model a column."""
+        values = path.values.reshape(path.intercepts.size, len(path.support)).T
         if self.is_sparse:
-            products: Matrix = self.X[:, path.support][self.index] @ path.values.T
-            return products + path.intercepts
-        blocks = self.map_blocks(lambda X, _: X[:, path.support] @ path.values.T)
-        return np.concatenate(blocks) + path.intercepts
+            products: Matrix = self.X[:, path.support][self.index] @ values
+        else:
+            products = np.concatenate(self.map_blocks(lambda X, _: X[:, path.support] @ values))
+        return products.reshape(len(self), *path.intercepts.shape) + path.intercepts
 
     def reduce_blocks(
         self, absorb: Callable[[Result | None, Design, slice], Result], least_rows: int = 256

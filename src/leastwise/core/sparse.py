@@ -33,7 +33,7 @@ class SparseColumns(Columns):
         self.values: Vector = X.data.copy()
         self.remainder, scale = np.zeros(X.shape[1]), np.zeros(X.shape[1])
         _standardise(*self.storage, self.root, centred, self.remainder, scale)
-        self._stored = sp.csc_array((self.values, X.indices, X.indptr), X.shape)
+        self.stored = sp.csc_array((self.values, X.indices, X.indptr), X.shape)
         self.offset: Vector = self.remainder * reciprocal(scale)
         self._describe(self.origin + self.remainder, scale, self.screen(self.target[None])[0])
 
@@ -74,7 +74,7 @@ class SparseColumns(Columns):
         return self.screen(residuals) - np.outer(residuals @ self.root, self.offset)
 
     def row_products(self, multipliers: Vector) -> Matrix:
-        scaled = self._stored @ sp.diags_array(multipliers)
+        scaled = self.stored @ sp.diags_array(multipliers)
         products: Matrix = (scaled @ scaled.T).toarray()
         if self.centred:
             products -= np.outer(self.root, self.root @ products)
@@ -86,7 +86,7 @@ class SparseColumns(Columns):
 
     def cross(self, some: Indices, others: Indices) -> Matrix:
         """Give the products of `some` standard columns (rows) with `others`."""
-        by_row = self._stored[:, some].tocsr()
+        by_row = self.stored[:, some].tocsr()
         starts, rows = by_row.indptr.astype(np.intp), by_row.indices.astype(np.uint32)
         out = np.outer(-self.offset[others], self.offset[some])
         parallel_map(

@@ -51,6 +51,17 @@ class Terms:
             return self.names
         return [column for term in self._terms for column in term.columns]
 
+    @property
+    def definition(self) -> Sequence[Term] | int:
+        """What builds these terms again."""
+        return len(self) if self._terms is None else list(self._terms)
+
+    def only(self, kept: Array) -> "Terms":
+        """Give the terms that a mask keeps."""
+        if self._terms is None:
+            return Terms(int(kept.sum()))
+        return Terms([term for term, keep in zip(self._terms, kept, strict=True) if keep])
+
     def margins(self) -> list[list[int]]:
         """Give, for each term, the terms that it contains: a and b for a:b."""
         if self._terms is None:

@@ -1,6 +1,6 @@
 """What all estimators share: the input step, prediction, names and the summary."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -21,6 +21,8 @@ from leastwise.data.roles import Roles
 from leastwise.tuning.folds import Folds, make_folds, split
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from leastwise.report.document import Document
 
 
@@ -37,6 +39,16 @@ class Problem:
     """Folds that replace the estimator's own `cv`, when it is part of a larger comparison."""
     roles: Roles = field(default_factory=Roles)
     target_names: Sequence[str] = ()
+    classes: Array | None = None
+    """For a classification, the labels that the target's numbers stand for."""
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def strata(self) -> Array | None:
+        return None if self.classes is None else self.rows.all_y.astype(np.intp)
 
     @classmethod
     def of(
@@ -59,7 +71,9 @@ class Problem:
         """Give the folds for tuning, with the pass that they share already made."""
         folds = self.folds
         if folds is None:
-            pairs = split(self.rows, 5 if cv is None else cv, self.cv_groups, random_state)
+            pairs = split(
+                self.rows, 5 if cv is None else cv, self.cv_groups, random_state, self.strata
+            )
             folds = make_folds(self.rows, pairs)
         folds.prepare()
         return folds
@@ -70,11 +84,16 @@ class Problem:
 
 
 def prepare(
-    X: Table, y: Any, sample_weight: Any, intercept: bool, several: bool = False, **labels: Any
+    X: Table,
+    y: Any,
+    sample_weight: Any,
+    intercept: bool,
+    read: Callable[[Any, int], Array] | None = None,
+    **labels: Any,
 ) -> Problem:
-    """Check and encode the data of a regression."""
+    """Check and encode the data. `read` checks a target that is not one column of numbers."""
     encoder, design = Encoder.learn(X, intercept, checked=False)
-    target = as_numbers(y, "y", design.shape[0], several)
+    target = read(y, design.shape[0]) if read else as_numbers(y, "y", design.shape[0])
     problem = Problem.of(encoder, design, target, sample_weight, encoder.precision(X), **labels)
     if not encoder.variables:
         rows = problem.rows
@@ -104,6 +123,9 @@ class LinearModel(BaseEstimator):
     def _prepare(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Problem:
         raise NotImplementedError
 
+    def _keep(self, path: ModelPath, i: int) -> None:
+        raise NotImplementedError
+
     @property
     def _centred(self) -> bool:
         return bool(getattr(self, "fit_intercept", True))
@@ -131,7 +153,7 @@ class LinearModel(BaseEstimator):
         return self._encoder.transform(X, type(self).__name__)
 
     def _scores(self, X: Table) -> Array:
-        scores: Array = self._encode(X) @ self.coef_.T + self.intercept_
+        scores: Array = self._encode(X) @ np.ascontiguousarray(self.coef_).T + self.intercept_
         return scores
 
     @property
@@ -160,6 +182,21 @@ class LinearModel(BaseEstimator):
         check_is_fitted(self)
         return summarise(self)
 
+    def plot(
+        self, kind: str | None = None, X: Table = None, y: Any = None, *, columns: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":  # fmt: skip
+        """Draw the model's usual plot, or the `kind` asked for, and give the Matplotlib axes.
+
+        "coefficients", "path", "cv", "subsets" and "inclusion" need no data. "residuals", "qq",
+        "influence", "roc" and "calibration" need X and y, as do "fit" (against one of `columns`)
+        and "boundary" (in two, or in LDA's coordinates).
+        """
+        from leastwise.report.plots import plot_model
+
+        check_is_fitted(self)
+        return plot_model(self, kind, X, y, columns, ax)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoder")
 
@@ -183,7 +220,10 @@ class Regressor(RegressorMixin, LinearModel):
         return self._scores(X)
 
     def _prepare(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Problem:
-        return prepare(X, y, sample_weight, self._centred, self._several_targets, **labels)
+        def read(values: Any, n_rows: int) -> Array:
+            return as_numbers(values, "y", n_rows, self._several_targets)
+
+        return prepare(X, y, sample_weight, self._centred, read, **labels)
 
     def _keep(self, path: ModelPath, i: int) -> None:
         self.coef_, self.intercept_ = path.coef(i), path.intercept(i)

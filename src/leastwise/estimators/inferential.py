@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.errors import InputError
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Indices, Table, Vector
+from leastwise.core.types import Design, Indices, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
 from leastwise.estimators.base import LinearModel
@@ -85,13 +86,19 @@ class Inferential(LinearModel):
         values = self._estimates[0].inflation(self._owners())
         return pd.Series(values, pd.Index(self._terms.names, name="term"), name="inflation")
 
-    def _std_errors(self, estimates: Estimates, design: Design) -> Vector:
-        """Give the standard error of each row's score."""
-        rows = Rows(design, np.zeros(design.shape[0]))
-        blocks = rows.map_blocks(
-            lambda X, _: estimates.std_errors(with_intercept(X, self._centred))
-        )
-        return np.concatenate(blocks)
+    def _std_errors(
+        self, estimates: Estimates, design: Design, slopes: Matrix | None = None
+    ) -> Vector:
+        """Give the standard error of each row's score, or of a combination of its scores."""
+
+        def errors(X: Design, at: slice) -> Vector:
+            X = with_intercept(X, self._centred)
+            if slopes is not None:
+                parts = [sp.diags_array(slope) @ X for slope in slopes[at].T]
+                X = sp.hstack(parts, format="csr") if sp.issparse(X) else np.hstack(parts)
+            return estimates.std_errors(X)
+
+        return np.concatenate(Rows(design, np.zeros(design.shape[0])).map_blocks(errors))
 
     def _row_weights(self, X: Table, sample_weight: Any, n_rows: int) -> Vector:
         """Give the weights with which rows were fitted, for their diagnostics."""

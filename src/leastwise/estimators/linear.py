@@ -141,7 +141,7 @@ class LinearRegression(Inferential, Regressor):
         `sample_weight` if that is given. A row that the data does not determine gets NaN.
         """
         design = self._encode(X)
-        predictions = (design @ self.coef_.T + self.intercept_).reshape(design.shape[0], -1)
+        predictions = self.predict(X).reshape(design.shape[0], -1)
         weights = as_weights(sample_weight, design.shape[0])
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:

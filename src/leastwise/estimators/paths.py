@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
+from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.estimators.arguments import alpha_grid, choice, net_settings
 from leastwise.estimators.base import prepare
+from leastwise.estimators.classifier import prepare_classes
 from leastwise.estimators.lasso import MAX_ITER
-from leastwise.solvers.lasso.engine import NetProblem
+from leastwise.estimators.penalized import group_settings, pose
 
 
 def penalized_path(
@@ -21,6 +23,8 @@ def penalized_path(
     alphas: Any = 100,
     eps: float = 1e-3,
     l1_ratio: float = 1.0,
+    groups: Any = None,
+    orthonormalize: bool = False,
     sample_weight: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
@@ -34,17 +38,30 @@ def penalized_path(
 ) -> ModelPath:
     """Minimise the objective of `ElasticNet` at each alpha, from the largest to the smallest.
 
+    The families "binomial" and "multinomial" take that of `LogisticLasso`. With `groups`, a label
+    for each column, the penalty is that of `GroupLasso`.
+
     `alphas` is a count, spaced by equal ratios from the least alpha that keeps no column down to
     `eps` times that, or the values themselves. Every one is solved and has its duality gap.
     """
-    choice("family", family, ("gaussian",))
+    choice("family", family, ("gaussian", "binomial", "multinomial"))
+    grouped = groups is not None or orthonormalize
+    if grouped and (l1_ratio != 1 or bounds is not None or positive):
+        raise InputError("A group penalty takes no l1_ratio, bounds or positive. Leave them out.")
     with using(n_jobs):
-        problem = prepare(X, y, sample_weight, fit_intercept)
-        settings = net_settings(
-            problem.terms, l1_ratio, standardize=standardize, penalty_factor=penalty_factor,
-            bounds=bounds, positive=positive, tol=tol, max_iter=max_iter,
+        problem = (prepare if family == "gaussian" else prepare_classes)(
+            X, y, sample_weight, fit_intercept
+        )
+        if (family == "binomial") != (problem.n_classes == 2):
+            other = "binomial" if problem.n_classes == 2 else "multinomial"
+            raise InputError(f'y has {problem.n_classes} classes, so set family="{other}".')
+        check: Any = group_settings if grouped else net_settings
+        settings = check(
+            problem.terms, l1_ratio=l1_ratio, groups=groups, orthonormalize=orthonormalize,
+            standardize=standardize, penalty_factor=penalty_factor, bounds=bounds,
+            positive=positive, tol=tol, max_iter=max_iter,
         )  # fmt: skip
-        net = NetProblem(problem.rows.standard_form(fit_intercept), settings)
+        net = pose(problem.rows, problem.n_classes, fit_intercept, settings)
         grid = alpha_grid(alphas, eps, lambda: net.alpha_max)
         with Progress("Solving the path", len(grid), progress) as counter:
             return replace(net.solve(grid, counter.advance), terms=problem.terms)

@@ -32,6 +32,9 @@ class Walking(Searching):
     def _model(self, rows: Rows, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:
         raise NotImplementedError
 
+    def _review(self, problem: Problem, model: Any) -> None:
+        """Say what the user should know about the finished search."""
+
     def _loss(self) -> Loss:
         return Rows.mean_squared_errors
 
@@ -72,6 +75,8 @@ class Walking(Searching):
                 self.size or 0,
             )
             moves = walk(model, rules, criterion, plan)
+            if max_size is None:
+                self._review(problem, model)
             _, _, sizes, ranks, losses, values = map(np.array, zip(*moves, strict=True))
             facts = {"size": sizes, "rank": ranks + criterion.n_intercepts, self._loss_name: losses}
             path = model.path().noting(**facts, **{criterion.name: signed(criterion.name, values)})

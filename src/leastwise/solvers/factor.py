@@ -87,6 +87,11 @@ class Factor:
         return matrix
 
     @property
+    def unidentified(self) -> Indices:
+        """The columns that take part in some linear dependence."""
+        return np.sort(np.concatenate([self.kept[self.mix.any(axis=1)], self.dependent]))
+
+    @property
     def original_mix(self) -> Matrix:
         """`mix` for the centred columns in their own units."""
         return self.mix * self.scale[self.dependent] / self.scale[self.kept, None]

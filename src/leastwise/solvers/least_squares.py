@@ -32,8 +32,7 @@ class LeastSquares:
         """The columns that take part in some linear dependence."""
         if self.factor is None:
             return np.arange(self.coef.shape[1])
-        involved = self.factor.kept[self.factor.mix.any(axis=1)]
-        return np.sort(np.concatenate([involved, self.factor.dependent]))
+        return self.factor.unidentified
 
 
 def least_squares(rows: Rows, centred: bool) -> LeastSquares:

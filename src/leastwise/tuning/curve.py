@@ -74,4 +74,6 @@ def cross_validate(
         scores = parallel_map(score, folds.folds)
     longest = np.arange(max(map(len, scores)))
     losses = np.column_stack([score.take(longest, mode="clip") for score in scores])
-    return Curve(losses, np.array([fold.test.total_weight for fold in folds.folds]))
+    weights = np.array([fold.test.total_weight for fold in folds.folds])
+    scored = ~np.isnan(losses).all(axis=0) | np.isnan(losses).all()  # one class alone has no AUC
+    return Curve(losses[:, scored], weights[scored])

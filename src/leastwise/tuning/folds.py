@@ -58,6 +58,8 @@ def split(
         kind = splitters.KFold if groups is None else splitters.GroupKFold
         if strata is not None:
             kind = splitters.StratifiedKFold if groups is None else splitters.StratifiedGroupKFold
+            if groups is None and np.bincount(strata).min() < int(cv):
+                return _deal(strata, int(cv), random_state)
         cv = kind(cv, shuffle=random_state is not None, random_state=random_state)
     try:
         y = rows.all_y if strata is None else strata
@@ -66,6 +68,17 @@ def split(
         return [(everything[train], everything[test]) for train, test in pairs]
     except (ValueError, IndexError) as error:
         raise InputError(f"cv cannot split these {n:,} rows: {error}") from error
+
+
+def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices, Indices]]:
+    """Deal the rows of each class round the folds, when some class is too small to fill them."""
+    from sklearn.utils import check_random_state
+
+    order = np.arange(len(strata))
+    order = order if random_state is None else check_random_state(random_state).permutation(order)
+    folds = np.empty(len(strata), np.intp)
+    folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
 
 
 def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:

@@ -30,7 +30,7 @@ def regression_loss(scoring: Any) -> Loss:
     return scorer_loss(scoring, _Predictor)
 
 
-def scorer_loss(scoring: Any, predictor: Any) -> Loss:
+def scorer_loss(scoring: Any, predictor: Any, classes: Any = None) -> Loss:
     """Give minus a scorer's score of `predictor(coef, intercept)`."""
     from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -42,7 +42,7 @@ def scorer_loss(scoring: Any, predictor: Any) -> Loss:
     scorer = get_scorer(scoring)
 
     def loss(rows: Rows, path: ModelPath) -> Vector:
-        X, y = rows.design(), rows.y
+        X, y = rows.design(), rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
         models = (predictor(path.coef(i), path.intercept(i)) for i in range(len(path)))
         return -np.array([scorer(model, X, y, **weights) for model in models])

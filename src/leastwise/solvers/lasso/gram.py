@@ -32,6 +32,9 @@ class GramSolver:
     def update(self, gram: Matrix, correlations: Vector, penalty: Penalty) -> None:
         """Take a problem with more columns, or with others in place of those at 0."""
         self._gram, self._correlations, self.penalty = gram, correlations, penalty
+        # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
+        slack = np.minimum(penalty.slack, self._tol / 4 * penalty.l1)
+        self._stacked, self._has_ridge = np.array(penalty._replace(slack=slack)), penalty.l2.any()
         m, known = len(correlations), len(self.coef)
         self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
         self._order = np.concatenate([self._order, np.zeros(m - known, np.intp)])
@@ -48,17 +51,29 @@ class GramSolver:
         """Give the columns that `update` may replace."""
         return np.flatnonzero((self.coef == 0) & (self._side == 0))
 
+    def minimise_about(self, centre: Vector, gradient: Vector, alpha: float) -> Vector:
+        """Solve the problem whose gradient at `centre` is given, in place of its correlations."""
+        if not self.coef.any():
+            self.start(centre)
+        self._correlations = gradient + self._gram @ centre
+        coef: Vector = self._run(np.array([alpha]))[0][0]
+        return coef
+
     def solve(self, alphas: Vector) -> Solutions:
-        m = len(self.coef)
+        coefs, gradients, iterations = self._run(alphas)
+        gaps, converged = certify(
+            self.penalty, alphas, coefs, gradients, self._correlations, self._target_norm, self._tol
+        )
+        return Solutions(np.arange(len(self.coef)), coefs, gaps, converged, iterations)
+
+    def _run(self, alphas: Vector) -> tuple[Matrix, Matrix, Indices]:
+        m, penalty = len(self.coef), self._stacked
         coefs, gradients = np.empty((2, len(alphas), m))
         iterations = np.zeros(len(alphas), np.intp)
-        # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
-        slack = np.minimum(self.penalty.slack, self._tol / 4 * self.penalty.l1)
-        penalty = np.array(self.penalty._replace(slack=slack))
         work, scratch = np.zeros((active_set.BLOCK + 4, m + 4)), np.empty(m + 4, np.intp)
         rounds = 4 + 100_000_000 // (m * m + 1)  # back in Python a few times a second, for Ctrl-C
         # The elastic net needs a new factor at each alpha, and sweeps may well be cheaper.
-        sweep_first = m >= 150 and self.penalty.l2.any()
+        sweep_first = m >= 150 and self._has_ridge
         done = 0
         while done < len(alphas):
             if sweep_first and iterations[done] == 0:
@@ -71,12 +86,9 @@ class GramSolver:
                 iterations[done:],
             )  # fmt: skip
             done += solved
-        if self.penalty.l2.any():
+        if self._has_ridge:
             self._size = -1
-        gaps, converged = certify(
-            self.penalty, alphas, coefs, gradients, self._correlations, self._target_norm, self._tol
-        )
-        return Solutions(np.arange(m), coefs, gaps, converged, iterations)
+        return coefs, gradients, iterations
 
     def _descend(self, alpha: float, penalty: Matrix) -> None:
         """Spend on coordinate descent about what a new factor would cost."""

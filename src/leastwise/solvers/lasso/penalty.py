@@ -59,16 +59,28 @@ def certify(
 
     A gradient here is Z'(y - Zb), so it points downhill.
     """
+    squares = np.maximum(target_norm**2 - np.einsum("ij,ij->i", coefs, correlations + gradients), 0)
+    wanted = tol * target_norm**2 / 2
+    return certify_losses(penalty, alphas, coefs, gradients, squares, squares, target_norm, wanted)
+
+
+def certify_losses(
+    penalty: Penalty, alphas: Vector, coefs: Matrix, gradients: Matrix, spreads: Vector,
+    losses: Vector, target_norm: float, wanted: float,
+) -> tuple[Vector, Mask]:  # fmt: skip
+    """Do so for any loss whose part of the gap is under (1 - s)² spread / 2 and (1 - s) loss."""
     gaps, converged = np.empty(len(alphas)), np.empty(len(alphas), np.bool_)
-    _certify(*penalty, alphas, coefs, gradients, correlations, target_norm, tol, gaps, converged)
+    _certify(
+        *penalty, alphas, coefs, gradients, spreads, losses, target_norm, wanted, gaps, converged
+    )
     return gaps, converged
 
 
 @kernel
 def _certify(
     l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector, alphas: Vector,
-    coefs: Matrix, gradients: Matrix, correlations: Vector, target_norm: float, tol: float,
-    gaps: Vector, converged: Mask,
+    coefs: Matrix, gradients: Matrix, spreads: Vector, losses: Vector, target_norm: float,
+    wanted: float, gaps: Vector, converged: Mask,
 ) -> None:  # fmt: skip
     """With h the penalty and the dual point s * residual, the gap is
 
@@ -78,10 +90,9 @@ def _certify(
     column that is not solved to rounding error forces s = 0, and the bound stays true.
     """
     for a in range(len(alphas)):
-        alpha, size, square = alphas[a], 0.0, target_norm**2
+        alpha, size = alphas[a], 0.0
         for j in range(len(l1)):
             size += abs(coefs[a, j])
-            square -= coefs[a, j] * (correlations[j] + gradients[a, j])
         noise = ROUNDING * (target_norm + size)
         s, optimal = 1.0, True
         for j in range(len(l1)):
@@ -95,7 +106,7 @@ def _certify(
                 optimal = False
             if b > lower[j] and -g - (kink if b <= 0.0 else -kink) > allowed:
                 optimal = False
-        gap = (1.0 - s) ** 2 * max(square, 0.0) / 2
+        gap = (1.0 - s) * min((1.0 - s) * spreads[a] / 2, losses[a])
         for j in range(len(l1)):
             b, g, kink, curve = coefs[a, j], s * gradients[a, j], alpha * l1[j], alpha * l2[j]
             term = kink * abs(b) + curve * b * b / 2 - g * b
@@ -108,4 +119,4 @@ def _certify(
                     term += best * (excess - curve * best / 2)
             gap += max(term, 0.0)
         gaps[a] = gap
-        converged[a] = optimal and gap <= tol * target_norm**2 / 2 + 2 * noise * size
+        converged[a] = optimal and gap <= wanted + 2 * noise * size

@@ -1,0 +1,105 @@
+"""Linear discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.types import Array, Matrix, Table
+from leastwise.estimators.arguments import number, numbers, whole
+from leastwise.estimators.base import Problem
+from leastwise.estimators.classifier import Classifier, class_weights
+from leastwise.inference.counts import SampleSize
+from leastwise.solvers.discriminant import discriminate
+
+
+class LDA(TransformerMixin, Classifier):
+    """Classify by Bayes' rule, with normal classes that share the covariance S.
+
+    S is the pooled within-class scatter over n - K. If it is singular the fit warns, and works in
+    its range. Unlike `Logistic` it copes with separated classes, and it is swayed by outliers.
+
+    Parameters
+    ----------
+    priors : a probability for each of `classes_`. By default, their shares of the rows.
+    shrinkage : from 0 to 1, how far correlations are drawn toward 0; or "auto" for the OAS
+        estimate (Chen, Wiesel, Eldar and Hero, 2010). Use it with more columns than rows.
+    n_components : keep this many discriminant coordinates, in `transform` and in prediction.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, classes_, priors_, means_, shrinkage_
+    scalings_ : the discriminant directions (columns), of unit variance within classes.
+    explained_variance_ratio_ : each direction's share of the variance between classes.
+    """
+
+    def __init__(
+        self, *, priors: Any = None, shrinkage: Any = None, n_components: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self.priors = priors
+        self.shrinkage = shrinkage
+        self.n_components = n_components
+        self.n_jobs = n_jobs
+
+    def _fit(self, problem: Problem) -> None:
+        rows, n_classes = problem.rows, len(self.classes_)
+        counts = class_weights(rows, n_classes)
+        SampleSize.of(rows).check(n_classes)
+        if counts.sum() <= n_classes:
+            raise InputError(
+                "LDA needs more rows than classes, to estimate a covariance. Add rows."
+            )
+        priors = (
+            counts / counts.sum() if self.priors is None else numbers("priors", self.priors, 1.0)
+        )
+        if len(priors) != n_classes or abs(priors.sum() - 1) > 1e-5 or not priors.all():
+            raise InputError(
+                f"priors must be positive and sum to 1, one for each of {listing(self.classes_)}."
+            )
+        most = min(n_classes - 1, rows.n_columns)
+        kept = most if self.n_components is None else whole("n_components", self.n_components, 1)
+        if kept > most:
+            raise InputError(
+                f"n_components can be at most {most}: the classes less one, or the columns."
+            )
+        shrinkage = (
+            None if self.shrinkage == "auto" else number("shrinkage", self.shrinkage or 0, 0, 1)
+        )
+        found = discriminate(rows, counts, priors / priors.sum(), shrinkage)
+        if len(found.flat):
+            names = np.array(problem.terms.column_names)[found.flat]
+            warn(
+                f"The covariance is singular: {listing(names)} never vary within a class, and are "
+                "not used. If one differs between classes, it alone tells them apart."
+            )
+        if found.shrinkage == 0 and found.rank < rows.n_columns - len(found.flat):
+            warn(
+                f"The covariance is singular, with rank {found.rank:,} in {rows.n_columns:,} columns, "
+                'so the fit works in its range. Remove dependent columns, or set shrinkage="auto".'
+            )
+        self.priors_, self.means_, self.shrinkage_ = (
+            priors / priors.sum(),
+            found.means,
+            found.shrinkage,
+        )
+        self.scalings_, self._centre, centroids = (
+            found.scaling[:, :kept],
+            found.centre,
+            found.centroids[:, :kept],
+        )
+        self.explained_variance_ratio_ = found.strengths[:kept] / found.strengths.sum()
+        coef = centroids @ self.scalings_.T
+        intercept = np.log(self.priors_) - np.sum(centroids**2, axis=1) / 2 - coef @ found.centre
+        self.coef_, self.intercept_ = (
+            np.diff(each, axis=0) if n_classes == 2 else each for each in (coef, intercept)
+        )
+
+    def transform(self, X: Table) -> Matrix:
+        """Give the discriminant coordinates, the most telling first."""
+        return np.asarray(self._encode(X) @ self.scalings_ - self._centre @ self.scalings_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns of `transform`."""
+        return np.array([f"LD{k + 1}" for k in range(self.scalings_.shape[1])], dtype=object)

@@ -1,0 +1,65 @@
+"""The covariance of a logistic fit, and the account of its separation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.core.errors import listing
+from leastwise.core.rows import Rows
+from leastwise.core.types import Indices
+from leastwise.inference.estimates import Estimates, geometry
+from leastwise.inference.sandwich import robust_spread, unit_leverage
+from leastwise.solvers.factor import invert_upper
+from leastwise.solvers.logistic.fit import LogisticFit
+
+
+def log_odds_estimates(fit: LogisticFit) -> Estimates:
+    """Give the parameters class by class, with the inverse information as their covariance."""
+    (_, kept, skip, nulls), m = geometry(fit.factor), len(fit.coef)
+    width, inverse = skip + fit.factor.n_columns, invert_upper(fit.maximum.upper)
+    places = (kept[:, None] + width * np.arange(m)).ravel()
+    loading = np.zeros((m * width, len(inverse)))
+    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(fit.factor.weight)
+    loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
+    values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
+    return Estimates(values, loading, places, skip * m, np.kron(np.eye(m), nulls), 1.0, np.inf)
+
+
+def robust_log_odds(
+    estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type: str, clusters: Indices | None
+) -> Estimates:
+    chances = fit.source.chances(fit.members, fit.maximum.theta)
+    residuals = ((rows.y == np.arange(len(chances))[:, None]) - chances)[1:].T
+    leverage = None
+    if cov_type in ("HC2", "HC3"):
+        leverage = chances[0] * chances[1] * unit_leverage(rows, estimates.loading)
+    spread, _ = robust_spread(
+        rows, np.split(estimates.loading, len(chances) - 1), residuals, cov_type,
+        counts=rows.weights, leverage=leverage, clusters=clusters,
+    )  # fmt: skip
+    return replace(estimates, spread=spread)
+
+
+def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str]) -> str:
+    """Name a column that separates a class alone, or else the columns that do so together."""
+    separation, factor = fit.maximum.separation, fit.factor
+    assert separation is not None
+    kind = "Complete" if separation.complete else "Quasi-complete"
+    sizes = (
+        np.abs(fit.to_original[1:] @ separation.direction).max(axis=1) * factor.scale[factor.kept]
+    )
+    order = np.argsort(-sizes, kind="stable")
+    involved = factor.kept[order[sizes[order] > 1e-3 * sizes.max()]]
+    if fit.members is factor.kept:
+        for j in involved[:100]:
+            values = fit.source.scores(np.array([j]), np.ones((2, len(fit.coef))))[1]
+            for k, name in reversed(list(enumerate(classes))):
+                inside, outside = values[fit.source.codes == k], values[fit.source.codes != k]
+                if inside.min() >= outside.max() or inside.max() <= outside.min():
+                    return (
+                        f"{kind} separation: column {columns[j]!r} alone sets class {name!r} apart."
+                    )
+    return (
+        f"{kind} separation: a combination of {listing(columns[j] for j in involved)} predicts "
+        f"{separation.share:.0%} of the rows perfectly."
+    )

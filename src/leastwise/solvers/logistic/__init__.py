@@ -1,0 +1,1 @@
+"""The multinomial likelihood, and its maximum."""

@@ -1,0 +1,291 @@
+"""The mean negative log-likelihood of classes, as a `Source`."""
+
+from abc import ABC, abstractmethod
+from itertools import combinations
+
+import numpy as np
+import scipy.sparse as sp
+
+from leastwise.core.blas import add_cross_products
+from leastwise.core.columns import Standard, reciprocal
+from leastwise.core.dense_moments import read_only
+from leastwise.core.jit import kernel
+from leastwise.core.rows import Rows
+from leastwise.core.sparse import SparseColumns
+from leastwise.core.threads import parallel_map, shares, spans
+from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.solvers.factor import rounding_noise
+from leastwise.solvers.logistic import kernels
+from leastwise.solvers.source import Evaluation, Separation
+
+_HARMLESS_OFFSET = 30.0  # standard deviations: beyond this, columns are centred in a copy
+
+
+class Likelihood(ABC):
+    """The target of `rows` holds class numbers. If `anchored`, class 0 has the score 0.
+
+    A standard column is (stored column - `_shift`) * `_inverse`, with a mean square of 1.
+    """
+
+    is_quadratic = False
+    standard: Standard
+    pass_cost: float
+    _shift: Vector
+    _inverse: Vector
+
+    def __init__(self, rows: Rows, n_classes: int, centred: bool, anchored: bool) -> None:
+        self.codes, self.share = rows.y.astype(np.intp), rows.weights / rows.total_weight
+        self.weight, self.centred, self.anchored = rows.total_weight, centred, anchored
+        self.n_scores = n_classes - anchored
+        logs = np.log(np.bincount(self.codes, self.share, n_classes)) * centred
+        self.null: Vector = (logs - logs[0])[anchored:]
+
+    @staticmethod
+    def of(rows: Rows, n_classes: int, centred: bool, anchored: bool) -> "Likelihood":
+        kind = SparseLikelihood if rows.is_sparse else DenseLikelihood
+        return kind(rows, n_classes, centred, anchored)
+
+    @abstractmethod
+    def _blocks(self) -> list[slice]: ...
+
+    @abstractmethod
+    def _scores(self, at: slice, used: Indices, coefs: Matrix, out: Matrix) -> None:
+        """Add the combinations of stored columns, on some rows."""
+
+    @abstractmethod
+    def _multiply(self, at: slice, wanted: Indices, residuals: Matrix, out: Matrix) -> None:
+        """Add the products of stored columns with the residuals of some rows."""
+
+    @abstractmethod
+    def _products(self, members: Indices, weights: Vector) -> Matrix:
+        """Give the weighted cross-products of the ones and the standard members."""
+
+    def _stored(self, members: Indices, thetas: Array) -> tuple[Indices, Matrix, Vector]:
+        """Give the columns in use, padded to a multiple of 4, their coefficients and constants."""
+        flat = thetas.transpose(1, 0, 2).reshape(1 + len(members), -1)
+        places = flat[1:].any(axis=1).nonzero()[0]
+        used, coefs = (
+            np.zeros(-(-len(places) // 4) * 4, np.intp),
+            np.zeros((len(places) + 3, flat.shape[1])),
+        )
+        used[: len(places)] = members[places]
+        coefs[: len(places)] = flat[1 + places] * self._inverse[members[places], None]
+        return used, coefs[: len(used)], flat[0] - self._shift[used] @ coefs[: len(used)]
+
+    def scores(self, members: Indices, theta: Matrix) -> Matrix:
+        """Give every class's score (row) for each row of data."""
+        used, coefs, constants = self._stored(members, theta[None])
+        out = np.zeros((self.anchored + self.n_scores, len(self.codes)))
+        out[self.anchored :] = constants[:, None]
+        self._scores(slice(0, len(self.codes)), used, coefs, out[self.anchored :])
+        return out
+
+    def margins(self, members: Indices, theta: Matrix) -> Matrix:
+        """Give how far each row's own class scores above each class."""
+        scores = self.scores(members, theta)
+        margins: Matrix = scores[self.codes, np.arange(len(self.codes))] - scores
+        return margins
+
+    def separation(self, members: Indices, theta: Matrix, step: Matrix) -> Separation | None:
+        """Give the separation that the parameters or their next step prove, if they do."""
+        if (
+            (self.margins(members, theta) > 0).sum(axis=0) == self.anchored + self.n_scores - 1
+        ).all():
+            return Separation(theta, 1.0, True)
+        margins = self.margins(members, step)
+        if margins.max() < 0.5 or margins.min() < -1e-6 * margins.max():
+            return None
+        return Separation(step, float(self.share @ (margins.max(axis=0) > 1e-3)), False)
+
+    def squared_scores(self, members: Indices, thetas: Matrix) -> Vector:
+        """Give each row's sum of squared scores, over the parameter vectors in the columns."""
+        (used, coefs, constants), squares = self._stored(members, thetas[None]), []
+        for at in self._blocks():
+            scores = constants.repeat(at.stop - at.start).reshape(
+                len(constants), at.stop - at.start
+            )
+            self._scores(at, used, coefs, scores)
+            squares.append(np.sum(scores**2, axis=0))
+        return np.concatenate(squares)
+
+    def correlate(self, members: Indices, residual: Vector) -> Vector:
+        """Give the products of the ones and the standard members with a vector."""
+        out = np.zeros((len(members), 1))
+        self._multiply(slice(0, len(residual)), members, residual[None], out)
+        total = residual.sum()
+        return np.append(total, (out[:, 0] - self._shift[members] * total) * self._inverse[members])
+
+    def evaluate(self, members: Indices, thetas: Array, everywhere: bool = False) -> Evaluation:
+        (k, _, m), (used, coefs, constants) = thetas.shape, self._stored(members, thetas)
+        wanted = np.arange(len(self._shift)) if everywhere else members
+        blocks = self._blocks()
+
+        def run(part: slice) -> tuple[Matrix, Matrix, Array]:
+            sums, totals, curvatures = (
+                np.zeros((1 + len(wanted), k * m)),
+                np.zeros((k, 2)),
+                np.zeros((k, m, m)),
+            )
+            for at in blocks[part]:
+                scores = constants.repeat(at.stop - at.start).reshape(k * m, -1)
+                self._scores(at, used, coefs, scores)
+                codes, share = self.codes[at], self.share[at]
+                if m == 1:
+                    kernels.logit(scores, codes, share, totals, curvatures)
+                else:
+                    kernels.softmax(scores, codes, share, self.anchored, totals, curvatures)
+                sums[0] += scores.sum(axis=1)
+                self._multiply(at, wanted, scores, sums[1:])
+            return sums, totals, curvatures
+
+        parts = parallel_map(run, shares(len(blocks), len(self.codes) * (len(wanted) + 20 * k * m)))
+        sums, totals, curvatures = (
+            parts[0] if len(parts) == 1 else map(np.add.reduce, zip(*parts, strict=True))
+        )
+        sums[1:] -= self._shift[wanted, None] * sums[0]
+        sums[1:] *= self._inverse[wanted, None]
+        sums[0] *= self.centred
+        gradients = sums.reshape(-1, k, m).transpose(1, 0, 2)
+        return Evaluation(totals[:, 0], gradients, totals[:, 1], curvatures)
+
+    def chances(self, members: Indices, theta: Matrix) -> Matrix:
+        scores = self.scores(members, theta)
+        chances: Matrix = np.exp(scores - scores.max(axis=0))
+        chances /= chances.sum(axis=0)
+        return chances
+
+    def hessian(self, members: Indices, theta: Matrix) -> Matrix:
+        """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
+        chances, m, size = self.chances(members, theta), self.n_scores, 1 + len(members)
+        if len(chances) == 2 and self.anchored:
+            return self._products(members, self.share * chances[0] * chances[1])
+        hessian = np.zeros((size, m, size, m))
+        for a, b in combinations(range(-self.anchored, m), 2):
+            weights = self.share * chances[a + self.anchored] * chances[b + self.anchored]
+            products = self._products(members, weights)
+            hessian[:, b, :, b] += products
+            if a >= 0:
+                hessian[:, a, :, a] += products
+                hessian[:, a, :, b] = hessian[:, b, :, a] = -products
+        return hessian.reshape(size * m, -1)
+
+    def gram(self, members: Indices) -> Matrix:
+        return self._products(members, self.share)[1:, 1:]
+
+    def root(self, members: Indices) -> None:
+        return None
+
+    def _describe(self, mean: Vector, scale: Vector, precision: Vector | float) -> None:
+        scale = scale * (rounding_noise(mean, scale, precision) < 1)
+        self.standard = Standard(mean, scale, np.zeros(0), 0.0, 1.0)
+
+
+class DenseLikelihood(Likelihood):
+    """It reads a float64, column-major X with modest offsets in place, and copies any other."""
+
+    def __init__(self, rows: Rows, n_classes: int, centred: bool, anchored: bool) -> None:
+        super().__init__(rows, n_classes, centred, anchored)
+        design = rows.design()
+        A = read_only(np.ascontiguousarray(design.T, dtype=np.float64))
+        origin = A[:, self.share.argmax()] * centred
+        remainder, scale = np.empty((2, len(A)))
+        parallel_map(
+            lambda part: _summarise(
+                A[part], origin[part], self.share, centred, remainder[part], scale[part]
+            ),
+            shares(len(A), A.size),
+        )
+        if rows.check is not None and not scale.max() + np.abs(origin).max() < 1e100:
+            rows.check()
+        self._shift, self.pass_cost = origin + remainder, len(rows)
+        self._describe(self._shift, scale, rows.precision)
+        self._inverse = self.standard.inverse_scale()
+        if (np.abs(self._shift) * self._inverse > _HARMLESS_OFFSET).any():
+            A, self._shift = read_only(A - origin[:, None]), remainder
+        self._A = A
+
+    def _blocks(self) -> list[slice]:
+        return spans(len(self.codes), -(-len(self.codes) // 2048))
+
+    def _scores(self, at: slice, used: Indices, coefs: Matrix, out: Matrix) -> None:
+        kernels.add_scores(self._A, at.start, used, coefs, out)
+
+    def _multiply(self, at: slice, wanted: Indices, residuals: Matrix, out: Matrix) -> None:
+        parallel_map(
+            lambda part: kernels.multiply(self._A, at.start, wanted[part], residuals, out[part]),
+            shares(len(wanted), len(wanted) * residuals.shape[1] / 4),
+        )
+
+    def _products(self, members: Indices, weights: Vector) -> Matrix:
+        size, root = 1 + len(members), np.sqrt(weights)
+        blocks = spans(len(root), max(-(-len(root) // 1024), 1 + (len(root) * size**2 > 4e7)))
+
+        def add_up(part: slice) -> Matrix:
+            lower = np.zeros((size, size))
+            for at in blocks[part]:
+                block = np.empty((size, at.stop - at.start))
+                kernels.weigh(self._A, at.start, members, self._shift, root[at], block)
+                add_cross_products(block.T, lower)
+            return lower
+
+        first, *others = parallel_map(
+            add_up, shares(len(blocks), min(len(root) * size**2 / 40, 500_000))
+        )
+        for other in others:
+            first += other
+        _finish(first, np.append(1.0, self._inverse[members]))
+        return first
+
+
+class SparseLikelihood(Likelihood):
+    def __init__(self, rows: Rows, n_classes: int, centred: bool, anchored: bool) -> None:
+        super().__init__(rows, n_classes, centred, anchored)
+        columns = SparseColumns(rows.design(), rows.y, rows.weights, centred)
+        self._X = sp.csc_array(sp.diags_array(reciprocal(columns.root)) @ columns.stored)
+        self._describe(columns.standard.mean, columns.standard.scale, rows.precision)
+        self._shift, self._inverse = columns.offset, 1.0 * (self.standard.scale > 0)
+        self.pass_cost = 8 * self._X.nnz / self._X.shape[1] + 1
+
+    def _blocks(self) -> list[slice]:
+        return [slice(0, len(self.codes))]
+
+    def _scores(self, at: slice, used: Indices, coefs: Matrix, out: Matrix) -> None:
+        out += (self._X[:, used] @ coefs).T
+
+    def _multiply(self, at: slice, wanted: Indices, residuals: Matrix, out: Matrix) -> None:
+        out += self._X[:, wanted].T @ residuals.T
+
+    def _products(self, members: Indices, weights: Vector) -> Matrix:
+        X, shift, total = self._X[:, members], self._shift[members], weights.sum()
+        products, sums = np.empty((1 + len(members),) * 2), X.T @ weights
+        products[0] = products[:, 0] = np.append(total, sums - total * shift)
+        products[1:, 1:] = (X.T @ (sp.diags_array(weights) @ X)).toarray()
+        products[1:, 1:] -= np.outer(sums, shift) + np.outer(shift, products[0, 1:])
+        _finish(products, np.append(1.0, self._inverse[members]))
+        return products
+
+
+@kernel
+def _summarise(
+    A: Matrix, origin: Vector, share: Vector, centred: bool, remainder: Vector, scale: Vector
+) -> None:
+    for j in range(len(A)):
+        first = second = 0.0
+        for i in range(len(share) * centred):
+            first += share[i] * (A[j, i] - origin[j])
+        mean = origin[j] + first
+        for i in range(len(share)):
+            second += share[i] * (A[j, i] - mean) ** 2
+        remainder[j], scale[j] = (
+            first,
+            np.sqrt(max(second - ((mean - origin[j]) - first) ** 2, 0.0)),
+        )
+
+
+@kernel
+def _finish(lower: Matrix, factors: Vector) -> None:
+    """Scale a lower triangle on both sides, and mirror it."""
+    for top in range(0, len(lower), 16):
+        for j in range(min(top + 16, len(lower))):
+            for i in range(max(top, j), min(top + 16, len(lower))):
+                lower[i, j] = lower[j, i] = lower[i, j] * factors[i] * factors[j]

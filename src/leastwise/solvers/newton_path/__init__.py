@@ -1,0 +1,1 @@
+"""Penalised paths by proximal Newton steps: the logistic lasso, and the group lasso."""

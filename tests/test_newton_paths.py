@@ -1,0 +1,188 @@
+"""The logistic lasso and the group lassos."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import (
+    assert_close,
+    case_data,
+    cases,
+    classification,
+    net_options,
+    quick,
+    regression,
+    seeds,
+    stored_folds,
+    survey,
+    violation,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+
+import leastwise as lw
+from leastwise.solvers.newton_path import restricted
+
+SHAPES = st.sampled_from([(80, 9), (40, 240)])
+
+
+def assert_path(path, case):
+    assert_close([path.coef(i) for i in range(len(path))], case["coef"], 1e-6)
+    assert_close([path.intercept(i) for i in range(len(path))], case["intercept"], 1e-6)
+
+
+def gradient(model, X, y):
+    if not hasattr(model, "classes_"):
+        return (y - model.predict(X))[None] @ X / len(y)
+    residuals = np.eye(len(model.classes_))[y] - model.predict_proba(X)
+    assert np.abs(residuals.mean(axis=0)).max() < 1e-7
+    return residuals[:, -len(model.coef_) :].T @ X / len(y)
+
+
+@cases("logistic_l1")
+def test_binomial_paths_match_glmnet(case):
+    X, y = case_data(case)
+    options = net_options(case) | {"sample_weight": case["weights"], "family": "binomial"}
+    assert_path(lw.penalized_path(X, y, alphas=case["lambda"], **options), case)
+    assert_close(lw.penalized_path(X, y, alphas=1, **options).alphas, [case["lambda_max"]], 1e-6)
+
+
+@cases("multinomial_l1")
+def test_multinomial_paths_match_glmnet(case):
+    options = {"groups": range(10)} if case["grouped"] else {"l1_ratio": case["l1_ratio"]}
+    expected = {key: [row[key] for row in case["path"]] for key in ("lambda", "coef", "intercept")}
+    path = lw.penalized_path(
+        *case_data(case), family="multinomial", alphas=expected["lambda"], tol=1e-12,
+        standardize=case["standardize"], **options,
+    )  # fmt: skip
+    assert_path(path, expected)
+
+
+@cases("group_lasso")
+def test_group_paths_match_gglasso(case):
+    options = {"family": case["family"], "groups": case["groups"], "tol": 1e-12}
+    options |= {name: case["scaling"] == f"{name}d" for name in ("standardize", "orthonormalize")}
+    assert_path(lw.penalized_path(*case_data(case), alphas=case["lambda"], **options), case)
+    assert_close(
+        lw.penalized_path(*case_data(case), alphas=1, **options).alphas, [case["lambda_max"]]
+    )
+
+
+@cases("cv_glmnet", where=lambda case: case["family"] == "binomial")
+def test_curves_match_glmnet(case):
+    scoring = {"class": "error"}.get(case["measure"], "deviance")
+    model = lw.LogisticLassoCV(
+        alphas=case["lambda"], cv=stored_folds(case), scoring=scoring, **net_options(case)
+    )
+    model.fit(*case_data(case))
+    assert_close(model.cv_results_[["mean_loss", "std_error"]].T, [case["cvm"], case["cvsd"]], 1e-6)
+    assert (model.alpha_min_, model.alpha_1se_) == (case["lambda_min"], case["lambda_1se"])
+
+
+@quick
+@given(seeds, SHAPES, st.sampled_from([2, 3]), st.sampled_from([1.0, 0.5, 0.0]))
+def test_logistic_optimality_with_unpenalised_and_bounded_columns(seed, shape, n_classes, l1_ratio):
+    X, y = classification(*shape, n_classes, seed)
+    rng = np.random.default_rng(seed)
+    factors = np.append(rng.uniform(0.5, 2, shape[1] - 1), 0)
+    lower, upper = (sign * rng.choice([0, 0.3, np.inf], shape[1]) for sign in (-1, 1))
+    model = lw.LogisticLasso(
+        0.02, l1_ratio=l1_ratio, penalty_factor=factors, bounds=(lower, upper), tol=1e-9
+    )
+    assert (
+        violation(
+            gradient(model.fit(X, y), X, y), model.coef_, 0.02, l1_ratio, factors, lower, upper
+        )
+        < 1e-8
+    )
+
+
+@quick
+@given(seeds, SHAPES, st.sampled_from([0, 2, 3]))
+def test_group_optimality(seed, shape, n_classes):
+    X, y = (
+        classification(*shape, n_classes, seed) if n_classes else regression(*shape, seed, rho=0.8)
+    )
+    groups = np.random.default_rng(seed).permutation(np.maximum(np.arange(shape[1]) + 2, 0) // 3)
+    kind = lw.LogisticGroupLasso if n_classes else lw.GroupLasso
+    model = kind(0.02, groups=groups, penalty_factor={0: 0, 1: 2}, tol=1e-9).fit(X, y)
+    pulls, coef = gradient(model, X, y), np.atleast_2d(model.coef_)
+    for g in np.unique(groups):
+        pull, own = pulls[:, groups == g], coef[:, groups == g]
+        kink = 0.02 * np.sqrt(np.sum(groups == g)) * {0: 0, 1: 2}.get(g, 1)
+        if own.any():
+            assert np.linalg.norm(pull - kink * own / np.linalg.norm(own)) < 1e-8
+        else:
+            assert np.linalg.norm(pull) <= kink + 1e-8
+
+
+@quick
+@given(seeds, SHAPES)
+def test_groups_of_one_are_the_lasso(seed, shape):
+    for lasso, grouped, data in (
+        (lw.Lasso, lw.GroupLasso, regression(*shape, seed)),
+        (lw.LogisticLasso, lw.LogisticGroupLasso, classification(*shape, 2, seed)),
+    ):
+        assert_close(
+            grouped(0.03, tol=1e-12).fit(*data).coef_, lasso(0.03, tol=1e-12).fit(*data).coef_, 1e-7
+        )
+
+
+@pytest.mark.parametrize("shape", [(80, 9), (40, 240)])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("kind", [lw.LogisticLasso, lw.LogisticGroupLasso])
+def test_weights_repeat_rows_and_sparse_equals_dense(shape, n_classes, kind):
+    X, y = classification(*shape, n_classes)
+    X[:, 1:] *= np.random.default_rng(0).random((shape[0], shape[1] - 1)) < 0.4
+    counts, options = np.arange(len(y)) % 3, {"standardize": True, "tol": 1e-11}
+    weighted = kind(0.03, **options).fit(sp.csr_array(X), y, counts)
+    repeated = kind(0.03, **options).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_close(weighted.predict_proba(X[counts > 0]), repeated.predict_proba(X[counts > 0]), 1e-7)
+
+
+@pytest.mark.parametrize("kind", [lw.LogisticLasso, lw.LogisticGroupLasso])
+def test_the_gap_bounds_an_unfinished_fit_and_gradient_steps_agree(kind, monkeypatch):
+    X, y = classification(100, 12)
+    exact = kind(0.01, tol=1e-12).fit(X, y)
+    with pytest.warns(lw.ConvergenceWarning, match="duality gap"):
+        rough = kind(0.01, max_iter=1).fit(X, y)
+    values = [
+        log_loss(y, m.predict_proba(X)) + 0.01 * np.abs(m.coef_).sum() for m in (rough, exact)
+    ]
+    assert 0 < values[0] - values[1] <= rough.dual_gap_
+    monkeypatch.setattr(restricted, "MAX_HESSIAN", 0)
+    assert_close(kind(0.01, tol=1e-10).fit(X, y).coef_, exact.coef_, 1e-7)
+
+
+def test_orthonormal_groups_ignore_the_coding_and_the_constraint_agrees():
+    frame = survey()
+    fits = [
+        lw.fit(
+            f"y ~ {site} + poly(age, 3, raw={raw}) + noise",
+            frame,
+            lw.GroupLasso(0.4, orthonormalize=True, tol=1e-12),
+        )
+        for site, raw in (("site", False), ("C(site, reference='west')", True))
+    ]
+    assert_close(fits[0].predict(frame), fits[1].predict(frame))
+    plain = lw.fit("y ~ site + dose", frame, lw.GroupLasso(0.3, tol=1e-12))
+    norm = np.sqrt(2) * np.linalg.norm(plain.coef_[:2]) + abs(plain.coef_[2])
+    assert lw.fit(
+        "y ~ site + dose", frame, lw.GroupLasso(max_norm=norm, tol=1e-12)
+    ).alpha_ == pytest.approx(0.3)
+
+
+def test_folds_are_stratified_and_scored_by_auc():
+    X, y = classification(90, 4)
+    model = lw.LogisticLassoCV(alphas=[0.02], cv=3, scoring="auc").fit(X, y)
+    areas = [
+        roc_auc_score(
+            y[test], lw.LogisticLasso(0.02).fit(X[train], y[train]).decision_function(X[test])
+        )
+        for train, test in StratifiedKFold(3).split(X, y)
+    ]
+    assert_close(model.cv_results_["mean_loss"], [1 - np.mean(areas)])
+    y[0] = 2
+    with pytest.warns(lw.DataWarning, match="no row of class '2'"):
+        assert np.isfinite(lw.LogisticLassoCV(alphas=5).fit(X, y).cv_results_["mean_loss"]).all()
