@@ -13,10 +13,16 @@ if TYPE_CHECKING:
     from leastwise.core.path import ModelPath
     from leastwise.data.files import read_table
     from leastwise.estimators.bayes import BayesianSelection
+    from leastwise.estimators.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.lasso import ElasticNet, Lasso
     from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
+    from leastwise.estimators.lda import LDA
     from leastwise.estimators.least_angle import LeastAngle
     from leastwise.estimators.linear import LinearRegression
+    from leastwise.estimators.logistic import Logistic
+    from leastwise.estimators.logistic_group_lasso import LogisticGroupLasso, LogisticGroupLassoCV
+    from leastwise.estimators.logistic_lasso import LogisticLasso, LogisticLassoCV
+    from leastwise.estimators.logistic_stepwise import LogisticStepwise
     from leastwise.estimators.paths import penalized_path
     from leastwise.estimators.proximal import power_method, proximal_gradient
     from leastwise.estimators.ridge import Ridge, RidgeCV
@@ -27,21 +33,32 @@ if TYPE_CHECKING:
     from leastwise.workflow.bias_variance import bias_variance
     from leastwise.workflow.compare import compare
     from leastwise.workflow.fitting import fit
+    from leastwise.workflow.model_files import load, save
+    from leastwise.workflow.stability import stability
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LDA",
     "BayesianSelection",
     "BestSubset",
     "ConvergenceWarning",
     "DataWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GroupLasso",
+    "GroupLassoCV",
     "InputError",
     "Lasso",
     "LassoCV",
     "LeastAngle",
     "LinearRegression",
+    "Logistic",
+    "LogisticGroupLasso",
+    "LogisticGroupLassoCV",
+    "LogisticLasso",
+    "LogisticLassoCV",
+    "LogisticStepwise",
     "ModelPath",
     "Ridge",
     "RidgeCV",
@@ -51,11 +68,14 @@ __all__ = [
     "compare",
     "fit",
     "hard_threshold",
+    "load",
     "penalized_path",
     "power_method",
     "proximal_gradient",
     "read_table",
+    "save",
     "soft_threshold",
+    "stability",
 ]
 
 _MODULES = {
@@ -63,10 +83,16 @@ _MODULES = {
     "core.path": "ModelPath",
     "data.files": "read_table",
     "estimators.bayes": "BayesianSelection",
+    "estimators.group_lasso": "GroupLasso GroupLassoCV",
     "estimators.lasso": "ElasticNet Lasso",
     "estimators.lasso_cv": "ElasticNetCV LassoCV",
+    "estimators.lda": "LDA",
     "estimators.least_angle": "LeastAngle",
     "estimators.linear": "LinearRegression",
+    "estimators.logistic": "Logistic",
+    "estimators.logistic_group_lasso": "LogisticGroupLasso LogisticGroupLassoCV",
+    "estimators.logistic_lasso": "LogisticLasso LogisticLassoCV",
+    "estimators.logistic_stepwise": "LogisticStepwise",
     "estimators.paths": "penalized_path",
     "estimators.proximal": "power_method proximal_gradient",
     "estimators.ridge": "Ridge RidgeCV",
@@ -77,6 +103,8 @@ _MODULES = {
     "workflow.bias_variance": "bias_variance",
     "workflow.compare": "compare",
     "workflow.fitting": "fit",
+    "workflow.model_files": "load save",
+    "workflow.stability": "stability",
 }
 
 

@@ -39,6 +39,20 @@ CvGroup = Annotated[
 ]
 Seed = Annotated[int, _flag("The seed that shuffles rows into folds.", "N")]
 Json = Annotated[bool, _flag("Print JSON in place of tables.", None, "--json")]
+Task = Annotated[
+    str | None, _flag("regression or classification. By default, by the target.", "KIND")
+]
+Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
+Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
+Method = Annotated[
+    str | None,
+    _flag(
+        "ols (the default), ridge, lasso, elastic-net, group-lasso, best-subset, forward, backward, "
+        "stepwise, stagewise, lars or bayes. For classes: logistic (the default), lda, "
+        "logistic-lasso, logistic-group-lasso or logistic-stepwise.",
+        "NAME",
+    ),
+]
 Encoding = Annotated[str | None, _flag("The text encoding, if it is not UTF-8.", "NAME")]
 Sheet = Annotated[str | None, _flag("The sheet of a spreadsheet.", "NAME")]
 Delimiter = Annotated[str | None, _flag("The separator of cells, if it is not found.", "CHAR")]
@@ -62,6 +76,8 @@ def compare(
     target: Target = None,
     formula: Formula = None,
     methods: Annotated[list[str] | None, _flag("Run only these methods.", "NAMES")] = None,
+    task: Task = None,
+    positive_class: Positive = None,
     drop: Drop = None,
     weights: Weights = None,
     missing: Missing = "drop",
@@ -71,6 +87,8 @@ def compare(
         bool, _flag("Test only on later rows.", None, "--time-ordered")
     ] = False,
     seed: Seed = 0,
+    report: Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")] = None,
+    save: Save = None,
     as_json: Json = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -90,8 +108,10 @@ def fit(
     data: Data,
     target: Target = None,
     formula: Formula = None,
-    method: Annotated[str, _flag("ols, ridge, lasso or elastic-net.", "NAME")] = "ols",
+    method: Method = None,
     alpha: Annotated[float | None, _flag("The penalty. By default it is tuned.", "NUMBER")] = None,
+    task: Task = None,
+    positive_class: Positive = None,
     drop: Drop = None,
     weights: Weights = None,
     weight_type: Annotated[
@@ -99,10 +119,12 @@ def fit(
     ] = None,
     cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, or cluster.", "KIND")] = None,
     cluster: Annotated[str | None, _flag("Errors correlate within this label.", "COLUMN")] = None,
+    firth: Annotated[bool, _flag("Keep a separated logistic fit finite.", None, "--firth")] = False,
     missing: Missing = "drop",
     folds: Folds = 10,
     cv_group: CvGroup = None,
     seed: Seed = 0,
+    save: Save = None,
     as_json: Json = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -115,6 +137,25 @@ def fit(
 ) -> None:
     """Fit one method, and print its summary."""
     _run("fit", locals())
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL.json", help="A file that --save wrote.")],
+    data: Data,
+    output: Annotated[
+        str | None, _flag("Write the CSV here, not to standard output.", "FILE")
+    ] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    na: Na = None,
+    case: Case = None,
+    rename_duplicates: Rename = False,
+) -> None:
+    """Predict each row of a table from a saved model."""
+    _run("predict", locals())
 
 
 def main() -> None:

@@ -1,82 +1,52 @@
-"""What each command does with its flags."""
+"""What each command does."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from types import SimpleNamespace
+import sys
+from contextlib import nullcontext
 from typing import Any
 
 import pandas as pd
 
+from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
-from leastwise.core.errors import InputError
-from leastwise.data import examples
-from leastwise.data.files import Sheet, open_sheet
-from leastwise.data.frames import find_column
-from leastwise.data.layout import ReadOptions
-from leastwise.estimators.base import CrossValidating, LinearModel
+from leastwise.cli.flags import Flags, split_names
+from leastwise.core.errors import InputError, warn
+from leastwise.data.files import open_sheet
+from leastwise.data.frames import label
+from leastwise.data.output import replacing, write_csv
 from leastwise.workflow.compare import compare
-from leastwise.workflow.dataset import Dataset, Question
+from leastwise.workflow.dataset import Dataset, Question, gap_counts
 from leastwise.workflow.fitting import fit_dataset
 from leastwise.workflow.methods import find_method
+from leastwise.workflow.model_files import load, save
+from leastwise.workflow.predicting import prediction_table, read_inputs
 
-Flags = SimpleNamespace
 
-
-def run(command: str, flags: dict[str, Any]) -> int:
+def run(command: str, options: dict[str, Any]) -> int:
     """Run a command, and give its exit code: 2 for bad input."""
+    flags = Flags(**options)
     try:
         with notices_on_stderr():
-            {"compare": _compare, "fit": _fit}[command](Flags(**flags))
+            given.check_outputs(flags, [flags.data, options.get("model", flags.data)])
+            if options.get("seed", 0) < 0:
+                raise InputError("--seed must be 0 or more.")
+            {"compare": _compare, "fit": _fit, "predict": _predict}[command](flags)
     except InputError as error:
         tell("error", error)
         return 2
     return 0
 
 
-def _names(values: list[str] | None, known: Collection[str] = ()) -> list[str]:
-    """Split repeated flags at commas, except in a name that is known to hold one."""
-    parts = [[value] if value in known else value.split(",") for value in values or []]
-    return [name.strip() for part in parts for name in part if name.strip()]
-
-
-def _read_options(flags: Flags) -> ReadOptions:
-    return ReadOptions(
-        flags.encoding, flags.sheet, flags.delimiter, flags.decimal, tuple(flags.na or ()), (),
-        flags.case, flags.rename_duplicates,
-    )  # fmt: skip
-
-
-def _open(flags: Flags) -> Sheet:
-    sheet = open_sheet(flags.data, _read_options(flags))
-    names = list(sheet.columns)
-    factor = tuple(find_column(names, name) for name in _names(flags.factor, names))
-    return replace(sheet, options=replace(sheet.options, factor=factor))
-
-
-def _target_or_formula(flags: Flags) -> str:
-    if flags.target is not None and flags.formula is not None:
-        raise InputError("Give --target or --formula, not both.")
-    if flags.formula is not None and "~" not in flags.formula:
-        raise InputError('--formula needs a ~ after the response, as in "y ~ a + b".')
-    wanted: str | None = flags.formula or flags.target or examples.TARGETS.get(flags.data)
-    if wanted is None:
-        raise InputError("Name the column to predict with --target, or give --formula.")
-    return wanted
-
-
 def _compare(flags: Flags) -> None:
-    sheet = _open(flags)
+    sheet = given.open_data(flags)
     comparison = compare(
-        sheet, _target_or_formula(flags), methods=_names(flags.methods) or None, cv=flags.folds,
-        random_state=flags.seed, weights=flags.weights, cv_groups=flags.cv_group,
-        time_ordered=flags.time_ordered, drop=_names(flags.drop, sheet.columns),
+        sheet, given.target_or_formula(flags), methods=split_names(flags.methods) or None,
+        cv=flags.folds, random_state=flags.seed, task=flags.task,
+        positive_class=flags.positive_class, weights=flags.weights, cv_groups=flags.cv_group,
+        time_ordered=flags.time_ordered, drop=split_names(flags.drop, sheet.columns),
         missing=flags.missing, progress=True,
     )  # fmt: skip
-    if not flags.as_json:
-        print(comparison.summary())
-        return
-    print_json(
-        {
+    if flags.as_json:
+        result = {
             "n_rows": comparison.n_rows_,
             "best": comparison.best_name_,
             "contenders": comparison.contenders_,
@@ -85,7 +55,17 @@ def _compare(flags: Flags) -> None:
                 name: _nested(each) for name, each in comparison.coefficients().items()
             },
         }
-    )
+        print_json(result | _classes(comparison.best_))
+    else:
+        print(comparison.summary())
+    if flags.save is not None:
+        save(comparison.best_, flags.save)
+    if flags.report is not None:
+        from leastwise.report.page import render
+
+        page = render(comparison, given.command_line(flags), progress=True)
+        with replacing(flags.report) as file:
+            file.write(page)
 
 
 def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
@@ -95,50 +75,54 @@ def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
     return {key: values.loc[key].to_dict() for key in values.index.unique(0)}
 
 
-def _estimator(flags: Flags) -> LinearModel:
-    method = find_method(flags.method)
-    if flags.alpha is None:
-        model = method.tuned()
-    elif method.at_alpha is None:
-        raise InputError(f"--method {flags.method} has no penalty, so it takes no --alpha.")
-    else:
-        model = method.at_alpha(flags.alpha)
-    known = model.get_params()
-    for name in ("cov_type", "weight_type"):
-        if getattr(flags, name) is not None:
-            if name not in known:
-                raise InputError(f"--method {flags.method} takes no --{name.replace('_', '-')}.")
-            model.set_params(**{name: getattr(flags, name)})
-    if isinstance(model, CrossValidating):
-        model.set_params(cv=flags.folds)
-    model.set_params(
-        **{k: v for k, v in {"random_state": flags.seed, "progress": True}.items() if k in known}
+def _classes(model: Any) -> dict[str, Any]:
+    names = [label(each) for each in getattr(model, "classes_", ())]
+    return ({"classes": names} if names else {}) | (
+        {"positive_class": names[1]} if len(names) == 2 else {}
     )
-    return model
 
 
 def _fit(flags: Flags) -> None:
-    estimator, sheet = _estimator(flags), _open(flags)
+    task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
+    sheet = given.open_data(flags)
     question = Question(
-        _target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
-        _names(flags.drop, sheet.columns), flags.missing,
+        given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
+        split_names(flags.drop, sheet.columns), flags.missing, task, flags.positive_class,
     )  # fmt: skip
-    model: Any = fit_dataset(Dataset.of(sheet, question), estimator)
-    if not flags.as_json:
+    dataset = Dataset.of(sheet, question)
+    method = flags.method or ("ols" if dataset.question.task == "regression" else "logistic")
+    model: Any = fit_dataset(dataset, given.estimator(flags, method))
+    if flags.as_json:
+        print_json({"method": method, **_describe(model)})
+    else:
         print(model.summary())
-        return
+    if flags.save is not None:
+        save(model, flags.save)
+
+
+def _describe(model: Any) -> dict[str, Any]:
     result = {
-        "method": flags.method,
         "n_rows": model._n_rows,
         "coefficients": _nested(model._coefficients()),
+        **_classes(model),
     }
-    result |= {
-        name: getattr(model, f"{name}_")
-        for name in ("alpha", "dual_gap", "selected")
-        if hasattr(model, f"{name}_")
-    }
+    for name in ("alpha", "dual_gap", "selected", "separated"):
+        if hasattr(model, f"{name}_"):
+            result[name] = getattr(model, f"{name}_")
     if hasattr(model, "coef_table"):
         table = model.coef_table()
         result |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
         result["statistics"] = model.fit_statistics().to_dict("records")[0]
-    print_json(result)
+    return result
+
+
+def _predict(flags: Flags) -> None:
+    model, sheet = load(flags.model), open_sheet(flags.data, given.read_options(flags))
+    table, gaps = prediction_table(model, read_inputs(model, sheet))
+    if gaps.any():
+        empty = table.iloc[:, 0].isna().sum()
+        warn(
+            f"{empty:,} of {len(table):,} predictions are empty, for a missing value in {gap_counts(gaps)}."
+        )
+    with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
+        write_csv(table, file)

@@ -90,9 +90,10 @@ class Grid:
             f"<tr><th>{escape(row[0])}</th>{''.join(f'<td>{escape(c)}</td>' for c in row[1:])}</tr>"
             for row in self.rows
         )
+        title = f"<p><b>{escape(self.title)}</b></p>" if self.title else ""
         footnote = f"<p>{escape(self.footnote)}</p>" if self.footnote else ""
         return (
-            f'<p><b>{escape(self.title)}</b></p><div class="scroll"><table><thead><tr>{head}</tr>'
+            f'{title}<div class="scroll"><table><thead><tr>{head}</tr>'
             f"</thead><tbody>{body}</tbody></table></div>{footnote}"
         )
 

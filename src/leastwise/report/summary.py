@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import listing
+from leastwise.data.frames import label
 from leastwise.estimators.base import Selecting
 from leastwise.estimators.inferential import Inferential
 from leastwise.report.document import Document, Grid, number, shorten
@@ -14,6 +15,8 @@ _FACTS = {
     "alpha_": "alpha",
     "l1_ratio_": "l1_ratio",
     "df_": "effective degrees of freedom",
+    "shrinkage_": "shrinkage",
+    "explained_variance_ratio_": "shares of the between-class variance",
     "dual_gap_": "duality gap",
 }
 _HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
@@ -32,8 +35,19 @@ def summarise(model: Any) -> Document:
     subject = "" if response is None else f" of {response.name}"
     title = f"{type(model).__name__}{subject}: {counted(model._n_rows, 'row')}, "
     document = Document(title + counted(len(model._terms), "term"))
+    if hasattr(model, "classes_"):
+        document.blocks.append(modelled(model))
     document.blocks += _inference(model) if isinstance(model, Inferential) else _estimates(model)
     return document
+
+
+def modelled(model: Any) -> str:
+    """Say which class the coefficients are about."""
+    names = [label(each) for each in model.classes_]
+    if len(names) == 2:
+        return f"The class modelled is {names[1]!r}: coefficients are its log-odds against {names[0]!r}."
+    against = f", against {label(model.reference_)!r}" if hasattr(model, "reference_") else ""
+    return f"Each of the classes {listing(names, 12)} has its own coefficients{against}."
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,8 +56,8 @@ def counted(count: int, noun: str) -> str:
 
 def _estimates(model: Any) -> list[str | Grid]:
     facts = [
-        f"{label} = {', '.join(map(number, np.ravel(getattr(model, name))))}"
-        for name, label in _FACTS.items()
+        f"{words} = {', '.join(map(number, np.ravel(getattr(model, name))))}"
+        for name, words in _FACTS.items()
         if hasattr(model, name)
     ]
     blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
@@ -114,7 +128,12 @@ def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
 def _inference(model: Any) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
     errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
-    shown = table.rename(columns={**_HEADINGS, "statistic": "t"})
+    classes = hasattr(model, "classes_")
+    if classes and model.separated_:
+        return [model._caution, Grid.of("Coefficients", table[["estimate"]], 200, "see coef_.")]
+    shown = table.rename(columns={**_HEADINGS, "statistic": "z" if classes else "t"})
+    if classes:
+        shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
         Grid.of(f"Coefficients{errors}", shown, 200, "see coef_table(), or --json.")
@@ -127,9 +146,14 @@ def _inference(model: Any) -> list[str | Grid]:
     if (model._terms.sizes > 1).any() and len(model._terms) <= 50 and len(table) <= 1000:
         tests = model.term_tests()[["statistic", "df", "p_value"]]
         tests = tests.assign(p_value=tests["p_value"].map(p_value))
-        blocks.append(Grid.of("Whole terms", tests.rename(columns={**_HEADINGS, "statistic": "F"})))
-    for label, row in statistics.iterrows():
-        blocks.append((f"{label[0]}: " if len(statistics) > 1 else "") + _fit_sentences(row))
+        blocks.append(
+            Grid.of(
+                "Whole terms",
+                tests.rename(columns={**_HEADINGS, "statistic": "chi-squared" if classes else "F"}),
+            )
+        )
+    for key, row in statistics.iterrows():
+        blocks.append((f"{key[0]}: " if len(statistics) > 1 else "") + _fit_sentences(row))
     return blocks
 
 
@@ -139,9 +163,15 @@ def p_value(value: float) -> str:
 
 def _fit_sentences(row: "pd.Series[float]") -> str:
     n = {name: number(value) for name, value in row.items()}
+    criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
+    if "deviance" in row:
+        return (
+            f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} with no "
+            f"predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
+        )
     return (
         f"R² {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
         f"{number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, p-value "
-        f"{p_value(row['f_p_value'])}. AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}. "
+        f"{p_value(row['f_p_value'])}. {criteria} "
         f"Condition number {n['condition_number']}."
     )

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from leastwise.report.document import Document, Grid
-from leastwise.report.summary import counted
+from leastwise.report.summary import counted, modelled, p_value
 from leastwise.workflow.comparison import BASELINE, Comparison
+from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
     "loss": "MSE",
@@ -22,10 +23,10 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 
 def headline(comparison: Comparison) -> str:
-    order = " in time order" if comparison._time_ordered else ""
+    order = " in time order" if comparison._options["time_ordered"] else ""
     return (
-        f"Predicting {comparison._target}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(comparison.best_._terms), 'term')}, {comparison._n_folds} held-out folds{order}"
+        f"Predicting {comparison.best_._roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
+        f"{counted(len(comparison.best_._terms), 'term')}, {len(comparison._entries[0].weights)} held-out folds{order}"
     )
 
 
@@ -34,6 +35,15 @@ def in_words(names: list[str]) -> str:
 
 
 def verdict(comparison: Comparison) -> list[str]:
+    sentences, table = _recommendation(comparison), comparison.table()
+    if comparison.classes_ is None:
+        return sentences
+    separated = list(table.index[table["separated"]])
+    warning = f"{in_words(separated)} separated the classes, so it cannot be trusted and is never recommended."
+    return [*sentences, modelled(comparison.best_), *[warning] * bool(separated)]
+
+
+def _recommendation(comparison: Comparison) -> list[str]:
     best, leader = comparison.best_name_, comparison.leader_
     others = [name for name in comparison.contenders_ if name != leader]
     kept = comparison.best_._terms.used_by(comparison.best_.coef_)
@@ -61,6 +71,9 @@ def scores(comparison: Comparison) -> Grid:
         **dict.fromkeys(comparison.contenders_, "contender"),
         comparison.best_name_: "recommended",
     }
+    if comparison.classes_ is not None:
+        marks |= dict.fromkeys(table.index[table.pop("separated")], "separated")
+        table = table.rename(columns={"loss": "log loss", "auc": "AUC"})
     table = table.assign(verdict=[marks.get(name, "") for name in table.index])
     return Grid.of("Held-out scores", table.rename(columns=_HEADINGS))
 
@@ -77,3 +90,24 @@ def coefficients(comparison: Comparison, limit: int) -> Grid:
     )
     title = "Coefficients on all rows, in the original units (a dot is a column left out)"
     return Grid.of(title, shown, limit, "see coefficients(), or --json.")
+
+
+def describe_stability(stability: Stability, method: str = "the estimator") -> Document:
+    table = stability.table().sort_values(["p_value", "frequency"], ascending=[True, False])
+    sure = list(table.index[table["p_value"] < 0.05])
+    names = in_words(sure) if len(sure) <= 12 else counted(len(sure), "term")
+    finding = (
+        f"The evidence is clear, at the 5% level, for {names}."
+        if sure
+        else "No term has clear evidence, at the 5% level."
+    )
+    shown = table.assign(p_value=table["p_value"].map(p_value)).rename(
+        columns={"p_value": "p-value"}
+    )
+    method_note = (
+        f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. {finding}"
+    )
+    return Document(
+        "Stability of the selection",
+        [method_note, Grid.of("", shown, 40, "see lw.stability."), stability.caveat],
+    )

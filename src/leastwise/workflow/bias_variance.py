@@ -1,7 +1,7 @@
 """The bias and variance of an estimator, when the truth is known."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from leastwise.data.encoding import Encoder
 from leastwise.estimators.arguments import number, whole
 from leastwise.estimators.linear import LinearRegression
 from leastwise.estimators.ridge import Ridge
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class BiasVariance:
@@ -29,6 +32,12 @@ class BiasVariance:
         end in `_mc_error` are Monte Carlo standard errors, and are 0 where the result is exact.
         """
         return self._table.copy()
+
+    def plot(self, quantity: str = "predictions", ax: "Axes | None" = None) -> "Axes":
+        """Draw each estimator's squared bias and variance, for "predictions" or "coefficients"."""
+        from leastwise.report.plots import plot_bias_variance
+
+        return plot_bias_variance(self._table, quantity, ax)
 
     def __repr__(self) -> str:
         return repr(self._table)

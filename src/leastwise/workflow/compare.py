@@ -11,7 +11,8 @@ from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Table
 from leastwise.estimators.base import LinearModel, Problem
-from leastwise.estimators.baseline import Baseline
+from leastwise.estimators.baseline import Baseline, ClassBaseline
+from leastwise.tuning import class_scores
 from leastwise.workflow import screening
 from leastwise.workflow.comparison import BASELINE, Comparison, Entry
 from leastwise.workflow.dataset import Dataset, Question
@@ -26,6 +27,8 @@ def compare(
     methods: Sequence[str] | None = None,
     cv: int = 10,
     random_state: Any = 0,
+    task: str | None = None,
+    positive_class: Any = None,
     weights: str | None = None,
     cv_groups: str | None = None,
     time_ordered: bool = False,
@@ -38,36 +41,44 @@ def compare(
 
     methods : names as on the command line. By default, all that suit the data.
     cv : the number of outer folds, 3 or more. Each tunes on the folds of its own training set.
+    task : "regression" or "classification". By default a text, boolean or two-valued target is
+        classes. Of two, `positive_class` is the one whose log-odds are modelled.
     weights, cv_groups : column names. Rows of one group are held out together.
     time_ordered : the rows are in time order, so test only on rows later than those trained on.
     drop : columns to leave out.
     missing : "drop" leaves out rows with a gap. "impute" fills gaps from each training set.
     """
-    question = Question(target_or_formula, weights, cv_groups, None, drop, missing)
+    question = Question(
+        target_or_formula, weights, cv_groups, None, drop, missing, task, positive_class
+    )
     notices: list[Warning] = []
     try:
         with using(n_jobs), collecting() as notices:
             dataset = Dataset.of(data, question)
             problem = dataset.problem()
-            names = _choose_methods(methods, problem)
+            names = _choose_methods(methods, problem, dataset.question.task)
             nesting = Nesting.of(problem, cv, time_ordered, random_state)
-            screening.notice_redundancy(
-                dataset.frame, problem.encoder.sources, problem.rows.all_y[:, None]
-            )
+            screening.notice_redundancy(dataset.frame, problem)
             entries = _run(dataset, nesting, names, progress)
     finally:
         for notice in notices:
             warn(str(notice), type(notice))
-    return Comparison(dataset, nesting, entries, [str(notice) for notice in notices], random_state)
+    options = {
+        "methods": methods,
+        "cv": cv,
+        "random_state": random_state,
+        "time_ordered": time_ordered,
+    }
+    return Comparison(dataset, entries, [str(notice) for notice in notices], options)
 
 
-def _choose_methods(methods: Sequence[str] | None, problem: Problem) -> list[str]:
+def _choose_methods(methods: Sequence[str] | None, problem: Problem, task: str | None) -> list[str]:
     if methods is not None:
         names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-        return [name for name in names if name != BASELINE and find_method(name)]
+        return [name for name in names if name != BASELINE and find_method(name, task)]
     names = []
     for name, method in METHODS.items():
-        obstacle = method.obstacle(problem)
+        obstacle = method.obstacle(problem) if method.suits(problem) else ""
         if obstacle is None:
             names.append(name)
         elif obstacle:
@@ -125,7 +136,11 @@ def _run(dataset: Dataset, nesting: Nesting, names: list[str], progress: bool) -
 
 
 def _fit(name: str, problem: Problem, intercept: bool) -> tuple[LinearModel, list[Warning]]:
-    model = Baseline() if name == BASELINE else METHODS[name].tuned()
+    model = (
+        (ClassBaseline if problem.n_classes else Baseline)()
+        if name == BASELINE
+        else METHODS[name].tuned()
+    )
     if not intercept and name != BASELINE:
         if "fit_intercept" not in model.get_params():
             raise InputError("it always has an intercept, and the formula has none.")
@@ -135,7 +150,18 @@ def _fit(name: str, problem: Problem, intercept: bool) -> tuple[LinearModel, lis
 
 
 def _score(model: LinearModel, test: Rows) -> dict[str, float]:
-    errors = (
-        np.concatenate(test.map_blocks(lambda X, _: X @ model.coef_)) + model.intercept_ - test.y
+    scores = np.concatenate(test.map_blocks(lambda X, _: X @ model.coef_.T)) + model.intercept_
+    if scores.ndim == 1:
+        return {"loss": float(np.average((scores - test.y) ** 2, weights=test.weights))}
+    binary = scores.shape[1] == 1
+    data = (
+        class_scores.log_chances(scores[:, 0] if binary else scores, binary),
+        test.y.astype(np.intp),
+        test.weights,
     )
-    return {"loss": float(np.average(errors**2, weights=test.weights))}
+    return {
+        "loss": class_scores.log_loss(*data),
+        "accuracy": 1 - class_scores.error_rate(*data),
+        "auc": class_scores.auc(*data),
+        "separated": getattr(model, "separated_", False),
+    }

@@ -1,18 +1,26 @@
 """The result of `compare`: held-out scores, the verdict, and the refitted models."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from leastwise.core.errors import InputError
+from leastwise.core.threads import using
 from leastwise.core.types import Vector
-from leastwise.estimators.base import LinearModel
+from leastwise.data.output import replacing
+from leastwise.estimators.base import LinearModel, Selecting
 from leastwise.tuning.curve import Curve
 from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.nesting import Nesting
+from leastwise.workflow.fitting import adapted
+from leastwise.workflow.methods import METHODS
+from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from leastwise.report.document import Document
 
 BASELINE = "baseline"
@@ -28,7 +36,16 @@ class Entry:
     weights: Vector
 
     def curve(self, score: str = "loss") -> Curve:
-        return Curve(self.scores[score][None], self.weights)
+        scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC
+        scored |= ~scored.any()
+        return Curve(self.scores[score][None, scored], self.weights[scored])
+
+    @property
+    def separated(self) -> bool:
+        """Whether the classes were separated on all rows, or in any training set."""
+        return bool(
+            getattr(self.model, "separated_", False) or np.any(self.scores.get("separated", 0))
+        )
 
     @property
     def loss(self) -> float:
@@ -48,28 +65,28 @@ class Comparison:
     contenders_ : the names of those within two paired standard errors of the leader.
     best_name_, best_ : the contender with the fewest terms, and its model, refitted on all rows.
     models_ : every method's refitted model, by name.
-    n_rows_, notices_
+    n_rows_, notices_, classes_
     """
 
     def __init__(
-        self,
-        dataset: Dataset,
-        nesting: Nesting,
-        entries: list[Entry],
-        notices: list[str],
-        seed: Any,
+        self, dataset: Dataset, entries: list[Entry], notices: list[str], options: dict[str, Any]
     ) -> None:
-        self._entries, self._question, self._seed = entries, dataset.question, seed
-        self._target, self._n_left_out = dataset.formula.response.name, dataset.n_left_out
-        self._n_folds, self._time_ordered = len(nesting.tested), nesting.time_ordered
-        self.n_rows_, self.notices_ = sum(map(len, nesting.cells)), notices
+        self._dataset, self._entries, self._options = dataset, entries, options
+        self.n_rows_, self.notices_ = entries[0].model._n_rows, notices
+        self.classes_ = getattr(entries[0].model, "classes_", None)
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
-        leader = min(entries, key=lambda entry: entry.loss)
+        leader = min(
+            (entry for entry in entries if not entry.separated), key=lambda entry: entry.loss
+        )
         gaps = np.array([entry.scores["loss"] - leader.scores["loss"] for entry in entries])
         self._behind = Curve(gaps, leader.weights)
         rounding = 1e-12 * entries[0].loss
         close = self._behind.mean <= 2 * self._behind.std_error + rounding
-        contenders = [entry for entry, near in zip(entries, close, strict=True) if near]
+        contenders = [
+            entry
+            for entry, near in zip(entries, close, strict=True)
+            if near and not entry.separated
+        ]
         fewest = [e for e in contenders if e.n_terms == min(each.n_terms for each in contenders)]
         # An empty model is the baseline, whichever method arrived at it.
         best = next(
@@ -83,6 +100,7 @@ class Comparison:
         """Give a row for each method, the least loss first.
 
         `loss` is the held-out mean squared error, and `r2` is 1 - loss / the baseline's loss.
+        For classes it is the log loss, with `accuracy`, `auc` and whether the fit `separated`.
         `behind` is the loss above the leader's, and `paired_error` its standard error over folds.
         """
         entries, loss = self._entries, np.array([entry.loss for entry in self._entries])
@@ -94,6 +112,13 @@ class Comparison:
             "behind": self._behind.mean,
             "paired_error": self._behind.std_error,
         }
+        if self.classes_ is not None:
+            del columns["r2"]
+            columns |= {
+                name: [entry.curve(name).mean[0] for entry in entries]
+                for name in ("accuracy", "auc")
+            }
+            columns["separated"] = [entry.separated for entry in entries]
         index = pd.Index([entry.name for entry in entries], name="method")
         return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
 
@@ -106,6 +131,47 @@ class Comparison:
         from leastwise.report.verdict import describe_comparison
 
         return describe_comparison(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each method's held-out loss."""
+        from leastwise.report.plots import plot_comparison
+
+        return plot_comparison(self, ax)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Give the report as one self-contained page, and write it to `path` if that is given."""
+        from leastwise.report.page import render
+
+        page = render(self, None, False)
+        if path is not None:
+            with replacing(path) as file:
+                file.write(page)
+        return page
+
+    @property
+    def _call(self) -> str:
+        """The Python call that makes this comparison."""
+        question = self._dataset.question
+        given = {**self._options, **vars(question)}
+        arguments = [
+            f"{k}={v!r}"
+            for k, v in given.items()
+            if k != "target_or_formula" and v not in (None, [], ())
+        ]
+        return f"lw.compare(data, {question.target_or_formula!r}, {', '.join(arguments)})"
+
+    def _stability(self, progress: bool) -> tuple[str, Stability]:
+        """Measure how surely each term matters, by the recommended method if it selects."""
+        question, problem = self._dataset.question, self._dataset.problem()
+        if question.cv_groups or question.weights or self._options["time_ordered"]:
+            raise InputError("splitting rows at random needs independent rows of equal weight.")
+        selects = isinstance(self.best_, Selecting) and self.best_name_ not in (BASELINE, "bayes")
+        name = (
+            self.best_name_ if selects else "lasso" if self.classes_ is None else "logistic-lasso"
+        )
+        estimator = adapted(METHODS[name].tuned(), question, self._dataset.formula.intercept)
+        with using(None):
+            return name, split_many(estimator, problem, 40, self._options["random_state"], progress)
 
     def __repr__(self) -> str:
         return str(self.summary())

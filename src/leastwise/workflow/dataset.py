@@ -16,6 +16,7 @@ from leastwise.data.formula import Formula, parse_formula
 from leastwise.data.roles import Roles
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.base import Problem
+from leastwise.estimators.classifier import read_classes, with_classes
 from leastwise.workflow import screening
 
 
@@ -29,6 +30,9 @@ class Question:
     clusters: str | None = None
     drop: Sequence[str] = ()
     missing: str = "drop"
+    task: str | None = None
+    """Either "regression", "classification", or None to go by the target."""
+    positive_class: Any = None
 
     @property
     def labels(self) -> dict[str, str]:
@@ -76,7 +80,6 @@ class Dataset:
     frame: pd.DataFrame
     formula: Formula
     question: Question
-    n_left_out: int = 0
     _whole: list[Problem] = field(default_factory=list)
 
     @classmethod
@@ -93,7 +96,13 @@ class Dataset:
             formula = Formula.of_columns(formula.response.name, usable)
         required = formula.response.sources if question.missing == "impute" else formula.sources
         complete = _complete_rows(frame, [*required, *question.labels.values()], formula)
-        return cls(complete, formula, question, len(frame) - len(complete))
+        question = replace(question, task=_task(question, formula.response, complete))
+        return cls(complete, formula, question)
+
+    def sample(self, size: int = 20_000) -> pd.DataFrame:
+        """Give enough rows to draw, leaving out those of weight 0."""
+        frame = self.frame.iloc[self.problem().rows.index]
+        return frame if len(frame) <= size else frame.sample(size, random_state=0)
 
     @property
     def varies_by_fold(self) -> bool:
@@ -114,21 +123,57 @@ class Dataset:
         frame, question = self.frame, self.question
         encoder = self.formula.learn(frame, train, question.missing == "impute")
         response = replace(self.formula.response)
-        response.learn(frame)
+        target, classes = read_target(response, frame, question.task)
         labels = {job: frame[name] for job, name in question.labels.items()}
         if question.weights is not None:
             labels["sample_weight"] = _weights(question.weights, frame)
-        problem = Problem.of(encoder, encoder.transform(frame), _target(response, frame), **labels)
+        problem = Problem.of(encoder, encoder.transform(frame), target, **labels)
         problem = replace(problem, roles=Roles(response, question.weights))
+        if classes is not None:
+            problem = with_classes(problem, classes, question.positive_class)
         if train is None:
             self._whole.append(problem)
         return problem
 
 
-def _target(response: Variable, frame: pd.DataFrame) -> Any:
+def _task(question: Question, response: Variable, frame: pd.DataFrame) -> str:
+    """Give the task, and say how it was chosen where the target leaves room for doubt."""
+    task, name = question.task, response.name
+    if task is None:
+        values, task = pd.Series(np.ravel(replace(response).evaluate(frame))), "regression"
+        count = values.nunique()
+        typed = frame[name] if name in frame.columns else values
+        if frames.holds_levels(name, typed) or typed.dtype.kind == "b" or count == 2:
+            task = "classification"
+            warn(
+                f"The target {name!r} is treated as {count:,} classes. --task regression overrides that."
+            )
+        elif 2 < count <= 20 and (values % 1 == 0).all():
+            warn(
+                f"The target {name!r} has only {count} whole values, and is treated as a quantity. "
+                "If they are classes, pass --task classification."
+            )
+    if (
+        choice("task", task, ("regression", "classification")) == "regression"
+        and question.positive_class is not None
+    ):
+        raise InputError("--positive-class needs a target of classes. Pass --task classification.")
+    return task
+
+
+def read_target(response: Variable, frame: pd.DataFrame, task: str | None) -> tuple[Any, Any]:
+    """Give the response as numbers and None, or as class numbers and the classes."""
+    response.learn(frame)
     if response.width > 1:
         raise InputError(f"The response {response.name!r} has several columns. Use one.")
-    return replace(response, levels=None).read(frame)[:, 0]
+    if task == "regression":
+        return replace(response, levels=None).read(frame)[:, 0], None
+    values = np.ravel(response.evaluate(frame))
+    whole = values.dtype.kind == "f" and np.isfinite(values).all() and not (values % 1).any()
+    classes, codes = read_classes(
+        values.astype(np.int64) if whole else values, repr(response.name), len(frame)
+    )
+    return codes, classes
 
 
 def _weights(name: str, frame: pd.DataFrame) -> Any:
@@ -141,19 +186,24 @@ def _weights(name: str, frame: pd.DataFrame) -> Any:
     return weights
 
 
+def gap_counts(counts: "pd.Series[int]") -> str:
+    """Name the columns that have gaps, the worst first, with their counts."""
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    rest = f" and {len(counts) - 12:,} more columns" if len(counts) > 12 else ""
+    return ", ".join(f"{name!r} ({count:,})" for name, count in counts[:12].items()) + rest
+
+
 def _complete_rows(frame: pd.DataFrame, names: Iterable[str], formula: Formula) -> pd.DataFrame:
     gaps = frame[list(dict.fromkeys(names))].isna()
     lost, counts = (
         gaps.any(axis=1).to_numpy(),
-        gaps.sum().sort_values(ascending=False, kind="stable"),
+        gaps.sum(),
     )
     if len(frame) == 0:
         raise InputError("The data has no rows.")
     if not lost.any():
         return frame
-    counts = counts[counts > 0]
-    where = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:12].items())
-    where += f" and {len(counts) - 12:,} more columns" if len(counts) > 12 else ""
+    where = gap_counts(counts)
     if lost.all():
         raise InputError(
             f"Every row has a missing value: in {where}. Leave the emptiest columns out with "

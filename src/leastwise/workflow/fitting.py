@@ -7,6 +7,7 @@ from sklearn.base import clone
 from leastwise.core.errors import InputError
 from leastwise.core.types import Table
 from leastwise.estimators.base import CrossValidating, LinearModel
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.linear import LinearRegression
 from leastwise.workflow.dataset import Dataset, Question
 
@@ -26,8 +27,14 @@ def fit(
     warning. The result is the fitted copy, and it predicts from a frame by column name.
     `weights`, `clusters` and `cv_groups` name columns, which "." then leaves out.
     """
-    dataset = Dataset.of(data, Question(formula, weights, cv_groups, clusters))
+    dataset = Dataset.of(
+        data, Question(formula, weights, cv_groups, clusters, task=task_of(estimator))
+    )
     return fit_dataset(dataset, LinearRegression() if estimator is None else estimator)
+
+
+def task_of(estimator: Any) -> str:
+    return "classification" if isinstance(estimator, Classifier) else "regression"
 
 
 def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:

@@ -4,68 +4,94 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import leastwise as lw
 from leastwise.core.errors import InputError, listing
-from leastwise.core.rows import MAX_FACTOR_SIZE
 from leastwise.estimators.base import LinearModel, Problem
-from leastwise.estimators.bayes import BayesianSelection
-from leastwise.estimators.lasso import ElasticNet, Lasso
-from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
-from leastwise.estimators.least_angle import LeastAngle
-from leastwise.estimators.linear import LinearRegression
-from leastwise.estimators.ridge import Ridge, RidgeCV
-from leastwise.estimators.stagewise import Stagewise
-from leastwise.estimators.stepwise import Stepwise
-from leastwise.estimators.subset import BestSubset
+from leastwise.workflow.fitting import task_of
 
 
 @dataclass(frozen=True)
 class Method:
+    """`compare` runs a method unasked only on data within its limits."""
+
     tuned: Callable[[], LinearModel]
     """Make the estimator, which chooses its own penalty or size."""
     at_alpha: Callable[[float], LinearModel] | None = None
-    obstacle: Callable[[Problem], str | None] = lambda _: None
-    """Say why `compare` should not run it on this data unasked, if it should not."""
+    max_side: float = float("inf")
+    """On the lesser of rows and coefficients: the side of the matrix factorised in each fold."""
+    max_terms: float = float("inf")
+    max_cells: float = float("inf")
+    needs_groups: bool = False
+
+    @property
+    def task(self) -> str:
+        return task_of(self.tuned())
+
+    def suits(self, problem: Problem) -> bool:
+        right_task = (self.task == "classification") == bool(problem.n_classes)
+        return right_task and (not self.needs_groups or problem.terms.sizes.max() > 1)
+
+    def obstacle(self, problem: Problem) -> str | None:
+        """Say why it would not finish in reasonable time, if so."""
+        n, p, n_terms = (
+            len(problem.rows),
+            problem.rows.n_columns * max(problem.n_classes - 1, 1),
+            len(problem.terms),
+        )
+        if n_terms > self.max_terms:
+            return f"{n_terms:,} terms are too many for it to finish in reasonable time"
+        if min(n, p) > self.max_side or n * p > self.max_cells:
+            return (
+                f"{n:,} rows by {p:,} coefficients are too many for it to finish in reasonable time"
+            )
+        return None
 
 
-def _factor_too_slow(problem: Problem, limit: int) -> str | None:
-    side = min(len(problem.rows), problem.rows.n_columns)
-    if side > min(limit, MAX_FACTOR_SIZE):
-        return f"it would factorise a {side:,} by {side:,} matrix in every fold"
-    return None
-
-
-def _too_many_terms(problem: Problem, limit: int) -> str | None:
-    if len(problem.terms) > limit:
-        return f"with over {limit:,} terms it may not finish in reasonable time"
-    return _factor_too_slow(problem, 300) if limit < 100 else None
-
+_SCALED, _WHITENED = {"standardize": True}, {"orthonormalize": True}
+_COARSE = {"alphas": 30}  # for paths on which each alpha costs several Newton steps
 
 METHODS = {
-    "ols": Method(LinearRegression, obstacle=partial(_factor_too_slow, limit=5000)),
+    "ols": Method(lw.LinearRegression, max_side=5000),
     "ridge": Method(
-        partial(RidgeCV, alphas=100, cv=5, standardize=True),
-        partial(Ridge, standardize=True),
-        partial(_factor_too_slow, limit=2000),
+        partial(lw.RidgeCV, alphas=100, cv=5, **_SCALED), partial(lw.Ridge, **_SCALED), 2000
     ),
-    "lasso": Method(partial(LassoCV, standardize=True), partial(Lasso, standardize=True)),
-    "elastic-net": Method(
-        partial(ElasticNetCV, standardize=True), partial(ElasticNet, standardize=True)
+    "lasso": Method(partial(lw.LassoCV, **_SCALED), partial(lw.Lasso, **_SCALED)),
+    "elastic-net": Method(partial(lw.ElasticNetCV, **_SCALED), partial(lw.ElasticNet, **_SCALED)),
+    "group-lasso": Method(
+        partial(lw.GroupLassoCV, **_COARSE, **_WHITENED),
+        partial(lw.GroupLasso, **_WHITENED),
+        1000,
+        needs_groups=True,
     ),
     "best-subset": Method(
-        partial(BestSubset, sizes="best"), obstacle=partial(_too_many_terms, limit=40)
+        partial(lw.BestSubset, sizes="best", time_limit=10), max_side=120, max_terms=50
     ),
-    "forward": Method(Stepwise, obstacle=partial(_factor_too_slow, limit=2000)),
-    "backward": Method(
-        partial(Stepwise, "backward"), obstacle=partial(_factor_too_slow, limit=500)
+    "forward": Method(lw.Stepwise, max_side=2000),
+    "backward": Method(partial(lw.Stepwise, "backward"), max_side=500),
+    "stepwise": Method(partial(lw.Stepwise, "both"), max_side=2000),
+    "stagewise": Method(lw.Stagewise, max_terms=1000, max_side=2000),
+    "lars": Method(lw.LeastAngle, max_side=2000),
+    "bayes": Method(lw.BayesianSelection, max_side=60, max_terms=50),
+    "lda": Method(lw.LDA, max_side=5000),
+    "logistic": Method(lw.Logistic, max_side=1000),
+    "logistic-lasso": Method(
+        partial(lw.LogisticLassoCV, **_COARSE, **_SCALED), partial(lw.LogisticLasso, **_SCALED)
     ),
-    "stepwise": Method(partial(Stepwise, "both"), obstacle=partial(_factor_too_slow, limit=2000)),
-    "stagewise": Method(Stagewise, obstacle=partial(_too_many_terms, limit=2000)),
-    "lars": Method(LeastAngle, obstacle=partial(_factor_too_slow, limit=2000)),
-    "bayes": Method(BayesianSelection, obstacle=partial(_too_many_terms, limit=22)),
+    "logistic-group-lasso": Method(
+        partial(lw.LogisticGroupLassoCV, **_COARSE, **_WHITENED),
+        partial(lw.LogisticGroupLasso, **_WHITENED),
+        1000,
+        needs_groups=True,
+    ),
+    "logistic-stepwise": Method(lw.LogisticStepwise, max_terms=60, max_side=200, max_cells=500_000),
 }
 
 
-def find_method(name: str) -> Method:
+def find_method(name: str, task: str | None = None) -> Method:
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 30)}.")
+    if task not in (None, METHODS[name].task):
+        raise InputError(
+            f"{name} is for {METHODS[name].task}, and this is {task}. Choose another, or set --task."
+        )
     return METHODS[name]

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, listing
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices
+from leastwise.data.frames import label
 from leastwise.estimators.arguments import whole
 from leastwise.estimators.base import Problem
+from leastwise.estimators.classifier import class_weights
 from leastwise.tuning.folds import Fold, Folds, leave_each_out, split
 
 
@@ -33,11 +35,34 @@ class Nesting:
                 "rows, or ask for fewer folds (--folds, 3 or more)."
             )
         if time_ordered:  # the first outer fold needs two earlier cells, to tune on
-            return cls(np.array_split(index, wanted), True)
+            return cls(np.array_split(index, wanted), True)._with_every_class(problem)
         groups = None if problem.cv_groups is None else problem.cv_groups[index]
         stand_in = Rows(np.empty((len(index), 0)), rows.y)
-        pairs = split(stand_in, cv, groups, random_state, None)
-        return cls([index[test] for _, test in pairs if len(test)], False)
+        pairs = split(
+            stand_in,
+            cv,
+            groups,
+            random_state,
+            None if problem.strata is None else problem.strata[index],
+        )
+        return cls([index[test] for _, test in pairs if len(test)], False)._with_every_class(
+            problem
+        )
+
+    def _with_every_class(self, problem: Problem) -> "Nesting":
+        """Refuse folds in which a method would be scored on a class that it never saw."""
+        if problem.classes is not None:
+            counts = np.array(
+                [class_weights(problem.rows.subset(cell), problem.n_classes) for cell in self.cells]
+            )
+            for k in self.tested:
+                absent = counts[self.training(k)].sum(axis=0) == 0
+                if absent.any():
+                    raise InputError(
+                        f"Class {listing(map(label, problem.classes[absent]))} has too few rows: some "
+                        "training set would have none. Add rows of it, merge it, or remove it."
+                    )
+        return self
 
     @property
     def tested(self) -> range:

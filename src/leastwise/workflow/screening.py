@@ -8,6 +8,7 @@ import pandas as pd
 from leastwise.core.errors import listing, warn
 from leastwise.core.types import Matrix
 from leastwise.data import frames
+from leastwise.estimators.base import Problem
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\s_.-])(id|uuid|key|index|idx|row|rownames?|no|nr)\.?$|^id[\s_.-]|^unnamed)|[a-z]I[dD]$"
@@ -48,9 +49,12 @@ def _unusable(name: str, column: "pd.Series[float]") -> str | None:
     return None
 
 
-def notice_redundancy(frame: pd.DataFrame, names: list[str], target: Matrix) -> None:
-    """Point out constant columns, duplicates, and columns that nearly are the target (columns)."""
-    constant, seen, target = [], {}, target - target.mean(axis=0)
+def notice_redundancy(frame: pd.DataFrame, problem: Problem) -> None:
+    """Point out constant columns, duplicates, and columns that nearly are the target."""
+    names, target = problem.encoder.sources, problem.rows.all_y[:, None]
+    target = 1.0 * (target == np.arange(problem.n_classes)) if problem.n_classes else target
+    constant, target = [], target - target.mean(axis=0)
+    seen: dict[tuple[bool, int], str] = {}
     for name in names:
         column = frame[name]
         if (column == column.iloc[0]).all():
@@ -60,10 +64,16 @@ def notice_redundancy(frame: pd.DataFrame, names: list[str], target: Matrix) -> 
         values = (
             column.to_numpy(np.float64, na_value=np.nan) if numeric else pd.factorize(column)[0]
         )
+        few = problem.n_classes > 2 and column.nunique() == problem.n_classes  # classes as numbers
         twin = seen.setdefault((numeric, hash(values.tobytes())), name)
         if twin != name:
             warn(f"Column {name!r} is a duplicate of {twin!r}. Leave one out with --drop.")
-        elif len(frame) >= 10 and len(names) > 1 and _explained(values, numeric, target) > _NEARLY:
+        elif (
+            len(frame) >= 10
+            and len(names) > 1
+            and _explained(pd.factorize(column)[0] if few else values, numeric and not few, target)
+            > _NEARLY
+        ):
             warn(
                 f"Column {name!r} alone nearly gives the target. If it is derived from the target, "
                 "or would not be known when predicting, leave it out with --drop."

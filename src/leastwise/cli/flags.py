@@ -1,0 +1,112 @@
+"""From flags to the arguments of the library."""
+
+import shlex
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+from leastwise.core.errors import InputError
+from leastwise.data import examples
+from leastwise.data.files import Sheet, open_sheet
+from leastwise.data.frames import find_column
+from leastwise.data.layout import ReadOptions
+from leastwise.estimators.base import CrossValidating, LinearModel
+from leastwise.workflow.methods import find_method
+
+Flags = SimpleNamespace
+
+
+def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[str]:
+    """Split repeated flags at commas, except in a name that is known to hold one."""
+    parts = [[value] if value in known else value.split(",") for value in values or []]
+    return [name.strip() for part in parts for name in part if name.strip()]
+
+
+def read_options(flags: Flags) -> ReadOptions:
+    return ReadOptions(
+        flags.encoding, flags.sheet, flags.delimiter, flags.decimal, tuple(flags.na or ()), (),
+        flags.case, flags.rename_duplicates,
+    )  # fmt: skip
+
+
+def open_data(flags: Flags) -> Sheet:
+    sheet = open_sheet(flags.data, read_options(flags))
+    names = list(sheet.columns)
+    factor = tuple(find_column(names, name) for name in split_names(flags.factor, names))
+    return replace(sheet, options=replace(sheet.options, factor=factor))
+
+
+def target_or_formula(flags: Flags) -> str:
+    if flags.target is not None and flags.formula is not None:
+        raise InputError("Give --target or --formula, not both.")
+    if flags.formula is not None and "~" not in flags.formula:
+        raise InputError('--formula needs a ~ after the response, as in "y ~ a + b".')
+    wanted: str | None = flags.formula or flags.target or examples.TARGETS.get(flags.data)
+    if wanted is None:
+        raise InputError("Name the column to predict with --target, or give --formula.")
+    return wanted
+
+
+def check_outputs(flags: Flags, inputs: list[str]) -> None:
+    """Refuse, before any work, an output that would replace an input or cannot be written."""
+    taken = {Path(name).expanduser(): "an input" for name in inputs}
+    for flag in ("report", "save", "output"):
+        if getattr(flags, flag, None) is None:
+            continue
+        path = Path(getattr(flags, flag)).expanduser()
+        for other, role in taken.items():
+            if path.resolve() == other.resolve() or (
+                path.exists() and other.exists() and path.samefile(other)
+            ):
+                raise InputError(
+                    f"--{flag} would overwrite {other}, which is {role}. Choose another name."
+                )
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise InputError(f"--{flag} cannot write {path}. Name a file in a folder that exists.")
+        taken[path] = f"written by --{flag}"
+
+
+def estimator(flags: Flags, name: str) -> LinearModel:
+    method = find_method(name)
+    if flags.alpha is None:
+        model = method.tuned()
+    elif method.at_alpha is None:
+        raise InputError(f"--method {name} has no penalty, so it takes no --alpha.")
+    else:
+        model = method.at_alpha(flags.alpha)
+    known = model.get_params()
+    given = {
+        "cov_type": flags.cov_type,
+        "weight_type": flags.weight_type,
+        "firth": flags.firth or None,
+    }
+    for option, value in given.items():
+        if value is not None and option not in known:
+            raise InputError(f"--method {name} takes no --{option.replace('_', '-')}.")
+    usual = {"random_state": flags.seed, "progress": True, "time_limit": 60, **given}
+    usual |= {"cv": flags.folds} if isinstance(model, CrossValidating) else {}
+    model.set_params(
+        **{key: value for key, value in usual.items() if key in known and value is not None}
+    )
+    return model
+
+
+def command_line(flags: Flags) -> str:
+    """Give the command that repeats a comparison."""
+    words = ["leastwise", "compare", flags.data]
+    for name, value in vars(flags).items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is True and name != "as_json":
+            words.append(flag)
+        elif (
+            name not in ("data", "as_json", "report", "save")
+            and value is not None
+            and value is not False
+        ):
+            words += [
+                word
+                for each in (value if isinstance(value, list) else [value])
+                for word in (flag, str(each))
+            ]
+    return shlex.join(words)

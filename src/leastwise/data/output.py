@@ -1,0 +1,52 @@
+"""Writing files: whole or not at all, and with users' text kept as text."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from leastwise.core.errors import InputError
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[TextIO]:
+    """Write beside `path`, and move the file into place only if the block succeeds."""
+    target = Path(path).expanduser()
+    try:
+        if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
+            with target.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            return
+        target = target.resolve()
+        draft = target.with_name(f".{uuid.uuid4().hex}.part")
+        try:
+            with draft.open("x", encoding="utf-8", newline="") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula, and a terminal from obeying it."""
+    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+(\.\d*)?", cell):
+        return cell
+    cell = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], cell)
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_csv(table: pd.DataFrame, file: TextIO, header: bool = True) -> None:
+    text = {name: table[name].map(inert) for name in table if table[name].dtype.kind == "O"}
+    table.assign(**text).rename(columns=inert).to_csv(
+        file, index=False, header=header, lineterminator="\n"
+    )  # type: ignore[arg-type]

@@ -1,0 +1,210 @@
+"""Plots of a model against rows of data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from scipy.special import ndtri
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import Indices, Table
+from leastwise.data import frames
+from leastwise.data.arrays import as_design
+from leastwise.report import canvas
+from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
+
+
+def _residuals(model: Any, X: Table, y: Any) -> tuple[Any, Any]:
+    if hasattr(model, "classes_"):
+        own = model.predict_log_proba(X)[np.arange(len(y)), _codes(model, y)]
+        if len(model.classes_) > 2:
+            raise InputError("Residual plots need a numeric target or two classes.")
+        return model.predict_proba(X)[:, 1], (2 * _codes(model, y) - 1) * np.sqrt(-2 * own)
+    fitted = np.ravel(model.predict(X))
+    return fitted, np.ravel(y) - fitted
+
+
+def plot_residuals(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    ax = canvas.start(
+        ax, "fitted value", "deviance residual" if hasattr(model, "classes_") else "residual"
+    )
+    canvas.points(ax, *_residuals(model, X, y))
+    ax.axhline(0, color="black", linewidth=0.8)
+    return ax
+
+
+def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    residuals = np.sort(_residuals(model, X, y)[1])
+    at = np.unique(np.linspace(0, len(residuals) - 1, 1000).astype(int))
+    ax, normal = canvas.start(ax, "normal quantile", "residual"), ndtri((at + 0.5) / len(residuals))
+    canvas.points(ax, normal, residuals[at])
+    ax.plot(normal, residuals.mean() + residuals.std() * normal, color=ORANGE, linewidth=1)
+    return ax
+
+
+def plot_influence(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    table = model.diagnostics(X, y)
+    if "leverage" not in table:
+        raise InputError("Leverage needs a numeric target or two classes.")
+    ax = canvas.start(
+        ax, "leverage", "standardised residual", "The rows of largest Cook's distance are named"
+    )
+    canvas.points(ax, table["leverage"], table["standardized"])
+    for name, row in table.nlargest(3, "cooks_distance").iterrows():
+        ax.plot(row["leverage"], row["standardized"], "o", color=ORANGE, markersize=4)
+        ax.annotate(
+            f" {name}", (row["leverage"], row["standardized"]), fontsize="small", parse_math=False
+        )
+    ax.axhline(0, color="black", linewidth=0.8)
+    return ax
+
+
+def _inputs(model: Any, X: Table, columns: Any, count: int) -> tuple[pd.DataFrame, list[str]]:
+    """Give X as a frame of the model's inputs, and the numeric columns to draw against."""
+    frame = frames.as_frame(X)
+    if frame is None or not model._encoder.variables:
+        design = as_design(X)
+        dense = design.toarray() if hasattr(design, "toarray") else design
+        frame = pd.DataFrame(dense, columns=model._encoder.sources or model.coef_names_)
+    frame = frame[model._encoder.sources or list(frame.columns)]
+    factors = {s for v in model._encoder.variables if v.levels is not None for s in v.sources}
+    numeric = [name for name in frame.columns if name not in factors]
+    wanted = (
+        numeric[:count] if columns is None else np.array(columns, dtype=object).ravel().tolist()
+    )
+    names = [frame.columns[each] if isinstance(each, int) else each for each in wanted]
+    if len(names) != count or not set(names) <= set(numeric):
+        raise InputError(f"columns must name {count} of the numeric columns, {numeric[:20]}.")
+    return frame, names
+
+
+def _typical(frame: pd.DataFrame, varied: dict[str, Any]) -> pd.DataFrame:
+    held = {name: frames.typical_value(name, frame[name]) for name in frame.columns}
+    return pd.DataFrame(held | varied)
+
+
+def _held_note(frame: pd.DataFrame, count: int) -> str:
+    return "Other columns are held at typical values" if frame.shape[1] > count else ""
+
+
+def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    frame, (name,) = _inputs(model, X, columns, 1)
+    x, classes = (
+        np.linspace(frame[name].min(), frame[name].max(), 200),
+        getattr(model, "classes_", None),
+    )
+    if classes is not None and len(classes) > 2:
+        raise InputError('With more than two classes, draw "boundary".')
+    target = model._roles.response.name if model._roles.response else "y"
+    ax = canvas.start(
+        ax,
+        name,
+        target if classes is None else f"probability of {classes[1]}",
+        _held_note(frame, 1),
+    )
+    grid, marks = _typical(frame, {name: x}), {}
+    if classes is None:  # each row moves to where it would be at the typical values
+        y = _residuals(model, frame, y)[1] + np.ravel(
+            model.predict(_typical(frame, {name: frame[name].to_numpy()}))
+        )
+    canvas.points(ax, frame[name], y if classes is None else _codes(model, y), GREY)
+    if hasattr(model, "predict_interval"):
+        bands = model.predict_interval(grid)
+        wide = "95% interval" if classes is not None else "95% for a new row"
+        marks[wide] = ax.fill_between(
+            x, bands["lower"], bands["upper"], color=BLUE, alpha=0.13, linewidth=0
+        )
+        if classes is None:
+            marks["95% for the mean"] = ax.fill_between(
+                x, bands["mean_lower"], bands["mean_upper"], color=BLUE, alpha=0.35, linewidth=0
+            )
+    marks["fit"] = ax.plot(
+        x, model.predict(grid) if classes is None else model.predict_proba(grid)[:, 1], color=BLUE
+    )[0]
+    canvas.legend(ax, marks)
+    return ax
+
+
+def _codes(model: Any, y: Any) -> Indices:
+    return frames.to_codes(
+        "y", pd.Series(np.ravel(y)), [frames.label(each) for each in model.classes_]
+    )
+
+
+def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    if columns is None and np.shape(getattr(model, "scalings_", [[]]))[1] > 1:
+        (x1, x2), names, note = (
+            model.transform(X)[:, :2].T,
+            ["LD1", "LD2"],
+            "In the first two discriminant coordinates",
+        )
+        centroids = ((model.means_ - model._centre) @ model.scalings_)[:, :2]
+
+        def classify(a: Any, b: Any) -> Any:
+            return (
+                np.column_stack([a, b]) @ centroids.T
+                - np.sum(centroids**2, axis=1) / 2
+                + np.log(model.priors_)
+            ).argmax(axis=1)
+    else:
+        frame, names = _inputs(model, X, columns, 2)
+        (x1, x2), note = frame[names].to_numpy(float).T, _held_note(frame, 2)
+
+        def classify(a: Any, b: Any) -> Any:
+            return model.predict_proba(_typical(frame, {names[0]: a, names[1]: b})).argmax(axis=1)
+
+    ax, n_classes, codes = canvas.start(ax, *names, note), len(model.classes_), _codes(model, y)
+    a, b = np.meshgrid(
+        *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))
+    )
+    colours = [COLOURS[k % len(COLOURS)] for k in range(n_classes)]
+    ax.imshow(
+        classify(a.ravel(), b.ravel()).reshape(a.shape), ListedColormap(colours), alpha=0.15, aspect="auto",
+        origin="lower", extent=(a.min(), a.max(), b.min(), b.max()), vmin=-0.5, vmax=n_classes - 0.5,
+    )  # fmt: skip
+    dots = {
+        str(name): canvas.points(ax, x1[codes == k], x2[codes == k], colours[k])
+        for k, name in enumerate(model.classes_)
+    }
+    canvas.legend(ax, dict(list(dots.items())[:12]))
+    return ax
+
+
+def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
+    chances, codes, lines = model.predict_proba(X), _codes(model, y), {}
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    shown = [1] if chances.shape[1] == 2 else range(min(chances.shape[1], len(COLOURS)))
+    for k, colour in zip(shown, COLOURS, strict=False):
+        if 0 < np.sum(codes == k) < len(codes):
+            x, height, note, marker = curve(codes == k, chances[:, k])
+            lines[f"{model.classes_[k]}{note}"] = ax.plot(
+                x, height, color=colour, marker=marker, markersize=4
+            )[0]
+    canvas.legend(ax, lines)
+    return ax
+
+
+def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    from sklearn.metrics import auc, roc_curve
+
+    def curve(truth: Any, chances: Any) -> tuple[Any, Any, str, None]:
+        false, true, _ = roc_curve(truth, chances)
+        return false, true, f" (AUC {auc(false, true):.3f})", None
+
+    return _curves(
+        model, X, y, canvas.start(ax, "false positive rate", "true positive rate"), curve
+    )
+
+
+def plot_calibration(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+    from sklearn.calibration import calibration_curve
+
+    def curve(truth: Any, chances: Any) -> tuple[Any, Any, str, str]:
+        seen, said = calibration_curve(
+            truth, chances, n_bins=int(np.clip(len(truth) // 30, 3, 10)), strategy="quantile"
+        )
+        return said, seen, "", "o"
+
+    return _curves(model, X, y, canvas.start(ax, "predicted probability", "observed share"), curve)

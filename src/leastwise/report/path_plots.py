@@ -1,0 +1,129 @@
+"""Plots of a path, and of the choice made on it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.path import ModelPath
+from leastwise.report import canvas
+from leastwise.report.canvas import BLUE, GREY, ORANGE
+from leastwise.report.document import number, shorten
+
+_AXES = {
+    "alpha": "alpha", "df": "degrees of freedom", "size": "number of terms", "step": "step",
+    "norm": "sum of absolute coefficients",
+}  # fmt: skip
+_LABELLED, _DRAWN = 10, 200
+
+
+def _axis(ax: Axes, name: str, values: Any) -> None:
+    if name == "alpha":
+        if values.min() > 0:
+            ax.set_xscale("log")
+        ax.invert_xaxis()
+    elif name in ("size", "step"):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def plot_path(path: ModelPath, against: str | None, ax: Axes | None, classes: Any = None) -> Axes:
+    values = path.values.reshape(len(path), -1)
+    axes = {name: path.facts[name] for name in _AXES if name in path.facts}
+    axes |= {
+        "norm": np.abs(values).sum(axis=1),
+        "df": axes.get("df", np.count_nonzero(values, axis=1)),
+    }
+    if "size" in axes and (np.diff(axes["size"]) <= 0).any():
+        axes = {"step": np.arange(len(path)), **axes}
+    against = against or next(iter(axes))
+    if against not in axes:
+        raise InputError(f"This path can be drawn against {listing(axes)}, not {against!r}.")
+    ax, x = canvas.start(ax, _AXES[against], "coefficient"), axes[against]
+    names = np.array(
+        path.terms.column_names if path.terms else [f"x{j}" for j in range(path.n_columns)]
+    )[path.support]
+    if path.values.ndim == 3:
+        names = np.array(
+            [
+                f"{k} / {name}"
+                for k in (range(path.values.shape[1]) if classes is None else classes)
+                for name in names
+            ]
+        )
+    sizes = np.nan_to_num(np.abs(values)).max(axis=0, initial=0.0)
+    order = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _DRAWN)]
+    ax.axhline(0, color="black", linewidth=0.6)
+    if len(order) > _LABELLED:
+        ax.plot(x, values[:, order[_LABELLED:]], color="#cccccc", linewidth=0.7)
+    colours = dict(zip(order[:_LABELLED], canvas.COLOURS, strict=False))
+    for j, colour in colours.items():
+        ax.plot(x, values[:, j], color=colour, linewidth=1.5, marker="o" * (len(path) == 1) or None)
+    _axis(ax, against, x)
+    _label_ends(ax, x[-1], [(values[-1, j], names[j], colour) for j, colour in colours.items()])
+    return ax
+
+
+def _label_ends(ax: Axes, x: float, ends: list[tuple[float, str, str]]) -> None:
+    """Name lines in the right margin, spread out so that no two names touch."""
+    ends = sorted(ends)
+    low, high = ax.get_ylim()
+    heights = [(value - low) / (high - low) for value, _, _ in ends]
+    for i in range(1, len(heights)):
+        heights[i] = max(heights[i], heights[i - 1] + 0.062)
+    for i in reversed(range(len(heights))):
+        heights[i] = min(heights[i], heights[i + 1] - 0.062 if i + 1 < len(heights) else 0.98)
+    for (value, name, colour), height in zip(ends, heights, strict=True):
+        ax.annotate(
+            shorten(name, 22), (x, value), (1.03, height), textcoords="axes fraction", color=colour,
+            va="center", fontsize="small", parse_math=False,
+            arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.4, "relpos": (0, 0.5)},
+        )  # fmt: skip
+
+
+def plot_cv(model: Any, ax: Axes | None) -> Axes:
+    table = model.cv_results_
+    for name in ("l1_ratio", "blend"):
+        table = table[table[name] == getattr(model, f"{name}_")] if name in table else table
+    against = next(name for name in ("alpha", "size", "step") if name in table)
+    x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
+    ax, best = (
+        canvas.start(ax, _AXES[against], "held-out loss, with its standard error"),
+        np.nanargmin(mean),
+    )
+    ax.fill_between(x, mean - error, mean + error, color=BLUE, alpha=0.18, linewidth=0)
+    ax.plot(x, mean, color=BLUE, marker="o" * (len(x) < 30) or None, markersize=4)
+    simplest = x[(mean <= mean[best] + error[best]).argmax()]
+    marks = {
+        f"least loss: {number(x[best], 3)}": ax.axvline(x[best], color=ORANGE, linewidth=1.2),
+        f"within one error: {number(simplest, 3)}": ax.axvline(
+            simplest, color=GREY, linestyle="--"
+        ),
+    }
+    _axis(ax, against, x)
+    canvas.legend(ax, marks)
+    return ax
+
+
+def plot_subsets(model: Any, ax: Axes | None) -> Axes:
+    table = model.path_.table()
+    name = "rss" if "rss" in table else "deviance"
+    ax, marks = (
+        canvas.start(ax, _AXES["size"], "residual sum of squares" if name == "rss" else name),
+        {},
+    )
+    listed = getattr(model, "subsets_", table)
+    if len(listed) > len(table):
+        marks["runners-up"] = ax.scatter(listed["size"], listed["rss"], 10, GREY)
+    marks["best found"] = ax.plot(table["size"], table[name], color=BLUE, marker="o", markersize=4)[
+        0
+    ]
+    if "proved" in table and not model.proved_:
+        marks["lower bound"] = ax.plot(
+            table["size"], table["lower_bound"], color=GREY, linestyle=":"
+        )[0]
+    marks["chosen"] = ax.axvline(len(model.selected_), color=ORANGE, linewidth=1.2)
+    _axis(ax, "size", table["size"])
+    canvas.legend(ax, marks)
+    return ax

@@ -1,0 +1,111 @@
+"""Choose the plot of a model, and draw those of coefficients, comparisons, bias and variance."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.types import Table
+from leastwise.report import canvas, data_plots, path_plots
+from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
+
+_WITH_DATA = {
+    "residuals": data_plots.plot_residuals, "qq": data_plots.plot_qq, "fit": data_plots.plot_fit,
+    "influence": data_plots.plot_influence, "boundary": data_plots.plot_boundary,
+    "roc": data_plots.plot_roc, "calibration": data_plots.plot_calibration,
+}  # fmt: skip
+
+
+def kinds(model: Any) -> list[str]:
+    """Name the plots that a model has, its usual one first."""
+    classes, path = hasattr(model, "classes_"), getattr(model, "path_", None)
+    offered = {
+        "cv": hasattr(model, "cv_results_"), "subsets": path is not None and "size" in path.facts,
+        "inclusion": hasattr(model, "inclusion_probabilities_"), "path": path is not None,
+        "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
+        "residuals": True, "qq": True, "fit": True, "influence": hasattr(model, "diagnostics"),
+    }  # fmt: skip
+    return [kind for kind, has in offered.items() if has]
+
+
+def plot_model(
+    model: Any, kind: str | None, X: Table, y: Any, columns: Any, ax: Axes | None
+) -> Axes:
+    offered = kinds(model)
+    kind = kind or next(each for each in offered if (each in _WITH_DATA) == (X is not None))
+    if kind not in offered:
+        raise InputError(
+            f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
+        )
+    if kind in _WITH_DATA:
+        y = None if X is None else model._roles.target(X, y)
+        if y is None or len(model._target_names) > 1:
+            raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
+        return _WITH_DATA[kind](model, X, y, columns, ax)
+    if kind == "inclusion":
+        return canvas.share_bars(
+            model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_
+        )
+    if kind == "path":
+        return path_plots.plot_path(model.path_, None, ax, getattr(model, "classes_", None))
+    return {"cv": path_plots.plot_cv, "subsets": path_plots.plot_subsets}.get(
+        kind, plot_coefficients
+    )(model, ax)
+
+
+def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
+    tested = hasattr(model, "coef_table")
+    table = model.coef_table() if tested else model._coefficients().to_frame("estimate")
+    table = table[(table.index.get_level_values(-1) != "Intercept") & (table["estimate"] != 0)]
+    size = table["statistic" if tested else "estimate"].abs().to_numpy()
+    top = table.iloc[np.sort(np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS])]
+    classes = getattr(model, "classes_", ())
+    meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
+    ax = canvas.start(
+        ax,
+        meaning + ", with its 95% interval" * tested,
+        title=canvas.top_note(len(top), len(table)),
+    )
+    ax.axvline(0, color="black", linewidth=0.8)
+    if tested:
+        ax.hlines(np.arange(len(top)), top["lower"], top["upper"], BLUE, linewidth=1.5)
+    ax.plot(top["estimate"], np.arange(len(top)), "o", color=BLUE, markersize=5)
+    canvas.name_rows(ax, list(top.index))
+    return ax
+
+
+def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
+    table = comparison.table()
+    loss = "log loss" if comparison.classes_ is not None else "mean squared error"
+    ax, marks = canvas.start(ax, f"held-out {loss}, with its standard error"), {}
+    for place, (name, row) in enumerate(table.iterrows()):
+        role = (
+            "recommended"
+            if name == comparison.best_name_
+            else "as good, within error"
+            if name in comparison.contenders_
+            else "other"
+        )
+        colour = {"recommended": ORANGE, "other": GREY}.get(role, BLUE)
+        marks[role] = ax.errorbar(
+            row["loss"], place, xerr=row["std_error"], fmt="o", color=colour, markersize=5
+        )
+    canvas.name_rows(ax, list(table.index))
+    canvas.legend(ax, marks)
+    return ax
+
+
+def plot_bias_variance(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
+    if quantity not in ("coefficients", "predictions"):
+        raise InputError(f'quantity is "coefficients" or "predictions", not {quantity!r}.')
+    rows = table[table.index.get_level_values(-1) == quantity]
+    ax, places = canvas.start(ax, f"mean squared error of the {quantity}"), np.arange(len(rows))
+    bars = {
+        "squared bias": ax.barh(places, rows["squared_bias"], 0.7, color=ORANGE),
+        "variance": ax.barh(places, rows["variance"], 0.7, left=rows["squared_bias"], color=BLUE),
+    }
+    canvas.name_rows(ax, list(rows.index.get_level_values(0)))
+    canvas.legend(ax, bars)
+    return ax

@@ -1,0 +1,63 @@
+"""A table of predictions, with one row for each row of the input."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.data.files import Sheet
+from leastwise.data.frames import find_column, label
+from leastwise.estimators.linear import LinearRegression
+
+
+def read_inputs(model: Any, sheet: Sheet) -> pd.DataFrame:
+    """Type the columns that a model reads. What was a factor in training stays one."""
+    encoder, names = model._encoder, list(sheet.columns)
+    wanted = encoder.sources or model.coef_names_
+    if not encoder.variables and not set(wanted) <= set(names):
+        if len(names) != len(wanted):
+            raise InputError(
+                f"The model was fitted to {len(wanted)} unnamed columns, and the data has "
+                f"{len(names)}. Give just those, in order, or name them x0, x1 and so on."
+            )
+        return sheet.frame()
+    found = {name: name if name in sheet.columns else find_column(names, name) for name in wanted}
+    factors = [found[v.name] for v in encoder.variables if v.levels is not None and v.name in found]
+    sheet = replace(sheet, options=replace(sheet.options, factor=tuple(factors)))
+    return sheet.frame(found.values()).set_axis(list(found), axis=1)
+
+
+def prediction_table(model: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Series[int]"]:
+    """Give the predictions, empty where an input is missing, and each column's count of gaps."""
+    gaps = frame.drop(columns=list(model._encoder.fills)).isna()
+    complete = np.flatnonzero(~gaps.any(axis=1).to_numpy())
+    rows = frame.iloc[complete]
+    columns: dict[str, Any] = {}
+    if hasattr(model, "classes_"):
+        names = np.array([label(each) for each in model.classes_], dtype=object)
+        chances = model.predict_proba(rows) if len(rows) else np.empty((0, len(names)))
+        columns["prediction"] = names[chances.argmax(axis=1)]
+        columns |= {
+            f"probability_{name}": each for name, each in zip(names, chances.T, strict=True)
+        }
+    elif len(model._target_names) > 1:
+        values = model.predict(rows) if len(rows) else np.empty((0, len(model._target_names)))
+        columns = {
+            f"prediction_{name}": each
+            for name, each in zip(model._target_names, values.T, strict=True)
+        }
+    else:
+        columns["prediction"] = np.ravel(model.predict(rows)) if len(rows) else np.empty(0)
+        # With precision weights, a new row's interval would depend on its own weight.
+        if isinstance(model, LinearRegression) and not (
+            model._weighted and model.weight_type == "precision"
+        ):
+            bands = (
+                model.predict_interval(rows)
+                if len(rows)
+                else pd.DataFrame({"lower": [], "upper": []})
+            )
+            columns |= {name: bands[name].to_numpy() for name in ("lower", "upper")}
+    return pd.DataFrame(columns, index=complete).reindex(range(len(frame))), gaps.sum()

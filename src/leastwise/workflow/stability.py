@@ -1,0 +1,144 @@
+"""How surely a selecting estimator keeps each term, and p-values that survive its selection."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
+from leastwise.core.progress import Progress
+from leastwise.core.rows import Rows
+from leastwise.core.threads import parallel_map, using
+from leastwise.core.types import Indices, Mask, Matrix, Table, Vector
+from leastwise.estimators.arguments import whole
+from leastwise.estimators.base import Problem, Selecting
+from leastwise.estimators.linear import LinearRegression
+from leastwise.estimators.logistic import Logistic
+from leastwise.workflow.dataset import Dataset, Question
+from leastwise.workflow.fitting import adapted, task_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_QUANTILE = 0.05
+
+
+class Stability:
+    """The result of `stability`."""
+
+    caveat = (
+        "Each p-value comes from rows that took no part in selecting the term, and allows for "
+        "testing every term. They are valid provided that the selection keeps the true terms, the "
+        "rows are independent, and the model is otherwise right."
+    )
+
+    def __init__(self, table: pd.DataFrame, n_splits: int) -> None:
+        self._table, self.n_splits_ = table, n_splits
+
+    def table(self) -> pd.DataFrame:
+        """Give each term's `frequency` of selection and its `p_value`."""
+        return self._table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the frequencies."""
+        from leastwise.report import canvas
+
+        return canvas.share_bars(self._table["frequency"], "share of half-samples that keep it", ax)
+
+    def __repr__(self) -> str:
+        from leastwise.report.verdict import describe_stability
+
+        return str(describe_stability(self))
+
+
+def stability(
+    estimator: Any,
+    X: Table,
+    y: Any,
+    *,
+    n_splits: int = 50,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Stability:
+    """Select on a random half of the rows and test on the other half, many times over.
+
+    This is multi-sample splitting (Meinshausen, Meier and Bühlmann, 2009). The chance that any
+    useless term gets a p-value under a is at most a, provided that the estimator keeps the true
+    terms. With a frame, `y` may be a column name or a formula.
+    """
+    if not isinstance(estimator, Selecting):
+        raise InputError(
+            f"{estimator!r} selects no terms. Give one that does, such as lw.LassoCV()."
+        )
+    with using(n_jobs):
+        if isinstance(y, str):
+            dataset = Dataset.of(X, Question(y, task=task_of(estimator)))
+            estimator = adapted(estimator, dataset.question, dataset.formula.intercept)
+            problem = dataset.problem()
+        else:
+            problem = estimator._prepare(X, y, None)
+        return split_many(
+            estimator, problem, whole("n_splits", n_splits, 1), random_state, progress
+        )
+
+
+def split_many(
+    estimator: Any, problem: Problem, n_splits: int, seed: Any, progress: bool
+) -> Stability:
+    rows, rng, names = problem.rows, np.random.default_rng(seed), problem.terms.names
+    index, strata = rows.index, problem.strata
+    if len(index) < 8 or rows.all_y.ndim > 1:
+        raise InputError(
+            f"Splitting needs one target and at least 8 rows, and there are {len(index)}."
+        )
+    if strata is not None and np.bincount(strata[index]).min() < 2:
+        assert problem.classes is not None
+        raise InputError(
+            f"Class {problem.classes[np.bincount(strata[index]).argmin()]!r} has one row. Add more."
+        )
+
+    def run(own: np.random.Generator) -> tuple[Mask, Vector, list[Warning]]:
+        order = own.permutation(index)
+        order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
+        first = own.permutation(order[::2])
+        half = replace(problem, rows=_copied(rows, first, slice(None)), cv_groups=None, folds=None)
+        with collecting() as notices:
+            kept = np.isin(names, clone(estimator)._solve(half).selected_)
+            p_values = _test(problem, order[1::2], kept, estimator._centred)
+        counter.advance()
+        return kept, p_values, notices
+
+    with Progress("Splitting the rows", n_splits, progress) as counter:
+        kept, p_values, notices = zip(*parallel_map(run, rng.spawn(n_splits)), strict=True)
+    for notice in [n for each in notices for n in each if isinstance(n, ConvergenceWarning)][:1]:
+        warn(f"In a half-sample: {notice}", ConvergenceWarning)
+    columns = {"frequency": np.mean(kept, axis=0), "p_value": _aggregate(np.array(p_values))}
+    return Stability(pd.DataFrame(columns, index=pd.Index(names, name="term")), n_splits)
+
+
+def _copied(rows: Rows, index: Indices, columns: Any) -> Rows:
+    weights = None if rows.all_weights is None else rows.all_weights[index]
+    precision = np.broadcast_to(rows.precision, rows.n_columns)[columns]
+    return Rows(rows.X[:, columns][index], rows.all_y[index], weights, precision)
+
+
+def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector:
+    """Test the kept terms on other rows, with Bonferroni's correction. The rest get 1."""
+    p_values, columns = np.ones(len(kept)), np.flatnonzero(kept[problem.terms.owners])
+    if 0 < len(columns) < len(index) - 1:
+        model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=centred)
+        rows, terms = _copied(problem.rows, index, columns), problem.terms.only(kept)
+        tests = model._solve(replace(problem, rows=rows, terms=terms, clusters=None)).term_tests()
+        p_values[kept] = np.minimum(tests["p_value"].fillna(1.0) * kept.sum(), 1.0)
+    return p_values
+
+
+def _aggregate(p_values: Matrix) -> Vector:
+    """Take the best quantile, each divided by its level, and pay for having looked at them all."""
+    levels = np.arange(1, len(p_values) + 1) / len(p_values)
+    ratios = (np.sort(p_values, axis=0) / levels[:, None])[levels >= _LEAST_QUANTILE]
+    aggregated: Vector = np.minimum((1 - np.log(_LEAST_QUANTILE)) * ratios.min(axis=0), 1.0)
+    return aggregated
