@@ -9,6 +9,9 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
+from sklearn.base import BaseEstimator, is_classifier
+
+import leastwise as lw
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 NO_REFERENCE = "the outside reference results are not beside this checkout"
@@ -144,3 +147,27 @@ def all_subsets(X, y, sizes, weights=None, keep=(), needs=()):
                 part = X[:, columns]
                 rank = np.linalg.matrix_rank(part - part.mean(axis=0), 1e-10) if k else 0
                 yield terms, columns, rank, lstsq(part, y, weights)[2]
+
+
+ESTIMATORS = [getattr(lw, name) for name in lw.__all__]
+ESTIMATORS = [
+    kind for kind in ESTIMATORS if isinstance(kind, type) and issubclass(kind, BaseEstimator)
+]
+
+
+def quick_instance(kind):
+    """Give an estimator at its defaults, but for a short grid and a penalty that keeps something."""
+    defaults = kind().get_params()
+    short = {"alphas": 8} if defaults.get("alphas") == 100 else {}
+    return kind(**short, **({"alpha": 0.05} if "alpha" in defaults else {}))
+
+
+def formula_fit(kind, n_classes=2):
+    """Fit any estimator to the survey, through a formula with a factor and learnt transforms."""
+    frame, model = survey(), quick_instance(kind)
+    if is_classifier(model):
+        noisy = frame["y"] + 4 * np.random.default_rng(0).normal(size=len(frame))
+        frame["y"] = pd.qcut(noisy, n_classes, labels=["low", "mid", "high"][:n_classes]).astype(
+            str
+        )
+    return lw.fit("y ~ poly(age, 2) + site + log(dose) + cr(noise, df=3)", frame, model), frame

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, regression, survey
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import leastwise as lw
 
@@ -139,3 +140,49 @@ def test_bad_input_exits_with_2(cli, arguments, message):
     result = cli(*arguments, code=2)
     assert message in result.err
     assert not result.out
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast-cancer"])
+def test_a_separated_fit_is_marked_and_never_recommended(cli, name):
+    result = cli("compare", f"example:{name}", "--folds", 3, "--json")
+    answer = json.loads(result.out)
+    methods = {method["name"]: method for method in answer["methods"]}
+    assert "treated as" in result.err
+    assert methods["logistic"]["separated"]
+    assert "logistic" not in answer["contenders"]
+    assert methods[answer["best"]]["accuracy"] > 0.9
+
+
+def test_class_scores_equal_those_of_refits():
+    frame = survey().assign(y=lambda f: f["y"] + 3 * f["noise"] > 9).drop(columns="noise")
+    row = lw.compare(frame, "y", methods=["logistic"], cv=4).table().loc["logistic"]
+    scores = []
+    for train, test in StratifiedKFold(4, shuffle=True, random_state=0).split(frame, frame["y"]):
+        chances = lw.fit("y ~ .", frame.iloc[train], lw.Logistic()).predict_proba(frame.iloc[test])[
+            :, 1
+        ]
+        truth = frame["y"].iloc[test]
+        scores.append(
+            [
+                log_loss(truth, chances),
+                np.mean((chances > 0.5) == truth),
+                roc_auc_score(truth, chances),
+            ]
+        )
+    assert_close(row[["loss", "accuracy", "auc"]], np.mean(scores, axis=0))
+
+
+def test_the_task_and_the_methods_follow_the_data():
+    frame = survey().assign(grade=np.arange(120) % 4)
+    result = lw.compare(frame.drop(columns="y"), "grade", cv=3)
+    assert "--task classification" in result.notices_[0]
+    assert "group-lasso" in result.models_
+    assert lw.compare(
+        frame, "grade", task="classification", methods=["lda"], cv=3
+    ).classes_.tolist() == [0, 1, 2, 3]
+    with pytest.raises(lw.InputError, match="Class 'abroad' has too few rows"):
+        lw.compare(frame.assign(site=frame["site"].mask(frame.index == 0, "abroad")), "site")
+    X, y = regression(30, 60)
+    wide = lw.compare(pd.DataFrame(X).add_prefix("x").assign(y=y), "y", cv=3)
+    assert any(notice.startswith("best-subset is left out") for notice in wide.notices_)
+    assert "backward" not in wide.models_

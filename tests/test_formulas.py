@@ -1,7 +1,11 @@
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, lstsq, survey
+from helpers import assert_close, lstsq, quick, survey
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import leastwise as lw
 
@@ -94,3 +98,27 @@ def test_a_level_absent_from_a_training_set_does_not_stop_tuning():
     for estimator in (lw.LassoCV(), lw.RidgeCV(cv=5)):
         assert np.isfinite(lw.fit("y ~ .", rare, estimator).cv_results_["mean_loss"]).all()
     assert np.isfinite(lw.compare(rare, "y", cv=3).table()["loss"]).all()
+
+
+WORDS = [
+    *"+-*:/().,^`'{}|~01",
+    "**",
+    "age",
+    "site",
+    "dose",
+    "log(",
+    "C(",
+    "poly(",
+    "I(",
+    "bs(",
+    "2",
+    " ",
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(quick, max_examples=500)
+@given(st.lists(st.sampled_from(WORDS), max_size=8))
+def test_any_formula_gives_a_fit_or_our_error(words):
+    with contextlib.suppress(lw.InputError):
+        assert np.isfinite(lw.fit("y ~ " + "".join(words), frame).predict(frame)).all()

@@ -14,6 +14,7 @@ def test_posteriors_and_coordinates_match_mass(case):
     priors = case["priors"] if case["prior_given"] else None
     model = lw.LDA(priors=priors).fit(X, y)
     rows = pd.read_csv(REFERENCE / case["posterior_data"]["file"])
+    rows = X if case["posterior_data"]["file"] == case["data"]["file"] else rows
     assert_close(model.predict_proba(rows)[: len(case["posterior"])], case["posterior"])
     signs = np.sign(model.scalings_[0] * case["scaling"][0])
     assert_close(model.scalings_ * signs, case["scaling"])

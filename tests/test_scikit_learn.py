@@ -3,8 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.linear_model
-from helpers import assert_close, regression
-from sklearn.base import BaseEstimator
+from helpers import ESTIMATORS, assert_close, quick_instance, regression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,17 +11,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import leastwise as lw
 
-CLASSES = [getattr(lw, name) for name in lw.__all__]
-CLASSES = [each for each in CLASSES if isinstance(each, type) and issubclass(each, BaseEstimator)]
-
-
-def quick_instance(kind):
-    model = kind()
-    return model.set_params(alphas=8) if model.get_params().get("alphas") == 100 else model
-
 
 @pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
-@parametrize_with_checks([quick_instance(kind) for kind in CLASSES])
+@parametrize_with_checks([quick_instance(kind) for kind in ESTIMATORS])
 def test_the_estimator_protocol(estimator, check):
     check(estimator)
 

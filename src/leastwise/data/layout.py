@@ -59,10 +59,19 @@ def find_header(rows: list[list[str]]) -> int:
         raise InputError("The file is empty. Give a table with a header row and rows of data.")
     usual = Counter(count for count in reversed(filled) if count).most_common(1)[0][0]
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
-    for i, (row, count) in enumerate(zip(rows, filled, strict=True)):
+    used = [i for i, count in enumerate(filled) if count]
+    numeric = [any(map(_is_number, row)) for row in rows]
+    for i, following in zip(used, [*used[1:], used[-1]], strict=True):
+        row, count = rows[i], filled[i]
         unnamed_index = count == usual - 1 and len(row) == width and not row[0]
-        comment = count and row[0].startswith("#") and len(row) != width
-        if count and not comment and (unnamed_index or 2 * count > usual) and len(row) >= usual - 1:
+        comment = row[0].startswith("#") and len(row) != width
+        # A title can have several cells, but then a fuller row of words follows it.
+        outdone = filled[following] > count and not numeric[following] and any(numeric[following:])
+        if (
+            (unnamed_index or 2 * count > usual)
+            and len(row) >= usual - 1
+            and not (comment or outdone)
+        ):
             return i
     return filled.index(usual)
 
