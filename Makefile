@@ -7,7 +7,7 @@ demo: .venv/demo/ready
 	.venv/demo/bin/leastwise compare example:diabetes
 
 test: .venv/test/ready
-	.venv/test/bin/pytest -q -n 2
+	.venv/test/bin/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/test/ready
 	.venv/test/bin/pip install -q -e ".[lint]"

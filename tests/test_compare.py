@@ -67,7 +67,7 @@ def test_the_simplest_contender_is_recommended():
     X, y = regression(200, 12, signals=2)
     result = lw.compare(pd.DataFrame(X).add_prefix("x").assign(y=y), "y", cv=5)
     table = result.table()
-    close = table[table["behind"] <= 2 * table["paired_error"]]
+    close = table[table["behind"] <= 2 * table["paired_error"] + 1e-12 * table["loss"].max()]
     assert set(result.contenders_) == set(close.index)
     assert table.loc[result.best_name_, "n_terms"] == close["n_terms"].min() < 12
     assert result.best_ is result.models_[result.best_name_]

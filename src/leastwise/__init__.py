@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from leastwise.workflow.fitting import fit
     from leastwise.workflow.model_files import load, save
     from leastwise.workflow.stability import stability
+    from leastwise.workflow.streaming.fitting import fit_stream
 
 __version__ = "0.1.0"
 
@@ -67,6 +68,7 @@ __all__ = [
     "bias_variance",
     "compare",
     "fit",
+    "fit_stream",
     "hard_threshold",
     "load",
     "penalized_path",
@@ -105,6 +107,7 @@ _MODULES = {
     "workflow.fitting": "fit",
     "workflow.model_files": "load save",
     "workflow.stability": "stability",
+    "workflow.streaming.fitting": "fit_stream",
 }
 
 

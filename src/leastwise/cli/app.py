@@ -1,5 +1,7 @@
 """The commands and their flags. Nothing heavy is imported until one of them runs."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -53,6 +55,10 @@ Method = Annotated[
         "NAME",
     ),
 ]
+Stream = Annotated[
+    bool, _flag("Read in batches. DATA may be a folder or a pattern.", None, "--stream")
+]
+Scheduler = Annotated[str | None, _flag("Stream on the Dask cluster at this address.", "ADDRESS")]
 Encoding = Annotated[str | None, _flag("The text encoding, if it is not UTF-8.", "NAME")]
 Sheet = Annotated[str | None, _flag("The sheet of a spreadsheet.", "NAME")]
 Delimiter = Annotated[str | None, _flag("The separator of cells, if it is not found.", "CHAR")]
@@ -90,6 +96,8 @@ def compare(
     report: Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")] = None,
     save: Save = None,
     as_json: Json = False,
+    stream: Stream = False,
+    scheduler: Scheduler = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
     delimiter: Delimiter = None,
@@ -126,6 +134,8 @@ def fit(
     seed: Seed = 0,
     save: Save = None,
     as_json: Json = False,
+    stream: Stream = False,
+    scheduler: Scheduler = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
     delimiter: Delimiter = None,
@@ -146,6 +156,7 @@ def predict(
     output: Annotated[
         str | None, _flag("Write the CSV here, not to standard output.", "FILE")
     ] = None,
+    stream: Stream = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
     delimiter: Delimiter = None,
@@ -159,4 +170,6 @@ def predict(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="leastwise")

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,16 +10,19 @@ import pandas as pd
 from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
+from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, warn
-from leastwise.data.files import open_sheet
+from leastwise.data.files import Sheet
 from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
+from leastwise.data.sources import Batch, Source, reading
 from leastwise.workflow.compare import compare
 from leastwise.workflow.dataset import Dataset, Question, gap_counts
 from leastwise.workflow.fitting import fit_dataset
 from leastwise.workflow.methods import find_method
 from leastwise.workflow.model_files import load, save
 from leastwise.workflow.predicting import prediction_table, read_inputs
+from leastwise.workflow.streaming.fitting import fit_source
 
 
 def run(command: str, options: dict[str, Any]) -> int:
@@ -26,23 +30,25 @@ def run(command: str, options: dict[str, Any]) -> int:
     flags = Flags(**options)
     try:
         with notices_on_stderr():
-            given.check_outputs(flags, [flags.data, options.get("model", flags.data)])
+            given.check_outputs(flags, input_files(flags))
             if options.get("seed", 0) < 0:
                 raise InputError("--seed must be 0 or more.")
-            {"compare": _compare, "fit": _fit, "predict": _predict}[command](flags)
+            with opened(flags) as (table, names):
+                {"compare": _compare, "fit": _fit, "predict": _predict}[command](
+                    flags, table, names
+                )
     except InputError as error:
         tell("error", error)
         return 2
     return 0
 
 
-def _compare(flags: Flags) -> None:
-    sheet = given.open_data(flags)
+def _compare(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
     comparison = compare(
-        sheet, given.target_or_formula(flags), methods=split_names(flags.methods) or None,
+        table, given.target_or_formula(flags), methods=split_names(flags.methods) or None,
         cv=flags.folds, random_state=flags.seed, task=flags.task,
         positive_class=flags.positive_class, weights=flags.weights, cv_groups=flags.cv_group,
-        time_ordered=flags.time_ordered, drop=split_names(flags.drop, sheet.columns),
+        time_ordered=flags.time_ordered, drop=split_names(flags.drop, names),
         missing=flags.missing, progress=True,
     )  # fmt: skip
     if flags.as_json:
@@ -82,16 +88,21 @@ def _classes(model: Any) -> dict[str, Any]:
     )
 
 
-def _fit(flags: Flags) -> None:
+def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
     task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
-    sheet = given.open_data(flags)
     question = Question(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
-        split_names(flags.drop, sheet.columns), flags.missing, task, flags.positive_class,
+        split_names(flags.drop, names), flags.missing, task, flags.positive_class,
     )  # fmt: skip
-    dataset = Dataset.of(sheet, question)
-    method = flags.method or ("ols" if dataset.question.task == "regression" else "logistic")
-    model: Any = fit_dataset(dataset, given.estimator(flags, method))
+    if isinstance(table, Source):
+        method = flags.method or ("logistic" if task == "classification" else "ols")
+        model = fit_source(
+            table, replace(question, task=find_method(method).task), given.estimator(flags, method)
+        )
+    else:
+        dataset = Dataset.of(table, question)
+        method = flags.method or ("ols" if dataset.question.task == "regression" else "logistic")
+        model = fit_dataset(dataset, given.estimator(flags, method))
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
     else:
@@ -116,13 +127,19 @@ def _describe(model: Any) -> dict[str, Any]:
     return result
 
 
-def _predict(flags: Flags) -> None:
-    model, sheet = load(flags.model), open_sheet(flags.data, given.read_options(flags))
-    table, gaps = prediction_table(model, read_inputs(model, sheet))
-    if gaps.any():
-        empty = table.iloc[:, 0].isna().sum()
-        warn(
-            f"{empty:,} of {len(table):,} predictions are empty, for a missing value in {gap_counts(gaps)}."
-        )
+def _predict(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
+    model, n_rows, n_empty = load(flags.model), 0, 0
+    gaps: Any = 0
+    batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
     with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
-        write_csv(table, file)
+        for batch in batches:
+            assert isinstance(batch.table, Sheet)
+            with reading(batch.where):
+                predictions, missing = prediction_table(model, read_inputs(model, batch.table))
+            write_csv(predictions, file, header=n_rows == 0)
+            n_rows, gaps = n_rows + len(predictions), gaps + missing
+            n_empty += int(predictions.iloc[:, 0].isna().sum())
+    if n_empty:
+        warn(
+            f"{n_empty:,} of {n_rows:,} predictions are empty, for a missing value in {gap_counts(gaps)}."
+        )

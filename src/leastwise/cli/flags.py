@@ -2,14 +2,11 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 from leastwise.core.errors import InputError
 from leastwise.data import examples
-from leastwise.data.files import Sheet, open_sheet
-from leastwise.data.frames import find_column
 from leastwise.data.layout import ReadOptions
 from leastwise.estimators.base import CrossValidating, LinearModel
 from leastwise.workflow.methods import find_method
@@ -28,13 +25,6 @@ def read_options(flags: Flags) -> ReadOptions:
         flags.encoding, flags.sheet, flags.delimiter, flags.decimal, tuple(flags.na or ()), (),
         flags.case, flags.rename_duplicates,
     )  # fmt: skip
-
-
-def open_data(flags: Flags) -> Sheet:
-    sheet = open_sheet(flags.data, read_options(flags))
-    names = list(sheet.columns)
-    factor = tuple(find_column(names, name) for name in split_names(flags.factor, names))
-    return replace(sheet, options=replace(sheet.options, factor=factor))
 
 
 def target_or_formula(flags: Flags) -> str:

@@ -94,11 +94,15 @@ class DenseBlock(Block):
     def assign(self, slots: Indices, columns: Indices) -> None:
         size = max(len(self.columns), int(slots.max(initial=-1)) + 1)
         if size > len(self._store):
-            capacity = min(size * 4 // 3 + 64, len(self._source.standard.scale))
+            capacity = (
+                min(size * 4 // 3 + 64, len(self._source.standard.scale))
+                if len(self._store)
+                else size
+            )
             self._store = np.empty((capacity, self._store.shape[1]))
             self._store[: len(self.columns)] = self.columns
         self.columns = self._store[:size]
-        for part in spans(len(slots), len(slots) * self._store.shape[1] // 1_000_000):
+        for part in spans(len(slots), len(slots) * self._store.shape[1] // 200_000):
             self.columns[slots[part]] = self._source.take(columns[part])
 
     def cross(self, slots: Indices) -> Matrix:
@@ -115,6 +119,10 @@ class DenseBlock(Block):
         return column
 
     def combine(self, coefs: Matrix) -> Matrix:
+        if len(coefs) <= 2:  # for so few, BLAS would spend its time repacking the columns
+            return np.array(parallel_map(lambda coef: coef @ self.columns, list(coefs))).reshape(
+                len(coefs), self.columns.shape[1]
+            )
         out = np.empty((len(coefs), self.columns.shape[1]))
         parallel_map(
             lambda part: np.matmul(coefs, self.columns[:, part], out=out[:, part]),

@@ -8,12 +8,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities keep their meaning: bounds use them.
 _REORDER = {"reassoc", "contract", "nsz"}
+
+FIRST: Any = np.intp(0)
+"""A 0 to pass between kernels. Numba would compile the callee again for a literal one."""
 
 # The first kernel would import the rest of Numba. Here that happens while the collector is paused.
 cpu_target.target_context.refresh()

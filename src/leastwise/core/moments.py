@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.core.path import ModelPath
 from leastwise.core.types import Indices, Matrix, Vector
 
 
@@ -38,7 +39,7 @@ class Moments:
         if len(parts) == 1:
             return parts[0]
         weights = np.array([part.weight for part in parts])
-        origin = parts[weights.argmax()].origin
+        origin = parts[int(weights.argmax())].origin
         means = np.array([(part.origin - origin) + part.remainder for part in parts])
         remainder = weights @ means / weights.sum()
         between = (means - remainder) * np.sqrt(weights)[:, None]
@@ -59,8 +60,10 @@ class Moments:
             products += np.outer(self.mean, self.mean)
         return products
 
-    def mean_squares(self, combinations: Matrix, constants: Vector) -> Vector:
-        """Give the mean of (row @ combination - constant)² for each combination."""
+    def errors_of(self, path: ModelPath) -> Vector:
+        """Give each model's mean squared error, as a quadratic form."""
+        combinations, constants = np.zeros((len(path), len(self.origin))), path.intercepts
+        combinations[:, path.support], combinations[:, -1] = -path.values, 1.0
         bias = (combinations @ self.origin - constants) + combinations @ self.remainder
         spread = np.einsum("ij,ij->i", combinations @ self.scatter, combinations) / self.weight
         squares: Vector = np.maximum(spread, 0.0) + bias**2

@@ -28,14 +28,17 @@ class Progress:
         if self._width:
             print("\r" + " " * self._width + "\r", end="", file=sys.stderr, flush=True)
 
-    def advance(self, steps: float = 1) -> None:
+    def advance(self, steps: float = 1, detail: str = "") -> None:
         with self._lock:
             self._done += steps
             now = time.monotonic()
-            if not self._shown or now < self._due or not 0 < self._done < self._total:
+            if not self._shown or now < self._due or not (detail or 0 < self._done < self._total):
                 return
-            left = (now - self._start) * (self._total / self._done - 1)
-            line = f"{self._label}: {self._done / self._total:.0%}, about {left:.0f} s left"
+            parts = [detail] * bool(detail)
+            if 0 < self._done < self._total:
+                left = (now - self._start) * (self._total / self._done - 1)
+                parts.append(f"{self._done / self._total:.0%}, about {left:.0f} s left")
+            line = f"{self._label}: {', '.join(parts)}"
             if sys.stderr.isatty():
                 self._width, self._due = max(self._width, len(line)), now + 0.2
                 print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)

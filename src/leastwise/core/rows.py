@@ -1,8 +1,9 @@
 """A set of weighted rows: the whole data, a training set or a held-out fold."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,6 +32,8 @@ class Rows:
     it was stored.
     """
 
+    in_memory = True
+
     def __init__(
         self,
         X: Design,
@@ -43,6 +46,8 @@ class Rows:
         self._index = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self._moments: Moments | None = None
         self._by_class: list[Moments] | None = None
+        self.clusters: Array | None = None
+        """A label for each row of the design, where errors correlate within labels."""
         self.check: Callable[[], None] | None = None
         """Raises an error that names a bad cell of X, if X has not been checked for one yet."""
 
@@ -75,6 +80,39 @@ class Rows:
         if self.parts:
             return sum(part.total_weight for part in self.parts)
         return float(len(self) if self.all_weights is None else self.weights.sum())
+
+    @property
+    def fractional(self) -> bool:
+        """Whether some weight is not a whole number."""
+        return self.all_weights is not None and bool((self.all_weights % 1).any())
+
+    @property
+    def log_weight(self) -> float:
+        return float(np.log(self.weights).sum())
+
+    @property
+    def rereadable(self) -> bool:
+        return True
+
+    def class_weights(self, n_classes: int) -> Vector:
+        return np.bincount(self.y.astype(np.intp), self.weights, n_classes).astype(np.float64)
+
+    def total(self, task: Callable[["Rows"], Any], merge: Any = operator.add) -> Any:
+        """Merge `task` over pieces of these rows. In memory there is one piece, and no pass."""
+        return task(self)
+
+    def each(self, task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        """Run several jobs on these rows side by side."""
+        return parallel_map(task, items)
+
+    def recoded(self, order: Indices, n_classes: int) -> "Rows":
+        """Give the rows with class `order[k]` renumbered as k."""
+        if np.array_equal(order, np.arange(n_classes)):
+            return self
+        codes, renumbered = np.zeros(n_classes), self.subset(self.index)
+        codes[order] = np.arange(len(order))
+        renumbered.all_y = codes[self.all_y.astype(np.intp)]
+        return renumbered
 
     @property
     def is_sparse(self) -> bool:
@@ -207,9 +245,7 @@ class Rows:
         if self._moments is None:
             errors = (self.predictions(path) - self.y[:, None]) ** 2
             return self.weights @ errors / self.total_weight
-        combinations = np.zeros((len(path), self.n_columns + 1))
-        combinations[:, path.support], combinations[:, -1] = -path.values, 1.0
-        return self._moments.mean_squares(combinations, path.intercepts)
+        return self._moments.errors_of(path)
 
 
 def check_factor_size(size: int) -> None:

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Numba's count honours the CPU affinity, and joblib lowers it inside its workers.
-_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_CORES: int = numba.config.NUMBA_NUM_THREADS
 _allowed = ContextVar("threads", default=_CORES)
 
 

@@ -1,6 +1,7 @@
 """From columns of text to numbers, booleans and levels, with no silent guess."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -132,6 +133,15 @@ class _Column:
         )
 
     def _levels(self) -> Any:
+        self.text = (
+            pa.array(
+                self.text.to_pandas().astype(object).str.normalize("NFC"),
+                pa.string(),
+                from_pandas=True,
+            )
+            if pc.all(pc.string_is_ascii(self.text)).as_py() is False
+            else self.text
+        )
         levels = sorted(pc.unique(self.text.drop_null()).to_pylist())
         values = pd.Series(self.text.to_numpy(zero_copy_only=False), self.index, dtype="str")
         values = values.where(_present(self.text))
@@ -141,7 +151,9 @@ class _Column:
             return flags.astype("boolean" if flags.hasnans else "bool")
         spellings: dict[str, list[str]] = {}
         for level in levels:
-            spellings.setdefault(level.casefold(), []).append(level)
+            spellings.setdefault(
+                unicodedata.normalize("NFKC", level).casefold().rstrip("."), []
+            ).append(level)
         clashes = [group for group in spellings.values() if len(group) > 1]
         if clashes and self.options.case == "fold":
             counts = values.value_counts()
@@ -152,7 +164,7 @@ class _Column:
         elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
             raise InputError(
                 f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter "
-                "case. Pass --case fold to merge such levels, or --case keep to keep them apart."
+                "case or form. Pass --case fold to merge such levels, or --case keep to keep them apart."
             )
         if not forced:
             return values

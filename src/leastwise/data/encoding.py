@@ -49,7 +49,7 @@ class Variable:
             self.width = values.shape[1]
         elif frames.holds_levels(self.name, values):
             if not isinstance(values.dtype, pd.CategoricalDtype):
-                _refuse_false_factor(self.name, values)
+                frames.refuse_false_factor(self.name, values)
             self.levels = frames.find_levels(values)
             if len(self.levels) > MAX_LEVELS:
                 raise InputError(
@@ -77,15 +77,6 @@ class Variable:
         if full or len(self.levels) == 1:
             return [f"{self.name}[{level}]" for level in self.levels]
         return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
-
-
-def _refuse_false_factor(name: str, text: "pd.Series[Any]") -> None:
-    if frames.holds_dates(text):
-        raise InputError(
-            f"Column {name!r} holds dates. Turn them into numbers or, to use them as labels, make "
-            "the column categorical (--factor)."
-        )
-    frames.refuse_disguised_numbers(name, text)
 
 
 @dataclass
@@ -122,7 +113,7 @@ class Encoder:
         cls, variables: list[Variable], terms: Sequence[Sequence[int]], intercept: bool
     ) -> "Encoder":
         """Code a factor by contrasts where the term without it is in the model, and else in full."""
-        present = {frozenset(term) for term in terms} | ({frozenset()} if intercept else set())
+        present = {frozenset(term) for term in (*terms, *[()] * intercept)}
         products = []
         for term in terms:
             products.append([(v, frozenset(term) - {v} not in present) for v in term])

@@ -55,7 +55,16 @@ class Expression(Variable):
     @property
     def learns(self) -> bool:
         calls = [node for node in ast.walk(self._parse()) if isinstance(node, ast.Call)]
-        return any(self._function(call) in _LEARNT for call in calls)
+        return any(
+            self._function(call) in _LEARNT and not self._options(call)[1].get("raw")
+            for call in calls
+        )
+
+    def reordered(self, levels: list[str]) -> list[str]:
+        """Put sorted levels in the order that C() asks for."""
+        call, column = self._parse(), pd.Series(pd.Categorical(levels, levels))
+        options, keywords = self._options(call) if isinstance(call, ast.Call) else ([], {})
+        return frames.find_levels(_categorical(column, None, *options, **keywords))
 
     def _function(self, call: ast.Call) -> str:
         name = ast.unparse(call.func)

@@ -42,8 +42,11 @@ class Sheet:
         chosen = {name: self.columns[name] for name in (self.columns if names is None else names)}
         if self.is_text:
             return type_columns(chosen, self.index, self.options, self.semicolons)
-        frame: pd.DataFrame = pa.table(chosen).to_pandas().set_axis(self.index)
-        return frame.astype({name: "category" for name in self.options.factor if name in chosen})
+        frame: pd.DataFrame = (
+            pa.table(chosen).to_pandas(split_blocks=True, use_threads=False).set_axis(self.index)
+        )
+        factors = {name: "category" for name in self.options.factor if name in chosen}
+        return frame.astype(factors) if factors else frame
 
 
 def read_table(
@@ -151,7 +154,7 @@ class TextLayout:
     width: int
 
     @classmethod
-    def of(cls, head: str, delimiter: str | None) -> "TextLayout":
+    def of(cls, head: str, delimiter: str | None, rows_needed: bool = True) -> "TextLayout":
         if "\0" in head:
             raise undecodable("the file", "it holds zero bytes")
         delimiter = {"tab": "\t", "\\t": "\t"}.get(
@@ -162,6 +165,7 @@ class TextLayout:
         rows = layout.head_rows(head, delimiter)
         at = layout.find_header(rows)
         widths = [len(row) for row in rows[at + 1 :] if any(row)]
+        widths = widths or [len(rows[at])] * (not rows_needed)
         if not widths:
             raise InputError("The file has a header and no rows of data.")
         return cls(delimiter, rows[at], at + 1, max(sorted(set(widths)), key=widths.count))

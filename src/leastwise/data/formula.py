@@ -91,7 +91,8 @@ def parse_formula(text: str, available: list[str]) -> Formula:
         ) from error
     if len(responses) != 1:
         raise InputError("A formula has one response, on the left of ~. Use I() for arithmetic.")
-    response, variables, products = _variable(responses[0]), {}, []
+    response, products = _variable(responses[0]), []
+    variables: dict[str, tuple[int, Variable]] = {}
     for term in terms:
         if str(term) != "1":
             for factor in term.factors:

@@ -139,7 +139,7 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
     if (codes < 0).any():
         raise InputError(
             f"There is a missing value (NaN) in column {name!r}, at row "
-            f"{column.index[codes.argmin()]}. Drop those rows, or fill the values in."
+            f"{column.index[int(codes.argmin())]}. Drop those rows, or fill the values in."
         )
     positions = pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
     if (positions < 0).any():  # "01" in training is the 1 of a file that has only digits
@@ -154,7 +154,7 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
     if (positions < 0).any():
         raise InputError(
             f"Column {name!r} has the level {listing(values[positions < 0])} (first at row "
-            f"{column.index[positions[codes].argmin()]}), which training did not see. It saw "
+            f"{column.index[int(positions[codes].argmin())]}), which training did not see. It saw "
             f"{listing(levels)}. Recode those rows, or fit again with them."
         )
     return positions[codes].astype(np.intp)
@@ -183,3 +183,13 @@ def filled(frame: pd.DataFrame, fills: dict[str, Any]) -> pd.DataFrame:
             levels = list(dict.fromkeys([*find_levels(column), fill]))
             frame[name] = pd.Categorical(labels, levels)
     return frame
+
+
+def refuse_false_factor(name: str, text: "pd.Series[Any]") -> None:
+    """Refuse text that is really dates or numbers."""
+    if holds_dates(text):
+        raise InputError(
+            f"Column {name!r} holds dates. Turn them into numbers or, to use them as labels, make "
+            "the column categorical (--factor)."
+        )
+    refuse_disguised_numbers(name, text)

@@ -46,7 +46,5 @@ def inert(cell: Any) -> Any:
 
 
 def write_csv(table: pd.DataFrame, file: TextIO, header: bool = True) -> None:
-    text = {name: table[name].map(inert) for name in table if table[name].dtype.kind == "O"}
-    table.assign(**text).rename(columns=inert).to_csv(
-        file, index=False, header=header, lineterminator="\n"
-    )  # type: ignore[arg-type]
+    safe = table.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
+    safe.rename(columns=inert).to_csv(file, index=False, header=header, lineterminator="\n")

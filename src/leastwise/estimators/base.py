@@ -65,6 +65,7 @@ class Problem:
         precision = encoder.precision(design) if precision is None else precision
         rows = Rows(design, y, as_weights(sample_weight, n), precision)
         codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+        rows.clusters = codes.get("clusters")
         return cls(rows, encoder, encoder.terms(), codes.get("cv_groups"), codes.get("clusters"))
 
     def split(self, cv: Any, random_state: Any) -> Folds:
@@ -143,7 +144,7 @@ class LinearModel(BaseEstimator):
         self._n_rows, self._roles = len(problem.rows), problem.roles
         self._target_names = list(problem.target_names)
         self.n_features_in_ = problem.encoder.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if problem.encoder.variables:
             self.feature_names_in_ = np.array(problem.encoder.sources, dtype=object)
         return self

@@ -52,7 +52,7 @@ def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
 def with_classes(problem: Problem, classes: Array, positive: Any = None) -> Problem:
     """Attach the classes that have weight. Of two, the `positive` one goes last."""
     rows = problem.rows
-    order = np.flatnonzero(class_weights(rows, len(classes)))
+    order = np.flatnonzero(rows.class_weights(len(classes)))
     if len(order) < 2:
         raise InputError(
             f"The target has only one class, {label(classes[order[0]])!r}. A classifier needs "
@@ -66,28 +66,14 @@ def with_classes(problem: Problem, classes: Array, positive: Any = None) -> Prob
                 f"{listing(map(label, classes[order]))}, and it is {positive!r}."
             )
         order = order if names[1] == label(positive).casefold() else order[::-1]
-    return replace(problem, rows=recoded(rows, order, len(classes)), classes=classes[order])
-
-
-def class_weights(rows: Rows, n_classes: int) -> Vector:
-    return np.bincount(rows.y.astype(np.intp), rows.weights, n_classes)
-
-
-def recoded(rows: Rows, order: Any, n_classes: int) -> Rows:
-    """Give the rows with class `order[k]` renumbered as k."""
-    if np.array_equal(order, np.arange(n_classes)):
-        return rows
-    codes, renumbered = np.zeros(n_classes), rows.subset(rows.index)
-    codes[order] = np.arange(len(order))
-    renumbered.all_y = codes[rows.all_y.astype(np.intp)]
-    return renumbered
+    return replace(problem, rows=rows.recoded(order, len(classes)), classes=classes[order])
 
 
 def on_present_classes(
     rows: Rows, classes: Array, fit: Callable[[Rows, int], ModelPath]
 ) -> ModelPath:
     """Fit a fold's path. A class that the fold lacks gets the same small chance from every model."""
-    present = np.flatnonzero(class_weights(rows, len(classes)))
+    present = np.flatnonzero(rows.class_weights(len(classes)))
     if len(present) == len(classes):
         return fit(rows, len(classes))
     warn(
@@ -96,7 +82,7 @@ def on_present_classes(
     )
     path = ModelPath(rows.n_columns, np.empty(0, np.intp), np.empty((1, 1, 0)), np.zeros((1, 1)))
     if len(present) > 1:
-        path = fit(recoded(rows, present, len(classes)), len(present))
+        path = fit(rows.recoded(present, len(classes)), len(present))
     values = np.zeros((len(path), len(classes), len(path.support)))
     intercepts = np.full((len(path), len(classes)), -np.log(2 * rows.total_weight + 2))
     if len(present) == 2:

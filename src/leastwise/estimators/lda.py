@@ -9,7 +9,7 @@ from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
 from leastwise.estimators.arguments import number, numbers, whole
 from leastwise.estimators.base import Problem
-from leastwise.estimators.classifier import Classifier, class_weights
+from leastwise.estimators.classifier import Classifier
 from leastwise.inference.counts import SampleSize
 from leastwise.solvers.discriminant import discriminate
 
@@ -45,7 +45,7 @@ class LDA(TransformerMixin, Classifier):
 
     def _fit(self, problem: Problem) -> None:
         rows, n_classes = problem.rows, len(self.classes_)
-        counts = class_weights(rows, n_classes)
+        counts = rows.class_weights(n_classes)
         SampleSize.of(rows).check(n_classes)
         if counts.sum() <= n_classes:
             raise InputError(

@@ -15,6 +15,7 @@ from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.searching import Scope, Searching, make_rules, signed
 from leastwise.solvers.selection.least_angle import least_angle_path
 from leastwise.solvers.selection.space import Space
+from leastwise.tuning.scoring import squared_error
 
 
 class LeastAngle(Searching, Regressor):
@@ -89,7 +90,7 @@ class LeastAngle(Searching, Regressor):
             return _between_knots(own, path.alphas[allowed])
 
         if folds:
-            chosen = self._by_folds(path.take(allowed), folds, fit, Rows.mean_squared_errors)
+            chosen = self._by_folds(path.take(allowed), folds, fit, squared_error)
         else:
             chosen = criterion.first_best(values[allowed])
         scope.notice_size(ranks[chosen], None)

@@ -1,5 +1,6 @@
 """Least squares, with its inference."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.inferential import Inferential, row_index
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates, geometry, test_result
-from leastwise.inference.sandwich import COV_TYPES, robust_spread, unit_leverage
+from leastwise.inference.sandwich import COV_TYPES, Scores, robust_spread, unit_leverage
 from leastwise.solvers.least_squares import LeastSquares, least_squares
 from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
@@ -70,8 +71,8 @@ class LinearRegression(Inferential, Regressor):
         self._size = SampleSize(len(rows), False) if precision else SampleSize.of(rows)
         self._weighted = rows.all_weights is not None
         self._rss, self._total_squares = fit.rss, fit.total_squares
-        self._target_means = np.average(rows.y.reshape(len(rows), -1), 0, rows.weights)
-        self._log_weights = float(np.log(rows.weights).sum()) if precision else 0.0
+        self._target_means = fit.target_mean
+        self._log_weights = rows.log_weight if precision else 0.0
         self._estimates = self._infer(problem, fit, path, precision)
         warn_of_dependence(problem, fit.unidentified, self.rank_)
 
@@ -95,15 +96,19 @@ class LinearRegression(Inferential, Regressor):
         if self.cov_type == "classical" or df <= 0:
             spreads = np.sqrt(self._variances).tolist()
             return [Estimates(v, *shape, s, df) for v, s in zip(values, spreads, strict=True)]
-        own, counts = (rows.weights, np.ones(len(rows)))[:: 1 if precision else -1]
-        leverage = own * unit_leverage(rows, shape[0]) if self.cov_type in ("HC2", "HC3") else None
-        residuals = (rows.y.reshape(len(rows), -1) - rows.predictions(path)) * own[:, None]
+
+        def scores(piece: Rows, k: int) -> Scores:
+            own, counts = (piece.weights, np.ones(len(piece)))[:: 1 if precision else -1]
+            residuals = piece.y.reshape(len(piece), -1)[:, [k]] - piece.predictions(
+                path.take(np.array([k]))
+            )
+            return Scores(residuals * own[:, None], counts, own)
+
         estimates = []
-        for v, residual in zip(values, residuals.T, strict=True):
+        for k, v in enumerate(values):
             spread, n_clusters = robust_spread(
-                rows, [shape[0]], residual[:, None], self.cov_type, counts=counts,
-                leverage=leverage, clusters=problem.clusters,
-            )  # fmt: skip
+                rows, [shape[0]], partial(scores, k=k), self.cov_type, self._size.n
+            )
             estimates.append(Estimates(v, *shape, spread, n_clusters - 1 if n_clusters else df))
         return estimates
 
@@ -199,7 +204,15 @@ class LinearRegression(Inferential, Regressor):
             smaller,
             lambda: (
                 self._target_means.shape == smaller._target_means.shape
-                and np.allclose(self._target_means, smaller._target_means, rtol=1e-12, atol=0)
+                and (
+                    self._centred != smaller._centred
+                    or np.allclose(
+                        [self._target_means, self._total_squares],
+                        [smaller._target_means, smaller._total_squares],
+                        rtol=1e-9,
+                        atol=1e-12 * np.sqrt(self._total_squares.max()),
+                    )
+                )
             ),
         )
         gains = smaller._rss - self._rss

@@ -14,7 +14,7 @@ from leastwise.data.arrays import as_column
 from leastwise.data.frames import label
 from leastwise.estimators.arguments import whole
 from leastwise.estimators.base import Problem
-from leastwise.estimators.classifier import Classifier, class_weights, recoded
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.inferential import Inferential, row_index
 from leastwise.estimators.linear import check_cov_type, warn_of_dependence
 from leastwise.inference.counts import SampleSize
@@ -75,7 +75,7 @@ class Logistic(Inferential, Classifier):
         order, n_classes = self._order(), len(self.classes_)
         if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
-        rows = recoded(problem.rows, order, n_classes)
+        rows = problem.rows.recoded(order, n_classes)
         check_factor_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         fit = fit_logistic(
             rows, n_classes, self.fit_intercept, self.firth, whole("max_iter", self.max_iter, 1)
@@ -85,7 +85,7 @@ class Logistic(Inferential, Classifier):
             self.coef_, self.intercept_ = (
                 np.insert(each, order[0], 0.0, axis=0) for each in (fit.coef, fit.intercept)
             )
-        maximum, counts = fit.maximum, class_weights(problem.rows, n_classes)
+        maximum, counts = fit.maximum, problem.rows.class_weights(n_classes)
         self.reference_, self.n_iter_ = self.classes_[order[0]], maximum.n_iter
         self.separated_, self.rank_ = maximum.separation is not None, len(maximum.upper)
         self._size, self._weighted, self._counts = (
@@ -99,7 +99,7 @@ class Logistic(Inferential, Classifier):
         if not maximum.converged:
             estimates = replace(estimates, spread=np.nan)
         elif self.cov_type != "classical" and rows.total_weight > self.rank_:
-            estimates = robust_log_odds(estimates, fit, rows, self.cov_type, problem.clusters)
+            estimates = robust_log_odds(estimates, fit, rows, self.cov_type)
         self._estimates = [estimates]
         warn_of_dependence(
             problem, fit.factor.unidentified, len(fit.factor.kept) + self.fit_intercept
@@ -145,7 +145,7 @@ class Logistic(Inferential, Classifier):
             null = (
                 -2 * counts @ np.log(counts / n) if self._centred else 2 * n * np.log(len(counts))
             )
-            test = self._likelihood_ratio(null, self._centred * (len(counts) - 1))
+            test = self._likelihood_ratio(float(null), self._centred * (len(counts) - 1))
             row = {
                 "n": n, "rank": self.rank_, "df_resid": n * (len(counts) - 1) - self.rank_,
                 "deviance": deviance, "null_deviance": null, "pseudo_r2": 1 - deviance / null,

@@ -5,7 +5,7 @@ from typing import Any
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.estimators.base import Problem
-from leastwise.estimators.classifier import Classifier, class_weights
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.searching import Scope
 from leastwise.estimators.stepwise import Walking
 from leastwise.solvers.logistic.likelihood import Likelihood
@@ -60,7 +60,7 @@ class LogisticStepwise(Walking, Classifier):
         return class_loss(None, self.classes_)
 
     def _model(self, rows: Rows, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:
-        counts = class_weights(rows, len(self.classes_))
+        counts = rows.class_weights(len(self.classes_))
         if not counts.all():
             raise InputError(
                 f"A training fold has no row of class {listing(self.classes_[counts == 0])}. Add "

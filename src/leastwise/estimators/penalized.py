@@ -25,7 +25,7 @@ from leastwise.estimators.classifier import on_present_classes
 from leastwise.estimators.tuned import TunedPenalty
 from leastwise.solvers.constrained import PenalisedProblem, solve_at_norm
 from leastwise.solvers.lasso.engine import NetProblem, NetSettings
-from leastwise.solvers.logistic.likelihood import Likelihood
+from leastwise.solvers.logistic.passing import likelihood
 from leastwise.solvers.newton_path.driver import NewtonPath
 from leastwise.solvers.newton_path.groups import GroupPenalty, GroupSettings
 from leastwise.solvers.newton_path.penalties import NetPenalty
@@ -80,7 +80,7 @@ def pose(
     """Give the solver for squared error (no classes) or the likelihood, with either penalty."""
     source: Source
     if n_classes:
-        source = Likelihood.of(rows, n_classes, centred, n_classes == 2)
+        source = likelihood(rows, n_classes, centred, n_classes == 2)
     elif isinstance(settings, NetSettings):
         return NetProblem(rows.standard_form(centred), settings)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath, join
 from leastwise.core.rows import Rows
-from leastwise.core.types import Vector
+from leastwise.core.types import Matrix, Vector
 from leastwise.estimators.arguments import alpha_grid, choice, number, numbers, penalty_factors
 from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.tuned import TunedPenalty
@@ -210,9 +210,18 @@ class RidgeCV(TunedPenalty, Regressor):
             return Curve(spectrum.gcv(grid)[:, None], np.ones(1))
         if len(rows) < 2:
             raise InputError("Leave-one-out needs at least 2 rows, and there is 1 sample.")
-        errors = spectrum.leave_one_out(grid)
         if self.scoring is None:
-            return Curve(np.square(errors, out=errors).T, rows.weights)
+
+            def powers(errors: Matrix, share: Vector) -> Matrix:
+                return np.array([share @ errors**2, share @ (errors * errors) ** 2])
+
+            mean, fourth = rows.total(
+                lambda piece: np.sum(spectrum.leave_one_out(piece, grid, powers), axis=0)
+            )
+            return Curve.of_summary(
+                mean, np.sqrt(np.maximum(fourth - mean**2, 0.0) / (len(rows) - 1))
+            )
+        errors = np.vstack(spectrum.leave_one_out(rows, grid, lambda errors, _: errors))
         if rule != "min":
             raise InputError('With a scoring, rule="1se" needs folds. Set cv to a number.')
         losses = [prediction_loss(self.scoring, rows, rows.y - error) for error in errors.T]

@@ -27,7 +27,7 @@ def make_rules(terms: Terms, keep: Any) -> Rules:
     kept, margins = np.zeros(len(terms), np.bool_), terms.margins()
     places = {} if keep is None else {name: t for t, name in enumerate(terms.names)}
     for each in [] if keep is None else np.array(keep, dtype=object).ravel():
-        place = places.get(each) if isinstance(each, str) else each
+        place: Any = places.get(each) if isinstance(each, str) else each
         if isinstance(place, bool | np.bool_) or place not in range(len(terms)):
             raise InputError(
                 f"keep has {each!r}, which is not the name or position of a term. The terms are "
@@ -116,7 +116,7 @@ class Searching(CrossValidating, Selecting):
 
     def _begin(self, problem: Problem, criteria: tuple[str, ...] = CRITERIA) -> Folds | None:
         """Check the criterion, and give the folds if it needs them."""
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if getattr(self, "size", None) is not None:
             choice("criterion", self.criterion, criteria)
             return None

@@ -11,6 +11,7 @@ from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.searching import Searching
 from leastwise.solvers.selection.space import Space
 from leastwise.solvers.selection.stagewise import stagewise_path
+from leastwise.tuning.scoring import squared_error
 
 
 class Stagewise(Searching, Regressor):
@@ -54,16 +55,14 @@ class Stagewise(Searching, Regressor):
     def _fit(self, problem: Problem) -> None:
         step = None if self.step is None else number("step", self.step, exclusive=True)
         max_steps = whole("max_steps", self.max_steps, 1)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         folds = None if self.cv is None else self._split(problem)
 
         def fit(rows: Rows) -> ModelPath:
             return stagewise_path(Space(rows, self.fit_intercept), step, max_steps)
 
         path = fit(folds.whole if folds else problem.rows)
-        chosen = (
-            self._by_folds(path, folds, fit, Rows.mean_squared_errors) if folds else len(path) - 1
-        )
+        chosen = self._by_folds(path, folds, fit, squared_error) if folds else len(path) - 1
         left = path.facts["correlation"][chosen]
         if chosen == max_steps and left > (1e-2 if folds else 1e-6):
             warn(

@@ -16,6 +16,7 @@ from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import LeastSquaresModel, Model, Move, Plan, walk
 from leastwise.tuning.curve import Loss
+from leastwise.tuning.scoring import squared_error
 
 
 class Walking(Searching):
@@ -27,7 +28,8 @@ class Walking(Searching):
     size: int | None
     max_size: int | None
     keep: Any
-    _criteria, _loss_name = CRITERIA, "rss"
+    _criteria: tuple[str, ...] = CRITERIA
+    _loss_name = "rss"
 
     def _model(self, rows: Rows, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:
         raise NotImplementedError
@@ -36,7 +38,7 @@ class Walking(Searching):
         """Say what the user should know about the finished search."""
 
     def _loss(self) -> Loss:
-        return Rows.mean_squared_errors
+        return squared_error
 
     def _fit(self, problem: Problem) -> None:
         direction = choice("direction", self.direction, ("forward", "backward", "both"))

@@ -15,6 +15,7 @@ from leastwise.estimators.base import Problem, Regressor
 from leastwise.estimators.searching import Scope, Searching, by_size, make_rules, signed
 from leastwise.solvers.selection.best_subset import Goal, Search, Subset
 from leastwise.solvers.selection.space import Space
+from leastwise.tuning.scoring import squared_error
 
 
 class BestSubset(Searching, Regressor):
@@ -106,11 +107,7 @@ class BestSubset(Searching, Regressor):
         if goal.criterion:
             winner, self.proved_ = search.overall[0], search.is_complete
         else:
-            size = (
-                self._by_folds(path, folds, fit, Rows.mean_squared_errors)
-                if folds
-                else len(path) - 1
-            )
+            size = self._by_folds(path, folds, fit, squared_error) if folds else len(path) - 1
             winner, self.proved_ = search.by_size[size][0], bool(path.facts["proved"][size])
         scope.notice_size(len(winner.terms), self.size)
         self._keep(space.path(np.arange(space.n_columns), winner.coef[None]), 0)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from leastwise.core.errors import InputError, warn
 from leastwise.core.rows import Rows
 
@@ -17,10 +15,7 @@ class SampleSize:
 
     @classmethod
     def of(cls, rows: Rows) -> "SampleSize":
-        weights = rows.all_weights
-        return cls(
-            rows.total_weight, weights is not None and bool((weights != np.round(weights)).any())
-        )
+        return cls(rows.total_weight, rows.fractional)
 
     def check(self, rank: int, has_precision: bool = False) -> None:
         """Warn of fractional counts, and refuse those that leave no degrees of freedom."""

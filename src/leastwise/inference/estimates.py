@@ -38,8 +38,7 @@ class Estimates:
 
     @property
     def identified(self) -> Mask:
-        identified: Mask = ~self.nulls.any(axis=0)
-        return identified & self.loading.any(axis=1)
+        return np.asarray(~self.nulls.any(axis=0) & self.loading.any(axis=1))
 
     def estimable(self, combinations: Design) -> Mask:
         """Say which combinations of the parameters (rows) the data determines."""

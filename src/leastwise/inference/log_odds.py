@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from leastwise.core.errors import listing
+from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
-from leastwise.core.types import Indices
 from leastwise.inference.estimates import Estimates, geometry
-from leastwise.inference.sandwich import robust_spread, unit_leverage
+from leastwise.inference.sandwich import Scores, robust_spread
 from leastwise.solvers.factor import invert_upper
 from leastwise.solvers.logistic.fit import LogisticFit
 
@@ -22,21 +23,21 @@ def log_odds_estimates(fit: LogisticFit) -> Estimates:
     by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(fit.factor.weight)
     loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
     values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
-    return Estimates(values, loading, places, skip * m, np.kron(np.eye(m), nulls), 1.0, np.inf)
+    return Estimates(
+        values, loading, places, skip * m, np.kron(np.eye(m), nulls).astype(np.float64), 1.0, np.inf
+    )
 
 
-def robust_log_odds(
-    estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type: str, clusters: Indices | None
-) -> Estimates:
-    chances = fit.source.chances(fit.members, fit.maximum.theta)
-    residuals = ((rows.y == np.arange(len(chances))[:, None]) - chances)[1:].T
-    leverage = None
-    if cov_type in ("HC2", "HC3"):
-        leverage = chances[0] * chances[1] * unit_leverage(rows, estimates.loading)
-    spread, _ = robust_spread(
-        rows, np.split(estimates.loading, len(chances) - 1), residuals, cov_type,
-        counts=rows.weights, leverage=leverage, clusters=clusters,
-    )  # fmt: skip
+def robust_log_odds(estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type: str) -> Estimates:
+    models = ModelPath(rows.n_columns, np.arange(rows.n_columns), fit.coef, fit.intercept)
+
+    def scores(piece: Rows) -> Scores:
+        chances = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
+        residuals = (piece.y[:, None] == np.arange(chances.shape[1])) - chances
+        return Scores(residuals[:, 1:], piece.weights, chances[:, 0] * chances[:, 1])
+
+    loadings = np.split(estimates.loading, len(models))
+    spread, _ = robust_spread(rows, loadings, scores, cov_type, rows.total_weight)
     return replace(estimates, spread=spread)
 
 
@@ -50,7 +51,7 @@ def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str])
     )
     order = np.argsort(-sizes, kind="stable")
     involved = factor.kept[order[sizes[order] > 1e-3 * sizes.max()]]
-    if fit.members is factor.kept:
+    if fit.members is factor.kept and hasattr(fit.source, "codes"):
         for j in involved[:100]:
             values = fit.source.scores(np.array([j]), np.ones((2, len(fit.coef))))[1]
             for k, name in reversed(list(enumerate(classes))):

@@ -1,11 +1,15 @@
 """Leverage, and covariances that do not assume equal or independent errors."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Indices, Matrix, Vector
+from leastwise.core.types import Design, Matrix, Vector
 from leastwise.inference.estimates import with_intercept
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -20,42 +24,49 @@ def unit_leverage(rows: Rows, loading: Matrix) -> Vector:
     return np.concatenate(blocks)
 
 
-def robust_spread(
-    rows: Rows,
-    loadings: list[Matrix],
-    residuals: Matrix,
-    cov_type: str,
-    *,
-    counts: Vector,
-    leverage: Vector | None,
-    clusters: Indices | None,
-) -> tuple[Matrix, int]:
-    """Give a square root of the coordinates' sandwich covariance, and the number of clusters.
+class Scores(NamedTuple):
+    """A row stands for `counts` observations, each scoring Σ_k residuals[k] x' loadings[k]."""
 
-    A row stands for `counts` observations, each with the score Σ_k residuals[k] x' loadings[k].
-    """
-    n, rank = counts.sum(), loadings[0].shape[1]
+    residuals: Matrix
+    counts: Vector
+    variances: Vector
+    """A row's leverage is this times x'(X'WX)⁻¹x."""
+
+
+def robust_spread(
+    rows: Rows, loadings: list[Matrix], scores: Callable[[Rows], Scores], cov_type: str, n: float
+) -> tuple[Matrix, int]:
+    """Give a square root of the coordinates' sandwich covariance, and the number of clusters."""
+    rank, size = loadings[0].shape[1], 0
     if cov_type == "cluster":
-        if clusters is None:
-            raise InputError('cov_type="cluster" needs a label for each row: pass clusters=.')
-        labels = np.unique(clusters[rows.index], return_inverse=True)[1]
-        size = int(labels.max()) + 1
+        sums = rows.total(
+            lambda piece: _cluster_sums(piece, loadings, scores(piece)),
+            lambda a, b: a.add(b, fill_value=0.0),
+        ).to_numpy()
+        size = len(sums)
         if size < 2:
             raise InputError("All rows are in one cluster. Cluster-robust errors need at least 2.")
-        meat = _cluster_meat(rows, loadings, residuals * counts[:, None], labels)
-        meat *= size / (size - 1) * (n - 1) / (n - rank)
+        meat = sums.T @ sums * size / (size - 1) * (n - 1) / (n - rank)
     else:
-        size, inflation = 0, counts * (n / (n - rank) if cov_type == "HC1" else 1.0)
-        if leverage is not None:
-            alone = leverage > 1 - 1e-9
-            if alone.any():
-                warn(
-                    f"Row {rows.index[alone.argmax()]} has leverage 1, so its error cannot be "
-                    f"estimated and {cov_type} understates the coefficients that rest on it. "
-                    "Merge the level that only it has, or drop the row."
-                )
-            inflation = inflation / np.where(alone, np.inf, 1 - leverage) ** (int(cov_type[2]) - 1)
-        meat = _meat(rows, loadings, residuals * np.sqrt(inflation)[:, None])
+
+        def task(piece: Rows) -> tuple[Matrix, int]:
+            (residuals, counts, variances), power = scores(piece), max(int(cov_type[2]) - 1, 0)
+            slack = (
+                1 - variances * unit_leverage(piece, loadings[0]) if power else np.ones(len(piece))
+            )
+            inflation = counts / np.where(slack < 1e-9, np.inf, slack) ** power
+            return _meat(piece, loadings, residuals * np.sqrt(inflation)[:, None]), int(
+                np.sum(slack < 1e-9)
+            )
+
+        meat, n_alone = rows.total(task, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        meat *= n / (n - rank) if cov_type == "HC1" else 1.0
+        if n_alone:
+            warn(
+                f"Rows with leverage 1 ({n_alone:,} of them) have errors that cannot be estimated, "
+                f"so {cov_type} understates the coefficients that rest on them. diagnostics() "
+                "shows the rows: merge the levels that only they have, or drop them."
+            )
     values, vectors = np.linalg.eigh(meat)
     return vectors * np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0)), size
 
@@ -76,17 +87,15 @@ def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
     return np.asarray(np.sum(rows.reduce_blocks(absorb), axis=0))
 
 
-def _cluster_meat(rows: Rows, loadings: list[Matrix], residuals: Matrix, labels: Indices) -> Matrix:
-    centred, order = len(loadings[0]) > rows.n_columns, np.argsort(labels, kind="stable")
-    X, index = rows.X.tocsr() if rows.is_sparse else rows.X, rows.index
-    meat, carried = np.zeros((loadings[0].shape[1],) * 2), 0.0
-    for start in range(0, len(order), 8192):  # in cluster order; the last cluster may run on
-        at = order[start : start + 8192]
-        block, own = with_intercept(X[index[at]], centred), labels[at] - labels[at[0]]
-        sums = [sp.csr_array((e[at], (own, np.arange(len(at))))) @ block for e in residuals.T]
-        scores = np.sum([total @ L for total, L in zip(sums, loadings, strict=True)], axis=0)
-        scores[0] += carried
-        unfinished = start + 8192 < len(order) and labels[order[start + 8192]] == labels[at[-1]]
-        scores, carried = (scores[:-1], scores[-1]) if unfinished else (scores, 0.0)
-        meat += scores.T @ scores
-    return meat
+def _cluster_sums(rows: Rows, loadings: list[Matrix], scores: Scores) -> pd.DataFrame:
+    assert rows.clusters is not None
+    codes, labels = pd.factorize(rows.clusters[rows.index])
+    X, places = rows.design(), (codes, np.arange(len(codes)))
+    total = np.zeros((len(labels), loadings[0].shape[1]))
+    for residual, loading in zip(scores.residuals.T, loadings, strict=True):
+        adder, skip = (
+            sp.csr_array((residual * scores.counts, places)),
+            len(loading) - rows.n_columns,
+        )
+        total += (adder @ X) @ loading[skip:] + skip * np.outer(adder.sum(axis=1), loading[0])
+    return pd.DataFrame(total, labels)

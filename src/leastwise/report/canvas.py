@@ -48,7 +48,7 @@ def legend(ax: Axes, entries: dict[str, Any]) -> None:
 def name_rows(ax: Axes, labels: Sequence[Any]) -> None:
     """Label rows from the top down."""
     names = [
-        shorten(" / ".join(map(str, each)) if isinstance(each, tuple) else each, 26)
+        shorten(" / ".join(map(str, each)) if isinstance(each, tuple) else each, 32)
         for each in labels
     ]
     ax.set_yticks(

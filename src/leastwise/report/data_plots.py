@@ -104,7 +104,8 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
         target if classes is None else f"probability of {classes[1]}",
         _held_note(frame, 1),
     )
-    grid, marks = _typical(frame, {name: x}), {}
+    grid = _typical(frame, {name: x})
+    marks: dict[str, Any] = {}
     if classes is None:  # each row moves to where it would be at the typical values
         y = _residuals(model, frame, y)[1] + np.ravel(
             model.predict(_typical(frame, {name: frame[name].to_numpy()}))
@@ -155,7 +156,11 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -
         def classify(a: Any, b: Any) -> Any:
             return model.predict_proba(_typical(frame, {names[0]: a, names[1]: b})).argmax(axis=1)
 
-    ax, n_classes, codes = canvas.start(ax, *names, note), len(model.classes_), _codes(model, y)
+    ax, n_classes, codes = (
+        canvas.start(ax, names[0], names[1], note),
+        len(model.classes_),
+        _codes(model, y),
+    )
     a, b = np.meshgrid(
         *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))
     )

@@ -60,7 +60,7 @@ def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
     )
     pictures = []
     for method, kind in dict.fromkeys(wanted):
-        model = models.get(method)
+        model = None if data is None and kind in plots.WITH_DATA else models.get(method)
         if (
             model is None
             or kind not in plots.kinds(model)

@@ -76,7 +76,7 @@ def _label_ends(ax: Axes, x: float, ends: list[tuple[float, str, str]]) -> None:
         heights[i] = min(heights[i], heights[i + 1] - 0.062 if i + 1 < len(heights) else 0.98)
     for (value, name, colour), height in zip(ends, heights, strict=True):
         ax.annotate(
-            shorten(name, 22), (x, value), (1.03, height), textcoords="axes fraction", color=colour,
+            shorten(name, 32), (x, value), (1.03, height), textcoords="axes fraction", color=colour,
             va="center", fontsize="small", parse_math=False,
             arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.4, "relpos": (0, 0.5)},
         )  # fmt: skip
@@ -109,10 +109,8 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
 def plot_subsets(model: Any, ax: Axes | None) -> Axes:
     table = model.path_.table()
     name = "rss" if "rss" in table else "deviance"
-    ax, marks = (
-        canvas.start(ax, _AXES["size"], "residual sum of squares" if name == "rss" else name),
-        {},
-    )
+    ax = canvas.start(ax, _AXES["size"], "residual sum of squares" if name == "rss" else name)
+    marks: dict[str, Any] = {}
     listed = getattr(model, "subsets_", table)
     if len(listed) > len(table):
         marks["runners-up"] = ax.scatter(listed["size"], listed["rss"], 10, GREY)

@@ -11,7 +11,7 @@ from leastwise.core.types import Table
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 
-_WITH_DATA = {
+WITH_DATA = {
     "residuals": data_plots.plot_residuals, "qq": data_plots.plot_qq, "fit": data_plots.plot_fit,
     "influence": data_plots.plot_influence, "boundary": data_plots.plot_boundary,
     "roc": data_plots.plot_roc, "calibration": data_plots.plot_calibration,
@@ -34,16 +34,16 @@ def plot_model(
     model: Any, kind: str | None, X: Table, y: Any, columns: Any, ax: Axes | None
 ) -> Axes:
     offered = kinds(model)
-    kind = kind or next(each for each in offered if (each in _WITH_DATA) == (X is not None))
+    kind = kind or next(each for each in offered if (each in WITH_DATA) == (X is not None))
     if kind not in offered:
         raise InputError(
             f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
         )
-    if kind in _WITH_DATA:
+    if kind in WITH_DATA:
         y = None if X is None else model._roles.target(X, y)
         if y is None or len(model._target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
-        return _WITH_DATA[kind](model, X, y, columns, ax)
+        return WITH_DATA[kind](model, X, y, columns, ax)
     if kind == "inclusion":
         return canvas.share_bars(
             model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_
@@ -61,7 +61,7 @@ def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
     table = table[(table.index.get_level_values(-1) != "Intercept") & (table["estimate"] != 0)]
     size = table["statistic" if tested else "estimate"].abs().to_numpy()
     top = table.iloc[np.sort(np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS])]
-    classes = getattr(model, "classes_", ())
+    classes = list(getattr(model, "classes_", []))
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
     ax = canvas.start(
         ax,

@@ -18,8 +18,12 @@ _HEADINGS = {
 
 
 def describe_comparison(comparison: Comparison) -> Document:
-    blocks = [*verdict(comparison), scores(comparison), coefficients(comparison, 40)]
-    return Document(headline(comparison), list(blocks))
+    blocks: list[str | Grid] = [
+        *verdict(comparison),
+        scores(comparison),
+        coefficients(comparison, 40),
+    ]
+    return Document(headline(comparison), blocks)
 
 
 def headline(comparison: Comparison) -> str:
@@ -101,12 +105,13 @@ def describe_stability(stability: Stability, method: str = "the estimator") -> D
         if sure
         else "No term has clear evidence, at the 5% level."
     )
+    if table["p_value"].isna().any():
+        finding = "" if not sure else finding
+        finding += " A dash marks a term that could not be tested: the classes are separated, or the rows too few."
     shown = table.assign(p_value=table["p_value"].map(p_value)).rename(
         columns={"p_value": "p-value"}
     )
-    method_note = (
-        f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. {finding}"
-    )
+    method_note = f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. {finding.strip()}"
     return Document(
         "Stability of the selection",
         [method_note, Grid.of("", shown, 40, "see lw.stability."), stability.caveat],

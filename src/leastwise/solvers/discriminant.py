@@ -51,7 +51,7 @@ def discriminate(
     values, inverse, p = (
         pooled.values,
         reciprocal(pooled.scale),
-        max(np.count_nonzero(pooled.scale), 1),
+        int(np.count_nonzero(pooled.scale)) or 1,
     )
     if shrinkage is None:
         squares = values @ values

@@ -6,6 +6,7 @@ uncentred size, and not on its units.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +14,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from leastwise.core.columns import reciprocal
+from leastwise.core.errors import warn
 from leastwise.core.rows import Rows, check_factor_size
 from leastwise.core.types import EPSILON, Design, Indices, Matrix, Vector
 
@@ -147,22 +149,44 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
     inverse_scale = reciprocal(location.scale[:p]) * (noise < 1)
     gram = products[:p, :p] * inverse_scale * inverse_scale[:, None]
     np.fill_diagonal(gram, noise < 1)  # exact ties, so that the earlier of two twins is kept
-    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=0.1 / MAX_INFLATION, overwrite_a=True)
+    # Rows that cannot be read again leave only the moments, so those are trusted to their limit.
+    least = (
+        0.1 / MAX_INFLATION
+        if rows.rereadable
+        else max(100 * p * EPSILON, 4 * np.sum(noise[noise < 1] ** 2))
+    )
+    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=least, overwrite_a=True)
     kept, dependent = np.split(pivots.astype(np.intp) - 1, [rank])
     R = np.triu(upper[:rank, :rank])
     inverse = invert_upper(R)
     inflation = np.sum(inverse**2)
     if inflation > MAX_INFLATION or (noise[kept] @ np.abs(inverse) >= 1).any():
-        return None
+        if rows.rereadable:
+            return None
+        warn(
+            f"The columns are nearly dependent, and one pass keeps only about "
+            f"{max(16 - np.log10(inflation), 0):.0f} digits. Pass files or a list of frames for all."
+        )
     mix = inverse @ upper[:rank, rank:]
     error = noise * (noise < 1) + _ARITHMETIC * np.sqrt(inflation)
     doubtful = np.flatnonzero(noise[dependent] < 1)
-    if len(doubtful):  # squares cannot tell a small remainder from none, so look at the rows
+    if (
+        len(doubtful) and rows.rereadable
+    ):  # squares cannot tell a small remainder from none, so look at the rows
         nulls = np.zeros((p, len(doubtful)))
         nulls[kept], nulls[dependent[doubtful], np.arange(len(doubtful))] = -mix[:, doubtful], 1.0
-        matrix, share = nulls * inverse_scale[:, None], rows.weights / rows.total_weight
-        squares = rows.map_blocks(lambda X, at: share[at] @ location.multiply(X, matrix) ** 2)
-        if (np.sqrt(np.sum(squares, axis=0)) > error @ np.abs(nulls)).any():
+        matrix = nulls * inverse_scale[:, None]
+
+        def squares(piece: Rows) -> Vector:
+            weights = piece.weights
+            return np.asarray(
+                np.sum(
+                    piece.map_blocks(lambda X, at: weights[at] @ location.multiply(X, matrix) ** 2),
+                    axis=0,
+                )
+            )
+
+        if (np.sqrt(rows.total(squares) / rows.total_weight) > error @ np.abs(nulls)).any():
             return None
     projected = inverse.T @ (products[kept, p:] * inverse_scale[kept, None])
     unexplained = np.maximum(products.diagonal()[p:] - np.sum(projected**2, axis=0), 0.0)
@@ -175,7 +199,8 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
 
 def _by_qr(rows: Rows, centred: bool, location: Location) -> Factor:
     p, noise = rows.n_columns, _noise(rows, location)
-    T, live = _triangle(rows, location), np.flatnonzero(noise < 1)
+    T = rows.total(partial(_triangle, location=location), lambda a, b: _reduced(np.vstack([a, b])))
+    T, live = T / np.sqrt(rows.total_weight), np.flatnonzero(noise < 1)
     # In units of its own noise, a remainder of about 1 is nothing.
     Q, upper, pivots = linalg.qr(
         T[:, live] / (location.scale * np.append(noise, np.ones(T.shape[1] - p)))[live],
@@ -201,7 +226,7 @@ def _by_qr(rows: Rows, centred: bool, location: Location) -> Factor:
 
 def _triangle(rows: Rows, location: Location) -> Matrix:
     """Reduce the centred, weighted rows of [X, y] to a triangle, a block at a time."""
-    y, root = rows.y, np.sqrt(rows.weights / rows.total_weight)
+    y, root = rows.y, np.sqrt(rows.weights)
 
     def absorb(T: Matrix | None, X: Design, at: slice) -> Matrix:
         block = (_joined(X, y[at]) - location.mean - location.low) * root[at, None]
@@ -211,7 +236,7 @@ def _triangle(rows: Rows, location: Location) -> Matrix:
 
 
 def _reduced(block: Matrix) -> Matrix:
-    return np.linalg.qr(block, mode="r") if len(block) > block.shape[1] else block
+    return np.asarray(np.linalg.qr(block, mode="r")) if len(block) > block.shape[1] else block
 
 
 def _without_noise(mix: Matrix, R: Matrix, inverse: Matrix, errors: Vector) -> Matrix:

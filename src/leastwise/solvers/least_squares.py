@@ -1,6 +1,7 @@
 """Least squares: the solution of least length, as exact as float64 allows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +22,7 @@ class LeastSquares:
 
     coef: Matrix
     intercept: Vector
+    target_mean: Vector
     rss: Vector
     total_squares: Vector
     rank: int
@@ -47,14 +49,14 @@ def least_squares(rows: Rows, centred: bool) -> LeastSquares:
     intercept = factor.target_mean - basic @ factor.mean
     rss = factor.weight * factor.unexplained
     total = factor.weight * factor.location.scale[factor.n_columns :] ** 2
-    cheap = len(rows) * rows.n_columns <= _CHEAP_CELLS
+    cheap = rows.in_memory and len(rows) * rows.n_columns <= _CHEAP_CELLS
     inflation = np.sum(factor.inverse**2, axis=1).max(initial=1.0)
-    for k, y in enumerate(np.ascontiguousarray(rows.y.reshape(len(rows), -1).T)):
+    for k in range(len(total) * rows.rereadable):
         if total[k] > 0 and (cheap or inflation > _MAX_LOSS or total[k] > _MAX_LOSS * rss[k]):
-            intercept[k], rss[k] = _refine(rows, y, factor, basic[k], intercept[k])
+            intercept[k], rss[k] = _refine(rows, k, factor, basic[k], intercept[k])
     coef = shortest(factor, basic)
     intercept += (basic - coef) @ factor.mean
-    return LeastSquares(coef, intercept, rss, total, len(factor.kept), factor)
+    return LeastSquares(coef, intercept, factor.target_mean, rss, total, len(factor.kept), factor)
 
 
 def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
@@ -62,6 +64,7 @@ def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
     return LeastSquares(
         np.array([fit.coef(0) for fit in fits]),
         np.array([fit.intercept(0) for fit in fits]),
+        np.array([spectrum.target_mean for spectrum in spectra]),
         np.array([spectrum.weight * spectrum.unexplained for spectrum in spectra]),
         np.array([each.weight * (each.unexplained + each.q @ each.q) for each in spectra]),
         len(spectra[0].d),
@@ -70,13 +73,16 @@ def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
 
 
 def _refine(
-    rows: Rows, y: Vector, factor: Factor, coef: Vector, intercept: float
+    rows: Rows, target: int, factor: Factor, coef: Vector, intercept: float
 ) -> tuple[float, float]:
     """Correct `coef` in place by Newton steps on an exact gradient. Give the intercept and RSS."""
     whitening, weight = factor.whitening, factor.weight
     contraction = 100 * EPSILON * np.sum(factor.inverse**2) + 1e-6
     for _ in range(12):
-        gradient, total, rss = exact_gradient(rows, y, coef, intercept, factor.mean)
+        sums = rows.total(
+            partial(exact_gradient, target=target, coef=coef, intercept=intercept, mean=factor.mean)
+        )
+        gradient, total, rss = sums[:-2], sums[-2], sums[-1]
         shift = total / weight * factor.centred
         whitened = (gradient / weight - shift * factor.location.low[: len(coef)]) @ whitening
         step = whitening @ whitened

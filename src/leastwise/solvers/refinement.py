@@ -11,11 +11,9 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import Design, Matrix, Vector
 
 
-def exact_gradient(
-    rows: Rows, y: Vector, coef: Vector, intercept: float, mean: Vector
-) -> tuple[Vector, float, float]:
+def exact_gradient(rows: Rows, target: int, coef: Vector, intercept: float, mean: Vector) -> Vector:
     """Give Σ w r (x - mean), Σ w r and Σ w r², where r is the residual of a row."""
-    weights = rows.weights
+    weights, y = rows.weights, rows.y.reshape(len(rows), -1)[:, target].copy()
 
     def absorb(sums: Matrix | None, X: Design, at: slice) -> Matrix:
         sums = np.zeros((2, len(coef) + 2)) if sums is None else sums
@@ -24,8 +22,7 @@ def exact_gradient(
         _accumulate(block, y[at], weights[at], coef, intercept, sums)
         return sums
 
-    totals = _combine(np.array(rows.reduce_blocks(absorb)), np.append(mean, [0.0, 0.0]))
-    return totals[:-2], float(totals[-2]), float(totals[-1])
+    return _combine(np.array(rows.reduce_blocks(absorb)), np.append(mean, [0.0, 0.0]))
 
 
 @exact_kernel

@@ -19,7 +19,7 @@ from leastwise.core.rows import Rows, check_factor_size
 from leastwise.core.types import EPSILON, Design, Matrix, Vector
 from leastwise.solvers.factor import Factor, factorize
 
-Visit = Callable[[Matrix, Matrix, slice], None]
+Visit = Callable[[Matrix, Matrix, slice], Matrix]
 
 
 class Spectrum(ABC):
@@ -34,8 +34,8 @@ class Spectrum(ABC):
         self, rows: Rows, centred: bool, mean: Vector, scale: Vector, target_mean: float,
         standardize: bool, factors: Vector,
     ) -> None:  # fmt: skip
-        self._rows, self._centred, self.weight = rows, centred, rows.total_weight
-        self._mean, self._scale, self._target_mean = mean, scale, target_mean
+        self._centred, self.weight = centred, rows.total_weight
+        self._mean, self._scale, self.target_mean = mean, scale, target_mean
         self._free = np.flatnonzero((factors == 0) & (scale > 0))
         # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
         self._stretch = reciprocal(np.sqrt(factors)) * (scale > 0 if standardize else scale)
@@ -52,7 +52,7 @@ class Spectrum(ABC):
         """Give the standard coefficients for each row of t = V @ weights."""
 
     @abstractmethod
-    def _visit_rows(self, visit: Visit) -> None:
+    def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
         """Call `visit` on blocks of rows, with their rows of U and of the unpenalised basis."""
 
     @abstractmethod
@@ -79,7 +79,7 @@ class Spectrum(ABC):
         values = self._standard_coefs(weights) * reciprocal(self._scale)
         rss = self.weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
         facts = {"alpha": alphas, "df": self.df(alphas), "rss": rss}
-        intercepts = self._target_mean - values @ self._mean
+        intercepts = self.target_mean - values @ self._mean
         return ModelPath(len(self._scale), np.arange(len(self._scale)), values, intercepts, facts)
 
     def gcv(self, alphas: Vector) -> Vector:
@@ -102,17 +102,19 @@ class Spectrum(ABC):
                 gaps[i] = self.weight * (slope @ slope) / shrink
         return gaps
 
-    def leave_one_out(self, alphas: Vector) -> Matrix:
-        """Give each row's error under each alpha (column), had the row been left out.
+    def leave_one_out(
+        self, rows: Rows, alphas: Vector, summarise: Callable[[Matrix, Vector], Matrix]
+    ) -> list[Matrix]:
+        """Summarise, by blocks, each row's weight and its error at each alpha had it been left out.
 
         Both the residual and 1 - leverage are written as their value at alpha = 0 plus what
         shrinking adds, so nothing cancels as alpha tends to 0.
         """
-        lost, share = self._lost(alphas).T, self._rows.weights / self.weight
-        errors, target = np.empty((len(share), len(alphas))), self._rows.y - self._target_mean
+        lost, share = self._lost(alphas).T, rows.weights / self.weight
+        target = rows.y - self.target_mean
         free_q = self._target @ self._free_basis
 
-        def visit(U: Matrix, free: Matrix, at: slice) -> None:
+        def visit(U: Matrix, free: Matrix, at: slice) -> Matrix:
             root = np.sqrt(share[at])
             residual = target[at] - (U @ self.q + free @ free_q) / root
             added = U @ (lost * self.q[:, None]) / root[:, None]
@@ -121,10 +123,9 @@ class Spectrum(ABC):
             inexact = slack > 1e-10
             slack = (slack * inexact)[:, None] + U @ lost
             with np.errstate(divide="ignore", invalid="ignore"):
-                errors[at] = ((residual * inexact)[:, None] + added) / slack
+                return summarise(((residual * inexact)[:, None] + added) / slack, share[at])
 
-        self._visit_rows(visit)
-        return errors
+        return self._visit_rows(rows, visit)
 
 
 class ColumnSpectrum(Spectrum):
@@ -162,16 +163,16 @@ class ColumnSpectrum(Spectrum):
     def _gradient(self, coef: Vector) -> Vector:
         return (self._target - self._T @ coef) @ self._T
 
-    def _visit_rows(self, visit: Visit) -> None:
+    def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
         matrix = self._factor.whitening @ np.hstack([self._U, self._free_basis])
-        root = np.sqrt(self._rows.weights / self.weight)
+        root = np.sqrt(rows.weights / self.weight)
 
-        def run(X: Design, at: slice) -> None:
+        def run(X: Design, at: slice) -> Matrix:
             block = self._factor.location.multiply(X, matrix)
             block *= root[at, None]
-            visit(block[:, : len(self.d)], block[:, len(self.d) :], at)
+            return visit(block[:, : len(self.d)], block[:, len(self.d) :], at)
 
-        self._rows.map_blocks(run)
+        return rows.map_blocks(run)
 
 
 def _graded_svd(A: Matrix, sizes: Vector) -> tuple[Matrix, Vector, Matrix]:
@@ -222,8 +223,8 @@ class RowSpectrum(Spectrum):
     def _gradient(self, coef: Vector) -> Vector:
         return self._columns.gradient(np.arange(len(coef)), coef)
 
-    def _visit_rows(self, visit: Visit) -> None:
-        visit(self._U, self._free_basis, slice(None))
+    def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
+        return [visit(self._U, self._free_basis, slice(None))]
 
 
 def row_spectrum(

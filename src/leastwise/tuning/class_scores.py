@@ -1,5 +1,7 @@
 """How well scores predict classes: log loss, error rate and AUC."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Design, Indices, Vector
 from leastwise.tuning.curve import Loss
 from leastwise.tuning.scoring import scorer_loss
+
+_BINS = 8192
 
 
 def log_chances(scores: Array, binary: bool) -> Array:
@@ -44,14 +48,56 @@ def auc(logs: Array, codes: Indices, weights: Vector) -> Any:
     return np.mean(areas) if areas else np.nan
 
 
+def _histograms(logs: Array, codes: Indices, weights: Vector) -> Array:
+    """Bin each class's log-odds, for rows outside and inside it. The AUC of the bins is near exact."""
+    odds = logs - np.log(-np.expm1(np.minimum(logs, -1e-16)))
+    bins = (np.clip(np.arcsinh(odds) / 9 + 0.5, 0, 1) * (_BINS - 1)).astype(np.intp)
+    slots = np.arange(logs[0].size).reshape(logs.shape[1:]) * 2 + (
+        codes[:, None, None] == np.arange(logs.shape[2])
+    )
+    counts = np.bincount(
+        (slots * _BINS + bins).ravel(), weights.repeat(logs[0].size), logs[0].size * 2 * _BINS
+    )
+    return counts.reshape(*logs.shape[1:], 2, _BINS)
+
+
+def class_scores(rows: Rows, path: ModelPath, names: Sequence[str]) -> dict[str, Vector]:
+    """Give each model's "loss" (the log loss), "error" or "auc", in one pass."""
+    exact, weight = rows.in_memory, rows.total_weight
+
+    def sums(piece: Rows) -> list[Any]:
+        data = (
+            log_chances(piece.predictions(path), path.values.ndim == 2),
+            piece.y.astype(np.intp),
+            piece.weights,
+        )
+        means = {"loss": log_loss, "error": error_rate}
+        return [
+            means[name](*data) * piece.total_weight / weight
+            if name in means
+            else (auc if exact else _histograms)(*data)
+            for name in names
+        ]
+
+    scores = dict(
+        zip(names, rows.total(sums, lambda a, b: list(map(operator.add, a, b))), strict=True)
+    )
+    if "auc" in scores and not exact:
+        outside, inside = np.moveaxis(scores["auc"], 2, 0)
+        pairs, won = (
+            inside.sum(-1) * outside.sum(-1),
+            np.sum(inside * (outside.cumsum(-1) - outside / 2), -1),
+        )
+        with np.errstate(invalid="ignore"):
+            scores["auc"] = np.nansum(won / pairs, axis=1) / np.sum(pairs > 0, axis=1)
+    return scores
+
+
+# For each name of a scoring: the score, and the constant and factor that make it a loss.
 _LOSSES = {
-    "deviance": lambda *data: 2 * log_loss(*data),
-    "neg_log_loss": log_loss,
-    "error": error_rate,
-    "accuracy": error_rate,
-    "auc": lambda *data: 1 - auc(*data),
-    "roc_auc": lambda *data: 1 - auc(*data),
-}
+    "deviance": ("loss", 0, 2), "neg_log_loss": ("loss", 0, 1), "error": ("error", 0, 1),
+    "accuracy": ("error", 0, 1), "auc": ("auc", 1, -1), "roc_auc": ("auc", 1, -1),
+}  # fmt: skip
 
 
 class _Predictor(ClassifierMixin, BaseEstimator):
@@ -77,8 +123,8 @@ def class_loss(scoring: Any, classes: Array) -> Loss:
         return scorer_loss(scoring, lambda *model: _Predictor(*model, classes), classes)  # type: ignore[call-arg]
 
     def loss(rows: Rows, path: ModelPath) -> Vector:
-        logs = log_chances(rows.predictions(path), len(classes) == 2)
-        values = _LOSSES[scoring](logs, rows.y.astype(np.intp), rows.weights)
+        name, constant, factor = _LOSSES[scoring]
+        values = constant + factor * class_scores(rows, path, [name])[name]
         return np.where(
             np.isnan(path.intercepts).reshape(len(path), -1).any(axis=1), np.nan, values
         )

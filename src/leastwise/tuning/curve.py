@@ -9,7 +9,6 @@ from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
-from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Matrix, Vector
 from leastwise.tuning.folds import Fold, Folds
 
@@ -30,14 +29,17 @@ class Curve:
 
     @property
     def mean(self) -> Vector:
-        return self.losses @ (self.weights / self.weights.sum())
+        return np.asarray(self.losses @ (self.weights / self.weights.sum()))
 
     @property
     def std_error(self) -> Vector:
-        mean, spread = self.mean, np.zeros(len(self.losses))
-        for part in spans(len(self.weights), self.losses.size // 200_000):  # a fold may be a row
-            spread += (self.losses[:, part] - mean[:, None]) ** 2 @ self.weights[part]
-        return np.sqrt(spread / self.weights.sum() / max(len(self.weights) - 1, 1))
+        spread = (self.losses - self.mean[:, None]) ** 2 @ self.weights
+        return np.asarray(np.sqrt(spread / self.weights.sum() / max(len(self.weights) - 1, 1)))
+
+    @classmethod
+    def of_summary(cls, mean: Vector, std_error: Vector) -> "Curve":
+        """Give a curve with this mean and standard error, where folds are too many to keep."""
+        return cls(mean[:, None] + np.outer(std_error, [-1, 1]), np.ones(2))
 
     def choose(self, rule: str = "min") -> int:
         """Give the first model at the minimum or, by "1se", within a standard error of it."""
@@ -71,7 +73,7 @@ def cross_validate(
             counter.advance()
             return losses
 
-        scores = parallel_map(score, folds.folds)
+        scores = folds.whole.each(score, folds.folds)
     longest = np.arange(max(map(len, scores)))
     losses = np.column_stack([score.take(longest, mode="clip") for score in scores])
     weights = np.array([fold.test.total_weight for fold in folds.folds])

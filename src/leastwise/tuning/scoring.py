@@ -23,10 +23,14 @@ class _Predictor(RegressorMixin, BaseEstimator):
         return predictions
 
 
+def squared_error(rows: Rows, path: ModelPath) -> Vector:
+    return rows.mean_squared_errors(path)
+
+
 def regression_loss(scoring: Any) -> Loss:
     """Give mean squared error or, for a scikit-learn scorer or its name, minus its score."""
     if scoring is None or scoring == "neg_mean_squared_error":
-        return Rows.mean_squared_errors
+        return squared_error
     return scorer_loss(scoring, _Predictor)
 
 

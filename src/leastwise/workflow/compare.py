@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
+from leastwise.core.path import ModelPath
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
-from leastwise.core.threads import parallel_map, using
+from leastwise.core.threads import using
 from leastwise.core.types import Table
+from leastwise.estimators.arguments import whole
 from leastwise.estimators.base import LinearModel, Problem
 from leastwise.estimators.baseline import Baseline, ClassBaseline
-from leastwise.tuning import class_scores
+from leastwise.estimators.logistic_stepwise import LogisticStepwise
+from leastwise.tuning.class_scores import class_scores
 from leastwise.workflow import screening
 from leastwise.workflow.comparison import BASELINE, Comparison, Entry
 from leastwise.workflow.dataset import Dataset, Question
 from leastwise.workflow.methods import METHODS, find_method
 from leastwise.workflow.nesting import Nesting
+from leastwise.workflow.streaming.dataset import StreamedDataset, as_source
 
 
 def compare(
@@ -39,6 +43,7 @@ def compare(
 ) -> Comparison:
     """Compare methods, and the intercept-only baseline, by nested cross-validation.
 
+    data : a frame, or any source that `fit_stream` takes.
     methods : names as on the command line. By default, all that suit the data.
     cv : the number of outer folds, 3 or more. Each tunes on the folds of its own training set.
     task : "regression" or "classification". By default a text, boolean or two-valued target is
@@ -54,11 +59,8 @@ def compare(
     notices: list[Warning] = []
     try:
         with using(n_jobs), collecting() as notices:
-            dataset = Dataset.of(data, question)
-            problem = dataset.problem()
-            names = _choose_methods(methods, problem, dataset.question.task)
-            nesting = Nesting.of(problem, cv, time_ordered, random_state)
-            screening.notice_redundancy(dataset.frame, problem)
+            dataset, nesting = _open(data, question, cv, time_ordered, random_state, progress)
+            names = _choose_methods(methods, dataset.problem(), dataset.question.task)
             entries = _run(dataset, nesting, names, progress)
     finally:
         for notice in notices:
@@ -70,6 +72,29 @@ def compare(
         "time_ordered": time_ordered,
     }
     return Comparison(dataset, entries, [str(notice) for notice in notices], options)
+
+
+def _open(
+    data: Any, question: Question, cv: int, time_ordered: bool, seed: Any, progress: bool
+) -> tuple[Any, Nesting]:
+    cv, source = whole("cv (--folds)", cv, 3), as_source(data)
+    if time_ordered and question.cv_groups is not None:
+        raise InputError("Folds follow either groups or time. Give only one of the two.")
+    if source is None:
+        dataset = Dataset.of(data, question)
+        nesting = Nesting.of(dataset.problem(), cv, time_ordered, seed)
+        screening.notice_redundancy(dataset.frame, dataset.problem())
+        return dataset, nesting
+    source.progress = progress
+    streamed = StreamedDataset.of(source, question, cv + 2 * time_ordered, seed, time_ordered)
+    if streamed.problem().n_classes and not source.rereadable:
+        raise InputError(
+            "Classes are scored in further passes, and this source can be read only once."
+        )
+    if streamed.n_cells < 3 + time_ordered:
+        raise InputError(f"There are too few rows for {cv} folds.")
+    cells = [np.array([cell]) for cell in range(streamed.n_cells)]
+    return streamed, Nesting(cells, time_ordered).with_every_class(streamed.problem())
 
 
 def _choose_methods(methods: Sequence[str] | None, problem: Problem, task: str | None) -> list[str]:
@@ -116,7 +141,7 @@ def _run(dataset: Dataset, nesting: Nesting, names: list[str], progress: bool) -
                 counter.advance()
             return results
 
-        final, *folds = parallel_map(run_fold, [None, *nesting.tested])
+        final, *folds = shared[0].rows.each(run_fold, [None, *nesting.tested])
     if len(failed) == len(names) - 1 > 0 or BASELINE in failed:
         raise next(iter(failed.values()))
     weights, entries = np.array([shared[1][k].total_weight for k in nesting.tested]), []
@@ -145,23 +170,31 @@ def _fit(name: str, problem: Problem, intercept: bool) -> tuple[LinearModel, lis
         if "fit_intercept" not in model.get_params():
             raise InputError("it always has an intercept, and the formula has none.")
         model.set_params(fit_intercept=False)
+    if not problem.rows.in_memory and isinstance(model, LogisticStepwise):
+        raise InputError("it does not stream.")
     with collecting() as notices:
         return model._solve(problem), notices
 
 
 def _score(model: LinearModel, test: Rows) -> dict[str, float]:
-    scores = np.concatenate(test.map_blocks(lambda X, _: X @ model.coef_.T)) + model.intercept_
-    if scores.ndim == 1:
-        return {"loss": float(np.average((scores - test.y) ** 2, weights=test.weights))}
-    binary = scores.shape[1] == 1
-    data = (
-        class_scores.log_chances(scores[:, 0] if binary else scores, binary),
-        test.y.astype(np.intp),
-        test.weights,
+    one = len(np.atleast_2d(model.coef_)) == 1
+    values, intercepts = (
+        model.coef_.reshape((1, -1) if one else (1, *model.coef_.shape)),
+        np.ravel(model.intercept_),
     )
+    path = ModelPath(
+        test.n_columns, np.arange(test.n_columns), values, intercepts if one else intercepts[None]
+    )
+    if not hasattr(model, "classes_"):
+        # From the rows where they are at hand: a quadratic form loses the digits of a near-exact fit.
+        rows = test.subset(test.index) if test.in_memory else test
+        return {"loss": float(rows.mean_squared_errors(path)[0])}
+    scores = {
+        name: float(each[0])
+        for name, each in class_scores(test, path, ["loss", "error", "auc"]).items()
+    }
     return {
-        "loss": class_scores.log_loss(*data),
-        "accuracy": 1 - class_scores.error_rate(*data),
-        "auc": class_scores.auc(*data),
+        **scores,
+        "accuracy": 1 - scores["error"],
         "separated": getattr(model, "separated_", False),
     }

@@ -163,6 +163,8 @@ class Comparison:
     def _stability(self, progress: bool) -> tuple[str, Stability]:
         """Measure how surely each term matters, by the recommended method if it selects."""
         question, problem = self._dataset.question, self._dataset.problem()
+        if not problem.rows.in_memory:
+            raise InputError("splitting the rows needs them in memory.")
         if question.cv_groups or question.weights or self._options["time_ordered"]:
             raise InputError("splitting rows at random needs independent rows of equal weight.")
         selects = isinstance(self.best_, Selecting) and self.best_name_ not in (BASELINE, "bayes")

@@ -96,7 +96,7 @@ class Dataset:
             formula = Formula.of_columns(formula.response.name, usable)
         required = formula.response.sources if question.missing == "impute" else formula.sources
         complete = _complete_rows(frame, [*required, *question.labels.values()], formula)
-        question = replace(question, task=_task(question, formula.response, complete))
+        question = replace(question, task=choose_task(question, formula.response, complete))
         return cls(complete, formula, question)
 
     def sample(self, size: int = 20_000) -> pd.DataFrame:
@@ -126,7 +126,7 @@ class Dataset:
         target, classes = read_target(response, frame, question.task)
         labels = {job: frame[name] for job, name in question.labels.items()}
         if question.weights is not None:
-            labels["sample_weight"] = _weights(question.weights, frame)
+            labels["sample_weight"] = read_weights(question.weights, frame)
         problem = Problem.of(encoder, encoder.transform(frame), target, **labels)
         problem = replace(problem, roles=Roles(response, question.weights))
         if classes is not None:
@@ -136,10 +136,10 @@ class Dataset:
         return problem
 
 
-def _task(question: Question, response: Variable, frame: pd.DataFrame) -> str:
+def choose_task(question: Question, response: Variable, frame: pd.DataFrame | None) -> str:
     """Give the task, and say how it was chosen where the target leaves room for doubt."""
     task, name = question.task, response.name
-    if task is None:
+    if task is None and frame is not None:
         values, task = pd.Series(np.ravel(replace(response).evaluate(frame))), "regression"
         count = values.nunique()
         typed = frame[name] if name in frame.columns else values
@@ -153,17 +153,18 @@ def _task(question: Question, response: Variable, frame: pd.DataFrame) -> str:
                 f"The target {name!r} has only {count} whole values, and is treated as a quantity. "
                 "If they are classes, pass --task classification."
             )
-    if (
-        choice("task", task, ("regression", "classification")) == "regression"
-        and question.positive_class is not None
-    ):
+    task = choice("task", task or "regression", ("regression", "classification"))
+    if task == "regression" and question.positive_class is not None:
         raise InputError("--positive-class needs a target of classes. Pass --task classification.")
     return task
 
 
-def read_target(response: Variable, frame: pd.DataFrame, task: str | None) -> tuple[Any, Any]:
+def read_target(
+    response: Variable, frame: pd.DataFrame, task: str | None, learn: bool = True
+) -> tuple[Any, Any]:
     """Give the response as numbers and None, or as class numbers and the classes."""
-    response.learn(frame)
+    if learn:
+        response.learn(frame)
     if response.width > 1:
         raise InputError(f"The response {response.name!r} has several columns. Use one.")
     if task == "regression":
@@ -176,12 +177,12 @@ def read_target(response: Variable, frame: pd.DataFrame, task: str | None) -> tu
     return codes, classes
 
 
-def _weights(name: str, frame: pd.DataFrame) -> Any:
+def read_weights(name: str, frame: pd.DataFrame) -> Any:
     weights = Variable(name).read(frame)[:, 0]
     if (weights < 0).any():
         raise InputError(
             f"Column {name!r} has the negative weight {weights.min():g} at row "
-            f"{frame.index[weights.argmin()]}. Weights must be 0 or more."
+            f"{frame.index[int(weights.argmin())]}. Weights must be 0 or more."
         )
     return weights
 
@@ -194,28 +195,29 @@ def gap_counts(counts: "pd.Series[int]") -> str:
 
 
 def _complete_rows(frame: pd.DataFrame, names: Iterable[str], formula: Formula) -> pd.DataFrame:
-    gaps = frame[list(dict.fromkeys(names))].isna()
-    lost, counts = (
-        gaps.any(axis=1).to_numpy(),
-        gaps.sum(),
-    )
     if len(frame) == 0:
         raise InputError("The data has no rows.")
-    if not lost.any():
-        return frame
-    where = gap_counts(counts)
-    if lost.all():
+    gaps = frame[list(dict.fromkeys(names))].isna()
+    lost = gaps.any(axis=1).to_numpy()
+    notice_gaps(gaps.sum(), int(lost.sum()), len(frame), formula)
+    return frame[~lost] if lost.any() else frame
+
+
+def notice_gaps(counts: "pd.Series[int]", n_lost: int, n_rows: int, formula: Formula) -> None:
+    """Say how many rows are left out, and for which columns' gaps."""
+    if not counts.any():
+        return
+    if n_lost == n_rows:
         raise InputError(
-            f"Every row has a missing value: in {where}. Leave the emptiest columns out with "
-            "--drop, or fill the gaps with --missing impute."
+            f"Every row has a missing value: in {gap_counts(counts)}. Leave the emptiest columns "
+            "out with --drop, or fill the gaps with --missing impute."
         )
-    warn(f"Left out {lost.sum():,} of {len(frame):,} rows that have a missing value, in {where}.")
-    costly = [
-        n for n, c in counts.items() if c > 0.1 * len(frame) and n not in formula.response.sources
-    ]
-    if costly:
+    warn(
+        f"Left out {n_lost:,} of {n_rows:,} rows that have a missing value, in {gap_counts(counts)}."
+    )
+    costly = counts[counts > 0.1 * n_rows].index.difference(formula.response.sources, sort=False)
+    if len(costly):
         warn(
             f"Gaps in {listing(costly)} each cost over a tenth of the rows. To keep those rows, "
             "leave the column out with --drop, or fill its gaps with --missing impute."
         )
-    return frame[~np.asarray(lost)]

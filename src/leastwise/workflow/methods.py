@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import leastwise as lw
 from leastwise.core.errors import InputError, listing
@@ -47,8 +48,9 @@ class Method:
         return None
 
 
-_SCALED, _WHITENED = {"standardize": True}, {"orthonormalize": True}
-_COARSE = {"alphas": 30}  # for paths on which each alpha costs several Newton steps
+_SCALED: dict[str, Any] = {"standardize": True}
+_WHITENED: dict[str, Any] = {"orthonormalize": True}
+_COARSE: dict[str, Any] = {"alphas": 30}  # for paths on which each alpha costs several Newton steps
 
 METHODS = {
     "ols": Method(lw.LinearRegression, max_side=5000),

@@ -10,9 +10,7 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices
 from leastwise.data.frames import label
-from leastwise.estimators.arguments import whole
 from leastwise.estimators.base import Problem
-from leastwise.estimators.classifier import class_weights
 from leastwise.tuning.folds import Fold, Folds, leave_each_out, split
 
 
@@ -25,9 +23,7 @@ class Nesting:
 
     @classmethod
     def of(cls, problem: Problem, cv: Any, time_ordered: bool, random_state: Any) -> "Nesting":
-        rows, cv = problem.rows, whole("cv (--folds)", cv, 3)
-        if time_ordered and problem.cv_groups is not None:
-            raise InputError("Folds follow either groups or time. Give only one of the two.")
+        rows = problem.rows
         index, wanted = rows.index, cv + 2 * time_ordered
         if len(index) < wanted:
             raise InputError(
@@ -35,7 +31,7 @@ class Nesting:
                 "rows, or ask for fewer folds (--folds, 3 or more)."
             )
         if time_ordered:  # the first outer fold needs two earlier cells, to tune on
-            return cls(np.array_split(index, wanted), True)._with_every_class(problem)
+            return cls(np.array_split(index, wanted), True).with_every_class(problem)
         groups = None if problem.cv_groups is None else problem.cv_groups[index]
         stand_in = Rows(np.empty((len(index), 0)), rows.y)
         pairs = split(
@@ -45,15 +41,13 @@ class Nesting:
             random_state,
             None if problem.strata is None else problem.strata[index],
         )
-        return cls([index[test] for _, test in pairs if len(test)], False)._with_every_class(
-            problem
-        )
+        return cls([index[test] for _, test in pairs if len(test)], False).with_every_class(problem)
 
-    def _with_every_class(self, problem: Problem) -> "Nesting":
+    def with_every_class(self, problem: Problem) -> "Nesting":
         """Refuse folds in which a method would be scored on a class that it never saw."""
         if problem.classes is not None:
             counts = np.array(
-                [class_weights(problem.rows.subset(cell), problem.n_classes) for cell in self.cells]
+                [problem.rows.subset(cell).class_weights(problem.n_classes) for cell in self.cells]
             )
             for k in self.tested:
                 absent = counts[self.training(k)].sum(axis=0) == 0

@@ -16,11 +16,12 @@ _ID_NAME = re.compile(
 _NEARLY = 0.995  # the share of the target's variance above which one column is suspect
 
 
-def usable_predictors(frame: pd.DataFrame, names: list[str]) -> list[str]:
+def usable_predictors(frame: pd.DataFrame, names: list[str], whole: bool = True) -> list[str]:
     """Leave out, with a notice, the columns that are identifiers, free text, dates or empty."""
     usable = []
     for name in names:
-        reason = _unusable(name, frame[name].dropna())
+        column = frame[name].dropna()
+        reason = _unusable(name, column) if whole or len(column) else None  # later rows may fill it
         if reason is None:
             usable.append(name)
         else:

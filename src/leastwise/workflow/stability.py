@@ -38,7 +38,7 @@ class Stability:
         self._table, self.n_splits_ = table, n_splits
 
     def table(self) -> pd.DataFrame:
-        """Give each term's `frequency` of selection and its `p_value`."""
+        """Give each term's `frequency` of selection and its `p_value`: NaN if seldom testable."""
         return self._table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -126,19 +126,26 @@ def _copied(rows: Rows, index: Indices, columns: Any) -> Rows:
 
 
 def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector:
-    """Test the kept terms on other rows, with Bonferroni's correction. The rest get 1."""
+    """Test the kept terms on other rows, with Bonferroni's correction. The rest get 1.
+
+    A term that cannot be tested, as when the classes are separated, gets NaN.
+    """
     p_values, columns = np.ones(len(kept)), np.flatnonzero(kept[problem.terms.owners])
+    p_values[kept] = np.nan
     if 0 < len(columns) < len(index) - 1:
         model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=centred)
         rows, terms = _copied(problem.rows, index, columns), problem.terms.only(kept)
         tests = model._solve(replace(problem, rows=rows, terms=terms, clusters=None)).term_tests()
-        p_values[kept] = np.minimum(tests["p_value"].fillna(1.0) * kept.sum(), 1.0)
+        p_values[kept] = np.minimum(tests["p_value"] * kept.sum(), 1.0)
     return p_values
 
 
 def _aggregate(p_values: Matrix) -> Vector:
     """Take the best quantile, each divided by its level, and pay for having looked at them all."""
     levels = np.arange(1, len(p_values) + 1) / len(p_values)
-    ratios = (np.sort(p_values, axis=0) / levels[:, None])[levels >= _LEAST_QUANTILE]
-    aggregated: Vector = np.minimum((1 - np.log(_LEAST_QUANTILE)) * ratios.min(axis=0), 1.0)
-    return aggregated
+    ratios = (np.sort(np.nan_to_num(p_values, nan=1.0), axis=0) / levels[:, None])[
+        levels >= _LEAST_QUANTILE
+    ]
+    aggregated = np.minimum((1 - np.log(_LEAST_QUANTILE)) * ratios.min(axis=0), 1.0)
+    untested = (np.isnan(p_values).mean(axis=0) > 0.5) & (aggregated == 1)
+    return np.where(untested, np.nan, aggregated)

@@ -8,7 +8,7 @@ their signs (0 if not free), and z solves R'z = what is left of their gradient.
 
 import numpy as np
 
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.jit import FIRST, kernel, subroutine
 from leastwise.core.types import Indices, Matrix, Vector
 
 BLOCK = 16
@@ -173,7 +173,7 @@ def _refresh(
     for at in range(0, count, 4):
         rows[count], rows[count + 1], rows[count + 2] = 0, 0, 0
         weights[count], weights[count + 1], weights[count + 2] = 0.0, 0.0, 0.0
-        _subtract_four(gradient, gram, np.int64(0), rows[at:], weights[at:])
+        _subtract_four(gradient, gram, FIRST, rows[at:], weights[at:])
     return size
 
 

@@ -92,7 +92,8 @@ class DescentSolver:
         return np.clip(guess, self.penalty.lower, self.penalty.upper)
 
     def _sweep(self, alpha: float, coef: Vector, residual: Vector, wake: bool) -> None:
-        block, terms = self._block, (alpha, *self.penalty[:4], coef, residual, wake)
+        block, (l1, l2, lower, upper, _) = self._block, self.penalty
+        terms = alpha, l1, l2, lower, upper, coef, residual, wake
         if isinstance(block, SparseBlock):
             source = block.source
             _sweep_sparse(*source.storage, source.offset, source.root, block.members, *terms)
@@ -181,7 +182,7 @@ def _sweep_sparse(
         step, coef[j] = new - coef[j], new
         if step != 0.0:
             lag += step * offset[column]
-            for at in range(start, stop):
-                residual[rows[at]] -= step * values[at]
+            for entry in range(start, stop):
+                residual[rows[entry]] -= step * values[entry]
     for i in range(len(residual)):
         residual[i] += lag * root[i]

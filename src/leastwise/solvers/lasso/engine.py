@@ -31,7 +31,7 @@ class NetSettings:
 
     def units(self, standard: Standard) -> Vector:
         """Give the factors from standard coefficients to those that the penalty sees."""
-        return 1.0 * (standard.scale > 0) if self.standardize else standard.inverse_scale()
+        return np.sign(standard.scale) if self.standardize else standard.inverse_scale()
 
     def penalty(self, standard: Standard) -> Penalty:
         """Give the penalty on standard columns. It pins constant columns at 0."""

@@ -94,9 +94,9 @@ class GramSolver:
         """Spend on coordinate descent about what a new factor would cost."""
         m = len(self.coef)
         gradient = self._correlations - self._gram[:m, :m] @ self.coef
-        self._size = -1
-        for _ in range(min(np.count_nonzero(self.coef) // 12, self._max_iter - 1)):
-            if _sweep(self._gram, alpha, *penalty, self.coef, gradient):
+        self._size, (l1, l2, lower, upper, slack) = -1, penalty
+        for _ in range(min(int(np.count_nonzero(self.coef)) // 12, self._max_iter - 1)):
+            if _sweep(self._gram, alpha, l1, l2, lower, upper, slack, self.coef, gradient):
                 return
 
 

@@ -10,6 +10,7 @@ from leastwise.solvers.factor import MAX_INFLATION, Factor, factorize
 from leastwise.solvers.least_squares import shortest
 from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.logistic.newton import Maximum, maximise, maximise_firth
+from leastwise.solvers.logistic.passing import likelihood
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def fit_logistic(
     factor = factorize(rows, centred)
     members, basis = factor.kept, np.eye(len(factor.kept))
     centre = factor.mean[members]
-    if np.sum(factor.inverse**2) > MAX_INFLATION:  # a Hessian of these columns would lose them
+    if np.sum(factor.inverse**2) > MAX_INFLATION and rows.in_memory:  # a Hessian would lose them
         whitening = factor.whitening
         whitened = np.concatenate(
             rows.map_blocks(lambda X, _: factor.location.multiply(X, whitening))
@@ -42,7 +43,7 @@ def fit_logistic(
             np.arange(len(members)),
             whitening[members],
         )
-    source = Likelihood.of(rows, n_classes, centred, anchored=True)
+    source = likelihood(rows, n_classes, centred, anchored=True)
     maximum = (
         maximise_firth(source, members, max_iter)
         if firth

@@ -37,13 +37,27 @@ class Likelihood(ABC):
         self.codes, self.share = rows.y.astype(np.intp), rows.weights / rows.total_weight
         self.weight, self.centred, self.anchored = rows.total_weight, centred, anchored
         self.n_scores = n_classes - anchored
-        logs = np.log(np.bincount(self.codes, self.share, n_classes)) * centred
+        logs = np.log(np.bincount(self.codes, self.share, n_classes) + 1e-300) * centred
         self.null: Vector = (logs - logs[0])[anchored:]
 
     @staticmethod
     def of(rows: Rows, n_classes: int, centred: bool, anchored: bool) -> "Likelihood":
         kind = SparseLikelihood if rows.is_sparse else DenseLikelihood
         return kind(rows, n_classes, centred, anchored)
+
+    @staticmethod
+    def of_batch(
+        rows: Rows, n_classes: int, centred: bool, anchored: bool, standard: Standard, weight: float
+    ) -> "Likelihood":
+        """Give the part of a larger likelihood, of this standard form and weight, that some rows add."""
+        part = Likelihood.of(rows, n_classes, centred, anchored)
+        part._restate(standard)
+        part.share = rows.weights / weight
+        return part
+
+    @abstractmethod
+    def _restate(self, standard: Standard) -> None:
+        """Take other means and scales."""
 
     @abstractmethod
     def _blocks(self) -> list[slice]: ...
@@ -63,7 +77,7 @@ class Likelihood(ABC):
     def _stored(self, members: Indices, thetas: Array) -> tuple[Indices, Matrix, Vector]:
         """Give the columns in use, padded to a multiple of 4, their coefficients and constants."""
         flat = thetas.transpose(1, 0, 2).reshape(1 + len(members), -1)
-        places = flat[1:].any(axis=1).nonzero()[0]
+        places = np.flatnonzero(flat[1:].any(axis=1))
         used, coefs = (
             np.zeros(-(-len(places) // 4) * 4, np.intp),
             np.zeros((len(places) + 3, flat.shape[1])),
@@ -86,16 +100,19 @@ class Likelihood(ABC):
         margins: Matrix = scores[self.codes, np.arange(len(self.codes))] - scores
         return margins
 
+    def margin_summary(self, members: Indices, theta: Matrix, step: Matrix) -> Vector:
+        """Give the rows that theta gets wrong, and the step's least, greatest and positive margins."""
+        beaten, margins = (
+            (self.margins(members, theta) > 0).sum(axis=0),
+            self.margins(members, step),
+        )
+        wrong = np.sum(beaten < self.anchored + self.n_scores - 1)
+        return np.array(
+            [wrong, margins.min(), margins.max(), self.share @ (margins.max(axis=0) > 1e-3)]
+        )
+
     def separation(self, members: Indices, theta: Matrix, step: Matrix) -> Separation | None:
-        """Give the separation that the parameters or their next step prove, if they do."""
-        if (
-            (self.margins(members, theta) > 0).sum(axis=0) == self.anchored + self.n_scores - 1
-        ).all():
-            return Separation(theta, 1.0, True)
-        margins = self.margins(members, step)
-        if margins.max() < 0.5 or margins.min() < -1e-6 * margins.max():
-            return None
-        return Separation(step, float(self.share @ (margins.max(axis=0) > 1e-3)), False)
+        return proved_separation(self.margin_summary(members, theta, step)[None], theta, step)
 
     def squared_scores(self, members: Indices, thetas: Matrix) -> Vector:
         """Give each row's sum of squared scores, over the parameter vectors in the columns."""
@@ -180,6 +197,16 @@ class Likelihood(ABC):
         self.standard = Standard(mean, scale, np.zeros(0), 0.0, 1.0)
 
 
+def proved_separation(summaries: Matrix, theta: Matrix, step: Matrix) -> Separation | None:
+    """Give the separation that the parameters or their next step prove, from batches' margins."""
+    wrong, least, greatest, share = summaries.T
+    if not wrong.any():
+        return Separation(theta, 1.0, True)
+    if greatest.max() < 0.5 or least.min() < -1e-6 * greatest.max():
+        return None
+    return Separation(step, float(share.sum()), False)
+
+
 class DenseLikelihood(Likelihood):
     """It reads a float64, column-major X with modest offsets in place, and copies any other."""
 
@@ -203,6 +230,10 @@ class DenseLikelihood(Likelihood):
         if (np.abs(self._shift) * self._inverse > _HARMLESS_OFFSET).any():
             A, self._shift = read_only(A - origin[:, None]), remainder
         self._A = A
+
+    def _restate(self, standard: Standard) -> None:
+        self._shift = standard.mean - (self.standard.mean - self._shift)
+        self._inverse = standard.inverse_scale()
 
     def _blocks(self) -> list[slice]:
         return spans(len(self.codes), -(-len(self.codes) // 2048))
@@ -243,8 +274,11 @@ class SparseLikelihood(Likelihood):
         columns = SparseColumns(rows.design(), rows.y, rows.weights, centred)
         self._X = sp.csc_array(sp.diags_array(reciprocal(columns.root)) @ columns.stored)
         self._describe(columns.standard.mean, columns.standard.scale, rows.precision)
-        self._shift, self._inverse = columns.offset, 1.0 * (self.standard.scale > 0)
-        self.pass_cost = 8 * self._X.nnz / self._X.shape[1] + 1
+        self._shift, self._inverse = columns.offset, np.sign(self.standard.scale)
+        self.pass_cost, self._raw = 8 * self._X.nnz / self._X.shape[1] + 1, rows.design
+
+    def _restate(self, standard: Standard) -> None:
+        self._X, self._shift, self._inverse = self._raw(), standard.mean, standard.inverse_scale()
 
     def _blocks(self) -> list[slice]:
         return [slice(0, len(self.codes))]

@@ -62,13 +62,18 @@ class NewtonPath:
         return points
 
     def _guess(self, alpha: float) -> Vector:
-        """Extend the line through the last two solutions, in log alpha."""
+        """Extend the curve through the last solutions, in log alpha."""
         local, (near, theta) = self._inner.local, self._history[-1]
         x = local.contract(theta[self._rows].reshape(1, -1))[0]
         far, before = self._history[max(len(self._history) - 2, 0)]
         if not 0 < alpha < near < far < np.inf or np.log(near / alpha) > 5 * np.log(far / near):
-            return x
+            return np.asarray(x)
         slope = (x - local.contract(before[self._rows].reshape(1, -1))[0]) / np.log(far / near)
+        oldest, first = self._history[0]
+        if far < oldest < np.inf:  # bend the line, where all three solutions use the parameter
+            earlier = local.contract(first[self._rows].reshape(1, -1))[0]
+            bend = (slope - (x - earlier) / np.log(oldest / near)) / np.log(oldest / far)
+            slope = slope + bend * np.log(far / alpha) * (earlier != 0)
         return local.restrain(x + slope * np.log(near / alpha), x)
 
     def _gradients(self, points: list[Point]) -> Array:

@@ -1,6 +1,7 @@
 """The group penalty, alpha Σ w_g |t_g|₂, where t_g is a linear image of group g's coefficients."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,7 +9,12 @@ import scipy.sparse as sp
 from leastwise.core.columns import reciprocal
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.penalty import ROUNDING
-from leastwise.solvers.newton_path.block_descent import BlockSolver, block_diagonal, group_norms
+from leastwise.solvers.newton_path.block_descent import (
+    BlockSolver,
+    block_diagonal,
+    group_norms,
+    violations,
+)
 from leastwise.solvers.newton_path.penalties import Minimiser, free_intercepts
 from leastwise.solvers.source import Source
 
@@ -39,7 +45,7 @@ class GroupPenalty:
         self.limits = settings.factors * np.sqrt(counts)
         self.always = self.unpenalised = settings.factors == 0
         scale = source.standard.scale[self._order]
-        scale = 1.0 * (scale > 0) if settings.standardize or settings.orthonormalize else scale
+        scale = np.sign(scale) if settings.standardize or settings.orthonormalize else scale
         self._image, self._inverse = (
             sp.diags_array(scale).tocsr(),
             sp.diags_array(reciprocal(scale)).tocsr(),
@@ -88,7 +94,7 @@ class LocalGroups:
     """The first group is the intercepts. The images are symmetric."""
 
     def __init__(
-        self, image: Matrix, inverse: Matrix, starts: Indices, weights: Vector, tol: float
+        self, image: Any, inverse: Any, starts: Indices, weights: Vector, tol: float
     ) -> None:
         self._image, self._inverse, self._starts, self._weights, self._tol = (
             image,
@@ -102,12 +108,12 @@ class LocalGroups:
         self._reach = group_norms(abs(image) @ np.ones(starts[-1]), starts)
 
     def expand(self, xs: Matrix) -> Matrix:
-        return (self._image @ xs.T).T
+        return np.asarray((self._image @ xs.T).T)
 
     pull_back = expand
 
     def contract(self, thetas: Matrix) -> Matrix:
-        return (self._inverse @ thetas.T).T
+        return np.asarray((self._inverse @ thetas.T).T)
 
     def value(self, x: Vector) -> float:
         return float(self._weights @ group_norms(x, self._starts))
@@ -122,11 +128,11 @@ class LocalGroups:
 
     def restrain(self, guess: Vector, x: Vector) -> Vector:
         agrees = np.add.reduceat(guess * x, self._starts[:-1]) > 0
-        return guess * (agrees | (self._weights == 0)).repeat(self._counts)
+        return np.asarray(guess * (agrees | (self._weights == 0)).repeat(self._counts))
 
-    def minimiser(self, hessian: Matrix | None, root: Matrix | None) -> Minimiser:
+    def minimiser(self, hessian: Matrix | None, root: Matrix | None, null: float) -> Minimiser:
         return BlockSolver(
-            hessian, root, self._image, self._starts, self._weights, self._tol
+            hessian, root, self._image, self._starts, self._weights, self._tol, null
         ).minimise_about
 
     def certify(
@@ -142,6 +148,7 @@ class LocalGroups:
         along = np.add.reduceat(gradient * x, starts[:-1]) - doubt * self._reach * lengths
         gap = np.maximum(kinks * lengths - s * along, 0.0)[self._weights > 0].sum() + 4 * doubt**2
         gap += min((1 - s) ** 2 * spread / 2, (1 - s) * loss)
-        off = group_norms(gradient - x * (kinks * reciprocal(lengths)).repeat(self._counts), starts)
-        optimal = (off - kinks * (lengths == 0) <= np.maximum(100 * self._tol * alpha, noise)).all()
+        optimal = (
+            violations(x, gradient, starts, kinks) <= np.maximum(100 * self._tol * alpha, noise)
+        ).all()
         return float(gap), bool(optimal and gap <= self._tol * null + 2 * noise @ lengths)

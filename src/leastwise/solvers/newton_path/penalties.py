@@ -42,7 +42,7 @@ class Local(Protocol):
     def restrain(self, guess: Vector, x: Vector) -> Vector:
         """Keep an extrapolation from x feasible, and at 0 where x is."""
 
-    def minimiser(self, hessian: Matrix | None, root: Matrix | None) -> Minimiser: ...
+    def minimiser(self, hessian: Matrix | None, root: Matrix | None, null: float) -> Minimiser: ...
 
     def certify(
         self, alpha: float, x: Vector, gradient: Vector, doubt: float, loss: float, spread: float,
@@ -87,7 +87,7 @@ class NetPenalty:
 
     @property
     def unpenalised(self) -> Mask:
-        return self.always & (self._penalty.l2 == 0)
+        return np.asarray(self.always & (self._penalty.l2 == 0))
 
     def sizes(self, gradient: Matrix) -> Vector:
         pulls = self._penalty.pull(gradient.T) if self._signed else np.abs(gradient.T)
@@ -138,7 +138,7 @@ class LocalNet:
         return float(self._penalty.l1 @ np.abs(x) + self._penalty.l2 @ (x * x) / 2)
 
     def unpenalised(self, x: Vector) -> Mask:
-        return self._plain & (x > self._penalty.lower) & (x < self._penalty.upper)
+        return np.asarray(self._plain & (x > self._penalty.lower) & (x < self._penalty.upper))
 
     def shrink(self, x: Vector, amount: float) -> Vector:
         l1, l2, lower, upper, _ = self._penalty
@@ -150,7 +150,7 @@ class LocalNet:
         guess = np.where((guess * x > 0) | (self._penalty.l1 == 0), guess, 0.0)
         return np.clip(guess, self._penalty.lower, self._penalty.upper)
 
-    def minimiser(self, hessian: Matrix | None, root: Matrix | None) -> Minimiser:
+    def minimiser(self, hessian: Matrix | None, root: Matrix | None, null: float) -> Minimiser:
         assert hessian is not None
         l1, l2, lower, upper, slack = self._penalty
         scale = np.sqrt(np.maximum(hessian.diagonal(), 1e-14 * hessian.diagonal().max() + 1e-200))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.newton_path.penalties import Local, Minimiser
 from leastwise.solvers.source import Source
@@ -41,8 +42,10 @@ class Restricted:
         m, d = source.n_scores, 1 + len(members)
         self._size, self._root = m * d, source.root(members)
         passes, inner = source.pass_cost * self._size, 20.0 * self._size**2 + 1e6
-        self.together = 4 if passes > inner and m == 1 else 1
-        """How many alphas to solve side by side, so that they share passes over the rows."""
+        self.together = (
+            2 if self._root is not None else 4 if passes > inner and (m == 1 or passes > 1e9) else 1
+        )
+        """How many alphas to solve side by side, to share passes over the rows, or the cores."""
         self._worth = (passes * self._size / 8 + self._size**3 / 4 + 4 * inner) / (
             2 * passes + inner
         )
@@ -97,10 +100,11 @@ class Restricted:
                 hessian = (
                     None if self._root is not None else self._source.hessian(self.members, theta)
                 )
-                self._minimise, self._wasted = self.local.minimiser(hessian, self._root), 0.0
-            steps = [
-                self._minimise(point.x, point.gradient, point.alpha) - point.x for point in now
-            ]
+                self._minimise, self._wasted = (
+                    self.local.minimiser(hessian, self._root, self._null),
+                    0.0,
+                )
+            steps = self._steps(self._minimise, now)
             trials = self._points(
                 [p.alpha for p in now], [p.x + s for p, s in zip(now, steps, strict=True)]
             )
@@ -124,6 +128,13 @@ class Restricted:
             if not self._source.is_quadratic and (failed or stalls or self._wasted > self._worth):
                 self._minimise = None
         return points
+
+    def _steps(self, minimise: Minimiser, points: list[Point]) -> list[Vector]:
+        def step(point: Point) -> Vector:
+            return minimise(point.x, point.gradient, point.alpha) - point.x
+
+        # Only the minimiser on a root keeps no state between calls.
+        return list(map(step, points)) if self._root is None else parallel_map(step, points)
 
     def _accelerate(self, point: Point) -> Point:
         """Run FISTA with backtracking and restarts."""

@@ -17,7 +17,7 @@ class SquaredError:
 
     def _block(self, form: Columns, members: Indices) -> Block:
         if self._held is None or not np.array_equal(self._held[0], members):
-            self._held = None
+            self._held = None  # free the old block first
             self._held = members, form.holding(members)
         return self._held[1]
 

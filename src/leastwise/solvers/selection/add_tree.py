@@ -9,7 +9,7 @@ subsets beats the fit with all of them.
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.jit import FIRST, kernel, subroutine
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Rules, Space
 
@@ -151,7 +151,7 @@ def _search(
                 if starts[term + 1] - starts[term] > 1:
                     listed[0] = term
                     used = _load(left, errors, depth, spare, listed[:1], starts, rows)
-                    new = _absorb(left[spare], errors[spare], used, np.intp(0), len(used) - 1, rank)
+                    new = _absorb(left[spare], errors[spare], used, FIRST, len(used) - 1, rank)
                     gain = here - _dot(left[spare, target, new:], left[spare, target, new:])
                 at = c
                 while at > 0 and gains[at - 1] < gain and depth >= n_kept and not last:
@@ -189,7 +189,7 @@ def _search(
             continue
         used = _load(left, errors, depth, depth + 1, mine[i : i + 1 if last else m], starts, rows)
         width = starts[mine[i] + 1] - starts[mine[i]]
-        new = _absorb(left[depth + 1], errors[depth + 1], used, np.intp(0), width, rank)
+        new = _absorb(left[depth + 1], errors[depth + 1], used, FIRST, width, rank)
         work += 4 * len(used) * left.shape[2]
         if new == rank and depth >= n_kept:
             continue
@@ -234,7 +234,7 @@ def _refit(
         for term in range(subsets.shape[1]):
             terms[count] = term
             count += subsets[s, term]
-        used = _load(left, errors, np.intp(0), len(left) - 1, terms[:count], starts, rows)
+        used = _load(left, errors, FIRST, len(left) - 1, terms[:count], starts, rows)
         for at in range(len(used) - 1):
             kept[rank] = used[at]
             rank = _absorb(left[1], errors[1], used, at, at + 1, rank)

@@ -49,7 +49,6 @@ class Search:
         self.limits = np.full(rules.n_terms + 1, -np.inf)
         self._plain = rules.n_terms == space.n_columns
         self._margin, self.unsettled = 0.0, np.ones(goal.max_size + 1, np.bool_)
-        self.offer(rules.keep[None])
 
     def offer(self, subsets: Mask) -> None:
         fresh = {subset.tobytes(): subset for subset in subsets}
@@ -57,7 +56,7 @@ class Search:
         if fresh:
             self._seen = {*(self._seen if len(self._seen) < 100_000 else ()), *fresh}
             self._record(np.array(list(fresh.values())))
-        self._set_limits()
+            self._set_limits()
 
     def _record(self, subsets: Mask) -> None:
         criterion, n_best = self._goal.criterion, self._goal.n_best
@@ -113,19 +112,19 @@ class Search:
         few = 2 * max_size < p and comb(p, max_size) < 3_000_000
         if factor is None or not well_posed or few or p > _MAX_DROP_COLUMNS:
             self._margin = 1e-3 * self._floor
+            self.offer(rules.keep[None])
             return [AddTree(space, rules, max_size, k, n_shards) for k in range(n_shards)]
         self._margin = 10 * EPSILON * space.inflation * space.total
         root = np.empty((p, p))
         root[factor.kept] = factor.inverse
         self.offer(seeds(space.gram(), space.standard.correlations, rules.keep, max_size))
         inverse, coef, squares = root @ root.T, root @ space.target, float(factor.unexplained[0])
-        return [DropTree(inverse, coef, squares, rules.keep, k, n_shards) for k in range(n_shards)]
+        return DropTree(inverse, coef, squares, rules.keep).shards(n_shards)
 
     def run(self, progress: bool) -> Vector:
         """Search until done or out of time. Give a lower bound on the squares of each size."""
         goal, start = self._goal, time.monotonic()
         trees = self._trees()
-        self._set_limits()
         # Where only each size's winner matters, a tree can lower a limit as soon as it beats it.
         tighten = goal.n_best == 1 and (self._plain or goal.criterion is None)
         margin, elapsed = self._margin + TIE * self._space.total, 0.0
@@ -143,7 +142,9 @@ class Search:
         )
         self.unsettled = unseen < self.limits[:n_sizes]
         # Whatever was pruned lies above the limit for its size.
-        return np.minimum(np.minimum(unseen, np.maximum(self.limits[:n_sizes], 0.0)), self.found)
+        return np.asarray(
+            np.minimum(np.minimum(unseen, np.maximum(self.limits[:n_sizes], 0.0)), self.found)
+        )
 
     @property
     def found(self) -> Vector:
@@ -158,6 +159,8 @@ class Search:
 def _insert(best: list[Subset], subset: Subset, key: str, rounding: float, length: int) -> None:
     """Keep a short list in order. A tie goes to the smaller subset, then to the earlier terms."""
     at, value = len(best), getattr(subset, key)
+    if len(best) == length and value > getattr(best[-1], key) + rounding:
+        return
     if any(other.terms == subset.terms for other in best):
         return
     while at:

@@ -6,6 +6,8 @@ Dropping d more costs at least the d-th least single cost. It also costs at leas
 values of b_j² / cap_j together, where diag(cap) is any diagonal matrix above the root's C.
 """
 
+from copy import copy
+
 import numpy as np
 
 from leastwise.core.jit import kernel, subroutine
@@ -18,12 +20,10 @@ FREE, FIXED, NEXT, LOW, LABEL = range(5)  # the columns of the stack
 class DropTree:
     """One shard of the search. A kept column is fixed at the root."""
 
-    def __init__(
-        self, inverse: Matrix, coef: Vector, squares: float, keep: Mask, shard: int, n_shards: int
-    ) -> None:
+    def __init__(self, inverse: Matrix, coef: Vector, squares: float, keep: Mask) -> None:
         free = np.flatnonzero(~keep)
         free = free[np.argsort(-(coef[free] ** 2) / inverse.diagonal()[free], kind="stable")]
-        m, self._shard, self._keep = len(free), (shard, n_shards), keep
+        m, self._shard, self._keep = len(free), (0, 1), keep
         self._C, self._ids = np.empty((m + 1, m, m)), np.empty((m + 1, m), np.intp)
         self._b, self._costs = np.empty((2, m + 1, m))
         self._squares, self._stack = np.full(m + 1, squares), np.zeros((m + 1, 5), np.intp)
@@ -35,6 +35,16 @@ class DropTree:
             largest = np.linalg.eigvalsh(self._C[0] / root / root[:, None])[-1]
             self._weights[free] = 1 / (largest * root**2)
         self._depth = 0
+
+    def shards(self, count: int) -> list["DropTree"]:
+        """Divide a search that has not begun."""
+        trees = [self, *(copy(self) for _ in range(count - 1))]
+        for k, tree in enumerate(trees):
+            tree._shard = k, count
+            for name in ("_C", "_ids", "_b", "_costs", "_squares", "_stack") if k else ():
+                setattr(tree, name, np.empty_like(getattr(self, name)))
+                getattr(tree, name)[0] = getattr(self, name)[0]
+        return trees
 
     @property
     def finished(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import kernel
 from leastwise.core.path import ModelPath
-from leastwise.core.types import Indices, Mask, Vector
+from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Space
 from leastwise.solvers.selection.span import Span
 from leastwise.solvers.selection.stepwise import scatter
@@ -31,8 +31,7 @@ class _Direction:
             return False
         u = self._u[k] = (sign * self._limits[column] - self.slopes[column]) * span.S[k, k]
         self.signs[column] = sign
-        self.slopes += u * span.W[k]
-        self.rates[span.active] += u * span.S[: k + 1, k]
+        _bend(u, span.W[k], span.S, span.active, self.slopes, self.rates)
         return True
 
     def remove(self, columns: Indices) -> None:
@@ -61,7 +60,8 @@ class _Direction:
             column = min(j for j, lag in lags.items() if lag >= most - _TIE)
             feasible = self.rates.copy()
             self.add(column, waiting.pop(column))
-            while (wrong := (constrained & (self.signs * self.rates < 0)).nonzero()[0]).size:
+            while _any_wrong(constrained, self.signs, self.rates):
+                wrong = np.flatnonzero(constrained & (self.signs * self.rates < 0))
                 shares = feasible[wrong] / (feasible[wrong] - self.rates[wrong])
                 feasible += shares.min() * (self.rates - feasible)
                 leaving = wrong[shares <= shares.min() + _TIE]
@@ -83,7 +83,7 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
     squares, fits, knots = space.total, [], []
     tied, everything = np.empty(p, np.intp), np.ones(p, np.bool_)
     while True:
-        nonzero = coef.nonzero()[0]
+        nonzero = (coef != 0).nonzero()[0]
         fits.append((nonzero, coef[nonzero]))
         knots.append((alpha, squares, min(len(nonzero), space.rank)))
         if alpha == 0 or len(fits) > max_steps:
@@ -91,7 +91,7 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
         if method == "lasso" and len(nonzero) < direction.span.size:
             direction.remove(direction.span.active[coef[direction.span.active] == 0])
         count = _find_ties(gradient, limits, alpha, noise, direction.signs, tied)
-        constrained = {"lasso": coef == 0, "stagewise": everything}.get(method)
+        constrained = None if method == "lar" else coef == 0 if method == "lasso" else everything
         direction.admit(tied[:count], np.sign(gradient[tied[:count]]), constrained)
         span = direction.span
         floors = span.floors if span.size < space.rank else np.full(p, np.inf)
@@ -108,6 +108,23 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
         )
     alphas, left, ranks = map(np.array, zip(*knots, strict=True))
     return space.path(*scatter(fits, p)).noting(alpha=alphas, rss=space.rss(left), rank=ranks)
+
+
+@kernel
+def _bend(u: float, row: Vector, S: Matrix, active: Indices, slopes: Vector, rates: Vector) -> None:
+    """Add u times the newest basis vector to the direction."""
+    for j in range(len(slopes)):
+        slopes[j] += u * row[j]
+    for i, j in enumerate(active):
+        rates[j] += u * S[i, len(active) - 1]
+
+
+@kernel
+def _any_wrong(constrained: Mask, signs: Vector, rates: Vector) -> bool:
+    wrong = False
+    for j in range(len(signs)):
+        wrong |= constrained[j] & (signs[j] * rates[j] < 0.0)
+    return wrong
 
 
 @kernel

@@ -24,7 +24,7 @@ class Span:
         self.q, self._coef, self._active = np.zeros(p), np.zeros(p), np.zeros(p, np.intp)
         self.floors = np.maximum(4 * space.noise**2, GRAM_FLOOR)
         self.remainders, self.gradient = np.ones(p), space.standard.correlations.copy()
-        self.squares = space.total
+        self.squares, self._triangular = space.total, True
 
     @staticmethod
     def of(space: Space) -> "Span":
@@ -57,7 +57,18 @@ class Span:
 
     def _extend(self, k: int, column: int) -> None:
         row = self.space.gram_row(column)
-        _extend(row, k, column, self.W, self.S, self.q, self._coef, self.remainders, self.gradient)
+        _extend(
+            row,
+            k,
+            column,
+            self.W,
+            self.S,
+            self.q,
+            self._coef,
+            self.remainders,
+            self.gradient,
+            self._triangular,
+        )
         self.squares -= self.q[k] ** 2
 
     def remove(self, column: int) -> None:
@@ -69,6 +80,7 @@ class Span:
         for matrix in self._rotating():
             matrix -= np.outer(mirror, mirror @ matrix)
         self.size = last = k - 1
+        self._triangular = False
         self.S[at], self._active[at] = self.S[last], self._active[last]
         self.S[last], self.S[:, last] = 0.0, 0.0
         self._coef[:last] = self.S[:last, :last] @ self.q[:last]
@@ -153,7 +165,7 @@ class ExplicitSpan(Span):
 @kernel
 def _extend(
     row: Vector, k: int, column: int, W: Matrix, S: Matrix, q: Vector, coef: Vector,
-    remainders: Vector, gradient: Vector,
+    remainders: Vector, gradient: Vector, triangular: bool,
 ) -> None:  # fmt: skip
     """Append the basis vector that `column` adds, given its row of the Gram matrix."""
     new, overlap = W[k], np.empty(k)
@@ -161,12 +173,13 @@ def _extend(
         new[j] = row[j]
     for i in range(k):
         overlap[i] = W[i, column]
-    for i in range(0, k - 1, 2):
-        a, b, first, second = overlap[i], overlap[i + 1], W[i], W[i + 1]
+    for i in range(0, k - 3, 4):
+        a, b, c, d = overlap[i], overlap[i + 1], overlap[i + 2], overlap[i + 3]
         for j in range(len(row)):
-            new[j] -= a * first[j] + b * second[j]
-    for j in range(len(row) * (k % 2)):
-        new[j] -= overlap[k - 1] * W[k - 1, j]
+            new[j] -= a * W[i, j] + b * W[i + 1, j] + c * W[i + 2, j] + d * W[i + 3, j]
+    for i in range(k - k % 4, k):
+        for j in range(len(row)):
+            new[j] -= overlap[i] * W[i, j]
     inverse = 1.0 / np.sqrt(remainders[column])
     step = q[k] = gradient[column] * inverse
     for j in range(len(row)):
@@ -175,7 +188,7 @@ def _extend(
         gradient[j] -= step * new[j]
     for i in range(k):
         total = 0.0
-        for j in range(k):
+        for j in range(np.uint64(i * triangular), np.uint64(k)):
             total += S[i, j] * overlap[j]
         S[i, k] = -total * inverse
         coef[i] += step * S[i, k]

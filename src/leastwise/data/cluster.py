@@ -1,0 +1,98 @@
+"""Passes on a Dask cluster. Parts reduce on the workers, and only merged results come back."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.threads import using
+from leastwise.data.sources import Batch, Part, Result, Source, frame_batches, merged, reduce_part
+
+
+def is_dask_frame(data: Any) -> bool:
+    return type(data).__module__.startswith("dask") and hasattr(data, "to_delayed")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Make a scheduler the place where Dask computes."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            '--scheduler needs Dask. Install it with: pip install "leastwise[dask]"'
+        ) from error
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield
+
+
+def _partition(number: int, frame: Any) -> Part:
+    return partial(frame_batches, [frame], f"partition {number}")
+
+
+def _on_worker(part: Part, position: int, task: Any, merge: Any) -> Any:
+    with using(1):  # the worker's other threads have parts of their own
+        return reduce_part(part, position, task, merge)
+
+
+def _look(part: Part, look: Any) -> Any:
+    with collecting() as notices:
+        seen = next(filter(len, part()), None)
+        return None if seen is None else (look([seen]), notices)
+
+
+class ClusterSource(Source):
+    @classmethod
+    def of_frame(cls, frame: Any) -> "ClusterSource":
+        import dask
+
+        return cls(
+            [dask.delayed(_partition)(k, each) for k, each in enumerate(frame.to_delayed(), 1)]
+        )
+
+    @classmethod
+    def of_source(cls, source: Source) -> "ClusterSource":
+        """Let the workers read the files, which they must see under the same names."""
+        return cls(source._parts, source._lengths)
+
+    def head(self, look: Callable[[list[Batch]], Result]) -> Result:
+        import dask
+
+        for part in self._parts:
+            if found := dask.delayed(_look)(part, partial(look)).compute():
+                for notice in found[1]:
+                    warn(str(notice), type(notice))
+                return found[0]  # type: ignore[no-any-return]
+        raise InputError("The data has no rows.")
+
+    def count(self) -> int:
+        import dask
+
+        if self._lengths is None:
+            counts = [dask.delayed(_on_worker)(part, 0, len, operator.add) for part in self._parts]
+            self._lengths = [count or 0 for count in dask.compute(*counts)]
+        return sum(self._lengths)
+
+    def reduce(
+        self, task: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], positions: bool = True
+    ) -> Any:
+        import dask
+
+        self.n_passes += 1
+        if positions:
+            self.count()
+        starts = np.cumsum([0, *(self._lengths or [0] * len(self._parts))]).tolist()
+        shared = dask.delayed(partial(_on_worker, task=task, merge=merge), pure=False)
+        level = [shared(part, start) for part, start in zip(self._parts, starts, strict=False)]
+        join = dask.delayed(partial(merged, merge), pure=False)
+        while len(level) > 1:
+            level = [*map(join, level[::2], level[1::2]), *level[len(level) // 2 * 2 :]]
+        return level[0].compute()

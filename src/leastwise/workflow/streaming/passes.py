@@ -1,0 +1,88 @@
+"""Passes that several fits share. Each fit runs on a thread, and waits until all want the data."""
+
+import operator
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from typing import Any
+
+from leastwise.core.rows import Rows
+from leastwise.core.threads import using
+from leastwise.core.types import Array, Mask
+from leastwise.data.sources import Batch, Source, merged
+
+Reader = Callable[[Batch], tuple[Rows, Array] | None]
+"""From a batch to its rows and their cells."""
+Request = tuple[Mask, Callable[[Rows], Any], Callable[[Any, Any], Any]]
+
+
+class Passes:
+    def __init__(self, source: Source, read: Reader, positions: bool) -> None:
+        self.source, self._read, self._positions = source, read, positions
+        self._lock, self._running = threading.Lock(), 1
+        self._waiting: list[tuple[Request, Future[Any]]] = []
+
+    def total(self, cells: Mask, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
+        """Merge `task` over the rows of some cells, in the next pass."""
+        answer: Future[Any] = Future()
+        with self._lock:
+            self._waiting.append(((cells, task, merge), answer))
+            self._serve()
+        return answer.result()
+
+    def _serve(self) -> None:
+        if not self._waiting or len(self._waiting) < self._running:
+            return
+        (requests, answers), self._waiting, read = zip(*self._waiting, strict=True), [], self._read
+
+        def run(batch: Batch) -> list[Any] | None:
+            found = read(batch)
+            if found is None:
+                return None
+            pieces = (found[0].subset(wanted[found[1]].nonzero()[0]) for wanted, _, _ in requests)
+            return [
+                task(piece) if len(piece) else None
+                for piece, (_, task, _) in zip(pieces, requests, strict=True)
+            ]
+
+        def merge(first: list[Any], second: list[Any]) -> list[Any]:
+            return list(map(merged, (request[2] for request in requests), first, second))
+
+        try:
+            for answer, result in zip(
+                answers, self.source.reduce(run, merge, self._positions), strict=True
+            ):
+                answer.set_result(result)
+        except BaseException as error:
+            for answer in answers:
+                answer.set_exception(error)
+
+    def together(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Run a task for each item, so that their passes are shared."""
+        results: list[Future[Any]] = [Future() for _ in items]
+        left = len(items)
+
+        def run(item: Any, result: Future[Any]) -> None:
+            nonlocal left
+            try:
+                with using(1):
+                    result.set_result(task(item))
+            except BaseException as error:
+                result.set_exception(error)
+            with self._lock:
+                left -= 1
+                self._running -= left > 0  # the last one hands its place back to the caller
+                self._serve()
+
+        with self._lock:
+            self._running += len(items) - 1
+        threads = [
+            threading.Thread(target=copy_context().run, args=(run, *pair), daemon=True)
+            for pair in zip(items, results, strict=True)
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return [result.result() for result in results]
