@@ -7,7 +7,9 @@ import tempfile
 import time
 import tracemalloc
 
+import pandas as pd
 import scipy.sparse as sp
+import workloads
 
 LASSO = (
     "import numpy as np, leastwise as lw; X = np.random.default_rng(0).normal(size=(100, 5)); "
@@ -52,3 +54,15 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
         compare = "-m", "leastwise", "compare", "example:diabetes"
         yield "first compare, nothing compiled", seconds(*compare, cache=cache, repeats=1), 40
+
+
+def comparisons():
+    """Time the whole compare command, warm, with all its methods."""
+    for n, p, limit in ((263, 19, 8), (100_000, 50, 20)):
+        X, y = workloads.make(workloads.Shape(n, p, "chain", 0.7, p // 3))
+        with tempfile.TemporaryDirectory() as folder:
+            pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(
+                f"{folder}/a.csv", index=False, float_format="%.6g"
+            )
+            command = "-m", "leastwise", "compare", f"{folder}/a.csv", "--target", "y"
+            yield f"compare, {n:,} rows by {p} columns", seconds(*command, repeats=2), limit

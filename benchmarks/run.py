@@ -3,6 +3,8 @@
 import argparse
 from dataclasses import replace
 
+import large
+import neighbours
 import numpy as np
 import resources
 import searches
@@ -10,7 +12,15 @@ import workloads
 from race import race
 from rows import ROWS
 
-EXTRAS = {"start-up": resources.start_up, "reach": searches.reach}
+EXTRAS = {
+    "start-up": resources.start_up,
+    "compare": resources.comparisons,
+    "stream": large.stream,
+    "cluster": large.cluster,
+    "neighbours": neighbours.neighbours,
+    "growth": neighbours.growth,
+    "reach": searches.reach,
+}
 
 
 def verdict(met):
@@ -49,7 +59,7 @@ def main():
         elif name in EXTRAS:
             for label, value, limit in EXTRAS[name]():
                 judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
-                print(f"{label}: {value:.3g}{judged}", flush=True)
+                print(f"{label}: {value:.4g}{judged}", flush=True)
         else:
             parser.error(f"there is no row {name}")
 

@@ -156,7 +156,7 @@ ESTIMATORS = [
 
 
 def quick_instance(kind):
-    """Give an estimator at its defaults, but for a short grid and a penalty that keeps something."""
+    """Give an estimator with a short grid, and a penalty that keeps something."""
     defaults = kind().get_params()
     short = {"alphas": 8} if defaults.get("alphas") == 100 else {}
     return kind(**short, **({"alpha": 0.05} if "alpha" in defaults else {}))

@@ -86,9 +86,14 @@ def test_pure_noise_rarely_beats_the_baseline():
 def test_misleading_columns_get_notices():
     frame = survey()
     frame = frame.assign(
-        customer_id=np.arange(120), remark=[f"note {k} here" for k in range(120)], copy=frame["age"],
-        leak=frame["y"] * 2, unit=1, day="2024-01-05", sparse=frame["dose"].mask(frame.index < 30) ** 2,
-    )  # fmt: skip
+        customer_id=np.arange(120),
+        remark=[f"note {k} here" for k in range(120)],
+        copy=frame["age"],
+        leak=frame["y"] * 2,
+        unit=1,
+        day="2024-01-05",
+        sparse=frame["dose"].mask(frame.index < 30) ** 2,
+    )
     result = lw.compare(frame, "y", methods=["lasso"], cv=3)
     notices = "\n".join(result.notices_)
     for expected in (

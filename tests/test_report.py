@@ -84,8 +84,10 @@ def test_the_page_fits_a_phone(p, tmp_path):
     )
     assert len(page) < 2_000_000
     (tmp_path / "frame.html").write_text(
-        '<iframe src="page.html" width="360" onload="const d = this.contentDocument; document.title = '
-        'JSON.stringify([d.documentElement.scrollWidth, [...d.images].map(i => i.naturalWidth)])"></iframe>'
+        '<iframe src="page.html" width="360" onload="const d = '
+        "this.contentDocument; document.title = "
+        "JSON.stringify([d.documentElement.scrollWidth, "
+        '[...d.images].map(i => i.naturalWidth)])"></iframe>'
     )
     flags = [
         "--headless",

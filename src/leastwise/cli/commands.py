@@ -141,5 +141,6 @@ def _predict(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
             n_empty += int(predictions.iloc[:, 0].isna().sum())
     if n_empty:
         warn(
-            f"{n_empty:,} of {n_rows:,} predictions are empty, for a missing value in {gap_counts(gaps)}."
+            f"{n_empty:,} of {n_rows:,} predictions are empty, for a "
+            f"missing value in {gap_counts(gaps)}."
         )

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 class ModelPath:
     """Models in the original units, from the simplest to the fullest.
 
-    Use `len(path)`, `coef(i)`, `intercept(i)`, `table()` and `plot()`. Penalised paths also have `alphas`
-    and `dual_gaps`.
+    Use `len(path)`, `coef(i)`, `intercept(i)`, `table()` and `plot()`. Penalised paths also
+    have `alphas` and `dual_gaps`.
     """
 
     n_columns: int

@@ -164,7 +164,8 @@ class _Column:
         elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
             raise InputError(
                 f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter "
-                "case or form. Pass --case fold to merge such levels, or --case keep to keep them apart."
+                "case or form. Pass --case fold to merge such levels, "
+                "or --case keep to keep them apart."
             )
         if not forced:
             return values

@@ -112,7 +112,7 @@ class Encoder:
     def of_terms(
         cls, variables: list[Variable], terms: Sequence[Sequence[int]], intercept: bool
     ) -> "Encoder":
-        """Code a factor by contrasts where the term without it is in the model, and else in full."""
+        """Code a factor by contrasts if the term without it is in the model, else in full."""
         present = {frozenset(term) for term in (*terms, *[()] * intercept)}
         products = []
         for term in terms:

@@ -104,7 +104,8 @@ def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
     if len(stray) and (2 * len(stray) <= len(values) or measured):
         raise InputError(
             f"Column {name!r} looks like numbers, but row {stray.index[0]} has {stray.iloc[0]!r}. "
-            "Correct the cells or, if the values are labels, make the column categorical (--factor)."
+            "Correct the cells or, if the values are labels, make "
+            "the column categorical (--factor)."
         )
 
 

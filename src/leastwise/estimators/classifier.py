@@ -72,7 +72,7 @@ def with_classes(problem: Problem, classes: Array, positive: Any = None) -> Prob
 def on_present_classes(
     rows: Rows, classes: Array, fit: Callable[[Rows, int], ModelPath]
 ) -> ModelPath:
-    """Fit a fold's path. A class that the fold lacks gets the same small chance from every model."""
+    """Fit a fold's path. A class that it lacks gets one small chance from every model."""
     present = np.flatnonzero(rows.class_weights(len(classes)))
     if len(present) == len(classes):
         return fit(rows, len(classes))

@@ -76,7 +76,8 @@ class LDA(TransformerMixin, Classifier):
             )
         if found.shrinkage == 0 and found.rank < rows.n_columns - len(found.flat):
             warn(
-                f"The covariance is singular, with rank {found.rank:,} in {rows.n_columns:,} columns, "
+                f"The covariance is singular, with rank {found.rank:,} "
+                f"in {rows.n_columns:,} columns, "
                 'so the fit works in its range. Remove dependent columns, or set shrinkage="auto".'
             )
         self.priors_, self.means_, self.shrinkage_ = (

@@ -125,14 +125,23 @@ class LinearRegression(Inferential, Regressor):
                 log_likelihood = float(gaussian_log_likelihood(rss, n)) + self._log_weights / 2
             overall, unexplained = estimates.overall_test(), rss / total if total > 0 else np.nan
             row = {
-                "n": n, "rank": rank, "df_resid": n - rank, "rss": rss, "mse": self._variances[k],
-                "sigma": np.sqrt(self._variances[k]), "r2": 1 - unexplained,
-                "adj_r2": 1 - unexplained * (n - self._centred) / (n - rank) if n > rank else np.nan,
-                "f_statistic": overall["statistic"], "f_p_value": overall["p_value"],
-                "log_likelihood": log_likelihood, "aic": 2 * (rank + 1) - 2 * log_likelihood,
+                "n": n,
+                "rank": rank,
+                "df_resid": n - rank,
+                "rss": rss,
+                "mse": self._variances[k],
+                "sigma": np.sqrt(self._variances[k]),
+                "r2": 1 - unexplained,
+                "adj_r2": 1 - unexplained * (n - self._centred) / (n - rank)
+                if n > rank
+                else np.nan,
+                "f_statistic": overall["statistic"],
+                "f_p_value": overall["p_value"],
+                "log_likelihood": log_likelihood,
+                "aic": 2 * (rank + 1) - 2 * log_likelihood,
                 "bic": np.log(n) * (rank + 1) - 2 * log_likelihood,
                 "condition_number": estimates.condition_number(),
-            }  # fmt: skip
+            }
             return pd.DataFrame([row])
 
         return self._by_target(build)

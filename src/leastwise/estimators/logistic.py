@@ -107,15 +107,18 @@ class Logistic(Inferential, Classifier):
         self._caution = None
         if maximum.separation is not None:
             remedy = "Use firth=True or a penalty" if n_classes == 2 else "Use a penalty"
+            names = [label(each) for each in self.classes_[order]]
             self._caution = (
-                f"{explain_separation(fit, problem.terms.column_names, list(map(label, self.classes_[order])))} "
-                "The likelihood has no maximum, so the coefficients are arbitrarily large and have no "
+                f"{explain_separation(fit, problem.terms.column_names, names)} "
+                "The likelihood has no maximum, so the coefficients "
+                "are arbitrarily large and have no "
                 f"tests. {remedy} (LogisticLasso, --method logistic-lasso)."
             )
             warn(self._caution)
         elif not maximum.converged:
             warn(
-                f"Newton's method did not converge in max_iter={self.max_iter}: the mean loss may be "
+                "Newton's method did not converge in "
+                f"max_iter={self.max_iter}: the mean loss may be "
                 f"{maximum.gap:.3g} above its minimum, so there are no tests. Raise max_iter.",
                 ConvergenceWarning,
             )
@@ -215,16 +218,19 @@ class Logistic(Inferential, Classifier):
         codes = pd.Index(map(label, self.classes_)).get_indexer(pd.Index(map(label, values)))
         if (codes < 0).any():
             raise InputError(
-                f"Row {codes.argmin()} has the class {values[codes.argmin()]!r}, which was not fitted."
+                f"Row {codes.argmin()} has the class "
+                f"{values[codes.argmin()]!r}, which was not fitted."
             )
         own: Matrix = logs[np.arange(len(logs)), codes]
         sign = 2.0 * codes - 1 if logs.shape[1] == 2 else 1.0
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             pearson = sign * np.sqrt(np.expm1(-own))
             columns = {
-                "fitted": np.exp(logs[:, 1] if logs.shape[1] == 2 else own), "residual": -sign * np.expm1(own),
-                "pearson": pearson, "deviance": sign * np.sqrt(-2 * own),
-            }  # fmt: skip
+                "fitted": np.exp(logs[:, 1] if logs.shape[1] == 2 else own),
+                "residual": -sign * np.expm1(own),
+                "pearson": pearson,
+                "deviance": sign * np.sqrt(-2 * own),
+            }
             if self._leverage_loading is not None:
                 leverage = np.exp(logs.sum(axis=1)) * unit_leverage(
                     Rows(design, own), self._leverage_loading

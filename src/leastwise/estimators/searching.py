@@ -23,7 +23,7 @@ CRITERIA = ("auto", "bic", "ebic", "aic", "cv", "cp", "adj_r2")
 
 
 def make_rules(terms: Terms, keep: Any) -> Rules:
-    """Give the rules of a search. `keep` names terms or their positions, and keeps their margins."""
+    """Give the rules of a search. `keep` names terms or positions, and keeps their margins."""
     kept, margins = np.zeros(len(terms), np.bool_), terms.margins()
     places = {} if keep is None else {name: t for t, name in enumerate(terms.names)}
     for each in [] if keep is None else np.array(keep, dtype=object).ravel():

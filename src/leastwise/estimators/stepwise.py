@@ -65,8 +65,10 @@ class Walking(Searching):
         ) -> tuple[ModelPath, list[Move], Scope, Criterion]:
             if full and rows.n_columns >= rows.total_weight:
                 raise InputError(
-                    f"A search from the full model cannot start, because {rows.n_columns:,} columns "
-                    f"fit {rows.total_weight:g} rows (n_samples={len(rows)}) exactly. Search forward."
+                    "A search from the full model cannot start, "
+                    f"because {rows.n_columns:,} columns "
+                    f"fit {rows.total_weight:g} rows "
+                    f"(n_samples={len(rows)}) exactly. Search forward."
                 )
             model, scope, criterion = self._model(rows, rules, full)
             plan = Plan(

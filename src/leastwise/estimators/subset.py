@@ -123,9 +123,11 @@ class BestSubset(Searching, Regressor):
         if not search.is_complete:
             gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
             warn(
-                f"The search stopped at time_limit={self.time_limit:g} s, so its subsets are the best "
+                f"The search stopped at time_limit={self.time_limit:g} "
+                "s, so its subsets are the best "
                 f"found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
-                'path_.table() has each size\'s bound. Raise time_limit, lower max_size or set sizes="best".',
+                "path_.table() has each size's bound. Raise time_limit, "
+                'lower max_size or set sizes="best".',
                 ConvergenceWarning,
             )
         return bounds

@@ -166,9 +166,15 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -
     )
     colours = [COLOURS[k % len(COLOURS)] for k in range(n_classes)]
     ax.imshow(
-        classify(a.ravel(), b.ravel()).reshape(a.shape), ListedColormap(colours), alpha=0.15, aspect="auto",
-        origin="lower", extent=(a.min(), a.max(), b.min(), b.max()), vmin=-0.5, vmax=n_classes - 0.5,
-    )  # fmt: skip
+        classify(a.ravel(), b.ravel()).reshape(a.shape),
+        ListedColormap(colours),
+        alpha=0.15,
+        aspect="auto",
+        origin="lower",
+        extent=(a.min(), a.max(), b.min(), b.max()),
+        vmin=-0.5,
+        vmax=n_classes - 0.5,
+    )
     dots = {
         str(name): canvas.points(ax, x1[codes == k], x2[codes == k], colours[k])
         for k, name in enumerate(model.classes_)

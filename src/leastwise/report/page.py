@@ -24,7 +24,9 @@ _CAPTIONS = {
     "path": "The coefficients of {} along its path",
     "inclusion": "The posterior probability of each term, by {}",
     "coefficients": "The coefficients of {}, in the original units",
-    "residuals": "Residuals of {}, on the rows fitted. A pattern means that the model misses something",
+    "residuals": (
+        "Residuals of {}, on the rows fitted. A pattern means that the model misses something"
+    ),
     "qq": "Residuals of {} against the normal distribution",
     "roc": "ROC curve of {} on the rows fitted, which flatters it",
     "calibration": "Calibration of {} on the rows fitted",

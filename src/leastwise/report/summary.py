@@ -45,7 +45,10 @@ def modelled(model: Any) -> str:
     """Say which class the coefficients are about."""
     names = [label(each) for each in model.classes_]
     if len(names) == 2:
-        return f"The class modelled is {names[1]!r}: coefficients are its log-odds against {names[0]!r}."
+        return (
+            f"The class modelled is {names[1]!r}: coefficients are "
+            f"its log-odds against {names[0]!r}."
+        )
     against = f", against {label(model.reference_)!r}" if hasattr(model, "reference_") else ""
     return f"Each of the classes {listing(names, 12)} has its own coefficients{against}."
 
@@ -166,7 +169,8 @@ def _fit_sentences(row: "pd.Series[float]") -> str:
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
     if "deviance" in row:
         return (
-            f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} with no "
+            f"Deviance {number(row['deviance'], 6)}, against "
+            f"{number(row['null_deviance'], 6)} with no "
             f"predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
         )
     return (

@@ -28,9 +28,10 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 def headline(comparison: Comparison) -> str:
     order = " in time order" if comparison._options["time_ordered"] else ""
+    model, n_folds = comparison.best_, len(comparison._entries[0].weights)
     return (
-        f"Predicting {comparison.best_._roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(comparison.best_._terms), 'term')}, {len(comparison._entries[0].weights)} held-out folds{order}"
+        f"Predicting {model._roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
+        f"{counted(len(model._terms), 'term')}, {n_folds} held-out folds{order}"
     )
 
 
@@ -43,7 +44,10 @@ def verdict(comparison: Comparison) -> list[str]:
     if comparison.classes_ is None:
         return sentences
     separated = list(table.index[table["separated"]])
-    warning = f"{in_words(separated)} separated the classes, so it cannot be trusted and is never recommended."
+    warning = (
+        f"{in_words(separated)} separated the classes, so it cannot "
+        "be trusted and is never recommended."
+    )
     return [*sentences, modelled(comparison.best_), *[warning] * bool(separated)]
 
 
@@ -59,7 +63,10 @@ def _recommendation(comparison: Comparison) -> list[str]:
     names = (
         in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
     )
-    reason = f"{leader} has the least held-out loss, and no other method is within two standard errors of it."
+    reason = (
+        f"{leader} has the least held-out loss, and no other method "
+        "is within two standard errors of it."
+    )
     if others:
         reason = (
             f"{leader} has the least held-out loss, but {in_words(others)} "
@@ -107,11 +114,17 @@ def describe_stability(stability: Stability, method: str = "the estimator") -> D
     )
     if table["p_value"].isna().any():
         finding = "" if not sure else finding
-        finding += " A dash marks a term that could not be tested: the classes are separated, or the rows too few."
+        finding += (
+            " A dash marks a term that could not be tested: the classes "
+            "are separated, or the rows too few."
+        )
     shown = table.assign(p_value=table["p_value"].map(p_value)).rename(
         columns={"p_value": "p-value"}
     )
-    method_note = f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. {finding.strip()}"
+    method_note = (
+        f"In each of {stability.n_splits_} splits, {method} chose "
+        f"terms on half the rows. {finding.strip()}"
+    )
     return Document(
         "Stability of the selection",
         [method_note, Grid.of("", shown, 40, "see lw.stability."), stability.caveat],

@@ -165,7 +165,8 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
             return None
         warn(
             f"The columns are nearly dependent, and one pass keeps only about "
-            f"{max(16 - np.log10(inflation), 0):.0f} digits. Pass files or a list of frames for all."
+            f"{max(16 - np.log10(inflation), 0):.0f} digits. Pass "
+            "files or a list of frames for all."
         )
     mix = inverse @ upper[:rank, rank:]
     error = noise * (noise < 1) + _ARITHMETIC * np.sqrt(inflation)

@@ -36,7 +36,7 @@ def hard_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
 def largest_eigenvalue(
     multiply: Callable[[Vector], Vector], start: Vector, tol: float, max_iter: int
 ) -> tuple[float, float]:
-    """Give a symmetric operator's dominant eigenvalue, and a bound on the distance to a true one."""
+    """Give a symmetric operator's dominant eigenvalue, and a bound on its error."""
     vector, value, error = start / np.linalg.norm(start), 0.0, np.inf
     for _ in range(max_iter):
         image = multiply(vector)

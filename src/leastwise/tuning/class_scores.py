@@ -49,7 +49,7 @@ def auc(logs: Array, codes: Indices, weights: Vector) -> Any:
 
 
 def _histograms(logs: Array, codes: Indices, weights: Vector) -> Array:
-    """Bin each class's log-odds, for rows outside and inside it. The AUC of the bins is near exact."""
+    """Bin each class's log-odds, for rows outside and inside it. Bins give nearly the exact AUC."""
     odds = logs - np.log(-np.expm1(np.minimum(logs, -1e-16)))
     bins = (np.clip(np.arcsinh(odds) / 9 + 0.5, 0, 1) * (_BINS - 1)).astype(np.intp)
     slots = np.arange(logs[0].size).reshape(logs.shape[1:]) * 2 + (

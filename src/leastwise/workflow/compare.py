@@ -186,7 +186,7 @@ def _score(model: LinearModel, test: Rows) -> dict[str, float]:
         test.n_columns, np.arange(test.n_columns), values, intercepts if one else intercepts[None]
     )
     if not hasattr(model, "classes_"):
-        # From the rows where they are at hand: a quadratic form loses the digits of a near-exact fit.
+        # Use rows if they are at hand: a quadratic form loses the digits of a near-exact fit.
         rows = test.subset(test.index) if test.in_memory else test
         return {"loss": float(rows.mean_squared_errors(path)[0])}
     scores = {

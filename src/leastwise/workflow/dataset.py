@@ -146,7 +146,8 @@ def choose_task(question: Question, response: Variable, frame: pd.DataFrame | No
         if frames.holds_levels(name, typed) or typed.dtype.kind == "b" or count == 2:
             task = "classification"
             warn(
-                f"The target {name!r} is treated as {count:,} classes. --task regression overrides that."
+                f"The target {name!r} is treated as {count:,} classes. "
+                "--task regression overrides that."
             )
         elif 2 < count <= 20 and (values % 1 == 0).all():
             warn(
@@ -213,7 +214,8 @@ def notice_gaps(counts: "pd.Series[int]", n_lost: int, n_rows: int, formula: For
             "out with --drop, or fill the gaps with --missing impute."
         )
     warn(
-        f"Left out {n_lost:,} of {n_rows:,} rows that have a missing value, in {gap_counts(counts)}."
+        f"Left out {n_lost:,} of {n_rows:,} rows that have a "
+        f"missing value, in {gap_counts(counts)}."
     )
     costly = counts[counts > 0.1 * n_rows].index.difference(formula.response.sources, sort=False)
     if len(costly):

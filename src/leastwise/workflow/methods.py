@@ -94,6 +94,7 @@ def find_method(name: str, task: str | None = None) -> Method:
         raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 30)}.")
     if task not in (None, METHODS[name].task):
         raise InputError(
-            f"{name} is for {METHODS[name].task}, and this is {task}. Choose another, or set --task."
+            f"{name} is for {METHODS[name].task}, and this is "
+            f"{task}. Choose another, or set --task."
         )
     return METHODS[name]

@@ -78,7 +78,8 @@ def load(path: str | PathLike[str]) -> Any:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a whole model file: it is truncated, or is not JSON. Save the model again."
+            f"{path} is not a whole model file: it is truncated, or "
+            "is not JSON. Save the model again."
         ) from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path} is not a leastwise model file. Make one with --save or lw.save.")

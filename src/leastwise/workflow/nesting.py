@@ -53,7 +53,8 @@ class Nesting:
                 absent = counts[self.training(k)].sum(axis=0) == 0
                 if absent.any():
                     raise InputError(
-                        f"Class {listing(map(label, problem.classes[absent]))} has too few rows: some "
+                        "Class "
+                        f"{listing(map(label, problem.classes[absent]))} has too few rows: some "
                         "training set would have none. Add rows of it, merge it, or remove it."
                     )
         return self

@@ -96,7 +96,8 @@ class DescentSolver:
         terms = alpha, l1, l2, lower, upper, coef, residual, wake
         if isinstance(block, SparseBlock):
             source = block.source
-            _sweep_sparse(*source.storage, source.offset, source.root, block.members, *terms)
+            starts, rows, values = source.storage
+            _sweep_sparse(starts, rows, values, source.offset, source.root, block.members, *terms)
         elif isinstance(block, DenseBlock):
             _sweep_dense(block.columns, *terms)
 

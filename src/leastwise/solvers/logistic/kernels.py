@@ -12,7 +12,7 @@ def softmax(
 ) -> None:
     """Overwrite scores with weighted residuals, and add up each model's loss, spread and Hessian.
 
-    Each model has m consecutive rows of `scores`. If `anchored`, class 0 has the score 0 and no row.
+    Each model has m consecutive rows of `scores`. If `anchored`, class 0 scores 0 and has no row.
     """
     m = curvatures.shape[1]
     chances = np.empty(m)

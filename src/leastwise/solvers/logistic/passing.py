@@ -8,15 +8,14 @@ from leastwise.core.columns import Gram, Standard
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Matrix
 from leastwise.solvers.factor import rounding_noise
+from leastwise.solvers.logistic.designs import in_memory
 from leastwise.solvers.logistic.likelihood import Likelihood, proved_separation
 from leastwise.solvers.source import Evaluation, Separation
 
 
 def likelihood(rows: Rows, n_classes: int, centred: bool, anchored: bool) -> Any:
     """Give the likelihood of any rows."""
-    return (Likelihood.of if rows.in_memory else PassingLikelihood)(
-        rows, n_classes, centred, anchored
-    )
+    return (in_memory if rows.in_memory else PassingLikelihood)(rows, n_classes, centred, anchored)
 
 
 def _add(first: list[Any], second: list[Any]) -> list[Any]:
@@ -42,9 +41,14 @@ class PassingLikelihood:
     def _total(self, task: Any, merge: Any = _add) -> Any:
         standard, weight = self.standard, self.weight
         shape = self.n_scores + self.anchored, self.centred, self.anchored
-        return self._rows.total(
-            lambda rows: task(Likelihood.of_batch(rows, *shape, standard, weight)), merge
-        )
+
+        def on_batch(rows: Rows) -> Any:
+            batch = in_memory(rows, *shape)
+            batch.restate(standard)
+            batch.share = rows.weights / weight
+            return task(batch)
+
+        return self._rows.total(on_batch, merge)
 
     def _pass(self, members: Indices, thetas: Array, everywhere: bool, curved: bool) -> Evaluation:
         def task(batch: Likelihood) -> list[Any]:

@@ -26,7 +26,8 @@ class AddTree:
         shape = (max_size + 2, space.n_columns + 1, max(space.rank, 1))
         if np.prod(shape) > _MAX_CELLS:
             raise InputError(
-                f"An exact search of {max_size} among {rules.n_terms:,} terms is too large to hold. "
+                f"An exact search of {max_size} among "
+                f"{rules.n_terms:,} terms is too large to hold. "
                 "Lower max_size, or use forward selection or the lasso."
             )
         self._left, self._errors = np.empty(shape), np.empty(shape[:2])

@@ -99,9 +99,14 @@ class StreamedDataset:
 
     @classmethod
     def of(
-        cls, source: Source, question: Question, n_cells: int, seed: Any, time_ordered: bool = False,
+        cls,
+        source: Source,
+        question: Question,
+        n_cells: int,
+        seed: Any,
+        time_ordered: bool = False,
         intercept: bool = True,
-    ) -> "StreamedDataset":  # fmt: skip
+    ) -> "StreamedDataset":
         plan = source.head(partial(_plan, question))
         plan = replace(
             plan, formula=replace(plan.formula, intercept=plan.formula.intercept and intercept)

@@ -177,7 +177,8 @@ class Tally:
     def _check_classes(self) -> None:
         if len(self.classes) > MAX_CLASSES:
             raise InputError(
-                f"The target has over {MAX_CLASSES} classes, which is the limit. Use a regression method."
+                f"The target has over {MAX_CLASSES} classes, which is "
+                "the limit. Use a regression method."
             )
 
     def aligned(self, keys: list[tuple[Any, ...]]) -> dict[tuple[Any, Any], Moments]:
@@ -220,10 +221,18 @@ class Tally:
                 counts[target[cell]] += count
         joined = Tally(
             list(map(_joined, self.variables, other.variables)),
-            [a if a == b or isinstance(a, str) else "text" for a, b in zip(self.declared, other.declared, strict=True)],
-            keys, moments, counts, fractional=self.fractional or other.fractional,
-            log_weight=self.log_weight + other.log_weight, classes=other.classes | self.classes, **totals,
-        )  # fmt: skip
+            [
+                a if a == b or isinstance(a, str) else "text"
+                for a, b in zip(self.declared, other.declared, strict=True)
+            ],
+            keys,
+            moments,
+            counts,
+            fractional=self.fractional or other.fractional,
+            log_weight=self.log_weight + other.log_weight,
+            classes=other.classes | self.classes,
+            **totals,
+        )
         joined._check_classes()
         return joined
 
@@ -259,7 +268,8 @@ def _joined(first: Variable, second: Variable) -> Variable:
         if first.levels != second.levels:
             raise InputError(
                 f"Column {first.name!r} holds numbers in some rows, and text such as "
-                f"{(first.levels or second.levels or [''])[0]!r} in others. Correct it, or pass --factor."
+                f"{(first.levels or second.levels or [''])[0]!r} in "
+                "others. Correct it, or pass --factor."
             )
         return replace(first, precision=max(first.precision, second.precision))
     return replace(first, levels=list(dict.fromkeys(first.levels + second.levels)))
