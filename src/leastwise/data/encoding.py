@@ -165,12 +165,18 @@ class Encoder:
                 raise InputError("The data has no rows.")
             else:
                 frames.require_columns(frame, self.sources)
-                frame = frame if self.sources == list(frame.columns) else frame[self.sources]
+                sources = self.sources
+                leading = sources == list(frame.columns[: len(sources)])
+                frame = frame.iloc[:, : len(sources)] if leading else frame[sources]
                 frame = frames.filled(frame, self.fills)
                 if not (plain and all(dtype.kind in "fiub" for dtype in set(frame.dtypes))):
                     return self._expand(frame)
                 single = set(frame.dtypes) == {np.dtype(np.float32)}
-                X = frame.to_numpy(dtype=np.float32 if single else np.float64, na_value=np.nan)
+                masked = not all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
+                gaps: dict[str, Any] = (
+                    {"na_value": np.nan} if masked else {}
+                )  # which would force a copy
+                X = frame.to_numpy(dtype=np.float32 if single else np.float64, **gaps)
         design = as_design(X)
         if design.shape[1] != self.n_features:
             raise InputError(

@@ -42,9 +42,7 @@ class Sheet:
         chosen = {name: self.columns[name] for name in (self.columns if names is None else names)}
         if self.is_text:
             return type_columns(chosen, self.index, self.options, self.semicolons)
-        frame: pd.DataFrame = (
-            pa.table(chosen).to_pandas(split_blocks=True, use_threads=False).set_axis(self.index)
-        )
+        frame: pd.DataFrame = pa.table(chosen).to_pandas(use_threads=False).set_axis(self.index)
         factors = {name: "category" for name in self.options.factor if name in chosen}
         return frame.astype(factors) if factors else frame
 

@@ -27,7 +27,7 @@ from leastwise.data.frames import require_frame
 from leastwise.data.layout import ReadOptions
 
 Result = TypeVar("Result")
-BATCH_CELLS = 3_000_000
+BATCH_CELLS = 4_500_000
 _PARQUET, _TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt", ".gz")
 
 
@@ -75,6 +75,8 @@ def _parquet_batches(
             max(BATCH_CELLS // len(file.schema_arrow), 1),
             os.path.getsize(path) / max(file.metadata.num_rows, 1),
         )
+        n_rows = max(sum(file.metadata.row_group(group).num_rows for group in groups), 1)
+        size = -(-n_rows // -(-n_rows // size))  # batches of equal length
         for batch in file.iter_batches(size, groups, use_threads=False):
             yield Batch(
                 typed_sheet(pa.table(batch), options, first_row), path, len(batch) * row_bytes

@@ -48,9 +48,9 @@ class Plan:
         if isinstance(batch.table, Sheet) and batch.table.is_text:
             options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
             batch = replace(batch, table=replace(batch.table, options=options))
-        frame = batch.frame(
-            list(dict.fromkeys([*self.formula.sources, *self.question.labels.values()]))
-        )
+        # Predictors come first, so that the design can be a view of the frame.
+        used = [*Encoder(0, self.formula.variables).sources, *self.formula.response.sources]
+        frame = batch.frame(list(dict.fromkeys([*used, *self.question.labels.values()])))
         gaps, positions = frame.isna().to_numpy(), batch.position + np.arange(len(frame))
         counts = pd.Series(0, frame.columns)
         if gaps.any():
@@ -117,12 +117,15 @@ class Tally:
         tally = cls([], [], [], {}, Counter(), gaps, len(batch))
         if len(frame) == 0:
             return tally
+        plain = set(frame.columns[frame.dtypes == np.float64])
         for template in plan.formula.variables:
-            tally._learn(template, frame, template.name in plan.text)
+            if type(template) is Variable and template.name in plain:  # there is nothing to learn
+                tally.variables.append(template)
+                tally.declared.append("number")
+            else:
+                tally._learn(template, frame, template.name in plan.text)
         terms = [[(v, True) for v in term] for term in plan.formula.terms]
-        encoder = replace(
-            Encoder.of_terms(tally.variables, plan.formula.terms, True), products=terms
-        )
+        encoder = Encoder(len(Encoder(0, tally.variables).sources), tally.variables, terms)
         tally.keys, weights = column_keys(encoder), plan.weights(frame)
         check_factor_size(len(tally.keys))
         groups = {"cell": plan.cells(frame, positions), "class": np.zeros(len(frame), np.intp)}
