@@ -34,6 +34,7 @@ def memory_limit(workload, X):
 
 def seconds(*arguments, cache=None, repeats=5):
     environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     times = []
     for _ in range(repeats):
         start = time.perf_counter()

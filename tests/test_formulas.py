@@ -64,6 +64,8 @@ def test_a_dot_leaves_out_the_response_and_columns_with_other_jobs():
         ("y ~ open('made', 'w')", "cannot call 'open'"),
         ("y ~ I(age.__class__)", "cannot hold"),
         ("y ~ {[k for k in age]}", "cannot hold"),
+        ("scale(open('made', 'w')) ~ .", "cannot call 'open'"),
+        ("y ~ scale(open('made', 'w')) ~ age", "one ~"),
         ("y ~ np.load(age)", "cannot call"),
         ("y ~ poly(age, print(1))", "plain values"),
         ("y ~ poly(age, 100000)", "limit"),
@@ -122,3 +124,11 @@ WORDS = [
 def test_any_formula_gives_a_fit_or_our_error(words):
     with contextlib.suppress(lw.InputError):
         assert np.isfinite(lw.fit("y ~ " + "".join(words), frame).predict(frame)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "left"), [("y", "scale(y)"), ("a.b", "abs(`a.b`)"), ("exp", "abs(exp)")]
+)
+def test_a_dot_never_holds_the_response(name, left):
+    model = lw.fit(f"{left} ~ .", frame[["age", "y"]].rename(columns={"y": name}))
+    assert model.coef_names_ == ["age"]

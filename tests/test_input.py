@@ -81,3 +81,16 @@ def test_prediction_names_what_is_missing_or_new():
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, leastwise.cli.app; assert not {'numpy', 'numba'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_text_that_is_numbers_is_refused_unless_it_is_categorical():
+    columns = {"a": ["1.5", "2.25", "3", "4"] * 5}
+    with pytest.raises(lw.InputError, match="'a' holds numbers as text"):
+        lw.Ridge().fit(pd.DataFrame(columns), y)
+    assert len(lw.Ridge().fit(pl.DataFrame(columns, {"a": pl.Categorical}), y).coef_) == 3
+
+
+@pytest.mark.parametrize("kind", [lw.Lasso, lw.GroupLasso])
+def test_a_series_of_factors_is_matched_by_name(kind):
+    model = kind(100.0, penalty_factor=pd.Series({"c": 0, "a": 1, "b": 1}))
+    assert model.fit(pd.DataFrame(X, columns=list("abc")), y).selected_ == ["c"]

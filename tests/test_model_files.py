@@ -126,3 +126,9 @@ def test_classes_are_written_as_text(cli, tmp_path, monkeypatch):
         table["probability_safe"],
         lw.fit("smoker ~ .", frame, lw.Logistic()).predict_proba(frame)[:, 1],
     )
+
+
+def test_an_empty_row_keeps_its_place(cli, tmp_path):
+    lw.save(lw.fit("y ~ age + dose", survey(), lw.Ridge()), tmp_path / "m.json")
+    out = cli("predict", tmp_path / "m.json", "-", stdin="age,dose\n30,1\n,\n40,2\n\n").out
+    assert pd.read_csv(io.StringIO(out))["prediction"].isna().tolist() == [False, True, False]

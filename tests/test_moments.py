@@ -66,7 +66,7 @@ def test_column_operations_equal_those_of_explicit_columns(layout, centred):
     Z = (X - centred * (share @ X)) * np.sqrt(share)[:, None]
     Z /= np.linalg.norm(Z, axis=0)
     residuals -= centred * np.outer(residuals @ np.sqrt(share), np.sqrt(share))
-    columns = Rows(LAYOUTS[layout](X), y, weights).columns(centred)
+    columns = Rows(LAYOUTS[layout](X), y, weights).columns(centred, screened=True)
     assert_close(columns.correlate(residuals), residuals @ Z, 1e-13)
     assert_close(columns.gram(np.array([7, 0, 3])), Z[:, [7, 0, 3]].T @ Z[:, [7, 0, 3]], 1e-13)
     assert_close(columns.row_products(np.ones(11)), Z @ Z.T, 1e-13)

@@ -220,3 +220,35 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         lw.save(lw.fit("y ~ age", survey()), tmp_path / "m.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_iterable_that_does_not_restart_is_refused():
+    class Cursor:
+        remaining = iter(batches(pd.concat([data()] * 10), 800))
+
+        def __iter__(self):
+            return (frame for frame in self.remaining)
+
+    with pytest.raises(lw.InputError, match=r"iter\(source\)"):
+        lw.fit_stream("y ~ age", Cursor(), lw.LassoCV(cv=None))
+
+
+def test_a_folder_is_read_as_the_one_file_would_be(cli, tmp_path):
+    frame = data()[["smoker", "dose", "batch"]].sort_values("batch")
+    (tmp_path / "parts/.copies").mkdir(parents=True)
+    for name, rows in {
+        "a": frame[:80],
+        "b": frame[80:],
+        ".copies/a": frame[:80],
+        "../all": frame,
+    }.items():
+        rows.to_csv(tmp_path / f"parts/{name}.csv", index=False)
+    flags = "--target", "smoker", "--factor", "batch", "--json"
+    whole, parts = (
+        json.loads(cli("fit", tmp_path / name, *flags).out) for name in ("all.csv", "parts")
+    )
+    assert (parts["method"], parts["n_rows"]) == ("logistic", 300)
+    assert parts["coefficients"] == pytest.approx(whole["coefficients"])
+    for row, message in (("YES,1,2", "letter case"), ("no,1,2\nTotal,9,9", "totals")):
+        (tmp_path / "parts/c.csv").write_text(f"smoker,dose,batch\n{row}\n")
+        assert message in cli("fit", tmp_path / "parts", "--target", "dose", code=2).err

@@ -22,6 +22,7 @@ from leastwise.workflow.fitting import fit_dataset
 from leastwise.workflow.methods import find_method
 from leastwise.workflow.model_files import load, save
 from leastwise.workflow.predicting import prediction_table, read_inputs
+from leastwise.workflow.streaming.dataset import find_task
 from leastwise.workflow.streaming.fitting import fit_source
 
 
@@ -95,10 +96,9 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         split_names(flags.drop, names), flags.missing, task, flags.positive_class,
     )  # fmt: skip
     if isinstance(table, Source):
-        method = flags.method or ("logistic" if task == "classification" else "ols")
-        model = fit_source(
-            table, replace(question, task=find_method(method).task), given.estimator(flags, method)
-        )
+        task = task or find_task(table, question)
+        method = flags.method or ("ols" if task == "regression" else "logistic")
+        model = fit_source(table, replace(question, task=task), given.estimator(flags, method))
     else:
         dataset = Dataset.of(table, question)
         method = flags.method or ("ols" if dataset.question.task == "regression" else "logistic")

@@ -23,7 +23,7 @@ def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[s
 def read_options(flags: Flags) -> ReadOptions:
     return ReadOptions(
         flags.encoding, flags.sheet, flags.delimiter, flags.decimal, tuple(flags.na or ()), (),
-        flags.case, flags.rename_duplicates,
+        flags.case, flags.rename_duplicates, keep_empty_rows=hasattr(flags, "model"),
     )  # fmt: skip
 
 

@@ -13,16 +13,18 @@ from leastwise.core.types import Array, Indices, Matrix, Vector
 class DenseColumns(Columns):
     """Standard columns of `X[index]`.
 
-    Screening reads a float32 image of them. It is half the size of X, twice as fast to multiply
-    and the same for every layout. Blocks read X itself, so no answer has float32 error in it.
+    If `screened`, there is a float32 image of them. It is half the size of X, twice as fast to
+    multiply and the same for every layout. Blocks read X itself, so no answer has its error.
     """
 
-    def __init__(self, X: Array, index: Indices, y: Vector, weights: Vector, centred: bool) -> None:
+    def __init__(
+        self, X: Array, index: Indices, y: Vector, weights: Vector, centred: bool, screened: bool
+    ) -> None:
         super().__init__(y, weights, centred)
         n, p = len(index), X.shape[1]
         self._X = X
         self._index = None if np.array_equal(index, np.arange(len(X))) else index
-        self._image = np.empty((p, -(-n // 8) * 8), np.float32)
+        self._image = np.empty((p * screened, -(-n // 8) * 8), np.float32)
         self.screen_error = (n + 4) * float(np.finfo(np.float32).eps) / 2
         summary = np.empty((p, 3))
 
@@ -30,7 +32,8 @@ class DenseColumns(Columns):
             length = share.stop - share.start
             for tile in spans(length, min(-(-length * n // 60_000), -(-length // 8))):
                 columns = slice(share.start + tile.start, share.start + tile.stop)
-                self._standardise(columns, summary[columns], self._image[columns])
+                out = self._image[columns] if screened else np.empty((tile.stop - tile.start, n))
+                self._standardise(columns, summary[columns], out)
 
         parallel_map(read, shares(p, 2.0 * n * p))
         self._describe(*summary.T.copy())
@@ -62,8 +65,11 @@ class DenseColumns(Columns):
         return out[:k]
 
     def _tiles(self) -> list[Indices]:
-        p = len(self._image)
-        return [np.arange(p)[tile] for tile in spans(p, self._image.size // 500_000)]
+        columns = np.arange(len(self.standard.scale))
+        return [
+            columns[tile]
+            for tile in spans(len(columns), len(columns) * len(self.target) // 250_000)
+        ]
 
     def correlate(self, residuals: Matrix) -> Matrix:
         return np.hstack(parallel_map(lambda tile: residuals @ self.take(tile).T, self._tiles()))
@@ -102,8 +108,11 @@ class DenseBlock(Block):
             self._store = np.empty((capacity, self._store.shape[1]))
             self._store[: len(self.columns)] = self.columns
         self.columns = self._store[:size]
-        for part in spans(len(slots), len(slots) * self._store.shape[1] // 200_000):
+
+        def fill(part: slice) -> None:
             self.columns[slots[part]] = self._source.take(columns[part])
+
+        parallel_map(fill, spans(len(slots), len(slots) * self._store.shape[1] // 100_000))
 
     def cross(self, slots: Indices) -> Matrix:
         chosen = self.columns[slots]

@@ -185,17 +185,17 @@ class Rows:
             ]
         return self._by_class
 
-    def columns(self, centred: bool) -> Columns:
-        """Give the standard columns, for work on a few of them at a time."""
+    def columns(self, centred: bool, screened: bool = False) -> Columns:
+        """Give the standard columns, for work on a few of them at a time, and for `screen`."""
         if self.check is not None and self.is_tall:
             self.check()
         if self.is_sparse:
             return SparseColumns(self.design(), self.y, self.weights, centred)
-        return DenseColumns(self.X, self.index, self.y, self.weights, centred)
+        return DenseColumns(self.X, self.index, self.y, self.weights, centred, screened)
 
-    def standard_form(self, centred: bool) -> Gram | Columns:
+    def standard_form(self, centred: bool, screened: bool = True) -> Gram | Columns:
         """Give the standard columns in the form that suits the shape."""
-        return Gram(self.moments(), centred) if self.is_tall else self.columns(centred)
+        return Gram(self.moments(), centred) if self.is_tall else self.columns(centred, screened)
 
     def design(self) -> Design:
         """Give these rows of X. Unless they are consecutive, this is a copy."""

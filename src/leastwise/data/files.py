@@ -108,6 +108,10 @@ def undecodable(source: str, error: object) -> InputError:
 
 
 def typed_sheet(table: pa.Table, options: ReadOptions, first_row: int = 1) -> Sheet:
+    if options.na or options.case == "fold":
+        raise InputError(
+            "--na and --case fold are for text files and spreadsheets. Correct the data."
+        )
     names = layout.without_duplicates([name.strip() for name in table.column_names], options)
     columns = {
         name: column
@@ -190,7 +194,7 @@ class TextLayout:
         }  # fmt: skip
 
     def data_cells(
-        self, table: pa.Table, ragged: list[Any], first_row: int
+        self, table: pa.Table, ragged: list[Any], first_row: int, options: ReadOptions
     ) -> tuple[list[Any], Any]:
         """Give the trimmed columns and the row numbers of rows that hold data.
 
@@ -224,8 +228,15 @@ class TextLayout:
         filled = np.zeros(len(numbers), np.bool_)
         for column in columns:
             filled |= pc.binary_length(column).to_numpy() > 0
-        keep = filled & (numbers > self.n_above)
-        return [column.filter(keep) for column in columns], numbers[keep]
+        keep = (filled | options.keep_empty_rows) & (numbers > self.n_above)
+        columns, numbers = [column.filter(keep) for column in columns], numbers[keep]
+        last = columns[0][-1].as_py() if len(numbers) else ""
+        if (
+            last.casefold().rstrip(":") in _TOTALS
+            and columns[0].index(last).as_py() == len(numbers) - 1
+        ):
+            raise InputError(f"Row {numbers[-1]} is labelled {last!r}. Delete the totals.")
+        return columns, numbers
 
     def names(self, columns: list[Any], options: ReadOptions) -> list[str | None]:
         used = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
@@ -248,17 +259,14 @@ def _text_sheet(text: str, options: ReadOptions, delimiter: str | None) -> Sheet
     found = TextLayout.of(text[:4_000_000], delimiter)
     ragged: list[Any] = []
     try:
-        table = pyarrow.csv.read_csv(pa.BufferReader(text.encode()), **found.arrow_options(ragged))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader((text.rstrip("\r\n") + "\n").encode()), **found.arrow_options(ragged)
+        )
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"The file is not a table of text ({error}). Check its quotes.") from error
-    columns, numbers = found.data_cells(table, ragged, 1)
+    columns, numbers = found.data_cells(table, ragged, 1, options)
     if len(numbers) == 0:
         raise InputError("The file has a header and no rows of data.")
-    names, last = found.names(columns, options), columns[0][-1].as_py()
-    if (
-        last.casefold().rstrip(":") in _TOTALS
-        and columns[0].index(last).as_py() == len(numbers) - 1
-    ):
-        raise InputError(f"The last row, {numbers[-1]}, is labelled {last!r}. Delete the totals.")
+    names = found.names(columns, options)
     named = {name: column for name, column in zip(names, columns, strict=True) if name}
     return Sheet(named, pd.Index(numbers), options, semicolons=found.delimiter == ";")

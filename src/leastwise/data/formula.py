@@ -1,5 +1,6 @@
 """A formula, such as "y ~ . - id + log(x) + a:b", as a response and a list of terms."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from leastwise.data.frames import filled, typical_value
 
 MAX_TERMS = 20_000
 MAX_LENGTH = 100_000
+_STAND_IN = "__response__"
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,21 @@ def parse_formula(text: str, available: list[str]) -> Formula:
         raise InputError(
             f'A formula is text such as "y ~ a + b", of at most {MAX_LENGTH:,} characters.'
         )
-    parser = DefaultFormulaParser(feature_flags={"twosided"})
+    # formulaic would evaluate the left side to find its columns, so it sees only the right.
+    tildes = [
+        match.start() for match in re.finditer(r"""`[^`]*`|"[^"]*"|'[^']*'|(~)""", text) if match[1]
+    ]
+    if len(tildes) != 1:
+        raise InputError("A formula has one ~, between its response and its terms.")
+    response, right = _response(text[: tildes[0]].strip()), f"{_STAND_IN} {text[tildes[0] :]}"
+    available = [name for name in available if name not in response.sources]
+    parser, key = (
+        DefaultFormulaParser(feature_flags={"twosided"}),
+        "__formulaic_variables_available__",
+    )
     try:
-        tree = parser.get_ast(text, context={"__formulaic_variables_available__": available})
-        _count_terms(tree, len(available))
-        sides: Any = parser.get_terms(
-            text, context={"__formulaic_variables_available__": available}
-        )
-        responses = [factor for term in sides.lhs for factor in term.factors]
+        _count_terms(parser.get_ast(right, context={key: available}), len(available))
+        sides: Any = parser.get_terms(right, context={key: available})
         terms = sorted(sides.rhs, key=lambda term: term.degree)
     except InputError:
         raise
@@ -89,9 +98,7 @@ def parse_formula(text: str, available: list[str]) -> Formula:
             f'Cannot read the formula {text[:200]!r}: {reason} Write it as "y ~ a + b", with '
             "`backticks` around names that hold spaces or symbols."
         ) from error
-    if len(responses) != 1:
-        raise InputError("A formula has one response, on the left of ~. Use I() for arithmetic.")
-    response, products = _variable(responses[0]), []
+    products = []
     variables: dict[str, tuple[int, Variable]] = {}
     for term in terms:
         if str(term) != "1":
@@ -105,12 +112,23 @@ def parse_formula(text: str, available: list[str]) -> Formula:
     intercept = any(str(term) == "1" for term in terms)
     names = tuple(
         token.token
-        for token in parser.get_tokens(text)
-        if token.kind and token.kind.value == "name"
+        for token in parser.get_tokens(right)
+        if token.kind and token.kind.value == "name" and token.token != _STAND_IN
     )
     return Formula(
         response, [variable for _, variable in variables.values()], products, intercept, names
     )
+
+
+def _response(text: str) -> Variable:
+    if re.fullmatch(r"`[^`]*`|[\w.]+", text):
+        return Variable(text.strip("`"))
+    if not re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", text):
+        raise InputError(
+            "A formula has one response, on the left of ~. Use I() for arithmetic, and `backticks` "
+            "around a name that holds spaces or symbols."
+        )
+    return Expression(text.removeprefix("{").removesuffix("}").strip())
 
 
 def _variable(factor: Any) -> Variable:

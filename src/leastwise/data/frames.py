@@ -27,7 +27,9 @@ def as_frame(data: Table) -> pd.DataFrame | None:
         if not isinstance(frame, nw.DataFrame):
             return None
         # These categories come in order of appearance, which should not pick the reference level.
-        data = frame.with_columns(nw.selectors.categorical().cast(nw.String)).to_pandas()
+        unordered = [name for name, dtype in frame.schema.items() if dtype == nw.Categorical]
+        data = frame.with_columns(*(nw.col(name).cast(nw.String) for name in unordered)).to_pandas()
+        data = data.astype(dict.fromkeys(unordered, "category")) if unordered else data
     names = [str(name) for name in data.columns]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
@@ -101,6 +103,11 @@ def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
     distinct = pd.Series(values.unique())
     stray = values[values.isin(distinct[pd.to_numeric(distinct, errors="coerce").isna()])]
     measured = len(distinct) > 20 and distinct.str.fullmatch(r"[-+]?[\d.,]+ ?[^\d\s-]{0,5}").all()
+    if len(values) and not len(stray) and (pd.to_numeric(distinct) % 1).any():
+        raise InputError(
+            f"Column {name!r} holds numbers as text, such as {values.iloc[0]!r}. Convert it to "
+            "numbers or, if the values are labels, make the column categorical (--factor)."
+        )
     if len(stray) and (2 * len(stray) <= len(values) or measured):
         raise InputError(
             f"Column {name!r} looks like numbers, but row {stray.index[0]} has {stray.iloc[0]!r}. "

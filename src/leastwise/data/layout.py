@@ -23,6 +23,8 @@ class ReadOptions:
     factor: tuple[str, ...] = ()
     case: str | None = None
     rename_duplicates: bool = False
+    keep_empty_rows: bool = False
+    """So that predictions line up with the rows of a file."""
 
 
 def head_rows(text: str, delimiter: str) -> list[list[str]]:

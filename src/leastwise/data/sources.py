@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.csv
 from pyarrow import parquet
 
-from leastwise.core.errors import InputError, collecting, listing
+from leastwise.core.errors import InputError, collecting, listing, warn
 from leastwise.core.progress import Progress
 from leastwise.core.threads import parallel_map
 from leastwise.data.files import Sheet, TextLayout, typed_sheet, undecodable
@@ -103,7 +103,7 @@ def _text_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
                     not len(batch) or ragged[0].number <= first_row + len(batch) + len(mine)
                 ):
                     mine.append(ragged.pop(0))
-                columns, numbers = layout.data_cells(pa.table(batch), mine, first_row)
+                columns, numbers = layout.data_cells(pa.table(batch), mine, first_row, options)
                 first_row += len(batch) + len(mine)
                 if len(numbers):
                     names = names or layout.names(columns, options)
@@ -131,8 +131,14 @@ def find_files(source: str | os.PathLike[str]) -> list[str]:
         found = sorted(
             each
             for each in path.rglob("*")
-            if each.suffix.lower() in (*_PARQUET, *_TEXT) and each.name[0] not in "._"
+            if each.suffix.lower() in (*_PARQUET, *_TEXT)
+            and not any(part[0] in "._" for part in each.relative_to(path).parts)
         )
+        if any("=" in part for each in found for part in each.relative_to(path).parts[:-1]):
+            warn(
+                f"The name=value folders of {source} are not read as "
+                "columns. A Dask frame has them."
+            )
     files = [str(each.absolute()) for each in found if each.is_file()]
     if not files or any(each.endswith((".xlsx", ".xls", ".ods")) for each in files):
         raise InputError(
@@ -185,7 +191,22 @@ class Source:
 
     @classmethod
     def of_frames(cls, frames: Iterable[Any]) -> "Source":
-        return cls([lambda: frame_batches(frames)], rereadable=not isinstance(frames, Iterator))
+        starts: list[pd.DataFrame] = []
+
+        def part() -> Iterator[Batch]:
+            batches = filter(len, frame_batches(frames))
+            first = next(batches, None)
+            start = pd.DataFrame() if first is None else first.frame(first.names)[:1].copy()
+            if not starts:
+                starts.append(start)
+            if not start.equals(starts[0]):
+                raise InputError(
+                    "The source did not start again at its first row, so it can be read only "
+                    "once. Say so by passing iter(source), or pass a list of frames."
+                )
+            return chain([first] if first is not None else [], batches)
+
+        return cls([part], rereadable=not isinstance(frames, Iterator))
 
     def head(self, look: Callable[[list[Batch]], Result]) -> Result:
         """Look at the first batches, which is not a pass."""
@@ -228,8 +249,8 @@ class Source:
             if self._lengths is None:
                 return reduce_part(self.batches, 0, task, merge, seen)
             starts = np.cumsum([0, *self._lengths]).tolist()
-            for wave in range(0, len(self._parts), 16):
-                ks = range(wave, min(wave + 16, len(self._parts)))
+            for wave in range(0, len(self._parts), 8):
+                ks = range(wave, min(wave + 8, len(self._parts)))
                 results = parallel_map(
                     lambda k: reduce_part(self._parts[k], starts[k], task, merge, seen), ks
                 )

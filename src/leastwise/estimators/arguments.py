@@ -48,13 +48,18 @@ def numbers(name: str, values: Any, high: float = np.inf) -> Vector:
     return flat.astype(np.float64)
 
 
+def by_name(values: Any) -> Any:
+    """Turn a series whose index holds names into a dict, so that its order does not matter."""
+    named = hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.index)
+    return values.to_dict() if named else values
+
+
 def per_column(name: str, values: Any, terms: Terms, default: float) -> Vector:
     """Spread one value, one for each column or term, or a dict by name, over the columns."""
     n_columns = int(terms.sizes.sum())
     if values is None:
         return np.full(n_columns, default)
-    if hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.index):
-        values = values.to_dict()
+    values = by_name(values)
     if isinstance(values, Mapping):
         columns, owners = np.array(terms.column_names), np.array(terms.names)[terms.owners]
         spread = np.full(n_columns, default)

@@ -13,6 +13,7 @@ from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import (
     alpha_grid,
+    by_name,
     choice,
     net_settings,
     number,
@@ -45,7 +46,7 @@ def group_settings(
     tol: Any, max_iter: Any, **_others: Any,
 ) -> GroupSettings:  # fmt: skip
     """Check the arguments of a group penalty. Groups are in the sorted order of their labels."""
-    labels, names = terms.owners, None
+    labels, names, penalty_factor = terms.owners, None, by_name(penalty_factor)
     if groups is not None:
         given = np.asarray(groups)
         if given.ndim != 1 or len(given) not in (len(labels), len(terms)) or pd.isna(given).any():
@@ -84,7 +85,7 @@ def pose(
     elif isinstance(settings, NetSettings):
         return NetProblem(rows.standard_form(centred), settings)
     else:
-        source = SquaredError(rows.standard_form(centred))
+        source = SquaredError(rows.standard_form(centred, screened=False))
     if isinstance(settings, NetSettings):
         return NewtonPath(source, NetPenalty(source, settings))
     return NewtonPath(source, GroupPenalty(source, settings))

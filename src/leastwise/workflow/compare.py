@@ -63,6 +63,7 @@ def compare(
             names = _choose_methods(methods, dataset.problem(), dataset.question.task)
             entries = _run(dataset, nesting, names, progress)
     finally:
+        notices = list({str(notice): notice for notice in notices}.values())
         for notice in notices:
             warn(str(notice), type(notice))
     options = {

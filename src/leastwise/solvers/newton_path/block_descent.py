@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from leastwise.core.columns import reciprocal
+from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.logistic.newton import cholesky
 from leastwise.solvers.newton_path.block_sweeps import FLAT, descend
@@ -74,8 +75,11 @@ class BlockSolver:
             self._M = np.ascontiguousarray(both @ (both @ hessian).T)
         else:
             self._M, both = np.empty((starts[-1], root.shape[1]), np.float32), both[:, 1:]
-            for top in range(0, starts[-1], 256):
+
+            def fill(top: int) -> None:
                 self._M[top : top + 256] = both[top : top + 256] @ root
+
+            parallel_map(fill, range(0, starts[-1], 256))
         floor = 1e-13 * np.maximum.reduceat(self._values, starts[:-1]).repeat(counts)
         self._values = np.where(self._values > floor, self._values, 0.0) + FLAT
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 from math import comb
 from typing import NamedTuple
 
@@ -63,10 +64,9 @@ class Search:
         squares, ranks, coefs = refit(self._space, self._rules, subsets)
         squares, sizes = np.maximum(squares, self._floor), subsets.sum(axis=1)
         values = criterion(self._space.weight * squares, ranks, sizes) if criterion else squares
-        for chosen, *facts in zip(
-            subsets, squares.tolist(), ranks.tolist(), values.tolist(), coefs, strict=True
-        ):
-            subset = Subset(tuple(chosen.nonzero()[0].tolist()), *facts)
+        members, ends = subsets.nonzero()[1].tolist(), sizes.cumsum().tolist()
+        terms = (tuple(members[a:b]) for a, b in pairwise([0, *ends]))
+        for subset in map(Subset, terms, squares.tolist(), ranks.tolist(), values.tolist(), coefs):
             _insert(
                 self.by_size[len(subset.terms)], subset, "squares", TIE * subset.squares, n_best
             )

@@ -66,7 +66,8 @@ def _plan(question: Question, batches: list[Batch]) -> Plan:
         with reading(batch.where):
             require_names(batch, names)
             pieces.append(batch.frame(formula.sources))
-    head = pd.concat(pieces)
+    factors = [name for name, dtype in pieces[0].dtypes.items() if dtype == "category"]
+    head = pd.concat(pieces).astype(dict.fromkeys(factors, "category"))
     if question.target_or_formula in names:
         usable = screening.usable_predictors(head, [v.name for v in formula.variables], whole=False)
         formula = Formula.of_columns(formula.response.name, usable)
@@ -74,7 +75,9 @@ def _plan(question: Question, batches: list[Batch]) -> Plan:
     for name in set(text) - {formula.response.name}:
         if any(type(v) is Variable and v.name == name for v in formula.variables):
             frames.refuse_false_factor(name, head[name])
-    return Plan(names, question, formula, tuple(text))
+    table = batches[0].table
+    strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
+    return Plan(names, question, formula, tuple(text), strict)
 
 
 def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
@@ -85,6 +88,17 @@ def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
 
 def _fewest(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([first, second]).drop_duplicates()[:21]
+
+
+def find_task(source: Source, question: Question) -> str:
+    """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
+    plan = source.head(partial(_plan, question))
+    targets = source.head(lambda batches: _some_targets(plan, batches[0]))
+    if source.rereadable and (targets is None or len(targets) <= 20):
+        targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)
+    elif targets is None or (len(targets) <= 2 and plan.formula.response.name not in plan.text):
+        raise InputError("The first rows do not show whether the target is classes. Give the task.")
+    return choose_task(plan.question, plan.formula.response, targets)
 
 
 @dataclass(frozen=True)
@@ -111,16 +125,11 @@ class StreamedDataset:
         plan = replace(
             plan, formula=replace(plan.formula, intercept=plan.formula.intercept and intercept)
         )
-        targets = None
-        if question.task is None:
-            targets = source.head(lambda batches: _some_targets(plan, batches[0]))
-            if source.rereadable and (targets is None or len(targets) <= 20):
-                targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)
-            elif targets is None or (len(targets) <= 2 and not plan.text):
-                raise InputError(
-                    "The first rows do not show whether the target is classes. Give the task."
-                )
-        task = choose_task(plan.question, plan.formula.response, targets)
+        task = choose_task(
+            replace(question, task=question.task or find_task(source, question)),
+            plan.formula.response,
+            None,
+        )
         plan = replace(
             plan, question=replace(plan.question, task=task), n_cells=n_cells,
             seed=int(np.random.default_rng(seed or 0).integers(2**63)),
@@ -142,7 +151,7 @@ class StreamedDataset:
 
 
 def _problem(source: Source, plan: Plan, tally: Tally, positions: bool) -> tuple[Problem, int]:
-    encoder, question = tally.encoder(plan.formula), plan.question
+    encoder, question = tally.encoder(plan), plan.question
     found = sorted(tally.counts)
     places = {cell: k % plan.n_cells for k, cell in enumerate(found)}
     if isinstance(found[0], str) and len(found) < plan.n_cells:

@@ -13,6 +13,7 @@ from leastwise.estimators.lda import LDA
 from leastwise.estimators.linear import LinearRegression
 from leastwise.estimators.logistic_stepwise import LogisticStepwise
 from leastwise.estimators.ridge import RidgeCV
+from leastwise.estimators.stagewise import Stagewise
 from leastwise.tuning.folds import leave_each_out
 from leastwise.workflow.dataset import Question
 from leastwise.workflow.fitting import adapted, task_of
@@ -63,6 +64,8 @@ def fit_source(source: Source, question: Question, estimator: Any) -> LinearMode
     refuse_unstreamable(model, source)
     tunes = isinstance(model, CrossValidating) and getattr(model, "criterion", "cv") == "cv"
     cv = model.cv if tunes and getattr(model, "size", None) is None else None
+    if tunes and model.cv is None and not isinstance(model, RidgeCV | Stagewise):
+        cv = 5
     if not (cv is None or cv == "gcv" or (isinstance(cv, int | np.integer) and cv > 1)):
         raise InputError(
             "A streamed fit takes cv as a number of folds, 2 or more, with cv_groups if needed."

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, listing
 from leastwise.core.moments import Moments
-from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.rows import MAX_FACTOR_SIZE, Rows, check_factor_size
 from leastwise.core.types import Array, Indices
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder, Variable
@@ -37,6 +37,7 @@ class Plan:
     formula: Formula
     text: tuple[str, ...] = ()
     """The columns of a text file that hold labels, even in a batch where they look like numbers."""
+    refuses_case_clashes: bool = False
     n_cells: int = 1
     seed: int = 0
     n_in_time: int | None = None
@@ -127,7 +128,7 @@ class Tally:
         terms = [[(v, True) for v in term] for term in plan.formula.terms]
         encoder = Encoder(len(Encoder(0, tally.variables).sources), tally.variables, terms)
         tally.keys, weights = column_keys(encoder), plan.weights(frame)
-        check_factor_size(len(tally.keys))
+        _check_size(len(tally.keys), plan.n_cells)
         groups = {"cell": plan.cells(frame, positions), "class": np.zeros(len(frame), np.intp)}
         if plan.question.task == "regression":
             y = read_target(
@@ -206,7 +207,7 @@ class Tally:
         if not self.moments or not other.moments:
             return replace(self if self.moments else other, **totals)
         keys = list(dict.fromkeys(self.keys + other.keys))
-        check_factor_size(len(keys))
+        _check_size(len(keys), plan.n_cells * max(len(self.classes | other.classes), 1))
         cells = {*self.counts, *other.counts}
         groups = [cell for cell in cells if isinstance(cell, str)]
         target = {cell: cell for cell in cells}
@@ -225,7 +226,7 @@ class Tally:
         joined = Tally(
             list(map(_joined, self.variables, other.variables)),
             [
-                a if a == b or isinstance(a, str) else "text"
+                a if a == b or isinstance(a, str) else "number"
                 for a, b in zip(self.declared, other.declared, strict=True)
             ],
             keys,
@@ -239,7 +240,7 @@ class Tally:
         joined._check_classes()
         return joined
 
-    def encoder(self, formula: Formula) -> Encoder:
+    def encoder(self, plan: Plan) -> Encoder:
         """Give the encoder that reading all the rows at once would have learnt."""
         variables = []
         for variable, declared in zip(self.variables, self.declared, strict=True):
@@ -252,6 +253,8 @@ class Tally:
                     else str
                 )
                 levels = sorted(variable.levels, key=key)
+                if plan.refuses_case_clashes and variable.name in plan.text:
+                    _refuse_case_clashes(variable.name, levels)
                 variable = replace(
                     variable,
                     levels=variable.reordered(levels)
@@ -259,11 +262,35 @@ class Tally:
                     else levels,
                 )
             variables.append(variable)
-        return Encoder.of_terms(variables, formula.terms, formula.intercept)
+        return Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
 
 
-def _as_number(label: str) -> float:
-    return float(label == "True") if label in ("True", "False") else float(label)
+def _as_number(label: str) -> tuple[float, str]:
+    """Sort numbers by their value, and after them any text."""
+    try:
+        return float(label), label
+    except ValueError:
+        return np.inf, label
+
+
+def _refuse_case_clashes(name: str, levels: list[str]) -> None:
+    spellings = Counter(level.casefold() for level in levels)
+    clashing = [level for level in levels if spellings[level.casefold()] > 1]
+    if clashing:
+        raise InputError(
+            f"Column {name!r} has {listing(clashing)} in different batches, and they differ only "
+            "in letter case. Correct them, or pass --case keep to keep them apart."
+        )
+
+
+def _check_size(n_columns: int, n_matrices: int) -> None:
+    check_factor_size(n_columns)
+    if n_matrices * n_columns**2 > MAX_FACTOR_SIZE**2:
+        raise InputError(
+            f"Streaming {n_columns:,} columns would hold {n_matrices} matrices of that side, one "
+            "for each fold and class, which is past the limit. "
+            "Merge rare levels, or use fewer folds."
+        )
 
 
 def _joined(first: Variable, second: Variable) -> Variable:
