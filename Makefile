@@ -1,13 +1,20 @@
 # Each target makes the virtual environment that it needs. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-kernels lint benchmark
 
 demo: .venv/demo/ready
 	.venv/demo/bin/leastwise compare example:diabetes
 
 test: .venv/test/ready
 	.venv/test/bin/pytest -q -n 2 --dist loadgroup
+
+# The checked kernels get a cache of their own.
+test-kernels: .venv/test/ready
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked .venv/test/bin/pytest -q -n 2 \
+		tests/test_moments.py tests/test_lasso.py tests/test_least_squares.py \
+		tests/test_best_subset.py tests/test_least_angle.py tests/test_bayes.py \
+		tests/test_logistic.py tests/test_newton_paths.py
 
 lint: .venv/test/ready
 	.venv/test/bin/pip install -q -e ".[lint]"
