@@ -24,10 +24,18 @@ JOBS = {
     "group lasso": (path, "groups", {"n": 200, "p": 1000, "signals": 30}),
     "logistic lasso": (path, "binary-wide", {"n": 200, "p": 2000}),
     "least squares": (lambda X, y, _: lw.LinearRegression().fit(X, y), "million", {"n": 100_000}),
-    "ridge": (lambda X, y, _: lw.RidgeCV(100).fit(X, y), "tall", {"n": 10_000, "p": 100}),
-    "forward": (lambda X, y, _: lw.Stepwise().fit(X, y), "steps", {"p": 100}),
-    "logistic": (lambda X, y, _: lw.Logistic().fit(X, y), "binary-tall", {"n": 20_000, "p": 60}),
-    "LDA": (lambda X, y, _: lw.LDA().fit(X, y), "binary-tall", {"p": 100}),
+    "ridge": (
+        lambda X, y, _: lw.RidgeCV(100).fit(X, y),
+        "tall",
+        {"n": 10_000, "p": 100, "signals": 20},
+    ),
+    "forward": (lambda X, y, _: lw.Stepwise().fit(X, y), "steps", {"p": 100, "signals": 20}),
+    "logistic": (
+        lambda X, y, _: lw.Logistic().fit(X, y),
+        "binary-tall",
+        {"n": 20_000, "p": 60, "signals": 20},
+    ),
+    "LDA": (lambda X, y, _: lw.LDA().fit(X, y), "binary-tall", {"p": 100, "signals": 20}),
 }
 
 

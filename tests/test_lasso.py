@@ -68,7 +68,7 @@ def test_optimality_with_unpenalised_and_bounded_columns(seed, shape, l1_ratio):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
 def test_thousands_of_active_sparse_columns(l1_ratio):
     rng = np.random.default_rng(0)
-    X = sp.random_array((4000, 5000), density=0.004, rng=rng, format="csc")
+    X = sp.csc_array((rng.random(80_000), rng.integers(0, [[4000], [5000]], (2, 80_000))))
     y = X @ rng.normal(size=5000) + rng.normal(size=4000)
     factors = np.append([0, 0, 0], np.ones(4997))
     path = lw.penalized_path(X, y, alphas=12, eps=0.05, l1_ratio=l1_ratio, penalty_factor=factors)

@@ -224,7 +224,7 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_an_iterable_that_does_not_restart_is_refused():
     class Cursor:
-        remaining = iter(batches(pd.concat([data()] * 10), 800))
+        remaining = iter(batches(pd.concat([data()] * 10), 730))
 
         def __iter__(self):
             return (frame for frame in self.remaining)
