@@ -16,9 +16,9 @@ from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.lasso.penalty import Penalty, Solutions
 
-_BATCH = 8  # alphas that share a pass over X
-_REACH = 0.55  # the least ratio of a batch's last alpha to the last one solved
-_MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
+BATCH = 8  # alphas that share a pass over X
+REACH = 0.55  # the least ratio of a batch's last alpha to the last one solved
+MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
 _NONE: Indices = np.empty(0, np.intp)
 
 
@@ -57,8 +57,8 @@ class WorkingSetSolver:
         """Give the solutions, a few alphas at a time."""
         done = spent = 0
         while done < len(alphas):
-            floor = _REACH * self._alpha
-            batch = alphas[done : done + _BATCH // (2 if len(self._members) > 1500 else 1)]
+            floor = REACH * self._alpha
+            batch = alphas[done : done + BATCH // (2 if len(self._members) > 1500 else 1)]
             if batch[0] < floor and self._worth_stepping(floor):
                 spent += int(self._solve_batch(np.array([floor]))[0].iterations[0])
                 continue
@@ -111,7 +111,7 @@ class WorkingSetSolver:
         if fall <= 0:
             return
         expected = self._penalty.pull(self._gradient - fall * self._slope)
-        excess = expected - max(alpha - _MARGIN * fall, 0.0) * self._penalty.l1
+        excess = expected - max(alpha - MARGIN * fall, 0.0) * self._penalty.l1
         idle = self._inner.idle()
         idle = idle[excess[self._members[idle]] < 0]
         idle = idle[np.argsort(excess[self._members[idle]])]

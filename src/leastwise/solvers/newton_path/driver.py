@@ -9,11 +9,10 @@ from leastwise.core.path import ModelPath, align
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.engine import certificate_facts
 from leastwise.solvers.lasso.penalty import Solutions
+from leastwise.solvers.lasso.working_set import BATCH, MARGIN, REACH
 from leastwise.solvers.newton_path.penalties import WholePenalty
 from leastwise.solvers.newton_path.restricted import Point, Restricted
 from leastwise.solvers.source import Source, original_units
-
-_BATCH, _REACH, _MARGIN = 8, 0.55, 0.2  # as for the lasso's working sets
 
 
 class NewtonPath:
@@ -84,7 +83,7 @@ class NewtonPath:
         """Hold the blocks in use, and those whose gradient is heading for its limit."""
         penalty, fall = self._penalty, max(self._alpha - alpha, 0.0)
         expected = penalty.sizes(self._gradient - fall * self._slope)
-        excess = expected - max(alpha - _MARGIN * fall, 0.0) * penalty.limits
+        excess = expected - max(alpha - MARGIN * fall, 0.0) * penalty.limits
         blocks = penalty.always.copy()
         blocks[penalty.blocks(np.flatnonzero(self._history[-1][1][1:].any(axis=1)))] = True
         self._hold(blocks, excess)
@@ -104,7 +103,7 @@ class NewtonPath:
             self._forecast(min(alphas))
         pieces, m = [], self._source.n_scores
         while alphas:
-            history, points = self._history, self._iterate(alphas)
+            points = self._iterate(alphas)
             passed, excess = len(points), np.zeros(len(self._blocks))
             if not self._blocks.all():
                 gradients = self._gradients(points)
@@ -130,7 +129,7 @@ class NewtonPath:
             )
             pieces.append(found.head(passed))
             if passed < len(points):
-                theta = np.zeros_like(history[-1][1])
+                theta = np.zeros_like(self._history[-1][1])
                 theta[self._rows] = thetas[passed]
                 self._history = [(alphas[passed], theta)]
                 self._hold(self._blocks, excess)
@@ -152,7 +151,7 @@ class NewtonPath:
         """Solve every alpha, and warn of any that misses the stopping rule."""
         pieces, done, m = [], 0, self._source.n_scores
         while done < len(alphas):
-            floor, batch = _REACH * self._alpha, alphas[done : done + _BATCH]
+            floor, batch = REACH * self._alpha, alphas[done : done + BATCH]
             if batch[0] < floor and floor > 1e-6 * self._top:
                 self._solve_batch([floor])
                 continue
