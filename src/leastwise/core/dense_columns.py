@@ -6,6 +6,7 @@ from leastwise.core.blas import add_cross_products
 from leastwise.core.columns import Block, Columns, reciprocal
 from leastwise.core.dense_moments import read_only
 from leastwise.core.jit import kernel
+from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
 
@@ -23,8 +24,8 @@ class DenseColumns(Columns):
         super().__init__(y, weights, centred)
         n, p = len(index), X.shape[1]
         self._X = X
-        self._index = None if np.array_equal(index, np.arange(len(X))) else index
-        self._image = np.empty((p * screened, -(-n // 8) * 8), np.float32)
+        self._index, self.has_every_row = index, np.array_equal(index, np.arange(len(X)))
+        self._image = np.empty((p * screened, padded(n)), np.float32)
         self.screen_error = (n + 4) * float(np.finfo(np.float32).eps) / 2
         summary = np.empty((p, 3))
 
@@ -40,7 +41,7 @@ class DenseColumns(Columns):
 
     def _standardise(self, columns: slice | Indices, summary: Matrix, out: Array) -> None:
         raw = self._X.T[columns]
-        raw = raw if self._index is None else raw.take(self._index, axis=1)
+        raw = raw if self.has_every_row else raw.take(self._index, axis=1)
         raw = read_only(np.ascontiguousarray(raw, dtype=np.float64))
         heaviest = self.heaviest if self.centred else -1
         _standardise(raw, self.share, self.root, self.target, heaviest, summary, out)
@@ -52,16 +53,16 @@ class DenseColumns(Columns):
         return out
 
     def screen(self, residuals: Matrix, unwanted: Indices | None = None) -> Matrix:
-        (k, n), (p, padded) = residuals.shape, self._image.shape
-        norms = np.linalg.norm(residuals, axis=1)
-        units = np.zeros((-(-k // 4) * 4, padded), np.float32)
-        units[:k, :n] = residuals * reciprocal(norms)[:, None]
+        (k, n), (p, width) = residuals.shape, self._image.shape
+        units = aligned_zeros((-(-k // 4) * 4, width), np.float32)
+        norms = np.zeros(len(units))
+        norms[:k] = np.linalg.norm(residuals, axis=1)
+        units[:k, :n] = residuals * reciprocal(norms[:k])[:, None]
         out = np.empty((len(units), p))
         parallel_map(
-            lambda part: _multiply(self._image, units, part.start, part.stop, out),
+            lambda part: _multiply(self._image, units, norms, part.start, part.stop, out),
             shares(p, n * p / 12),
         )
-        out[:k] *= norms[:, None]
         return out[:k]
 
     def _tiles(self) -> list[Indices]:
@@ -177,8 +178,10 @@ def _standardise(
 
 
 @kernel
-def _multiply(image: Array, units: Array, start: int, stop: int, out: Matrix) -> None:
-    """Set `out[:, start:stop] = units @ image[start:stop].T`, for a multiple of 4 units.
+def _multiply(
+    image: Array, units: Array, norms: Vector, start: int, stop: int, out: Matrix
+) -> None:
+    """Set `out[:, start:stop]` to `norms * units @ image[start:stop].T`, for 4k units.
 
     BLAS would spend most of its time repacking the image. Three columns by four units keep
     twelve sums in registers and read the image once, in three long runs that prefetch well.
@@ -201,3 +204,7 @@ def _multiply(image: Array, units: Array, start: int, stop: int, out: Matrix) ->
             out[k, a], out[k + 1, a], out[k + 2, a], out[k + 3, a] = a0, a1, a2, a3
             out[k, b], out[k + 1, b], out[k + 2, b], out[k + 3, b] = b0, b1, b2, b3
             out[k, c], out[k + 1, c], out[k + 2, c], out[k + 3, c] = c0, c1, c2, c3
+    for k in range(len(units)):
+        products = out[k, start:stop]
+        for j in range(len(products)):
+            products[j] *= norms[k]

@@ -36,8 +36,11 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a loop that only kernels call. Leaving out Python's entry halves the compile time."""
-    return _compile(function, fastmath=_REORDER, no_cpython_wrapper=True)
+    """Compile a loop that only kernels call, and that allocates nothing.
+
+    Leaving out Python's entry and the counting of references halves the compile time.
+    """
+    return _compile(function, fastmath=_REORDER, no_cpython_wrapper=True, _nrt=False)
 
 
 def exact_kernel(function: Function) -> Function:

@@ -193,9 +193,9 @@ class Rows:
             return SparseColumns(self.design(), self.y, self.weights, centred)
         return DenseColumns(self.X, self.index, self.y, self.weights, centred, screened)
 
-    def standard_form(self, centred: bool, screened: bool = True) -> Gram | Columns:
+    def standard_form(self, centred: bool) -> Gram | Columns:
         """Give the standard columns in the form that suits the shape."""
-        return Gram(self.moments(), centred) if self.is_tall else self.columns(centred, screened)
+        return Gram(self.moments(), centred) if self.is_tall else self.columns(centred, True)
 
     def design(self) -> Design:
         """Give these rows of X. Unless they are consecutive, this is a copy."""

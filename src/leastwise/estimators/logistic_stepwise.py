@@ -8,7 +8,7 @@ from leastwise.estimators.base import Problem
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.searching import Scope
 from leastwise.estimators.stepwise import Walking
-from leastwise.solvers.logistic.designs import in_memory
+from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.logistic.selection import LogisticModel
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
@@ -68,7 +68,7 @@ class LogisticStepwise(Walking, Classifier):
             )
         space, source = (
             Space(rows, self.fit_intercept),
-            in_memory(rows, len(counts), self.fit_intercept, True),
+            Likelihood(rows, len(counts), self.fit_intercept, True),
         )
         scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
         name, n_intercepts = scope.name.replace("cv", "aic"), self.fit_intercept * source.n_scores

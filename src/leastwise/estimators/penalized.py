@@ -28,10 +28,10 @@ from leastwise.solvers.constrained import PenalisedProblem, solve_at_norm
 from leastwise.solvers.lasso.engine import NetProblem, NetSettings
 from leastwise.solvers.logistic.passing import likelihood
 from leastwise.solvers.newton_path.driver import NewtonPath
+from leastwise.solvers.newton_path.elastic_net import NetPenalty
 from leastwise.solvers.newton_path.groups import GroupPenalty, GroupSettings
-from leastwise.solvers.newton_path.penalties import NetPenalty
-from leastwise.solvers.newton_path.squared_error import SquaredError
-from leastwise.solvers.source import Source
+from leastwise.solvers.newton_path.squared_error import squared_error
+from leastwise.solvers.source import LossSource
 from leastwise.tuning.class_scores import class_loss
 from leastwise.tuning.curve import cross_validate
 from leastwise.tuning.scoring import regression_loss
@@ -79,13 +79,13 @@ def pose(
     rows: Rows, n_classes: int, centred: bool, settings: NetSettings | GroupSettings
 ) -> PathProblem:
     """Give the solver for squared error (no classes) or the likelihood, with either penalty."""
-    source: Source
+    source: LossSource
     if n_classes:
-        source = likelihood(rows, n_classes, centred, n_classes == 2)
+        source = likelihood(rows, n_classes, centred, n_classes == 2, screened=True)
     elif isinstance(settings, NetSettings):
         return NetProblem(rows.standard_form(centred), settings)
     else:
-        source = SquaredError(rows.standard_form(centred, screened=False))
+        source = squared_error(rows, centred)
     if isinstance(settings, NetSettings):
         return NewtonPath(source, NetPenalty(source, settings))
     return NewtonPath(source, GroupPenalty(source, settings))

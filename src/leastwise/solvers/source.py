@@ -33,7 +33,7 @@ class Separation(NamedTuple):
     complete: bool
 
 
-class Source(Protocol):
+class LossSource(Protocol):
     standard: Standard
     centred: bool
     anchored: bool
@@ -44,19 +44,22 @@ class Source(Protocol):
     pass_cost: float
     """Multiplications for one column and one score."""
 
-    def evaluate(self, members: Indices, thetas: Array, everywhere: bool = False) -> Evaluation:
-        """With `everywhere`, the gradients have a row for every column, not only the members."""
+    def evaluate(self, members: Indices, thetas: Array) -> Evaluation: ...
 
-    def hessian(self, members: Indices, theta: Matrix) -> Matrix: ...
+    def survey(self, members: Indices, thetas: Array) -> tuple[Array, Vector]:
+        """Give the gradients by every column, and for each model a bound on their error.
+
+        Those of the members may be left at 0.
+        """
+
+    def hessian(self, members: Indices, theta: Matrix, among: Indices | None = None) -> Matrix:
+        """Give the Hessian by the intercepts and the members, or only those `among` them."""
 
     def gram(self, members: Indices) -> Matrix:
         """Give the Gram matrix of standard columns."""
 
-    def root(self, members: Indices) -> Matrix | None:
-        """Give A with Hessian = A A', leaving out the intercept, where that is much the smaller."""
 
-
-def original_units(source: Source, members: Indices, thetas: Array) -> ModelPath:
+def original_units(source: LossSource, members: Indices, thetas: Array) -> ModelPath:
     """Give parameter matrices as models. An anchored class among several gets a row of zeros."""
     standard = source.standard
     values = thetas[:, 1:].transpose(0, 2, 1) * standard.inverse_scale()[members]

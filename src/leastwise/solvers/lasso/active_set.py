@@ -209,7 +209,7 @@ def _choose(coef: Vector, slopes: Vector, side: Vector, order: Indices, k: int, 
 
 @kernel
 def solve(
-    gram: Matrix, correlations: Vector, penalty: Matrix, target_norm: float, rounding: float,
+    gram: Matrix, correlations: Matrix, penalty: Matrix, target_norm: float, rounding: float,
     alphas: Vector, max_iter: int, rounds: int, coef: Vector, R: Matrix, order: Indices,
     side: Vector, k: int, work: Matrix, scratch: Indices, coefs: Matrix, gradients: Matrix,
     iterations: Indices,
@@ -218,13 +218,16 @@ def solve(
 
     `k` is the size of R, or -1 if R is out of date. Give the number solved, and the new `k`.
     """
-    m = len(coef)
+    m, last = len(coef), len(correlations) - 1
     ridge, z, slopes, gradient = work[-1], work[-2], work[-3], work[-4, :m]
     a, size, moved, first = 0, 0.0, True, True
     while a < len(alphas):
         alpha = alphas[a]
         if moved:
-            size = _refresh(gram, correlations, coef, gradient, scratch, slopes)
+            size = _refresh(gram, correlations[min(a, last)], coef, gradient, scratch, slopes)
+        elif a <= last:
+            for j in range(m):
+                gradient[j] += correlations[a, j] - correlations[a - 1, j]
         count = _find_slopes(
             coef, gradient, alpha, penalty, rounding * (target_norm + size), slopes
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.core.columns import Columns, Gram, Standard
+from leastwise.core.columns import Columns, Gram, Standard, reciprocal
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import ModelPath, align
 from leastwise.core.types import Indices, Matrix, Vector
@@ -44,11 +44,14 @@ class NetSettings:
             slack=100 * self.tol * units,
         )
 
+    def grid_limits(self, standard: Standard) -> Vector:
+        """Give the gradient at which each column leaves 0 at alpha = 1, for the top of a grid."""
+        return (self.l1_ratio or RIDGE_GRID_RATIO) * self.factors * self.units(standard)
+
     def entry_alpha(self, standard: Standard, gradient: Vector) -> float:
         """Give the least alpha at which a model with this gradient keeps penalised columns at 0."""
-        weights = self.factors * self.units(standard)
-        pull = self.penalty(standard).pull(gradient) / np.where(weights > 0, weights, np.inf)
-        return float(pull.max()) / (self.l1_ratio or RIDGE_GRID_RATIO)
+        pull = self.penalty(standard).pull(gradient)
+        return float(np.max(pull * reciprocal(self.grid_limits(standard))))
 
 
 class NetProblem:

@@ -27,6 +27,7 @@ class GramSolver:
         self._R, self._size = np.empty((0, 0)), 0
         self._order, self._side = np.empty(0, np.intp), np.empty(0)
         self.coef: Vector = np.empty(0)
+        self._alpha: float | None = None
         self.update(gram, correlations, penalty)
 
     def update(self, gram: Matrix, correlations: Vector, penalty: Penalty) -> None:
@@ -51,22 +52,31 @@ class GramSolver:
         """Give the columns that `update` may replace."""
         return np.flatnonzero((self.coef == 0) & (self._side == 0))
 
-    def minimise_about(self, centre: Vector, gradient: Vector, alpha: float) -> Vector:
-        """Solve the problem whose gradient at `centre` is given, in place of its correlations."""
-        if not self.coef.any():
-            self.start(centre)
-        self._correlations = gradient + self._gram @ centre
-        coef: Vector = self._run(np.array([alpha]))[0][0]
-        return coef
+    def minimise_about(self, alphas: Vector, centres: Matrix, gradients: Matrix) -> Matrix:
+        """Solve the problems whose gradients at `centres` are given, in place of correlations."""
+        targets = gradients + centres @ self._gram
+        if self._alpha is None:
+            self.start(centres[0])
+        # Neighbouring alphas have nearly the same factor, so begin at the end nearer the last one.
+        turn = (
+            -1
+            if self._alpha is not None
+            and abs(self._alpha - alphas[-1]) < abs(self._alpha - alphas[0])
+            else 1
+        )
+        coefs = self._run(alphas[::turn].copy(), targets[::turn].copy())[0]
+        self._alpha = alphas[::turn][-1]
+        return coefs[::turn]
 
     def solve(self, alphas: Vector) -> Solutions:
-        coefs, gradients, iterations = self._run(alphas)
+        coefs, gradients, iterations = self._run(alphas, self._correlations[None])
         gaps, converged = certify(
             self.penalty, alphas, coefs, gradients, self._correlations, self._target_norm, self._tol
         )
         return Solutions(np.arange(len(self.coef)), coefs, gaps, converged, iterations)
 
-    def _run(self, alphas: Vector) -> tuple[Matrix, Matrix, Indices]:
+    def _run(self, alphas: Vector, correlations: Matrix) -> tuple[Matrix, Matrix, Indices]:
+        """`correlations` has a row for each alpha, or one for them all."""
         m, penalty = len(self.coef), self._stacked
         coefs, gradients = np.empty((2, len(alphas), m))
         iterations = np.zeros(len(alphas), np.intp)
@@ -76,11 +86,12 @@ class GramSolver:
         sweep_first = m >= 150 and self._has_ridge
         done = 0
         while done < len(alphas):
+            own = correlations[min(done, len(correlations) - 1) :]
             if sweep_first and iterations[done] == 0:
-                self._descend(alphas[done], penalty)
+                self._descend(alphas[done], own[0], penalty)
             stop = done + 1 if sweep_first else len(alphas)
             solved, self._size = active_set.solve(
-                self._gram, self._correlations, penalty, self._target_norm, ROUNDING / 2,
+                self._gram, own, penalty, self._target_norm, ROUNDING / 2,
                 alphas[done:stop], self._max_iter, rounds, self.coef, self._R, self._order,
                 self._side, self._size, work, scratch, coefs[done:], gradients[done:],
                 iterations[done:],
@@ -90,10 +101,10 @@ class GramSolver:
             self._size = -1
         return coefs, gradients, iterations
 
-    def _descend(self, alpha: float, penalty: Matrix) -> None:
+    def _descend(self, alpha: float, correlations: Vector, penalty: Matrix) -> None:
         """Spend on coordinate descent about what a new factor would cost."""
         m = len(self.coef)
-        gradient = self._correlations - self._gram[:m, :m] @ self.coef
+        gradient = correlations - self._gram[:m, :m] @ self.coef
         self._size, (l1, l2, lower, upper, slack) = -1, penalty
         for _ in range(min(int(np.count_nonzero(self.coef)) // 12, self._max_iter - 1)):
             if _sweep(self._gram, alpha, l1, l2, lower, upper, slack, self.coef, gradient):

@@ -24,10 +24,21 @@ class Penalty(NamedTuple):
     def take(self, columns: Indices | slice) -> "Penalty":
         return Penalty(*(values[columns] for values in self))
 
+    def is_signed(self) -> bool:
+        """Whether a bound keeps some coefficient to one side of 0."""
+        return bool(((self.lower == 0) != (self.upper == 0)).any())
+
     def pull(self, gradient: Vector) -> Vector:
         """Give the size of each gradient in the directions in which 0 may move."""
         pull: Vector = np.maximum(gradient * (self.upper > 0), -gradient * (self.lower < 0))
         return pull
+
+    def slopes(self, alphas: Vector, coefs: Matrix, gradients: Matrix) -> Matrix:
+        """Give the objective's steepest way down from each row of `coefs`."""
+        kinks = np.outer(alphas, self.l1)
+        pulls = gradients - np.outer(alphas, self.l2) * coefs
+        slopes = pulls - np.where(coefs == 0, pulls.clip(-kinks, kinks), np.copysign(kinks, coefs))
+        return np.asarray(slopes * np.where(slopes > 0, coefs < self.upper, coefs > self.lower))
 
     def unpenalised(self) -> Indices:
         return np.flatnonzero((self.l1 == 0) & (self.l2 == 0) & (self.lower < self.upper))
@@ -60,13 +71,13 @@ def certify(
     A gradient here is Z'(y - Zb), so it points downhill.
     """
     squares = np.maximum(target_norm**2 - np.einsum("ij,ij->i", coefs, correlations + gradients), 0)
-    wanted = tol * target_norm**2 / 2
+    wanted = np.full(len(alphas), tol * target_norm**2 / 2)
     return certify_losses(penalty, alphas, coefs, gradients, squares, squares, target_norm, wanted)
 
 
 def certify_losses(
     penalty: Penalty, alphas: Vector, coefs: Matrix, gradients: Matrix, spreads: Vector,
-    losses: Vector, target_norm: float, wanted: float,
+    losses: Vector, target_norm: float, wanted: Vector,
 ) -> tuple[Vector, Mask]:  # fmt: skip
     """Do so for any loss whose part of the gap is under (1 - s)² spread / 2 and (1 - s) loss."""
     gaps, converged = np.empty(len(alphas)), np.empty(len(alphas), np.bool_)
@@ -80,7 +91,7 @@ def certify_losses(
 def _certify(
     l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector, alphas: Vector,
     coefs: Matrix, gradients: Matrix, spreads: Vector, losses: Vector, target_norm: float,
-    wanted: float, gaps: Vector, converged: Mask,
+    wanted: Vector, gaps: Vector, converged: Mask,
 ) -> None:  # fmt: skip
     """With h the penalty and the dual point s * residual, the gap is
 
@@ -119,4 +130,4 @@ def _certify(
                     term += best * (excess - curve * best / 2)
             gap += max(term, 0.0)
         gaps[a] = gap
-        converged[a] = optimal and gap <= wanted + 2 * noise * size
+        converged[a] = optimal and gap <= wanted[a] + 2 * noise * size

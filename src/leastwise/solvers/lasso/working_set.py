@@ -15,10 +15,9 @@ from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.lasso.penalty import Penalty, Solutions
+from leastwise.solvers.schedule import BATCH, count_passing, next_batch, strongest
 
-BATCH = 8  # alphas that share a pass over X
-REACH = 0.55  # the least ratio of a batch's last alpha to the last one solved
-MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
+_MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
 _NONE: Indices = np.empty(0, np.intp)
 
 
@@ -33,6 +32,7 @@ class WorkingSetSolver:
     ) -> None:
         self._columns, self._penalty, self._tol, self._max_iter = columns, penalty, tol, max_iter
         self._block, self._members = columns.block(), _NONE
+        self._pinned, self._signed = penalty.lower == penalty.upper, penalty.is_signed()
         self._gram: Matrix = np.empty((0, 0))
         self._gram_limit = 1500  # sweeps are cheap on sparse columns, and crawl on dense ones
         if isinstance(columns, DenseColumns):
@@ -57,21 +57,21 @@ class WorkingSetSolver:
         """Give the solutions, a few alphas at a time."""
         done = spent = 0
         while done < len(alphas):
-            floor = REACH * self._alpha
-            batch = alphas[done : done + BATCH // (2 if len(self._members) > 1500 else 1)]
-            if batch[0] < floor and self._worth_stepping(floor):
-                spent += int(self._solve_batch(np.array([floor]))[0].iterations[0])
-                continue
-            batch = batch[: max(1, int((batch >= floor).sum()))]
+            size = BATCH // (2 if len(self._members) > 1500 else 1)
+            batch, asked = next_batch(alphas[done : done + size], self._alpha, self._least_stop())
             pieces = self._solve_batch(batch)
+            if not asked:
+                spent += int(pieces[0].iterations[0])
+                continue
             pieces[0].iterations[0] += spent  # the stops on the way count too
             yield from pieces
             done, spent = done + len(batch), 0
 
-    def _worth_stepping(self, alpha: float) -> bool:
-        """Whether to stop at `alpha` on the way down, so that the working set stays small."""
-        noticeable = alpha * self._penalty.l1.max() > 1e-9 * self._columns.standard.target_norm
-        return bool(noticeable and len(self._members) < len(self._gradient))
+    def _least_stop(self) -> float:
+        """Give the alpha below which a stop on the way down can keep no column out."""
+        if len(self._members) == len(self._gradient) or not self._penalty.l1.any():
+            return np.inf
+        return float(1e-9 * self._columns.standard.target_norm / self._penalty.l1.max())
 
     def _solve_batch(self, alphas: Vector) -> list[Solutions]:
         pieces = []
@@ -84,11 +84,10 @@ class WorkingSetSolver:
                 residuals = self._columns.target - self._block.combine(solutions.coefs)
             gradients = self._columns.screen(residuals, self._members[solutions.coefs[-1] != 0])
             doubts = self._columns.screen_error * np.linalg.norm(residuals, axis=1)
-            l1, _, lower, upper, _ = self._penalty
-            excess = np.zeros(len(l1))
-            excess[self._members] = np.inf
-            passed = _check(gradients, doubts, alphas, l1, lower, upper, excess)
-            excess[self._members] = 0.0
+            exempt, excess = self._pinned.copy(), np.zeros(len(self._pinned))
+            exempt[self._members] = True
+            pulls = self._penalty.pull(gradients) if self._signed else gradients
+            passed = count_passing(pulls, doubts, alphas, self._penalty.l1, exempt, excess)
             if passed:
                 pieces.append(solutions.head(passed)._replace(columns=self._members.copy()))
                 self._remember(alphas[:passed], gradients[:passed])
@@ -111,7 +110,7 @@ class WorkingSetSolver:
         if fall <= 0:
             return
         expected = self._penalty.pull(self._gradient - fall * self._slope)
-        excess = expected - max(alpha - MARGIN * fall, 0.0) * self._penalty.l1
+        excess = expected - max(alpha - _MARGIN * fall, 0.0) * self._penalty.l1
         idle = self._inner.idle()
         idle = idle[excess[self._members[idle]] < 0]
         idle = idle[np.argsort(excess[self._members[idle]])]
@@ -119,9 +118,7 @@ class WorkingSetSolver:
         self._admit(self._strongest(excess), idle)
 
     def _strongest(self, excess: Vector) -> Indices:
-        """Give the columns with an excess, but few enough that the working set at most triples."""
-        candidates, quota = np.flatnonzero(excess > 0), max(2 * len(self._members), 200)
-        return np.sort(candidates[np.argsort(-excess[candidates], kind="stable")[:quota]])
+        return strongest(excess, len(self._members), 200)
 
     def _admit(self, columns: Indices, vacant: Indices = _NONE) -> None:
         """Put columns into the working set, in the vacant slots first."""
@@ -163,26 +160,3 @@ def _place(products: Matrix, slots: Indices, gram: Matrix) -> None:
     for s, slot in enumerate(slots):
         for j in range(len(products)):
             gram[slot, j] = products[j, s]
-
-
-@kernel
-def _check(
-    gradients: Matrix, doubts: Vector, alphas: Vector, l1: Vector, lower: Vector, upper: Vector,
-    excess: Vector,
-) -> int:  # fmt: skip
-    """Raise `excess` to how far each gradient may be over its limit; infinity exempts a column.
-
-    Give the number of leading alphas at which none is over.
-    """
-    passed = len(alphas)
-    for a in range(len(alphas)):
-        alpha, doubt, n_over = alphas[a], doubts[a], 0
-        for j in range(len(l1)):
-            rise = gradients[a, j] if upper[j] > 0.0 else -np.inf
-            fall = -gradients[a, j] if lower[j] < 0.0 else -np.inf
-            over = max(rise, fall) + doubt - alpha * l1[j]
-            n_over += (over > 0.0) & (excess[j] < np.inf)
-            excess[j] = max(excess[j], over)
-        if n_over:
-            passed = min(passed, a)
-    return passed

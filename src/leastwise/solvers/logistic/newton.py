@@ -13,13 +13,13 @@ from scipy.linalg import block_diag, lapack
 
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.logistic.likelihood import Likelihood
-from leastwise.solvers.source import Separation, Source
+from leastwise.solvers.source import LossSource, Separation
 
 _CONVERGED = 1e-20  # the squared Newton decrement: twice the loss that is left to gain
 _LEVEL = 1e-9  # below this, a long step suggests separation
 
 
-class Classes(Source, Protocol):
+class Classes(LossSource, Protocol):
     def separation(self, members: Indices, theta: Matrix, step: Matrix) -> Separation | None: ...
 
 
@@ -127,9 +127,14 @@ def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maxim
     for n_iter in range(1, max_iter + 2):
         chances, inverse = source.chances(members, theta), np.zeros((size, size - skip))
         inverse[skip:] = lapack.dtrtri(upper)[0] if size > skip else 0.0
-        leverage = chances[0] * chances[1] * source.squared_scores(members, inverse) / source.weight
+        leverage = (
+            chances[0]
+            * chances[1]
+            * source.operator.squared_scores(members, inverse)
+            / source.weight
+        )
         residual = source.share * (source.codes - chances[1] + leverage * (0.5 - chances[1]))
-        gradient = source.correlate(members, residual)[skip:]
+        gradient = source.operator.correlate(members, residual)[skip:]
         if last is not None and last[0] @ (last[1] - gradient) > 0:
             pairs = [*pairs[-10:], (last[0], last[1] - gradient)]
         step = np.zeros((size, 1))

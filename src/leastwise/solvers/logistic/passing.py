@@ -1,21 +1,27 @@
 """The likelihood of rows that are not in memory: the sum of each batch's own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from leastwise.core.columns import Gram, Standard
 from leastwise.core.rows import Rows
-from leastwise.core.types import Array, Indices, Matrix
+from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.factor import rounding_noise
-from leastwise.solvers.logistic.designs import in_memory
 from leastwise.solvers.logistic.likelihood import Likelihood, proved_separation
 from leastwise.solvers.source import Evaluation, Separation
 
+_CHEAP_HESSIAN = 400  # parameters: up to here, a Hessian costs less than another pass would
 
-def likelihood(rows: Rows, n_classes: int, centred: bool, anchored: bool) -> Any:
+
+def likelihood(
+    rows: Rows, n_classes: int, centred: bool, anchored: bool, screened: bool = False
+) -> Any:
     """Give the likelihood of any rows."""
-    return (in_memory if rows.in_memory else PassingLikelihood)(rows, n_classes, centred, anchored)
+    if rows.in_memory:
+        return Likelihood(rows, n_classes, centred, anchored, screened)
+    return PassingLikelihood(rows, n_classes, centred, anchored)
 
 
 def _add(first: list[Any], second: list[Any]) -> list[Any]:
@@ -23,7 +29,7 @@ def _add(first: list[Any], second: list[Any]) -> list[Any]:
 
 
 class PassingLikelihood:
-    """Each evaluation is one pass, which also gathers the Hessian at its last parameters."""
+    """Each evaluation is one pass, which also gathers the Hessian at its middle parameters."""
 
     is_quadratic, pass_cost = False, 1e9
 
@@ -33,43 +39,42 @@ class PassingLikelihood:
         logs = np.log(rows.class_weights(n_classes)) * centred
         self.null = (logs - logs[0])[anchored:]
         mean, scale = self._form.standard.mean, self._form.standard.scale
-        self.standard = Standard(
-            mean, scale * (rounding_noise(mean, scale, rows.precision) < 1), np.zeros(0), 0.0, 1.0
-        )
+        varies = rounding_noise(mean, scale, rows.precision) < 1
+        self.standard = Standard(mean, scale * varies, np.zeros(0), 0.0, 1.0)
         self._last: tuple[Indices, Matrix, Matrix] | None = None
 
-    def _total(self, task: Any, merge: Any = _add) -> Any:
+    def _total(self, task: Callable[[Likelihood], Any], merge: Any = _add) -> Any:
         standard, weight = self.standard, self.weight
         shape = self.n_scores + self.anchored, self.centred, self.anchored
 
         def on_batch(rows: Rows) -> Any:
-            batch = in_memory(rows, *shape)
-            batch.restate(standard)
+            batch = Likelihood(rows, *shape)
+            batch.operator.restate(standard)
             batch.share = rows.weights / weight
             return task(batch)
 
         return self._rows.total(on_batch, merge)
 
-    def _pass(self, members: Indices, thetas: Array, everywhere: bool, curved: bool) -> Evaluation:
-        def task(batch: Likelihood) -> list[Any]:
-            hessian = batch.hessian(members, thetas[-1]) if curved else 0.0
-            return [*batch.evaluate(members, thetas, everywhere), hessian]
-
-        *sums, hessian = self._total(task)
-        self._last = (members, thetas[-1].copy(), hessian) if curved else self._last
+    def evaluate(self, members: Indices, thetas: Array) -> Evaluation:
+        middle = thetas[len(thetas) // 2].copy()
+        if middle.size > _CHEAP_HESSIAN:
+            return Evaluation(*self._total(lambda batch: [*batch.evaluate(members, thetas)]))
+        *sums, hessian = self._total(
+            lambda batch: [*batch.evaluate(members, thetas), batch.hessian(members, middle)]
+        )
+        self._last = members, middle, hessian
         return Evaluation(*sums)
 
-    def evaluate(self, members: Indices, thetas: Array, everywhere: bool = False) -> Evaluation:
-        return self._pass(members, thetas, everywhere, not everywhere and thetas[0].size <= 400)
+    def survey(self, members: Indices, thetas: Array) -> tuple[Array, Vector]:
+        gradients, errors = self._total(lambda batch: [*batch.survey(members, thetas)])
+        return gradients, errors
 
-    def hessian(self, members: Indices, theta: Matrix) -> Matrix:
-        last = self._last
-        if last is None or not (
-            np.array_equal(last[0], members) and np.array_equal(last[1], theta)
-        ):
-            self._pass(members, theta[None], False, True)
-        assert self._last is not None
-        return self._last[2].copy()
+    def hessian(self, members: Indices, theta: Matrix, among: Indices | None = None) -> Matrix:
+        if self._last is not None and among is None:
+            known_members, known_theta, hessian = self._last
+            if np.array_equal(known_members, members) and np.array_equal(known_theta, theta):
+                return hessian.copy()
+        return np.asarray(self._total(lambda batch: [batch.hessian(members, theta, among)])[0])
 
     def separation(self, members: Indices, theta: Matrix, step: Matrix) -> Separation | None:
         found = self._total(
@@ -80,6 +85,3 @@ class PassingLikelihood:
 
     def gram(self, members: Indices) -> Matrix:
         return self._form.gram(members)
-
-    def root(self, members: Indices) -> None:
-        return None

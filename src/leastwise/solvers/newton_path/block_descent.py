@@ -1,136 +1,96 @@
 """Minimise x'Hx / 2 - c'x + alpha Σ w_g |x_g|₂, one group at a time and then by Newton's method.
 
-Each group is turned to the eigenbasis of its block of H, where its exact minimum needs only a
-scalar equation. H is held whole, or as A A' if that is smaller.
+In the eigenbasis of its block of H, a group's exact minimum needs only a scalar equation.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
-
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from leastwise.core.columns import reciprocal
-from leastwise.core.threads import parallel_map
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.simd import aligned_zeros
+from leastwise.core.threads import parallel_map, spans
+from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.logistic.newton import cholesky
-from leastwise.solvers.newton_path.block_sweeps import FLAT, descend
+from leastwise.solvers.newton_path.block_hessians import Curvature
+from leastwise.solvers.newton_path.block_matrices import group_norms, group_slopes
+from leastwise.solvers.newton_path.block_sweeps import FLAT, LANES, descend
 
-
-def group_norms(x: Vector, starts: Indices) -> Vector:
-    return np.sqrt(np.add.reduceat(x * x, starts[:-1]))
-
-
-def block_diagonal(blocks: Sequence[Matrix]) -> Any:
-    """Give a sparse block-diagonal matrix, far faster than SciPy does for many blocks."""
-    counts = np.array([len(block) for block in blocks])
-    lengths, firsts = counts.repeat(counts), (counts.cumsum() - counts).repeat(counts)
-    ends = np.append(0, lengths.cumsum())
-    columns = np.arange(ends[-1]) + (firsts - ends[:-1]).repeat(lengths)
-    values = np.concatenate([block.ravel() for block in blocks])
-    return sp.csr_array((values, columns, ends), shape=(len(lengths),) * 2)
-
-
-def violations(x: Vector, gradient: Vector, starts: Indices, kinks: Vector) -> Vector:
-    """Give how far each group is from its optimality condition."""
-    lengths = group_norms(x, starts)
-    off = group_norms(gradient - x * (kinks * reciprocal(lengths)).repeat(np.diff(starts)), starts)
-    return np.asarray(off - kinks * (lengths == 0))
+_OVERSHOOT = 1.2  # sweeps on a root are many, and steps this much too long save a tenth of them
+_MAX_NEWTON = 2500  # parameters in use
 
 
 class BlockSolver:
-    """`hessian`, or `root` without the intercept's row, is by the parameters `image @ x`.
-
-    A root is kept in float32, which halves the cost of a sweep. Its error is relative to a step,
-    so the next step, from an exact gradient, removes it.
-    """
-
     def __init__(
-        self, hessian: Matrix | None, root: Matrix | None, image: Any, starts: Indices,
-        weights: Vector, tol: float, null: float,
-    ) -> None:  # fmt: skip
-        self._starts, self._weights, self._whole = starts, weights, root is None
+        self, curvature: Curvature, starts: Indices, weights: Vector, tol: float, null: float
+    ) -> None:
+        self._M, self._rows, self._whole, self._turn, values = curvature
+        self._values = values / (1.0 if self._whole else _OVERSHOOT) + FLAT
+        self._back = self._turn.transposed()
+        self._starts, self._weights = starts, weights
         self._tol, self._null = tol, null
-        counts, self._values, spans = np.diff(starts), np.empty(starts[-1]), list(pairwise(starts))
-        if hessian is not None:
-            blocks = [hessian[a:b, a:b] for a, b in spans]
-        elif root is not None:
-            blocks = [
-                np.ones((1, 1)),
-                *(root[a - 1 : b - 1] @ root[a - 1 : b - 1].T for a, b in spans[1:]),
-            ]
-        diagonal = image @ block_diagonal(blocks) @ image
-        vectors: dict[int, Matrix] = {}
-        for count in np.unique(counts):
-            groups = np.flatnonzero(counts == count)
-            at = starts[groups, None] + np.arange(count)
-            entries = diagonal[at.repeat(count, axis=1).ravel(), np.tile(at, count).ravel()]
-            self._values[at], bases = np.linalg.eigh(entries.reshape(-1, count, count))
-            vectors |= dict(zip(groups.tolist(), bases.transpose(0, 2, 1), strict=True))
-        self._turn = block_diagonal([vectors[g] for g in range(len(counts))])
-        self._back, both = self._turn.T.tocsr(), self._turn @ image
-        if root is None:
-            self._M = np.ascontiguousarray(both @ (both @ hessian).T)
-        else:
-            self._M, both = np.empty((starts[-1], root.shape[1]), np.float32), both[:, 1:]
 
-            def fill(top: int) -> None:
-                self._M[top : top + 256] = both[top : top + 256] @ root
-
-            parallel_map(fill, range(0, starts[-1], 256))
-        floor = 1e-13 * np.maximum.reduceat(self._values, starts[:-1]).repeat(counts)
-        self._values = np.where(self._values > floor, self._values, 0.0) + FLAT
-
-    def minimise_about(self, x: Vector, gradient: Vector, alpha: float) -> Vector:
-        """Minimise the model whose gradient at x is given."""
-        M, new, pull = self._M, self._turn @ x, self._turn @ gradient
-        # Invariant: image == M' (new - its start), from which the gradient at `new` follows.
-        image, kinks = np.zeros(M.shape[1], M.dtype), alpha * self._weights
+    def minimise_about(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
+        """Minimise the models whose gradients at xs are given."""
+        starts, kinks = self._starts, np.outer(alphas, self._weights)
         # Conditions off by a share of the kinks leave a gap of that share of the penalty.
-        share = min(self._null / float(kinks @ group_norms(new, self._starts) + 1e-300) / 3, 10.0)
-        worst = violations(new, pull, self._starts, kinks).max()
-        wanted = np.clip(
-            self._tol * share * kinks, (1e-9 if self._whole else 1e-5) * worst, worst / 10
-        )
-        for _ in range(20):
-            active = int(np.count_nonzero(new))
-            budget = 6 + (active // 10 if self._whole else active)
-            if descend(
-                M, self._whole, self._values, self._starts, kinks, wanted, pull, new, image, budget
-            ):
-                break
-            if np.count_nonzero(new) <= 2500:
-                self._newton(kinks, pull, new, image)
-        solution: Vector = self._back @ new
-        return solution
+        penalties = np.sum(kinks * group_norms(xs, starts), axis=1, keepdims=True)
+        shares = self._null / np.maximum(penalties, self._null / 15 + 1e-300)
+        worst = np.abs(group_slopes(kinks, xs, gradients, starts)).max(axis=1, keepdims=True)
+        finest = 1e-9 if self._whole else 1e-6
+        wanted = np.clip(self._tol * shares * kinks, finest * worst, worst / 10)
+        turned, pulls = (self._turn @ xs.T).T, (self._turn @ gradients.T).T
 
-    def _newton(self, kinks: Vector, pull: Vector, x: Vector, image: Vector) -> None:
+        def run(part: slice) -> Matrix:
+            lanes = np.arange(part.start, part.start + LANES).clip(max=part.stop - 1)
+            count = part.stop - part.start
+            fields = (field[lanes] for field in (kinks, wanted, pulls, turned))
+            return self._descend(count, *map(np.ascontiguousarray, fields))[:count]
+
+        parts = spans(len(alphas), -(-len(alphas) // LANES))
+        found = parallel_map(run, parts) if self._M.size > 20_000 else list(map(run, parts))
+        return np.ascontiguousarray((self._back @ np.concatenate(found).T).T)
+
+    def _descend(
+        self, count: int, kinks: Matrix, wanted: Matrix, pulls: Matrix, xs: Matrix
+    ) -> Matrix:
+        """Solve the first `count` lanes."""
+        # Invariant: an image is M' (x - its start), from which the gradient at x follows.
+        images = aligned_zeros((LANES, self._M.shape[1]), self._M.dtype)
+        settled = np.ones(LANES, np.bool_)
+        for _ in range(20):
+            in_use = np.count_nonzero(xs, axis=1)
+            budget = 11 + min(in_use.max() // (50 if self._whole else 15), 80) * 5
+            descend(
+                self._M, self._rows, self._whole, self._values, self._starts, kinks, wanted, pulls,
+                xs, images, count, budget, settled,
+            )  # fmt: skip
+            if settled.all():
+                break
+            for lane in np.flatnonzero(~settled & (in_use <= _MAX_NEWTON)):
+                self._newton(kinks[lane], pulls[lane], xs[lane], images[lane])
+        return xs
+
+    def _newton(self, kinks: Vector, pull: Vector, x: Vector, image: Array) -> None:
         """Take one Newton step on the groups that are not 0, if some part of it helps."""
         counts, lengths = np.diff(self._starts), group_norms(x, self._starts)
-        groups = np.flatnonzero(lengths > 0)
-        at, counts = np.flatnonzero((lengths > 0).repeat(counts)), counts[groups]
+        at, groups = np.flatnonzero((lengths > 0).repeat(counts)), np.flatnonzero(lengths > 0)
         if len(at) == 0:
             return
-        rows, starts = self._M[at].astype(np.float64), np.append(0, counts.cumsum())
+        counts, lengths, kinks = counts[groups], lengths[groups], kinks[groups]
+        rows, starts = self._M[self._rows[at]].astype(np.float64), np.append(0, counts.cumsum())
         H = rows[:, at] if self._whole else rows @ rows.T
         slope = pull[at] - (image[at] if self._whole else rows @ image)
-        unit, bend = (
-            x[at] / lengths[groups].repeat(counts),
-            (kinks[groups] / lengths[groups]).repeat(counts),
-        )
+        unit = x[at] / lengths.repeat(counts)
+        bend = (kinks / lengths).repeat(counts)
         owner = groups.repeat(counts)
         curved = H - (owner[:, None] == owner) * np.outer(bend * unit, unit)
-        curved[np.diag_indices(len(at))] += (
-            bend + 1e-13 * H.diagonal() + (self._values[at] <= FLAT) * (bend == 0)
-        )
-        step = lapack.dpotrs(cholesky(curved), slope - kinks[owner] * unit)[0]
+        flat = (self._values[at] <= FLAT) & (bend == 0)
+        curved[np.diag_indices(len(at))] += bend + 1e-13 * H.diagonal() + flat
+        step = lapack.dpotrs(cholesky(curved), slope - kinks.repeat(counts) * unit)[0]
         for _ in range(20):
             # The change of length is written so that it keeps its digits when it is tiny.
             squares = np.add.reduceat(step * (2 * x[at] + step), starts[:-1])
-            growth = squares / (group_norms(x[at] + step, starts) + lengths[groups])
-            if step @ (H @ step / 2 - slope) + kinks[groups] @ growth < 0:
+            growth = squares / (group_norms(x[at] + step, starts) + lengths)
+            if step @ (H @ step / 2 - slope) + kinks @ growth < 0:
                 x[at] += step
                 image += step @ rows
                 return

@@ -1,125 +1,252 @@
-"""Compiled sweeps over groups that are each in their eigenbasis. See `block_descent`."""
+"""Compiled sweeps over groups that are each in their eigenbasis. See `block_descent`.
+
+Reading M is what a sweep costs, so four alphas, the *lanes*, share each reading. While one
+group is worked on, the rows of the next are fetched: `later` names one of them.
+"""
 
 import numpy as np
 
 from leastwise.core.jit import kernel, subroutine
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.simd import PACK_BYTES, add_up, load, multiply_add, prefetch, repeat, store
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
+LANES = 4
 FLAT = 1e-200  # the curvature recorded where the loss has none
-_MEMORY = 6  # sweeps that an Anderson extrapolation combines
+_MEMORY = 4  # sweeps that an Anderson extrapolation combines
+_RESTARTS = 4, 14, 39  # sweeps that end with an extrapolation
+
+
+@subroutine
+def _project(M: Array, a: int, b: int, later: int, images: Array, out: Matrix, j: int) -> None:
+    """Set columns j and j + 1 of `out` to the images' products with rows a and b of M."""
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = repeat(M, 0.0)
+    for i in range(0, M.shape[1], PACK_BYTES // M.itemsize):
+        prefetch(M, later, i)
+        x, y = load(M, a, i), load(M, b, i)
+        r0, r1, r2, r3 = (
+            load(images, 0, i),
+            load(images, 1, i),
+            load(images, 2, i),
+            load(images, 3, i),
+        )
+        a0, b0 = multiply_add(x, r0, a0), multiply_add(y, r0, b0)
+        a1, b1 = multiply_add(x, r1, a1), multiply_add(y, r1, b1)
+        a2, b2 = multiply_add(x, r2, a2), multiply_add(y, r2, b2)
+        a3, b3 = multiply_add(x, r3, a3), multiply_add(y, r3, b3)
+    out[0, j], out[0, j + 1] = add_up(a0), add_up(b0)
+    out[1, j], out[1, j + 1] = add_up(a1), add_up(b1)
+    out[2, j], out[2, j + 1] = add_up(a2), add_up(b2)
+    out[3, j], out[3, j + 1] = add_up(a3), add_up(b3)
+
+
+@subroutine
+def _spread(M: Array, a: int, b: int, later: int, images: Array, steps: Matrix, j: int) -> None:
+    """Add to the images rows a and b of M, times columns j and j + 1 of `steps`."""
+    a0, b0 = repeat(M, steps[0, j]), repeat(M, steps[0, j + 1])
+    a1, b1 = repeat(M, steps[1, j]), repeat(M, steps[1, j + 1])
+    a2, b2 = repeat(M, steps[2, j]), repeat(M, steps[2, j + 1])
+    a3, b3 = repeat(M, steps[3, j]), repeat(M, steps[3, j + 1])
+    for i in range(0, M.shape[1], PACK_BYTES // M.itemsize):
+        prefetch(M, later, i)
+        x, y = load(M, a, i), load(M, b, i)
+        store(images, 0, i, multiply_add(x, a0, multiply_add(y, b0, load(images, 0, i))))
+        store(images, 1, i, multiply_add(x, a1, multiply_add(y, b1, load(images, 1, i))))
+        store(images, 2, i, multiply_add(x, a2, multiply_add(y, b2, load(images, 2, i))))
+        store(images, 3, i, multiply_add(x, a3, multiply_add(y, b3, load(images, 3, i))))
+
+
+@subroutine
+def _length(pull: Vector, values: Vector, kink: float, length: float) -> float:
+    """Solve Σ (pull / (value length + kink))² = 1 by Newton's method, from the length given."""
+    for _ in range(50):
+        total = slope = 0.0
+        for j in range(len(pull)):
+            inverse = 1.0 / (values[j] * length + kink)
+            total += (pull[j] * inverse) ** 2
+            slope += (pull[j] * inverse) ** 2 * values[j] * inverse
+        change = (np.sqrt(total) - 1) * total / slope
+        length = max(length + change, 0.0)
+        if abs(change) <= 1e-2 * length:  # what is left is a small share of this sweep's step
+            break
+    return length
+
+
+@subroutine
+def _minimise(
+    x: Vector, pull: Vector, seen: Vector, values: Vector, kink: float, wanted: float
+) -> bool:
+    """Minimise over one group, whose gradient is `pull - seen`, and overwrite `seen` with the step.
+
+    Say whether the step was within what is wanted.
+    """
+    length = square = moved = 0.0
+    for j in range(len(x)):
+        seen[j] = pull[j] - seen[j] + values[j] * x[j]
+        square += seen[j] ** 2
+        length += x[j] ** 2
+    if kink == 0.0:
+        length = 1.0
+    elif square > kink * kink * (1 + 1e-13):
+        length = _length(seen[: len(x)], values, kink, np.sqrt(length))
+    else:
+        length = 0.0
+    for j in range(len(x)):
+        new = seen[j] * length / (values[j] * length + kink)
+        new = new if values[j] + kink > FLAT else x[j]
+        seen[j], x[j] = new - x[j], new
+        moved += (seen[j] * values[j]) ** 2
+    seen[len(x)] = 0.0
+    return moved <= max(wanted**2, 1e-30 * square)
 
 
 @subroutine
 def _sweep(
-    M: Matrix, whole: bool, values: Vector, starts: Indices, kinks: Vector, wanted: Vector,
-    pull: Vector, x: Vector, image: Vector, wake: bool, work: Vector,
-) -> bool:  # fmt: skip
-    """Minimise over each group in turn. Say whether every step was within what is `wanted`."""
-    settled, rounded = True, np.empty_like(image[:1])
+    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, kinks: Matrix,
+    wanted: Matrix, pulls: Matrix, xs: Matrix, images: Array, count: int, groups: Indices,
+    work: Matrix, settled: Mask,
+) -> None:  # fmt: skip
+    """Minimise over some groups in turn. Note the lanes whose every step was within `wanted`."""
+    for at, g in enumerate(groups):
+        start, stop, following = starts[g], starts[g + 1], groups[min(at + 1, len(groups) - 1)]
+        ahead, last = starts[following] - start, starts[following + 1] - 1
+        for j in range(start, start if whole else stop, 2):
+            pair, later = rows[min(j + 1, stop - 1)], rows[min(j + ahead, last)]
+            _project(M, rows[j], pair, later, images, work, j - start)
+        moving = False
+        for lane in range(count):
+            for j in range(stop - start if whole else 0):
+                work[lane, j] = images[lane, start + j]
+            settled[lane] &= _minimise(
+                xs[lane, start:stop], pulls[lane, start:], work[lane], values[start:],
+                kinks[lane, g], wanted[lane, g],
+            )  # fmt: skip
+            for j in range(stop - start):
+                moving |= work[lane, j] != 0.0
+        for j in range(start, stop if moving else start, 2):
+            pair, later = rows[min(j + 1, stop - 1)], rows[min(j + 1 + ahead, last)]
+            _spread(M, rows[j], pair, later, images, work, j - start)
+
+
+@subroutine
+def _list_groups(xs: Matrix, starts: Indices, wake: bool, groups: Indices) -> int:
+    """List the groups that some lane uses, or all if `wake`, and count them."""
+    count = 0
+    for g in range(len(groups)):
+        used = wake
+        for lane in range(len(xs)):
+            used |= xs[lane, starts[g + 1] - 1] != 0.0  # the direction of most curvature
+        groups[count] = g
+        count += used
+    return count
+
+
+@subroutine
+def _mix(iterates: Matrix, values: Vector, system: Matrix, mix: Vector) -> None:
+    """Find weights, of sum 1, that make the shortest mix of the steps between the iterates."""
+    for a in range(_MEMORY):
+        mix[a] = 1.0
+        for b in range(a + 1):
+            total = 0.0
+            for j in range(len(values)):
+                first = iterates[a + 1, j] - iterates[a, j]
+                total += first * (iterates[b + 1, j] - iterates[b, j]) * values[j]
+            system[a, b] = system[b, a] = total * (1 + 1e-12 * (a == b))
+    for a in range(_MEMORY):  # Gauss-Jordan: the matrix is positive definite
+        for b in range(_MEMORY):
+            ratio = system[b, a] / system[a, a] * (a != b)
+            mix[b] -= ratio * mix[a]
+            for c in range(_MEMORY):
+                system[b, c] -= ratio * system[a, c]
+    total = 0.0
+    for a in range(_MEMORY):
+        mix[a] /= system[a, a]
+        total += mix[a]
+    for a in range(_MEMORY):
+        mix[a] /= total
+
+
+@subroutine
+def _extrapolate(
+    iterates: Matrix, mix: Vector, whole: bool, starts: Indices, kinks: Vector, pull: Vector,
+    x: Vector, image: Array,
+) -> None:  # fmt: skip
+    """Move x and its image to the mix of the iterates, if that lowers the objective.
+
+    An iterate is x followed by its image. The first is overwritten with the move.
+    """
+    d, move = len(x), iterates[0]
+    for j in range(len(move)):
+        total = 0.0
+        for a in range(_MEMORY - 1):
+            total += mix[a] * (iterates[a + 1, j] - iterates[_MEMORY, j])
+        move[j] = total
+    change = 0.0
+    for i in range(d if whole else len(image)):
+        change += move[i if whole else d + i] * (image[i] + move[d + i] / 2)
     for g in range(len(kinks)):
-        length = square = moved = 0.0
+        before = growth = 0.0
         for j in range(starts[g], starts[g + 1]):
-            length += x[j] * x[j]
-        if length == 0.0 and not wake:
-            continue
-        for j in range(starts[g], starts[g + 1]):
-            row = M[j]
-            seen = image[j] if whole else image[0] - image[0]  # 0, in the precision of M
-            for i in range(0 if whole else len(image)):
-                seen += row[i] * image[i]
-            work[j] = pull[j] - seen + values[j] * x[j]
-            square += work[j] * work[j]
-        kink, length = kinks[g], np.sqrt(length)
-        for _ in range(
-            50 if square > kink * kink > 0.0 else 0
-        ):  # Σ (work / (value length + kink))² = 1
-            total = slope = 0.0
-            for j in range(starts[g], starts[g + 1]):
-                inverse = 1.0 / (values[j] * length + kink)
-                total += (work[j] * inverse) ** 2
-                slope += (work[j] * inverse) ** 2 * values[j] * inverse
-            change = (np.sqrt(total) - 1) * total / slope
-            length = max(length + change, 0.0)
-            if abs(change) <= 1e-9 * length:
-                break
-        for j in range(starts[g], starts[g + 1]):
-            new = 0.0
-            if square > kink * kink:
-                new = (
-                    work[j] * length / (values[j] * length + kink)
-                    if kink > 0.0
-                    else work[j] / values[j]
-                )
-            step, row = new - x[j] if kink > 0.0 or values[j] > FLAT else 0.0, M[j]
-            if step != 0.0:
-                x[j] = new
-                moved += (step * values[j]) ** 2
-                rounded[0] = step
-                amount = rounded[0]
-                for i in range(len(image)):
-                    image[i] += amount * row[i]
-        settled &= moved <= max(wanted[g] ** 2, 1e-30 * square)
-    return settled
+            before += x[j] * x[j]
+            growth += move[j] * (2 * x[j] + move[j])
+            change -= pull[j] * move[j]
+        lengths = np.sqrt(before) + np.sqrt(max(before + growth, 0.0))
+        change += kinks[g] * growth / (lengths + 1e-300)
+    if change < 0.0:
+        for j in range(d):
+            x[j] += move[j]
+        for i in range(len(image)):
+            image[i] += move[d + i]
+
+
+@subroutine
+def _restart(M: Array, rows: Indices, images: Array, pulls: Matrix, work: Matrix) -> None:
+    """Move the images into the pulls. In float32, a large image would round off small steps."""
+    last = len(rows) - 1
+    for j in range(0, len(rows), 2):
+        _project(M, rows[j], rows[min(j + 1, last)], rows[min(j + 4, last)], images, work, j)
+    for lane in range(LANES):
+        for j in range(len(rows)):
+            pulls[lane, j] -= work[lane, j]
+        for i in range(images.shape[1]):
+            images[lane, i] = 0.0
 
 
 @kernel
 def descend(
-    M: Matrix, whole: bool, values: Vector, starts: Indices, kinks: Vector, wanted: Vector,
-    pull: Vector, x: Vector, image: Vector, budget: int,
-) -> bool:  # fmt: skip
-    """Sweep, with Anderson extrapolation, until settled or out of budget."""
-    d, wake = len(x), True
-    xs, images = np.empty((_MEMORY + 2, d)), np.empty((_MEMORY + 2, len(image)))
-    work, system, mix = np.empty(d), np.empty((_MEMORY, _MEMORY)), np.empty(_MEMORY)
+    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, kinks: Matrix,
+    wanted: Matrix, pulls: Matrix, xs: Matrix, images: Array, count: int, budget: int,
+    settled: Mask,
+) -> None:  # fmt: skip
+    """Sweep `count` lanes, with Anderson extrapolation, until settled or out of sweeps."""
+    d, wake = len(values), True
+    iterates = np.empty((count, _MEMORY + 1, d + images.shape[1]))
+    work, groups = np.zeros((LANES, d + 1)), np.empty(len(starts) - 1, np.intp)
+    system, mix = np.empty((_MEMORY, _MEMORY)), np.empty(_MEMORY)
     for sweep in range(budget):
-        slot = sweep % (_MEMORY + 1)
-        settled = _sweep(M, whole, values, starts, kinks, wanted, pull, x, image, wake, work)
-        if settled and wake:
-            return True
-        wake = settled or slot == _MEMORY
-        for j in range(d):
-            xs[slot, j] = x[j]
-        for i in range(len(image)):
-            images[slot, i] = image[i]
-        if slot < _MEMORY:
-            continue
-        for a in range(_MEMORY):
-            mix[a] = 1.0
-            for b in range(_MEMORY):
-                total = 0.0
-                for j in range(d):
-                    total += (xs[a + 1, j] - xs[a, j]) * (xs[b + 1, j] - xs[b, j]) * values[j]
-                system[a, b] = total * (1 + 1e-12 * (a == b))
-        for a in range(_MEMORY):  # Gauss-Jordan: the matrix is positive definite
-            for b in range(_MEMORY):
-                ratio = system[b, a] / system[a, a] * (a != b)
-                mix[b] -= ratio * mix[a]
-                for c in range(_MEMORY):
-                    system[b, c] -= ratio * system[a, c]
-        total, move, shift = 0.0, xs[-1], images[-1]
-        for a in range(_MEMORY):
-            total += mix[a] / system[a, a]
-        move[:], shift[:] = 0.0, 0.0
-        for a in range(_MEMORY):
-            weight = mix[a] / system[a, a] / total
+        slot, done = sweep % (_MEMORY + 1), True
+        for lane in range(count):
+            settled[lane] = True
+        listed = _list_groups(xs[:count], starts, wake, groups)
+        _sweep(
+            M, rows, whole, values, starts, kinks, wanted, pulls, xs, images, count,
+            groups[:listed], work, settled,
+        )  # fmt: skip
+        for lane in range(count):
+            done &= settled[lane]
+        if done and wake:
+            return
+        wake = done or slot == _MEMORY or sweep < 2
+        for lane in range(count):
+            settled[lane] &= not done  # the sleeping groups have yet to be seen
             for j in range(d):
-                move[j] += weight * (xs[a + 1, j] - x[j])
-            for i in range(len(image)):
-                shift[i] += weight * (images[a + 1, i] - image[i])
-        change = 0.0
-        for i in range(len(image)):
-            change += (move[i] if whole else shift[i]) * (image[i] + shift[i] / 2)
-        for g in range(len(kinks)):
-            before = growth = 0.0
-            for j in range(starts[g], starts[g + 1]):
-                before, growth = before + x[j] * x[j], growth + move[j] * (2 * x[j] + move[j])
-                change -= pull[j] * move[j]
-            change += (
-                kinks[g] * growth / (np.sqrt(before) + np.sqrt(max(before + growth, 0.0)) + 1e-300)
-            )
-        if change < 0.0:
-            for j in range(d):
-                x[j] += move[j]
-            for i in range(len(image)):
-                image[i] += shift[i]
-    return False
+                iterates[lane, slot, j] = xs[lane, j]
+            for i in range(images.shape[1]):
+                iterates[lane, slot, d + i] = images[lane, i]
+            if slot == _MEMORY:
+                _mix(iterates[lane], values, system, mix)
+                _extrapolate(
+                    iterates[lane], mix, whole, starts, kinks[lane], pulls[lane], xs[lane],
+                    images[lane],
+                )  # fmt: skip
+        if not whole and sweep in _RESTARTS:
+            _restart(M, rows, images, pulls, work)

@@ -9,161 +9,166 @@ from leastwise.core.path import ModelPath, align
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.engine import certificate_facts
 from leastwise.solvers.lasso.penalty import Solutions
-from leastwise.solvers.lasso.working_set import BATCH, MARGIN, REACH
-from leastwise.solvers.newton_path.penalties import WholePenalty
-from leastwise.solvers.newton_path.restricted import Point, Restricted
-from leastwise.solvers.source import Source, original_units
+from leastwise.solvers.newton_path.points import Known, Points
+from leastwise.solvers.newton_path.problem import Problem, WholePenalty
+from leastwise.solvers.newton_path.restricted import Restricted
+from leastwise.solvers.schedule import BATCH, count_passing, next_batch, strongest
+from leastwise.solvers.source import LossSource, original_units
+
+_FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
+_MARGIN = 0.07  # how far the forecast looks past the batch, as a share of the batch's length
+_RIDGE_TOP = 1e300  # the alpha at which a penalty with no kink is taken to keep everything at 0
 
 
 class NewtonPath:
-    """Minimise loss + alpha * penalty for any alphas, each from the solutions before it."""
+    """Minimise loss + alpha * penalty for any alphas, each from the solutions before it.
 
-    def __init__(self, source: Source, penalty: WholePenalty) -> None:
+    `_known` has standard parameters and gradients for the intercepts and every column.
+    """
+
+    def __init__(self, source: LossSource, penalty: WholePenalty) -> None:
         self._source, self._penalty = source, penalty
-        theta = np.vstack([source.null, np.zeros((len(source.standard.scale), source.n_scores))])
-        self._null = float(source.evaluate(np.empty(0, np.intp), theta[None, :1]).losses[0])
-        self._history: list[tuple[float, Matrix]] = [(np.inf, theta)]
-        self._restrict(penalty.unpenalised)
-        points = self._iterate([0.0] if penalty.unpenalised.any() else [np.finfo(float).tiny])
-        self._gradient = self._gradients(points)[0]
-        self._slope, self.alpha_max = (
-            np.zeros_like(self._gradient),
-            penalty.alpha_max(self._gradient),
+        nothing = np.zeros((1, 1 + len(source.standard.scale), source.n_scores))
+        thetas = nothing.copy()
+        thetas[0, 0] = source.null
+        start = self._exact_on(
+            penalty.unpenalised, Known(np.zeros(1), thetas, nothing, np.zeros(1))
         )
-        self._top = float(np.max(penalty.sizes(self._gradient) * reciprocal(penalty.limits)))
-        self._alpha, self._history = self._top, [(self._top, self._history[-1][1])]
+        self._known, self._null = start, float(start.losses[0])
+        self._restrict(penalty.unpenalised)
+        if penalty.unpenalised.any():
+            points = self._inner.solve(np.zeros(1)).points
+            thetas[:, self._rows] = self._inner.problem.thetas(points.xs)
+        self._find_top(thetas)
+        self._restrict(penalty.unpenalised)
+
+    def _exact_on(self, blocks: Mask, known: Known) -> Known:
+        """Put in the losses, and the exact gradients by some blocks, which hold all in use."""
+        members = self._penalty.members(blocks)
+        rows = np.append(0, 1 + members)
+        found = self._source.evaluate(members, known.xs[:, rows])
+        known.gradients[:, rows] = found.gradients
+        return known._replace(losses=found.losses)
+
+    def _sizes(self, gradient: Matrix) -> Vector:
+        sizes: Vector = np.abs(self._penalty.pulls(gradient[None, 1:])[0]) * self._penalty.movable
+        return sizes
+
+    def _find_top(self, thetas: Array) -> None:
+        """Find where the path starts, from the model of the unpenalised blocks alone."""
+        penalty, gradients = self._penalty, np.zeros_like(thetas)
+        members = self._inner.problem.members
+        gradients[:, 1:], errors = self._source.survey(members, thetas[:, self._rows])
+        sizes, inverse = self._sizes(gradients[0]), reciprocal(penalty.grid_limits)
+        contenders = (sizes + errors) * inverse >= np.max((sizes - errors) * inverse)
+        known = Known(np.zeros(1), thetas, gradients, np.zeros(1))
+        known = self._exact_on(penalty.unpenalised | (contenders & (inverse > 0)), known)
+        sizes = self._sizes(known.gradients[0])
+        self.alpha_max = float(np.max(sizes * inverse))
+        self._alpha = self._top = float(np.max(sizes * reciprocal(penalty.limits)))
+        self._known = known._replace(alphas=np.array([self._top or _RIDGE_TOP]))
 
     def norm(self, coef: Vector) -> float:
         """Give the penalty of a model with one score, at alpha = 1."""
-        local = self._penalty.local(np.ones(len(self._blocks), np.bool_))
-        members = self._penalty.members(np.ones(len(self._blocks), np.bool_))
-        return local.value(
-            local.contract(np.append(0.0, (coef * self._source.standard.scale)[members])[None])[0]
-        )
+        used = np.zeros_like(self._blocks)
+        used[self._penalty.blocks(np.flatnonzero(coef))] = True
+        local = self._penalty.local(used, self._null)
+        theta = np.append(0.0, (coef * self._source.standard.scale)[self._penalty.members(used)])
+        return float(local.values(local.contract(theta[None]))[0])
 
     def _restrict(self, blocks: Mask) -> None:
-        self._blocks, members = blocks, self._penalty.members(blocks)
-        self._inner: Restricted = None  # type: ignore[assignment]  # free the old Hessian first
-        self._inner = Restricted(
-            self._source, self._penalty.local(blocks), members, self._null, self._penalty.max_iter
-        )
+        members, local = self._penalty.members(blocks), self._penalty.local(blocks, self._null)
+        self._blocks = blocks
         self._rows: Indices = np.append(0, 1 + members)
-
-    def _iterate(self, alphas: list[float]) -> list[Point]:
-        inner, points = self._inner, []
-        for start in range(0, len(alphas), inner.together):
-            some = alphas[start : start + inner.together]
-            points += inner.solve(some, [self._guess(alpha) for alpha in some])
-            for point in points[start:]:
-                theta = np.zeros_like(self._history[-1][1])
-                theta[self._rows] = inner.thetas(point.x[None])[0]
-                self._history = [*self._history[-2:], (point.alpha, theta)]
-        return points
-
-    def _guess(self, alpha: float) -> Vector:
-        """Extend the curve through the last solutions, in log alpha."""
-        local, (near, theta) = self._inner.local, self._history[-1]
-        x = local.contract(theta[self._rows].reshape(1, -1))[0]
-        far, before = self._history[max(len(self._history) - 2, 0)]
-        if not 0 < alpha < near < far < np.inf or np.log(near / alpha) > 5 * np.log(far / near):
-            return np.asarray(x)
-        slope = (x - local.contract(before[self._rows].reshape(1, -1))[0]) / np.log(far / near)
-        oldest, first = self._history[0]
-        if far < oldest < np.inf:  # bend the line, where all three solutions use the parameter
-            earlier = local.contract(first[self._rows].reshape(1, -1))[0]
-            bend = (slope - (x - earlier) / np.log(oldest / near)) / np.log(oldest / far)
-            slope = slope + bend * np.log(far / alpha) * (earlier != 0)
-        return local.restrain(x + slope * np.log(near / alpha), x)
-
-    def _gradients(self, points: list[Point]) -> Array:
-        thetas = self._inner.thetas(np.array([point.x for point in points]))
-        return self._source.evaluate(self._inner.members, thetas, everywhere=True).gradients[:, 1:]
+        alphas, thetas, gradients, losses = self._known
+        xs = local.contract(thetas[:, self._rows].reshape(len(alphas), -1))
+        gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
+        problem = Problem(self._source, local, members, self._null)
+        known = Known(alphas, xs, gradients, losses)
+        self._inner = Restricted(problem, known, self._penalty.max_iter)
 
     def _forecast(self, alpha: float) -> None:
-        """Hold the blocks in use, and those whose gradient is heading for its limit."""
-        penalty, fall = self._penalty, max(self._alpha - alpha, 0.0)
-        expected = penalty.sizes(self._gradient - fall * self._slope)
-        excess = expected - max(alpha - MARGIN * fall, 0.0) * penalty.limits
+        """Hold the blocks in use, and those whose gradient is heading for its limit by `alpha`."""
+        penalty, known = self._penalty, self._known
+        fall = max(self._alpha - alpha, 0.0)
+        expected = known.gradients[-1]
+        if known.alphas[-1] < known.alphas[0]:
+            slope = (known.gradients[0] - expected) / (known.alphas[0] - known.alphas[-1])
+            expected = expected - fall * slope
+        sizes = self._sizes(expected)
         blocks = penalty.always.copy()
-        blocks[penalty.blocks(np.flatnonzero(self._history[-1][1][1:].any(axis=1)))] = True
-        self._hold(blocks, excess)
+        blocks[penalty.blocks(np.nonzero(known.xs[:, 1:].any(axis=0))[0])] = True
+        self._hold(blocks, sizes - max(alpha - _MARGIN * fall, 0.0) * penalty.limits)
 
     def _hold(self, blocks: Mask, excess: Vector) -> None:
-        candidates = np.flatnonzero((excess > 0) & ~blocks)
-        quota, blocks = max(2 * int(blocks.sum()), 50), blocks.copy()
-        blocks[candidates[np.argsort(-excess[candidates], kind="stable")[:quota]]] = True
-        p, m = len(self._gradient), self._source.n_scores
-        if p * m <= 120 or (p * m <= 1500 and len(self._penalty.members(blocks)) > p / 2):
-            blocks[:] = True  # then the Hessian can outlive the batch
+        """Work on these blocks, and on the others with the greatest excess."""
+        blocks = blocks.copy()
+        blocks[
+            strongest(np.where(self._penalty.movable & ~blocks, excess, 0.0), int(blocks.sum()))
+        ] = True
+        p = len(self._source.standard.scale)
+        size = p * self._source.n_scores
+        if size <= _FEW or (size <= _AFFORDABLE and len(self._penalty.members(blocks)) > p / 2):
+            blocks[:] = True  # then the Hessian can outlive the batch, and nothing is left to check
         if (blocks & ~self._blocks).any():
             self._restrict(blocks)
 
-    def _solve_batch(self, alphas: list[float]) -> list[Solutions]:
+    def _check(self, points: Points, thetas: Array, doubts: Vector) -> int:
+        """Count the leading points at which every other block is within its limit.
+
+        If that is not all of them, hold more blocks.
+        """
+        penalty, problem = self._penalty, self._inner.problem
+        surveyed, errors = self._source.survey(problem.members, thetas)
+        exempt, excess = self._blocks | ~penalty.movable, np.zeros(len(self._blocks))
+        passed = count_passing(
+            penalty.pulls(surveyed), doubts + errors, points.alphas, penalty.limits, exempt, excess
+        )
+
+        kept = slice(max(passed - 2, 0), None)
+        whole = np.zeros((2, len(thetas[kept]), *self._known.xs.shape[1:]))
+        whole[0][:, self._rows] = thetas[kept]
+        whole[1][:, 1:] = surveyed[kept]
+        exact = problem.local.contract(points.gradients[kept])
+        whole[1][:, self._rows] = exact.reshape(thetas[kept].shape)
+        alphas = np.minimum(points.alphas[kept], self._top or _RIDGE_TOP)
+        self._known = self._known.then(Known(alphas, whole[0], whole[1], points.losses[kept]))
+        if passed < len(thetas):
+            self._hold(self._blocks, excess)
+        return passed
+
+    def _solve_batch(self, alphas: Vector) -> list[Solutions]:
         if not self._blocks.all():
-            self._forecast(min(alphas))
+            self._forecast(alphas.min())
+        self._alpha = min(alphas[-1], self._top)
         pieces, m = [], self._source.n_scores
-        while alphas:
-            points = self._iterate(alphas)
-            passed, excess = len(points), np.zeros(len(self._blocks))
-            if not self._blocks.all():
-                gradients = self._gradients(points)
-                for a, (point, gradient) in enumerate(zip(points, gradients, strict=True)):
-                    sizes = self._penalty.sizes(
-                        gradient + np.copysign(point.doubt, gradient) * (gradient != 0)
-                    )
-                    over = np.where(self._blocks, 0.0, sizes - point.alpha * self._penalty.limits)
-                    passed, excess = (
-                        min(passed, a) if over.max() > 0 else passed,
-                        np.maximum(excess, over),
-                    )
-                self._remember(alphas[:passed], gradients[:passed])
-            thetas = self._inner.thetas(np.array([point.x for point in points]))
-            facts = np.array([(point.gap, point.converged, point.n_iter) for point in points])
+        while len(alphas):
+            points, verdicts, iterations = self._inner.solve(alphas)
+            thetas = self._inner.problem.thetas(points.xs)
             columns = (m * self._rows[:, None] + np.arange(m)).ravel()
-            found = Solutions(
-                columns,
-                thetas.reshape(len(points), -1),
-                facts[:, 0],
-                facts[:, 1] > 0,
-                facts[:, 2].astype(np.intp),
-            )
+            flat = thetas.reshape(len(alphas), -1)
+            found = Solutions(columns, flat, verdicts.gaps, verdicts.converged, iterations)
+            everything = self._blocks.all()
+            passed = len(alphas) if everything else self._check(points, thetas, verdicts.doubts)
             pieces.append(found.head(passed))
-            if passed < len(points):
-                theta = np.zeros_like(self._history[-1][1])
-                theta[self._rows] = thetas[passed]
-                self._history = [(alphas[passed], theta)]
-                self._hold(self._blocks, excess)
-            else:
-                self._alpha = min(alphas[-1], self._top)
             alphas = alphas[passed:]
         return pieces
-
-    def _remember(self, alphas: list[float], gradients: Array) -> None:
-        known = [
-            (self._alpha, self._gradient),
-            *zip(np.minimum(alphas, self._top), gradients, strict=True),
-        ]
-        (far, before), (self._alpha, self._gradient) = known[max(len(known) - 3, 0)], known[-1]
-        if far > self._alpha:
-            self._slope = (before - self._gradient) / (far - self._alpha)
 
     def solve(self, alphas: Vector, advance: Callable[[int], None] | None = None) -> ModelPath:
         """Solve every alpha, and warn of any that misses the stopping rule."""
         pieces, done, m = [], 0, self._source.n_scores
         while done < len(alphas):
-            floor, batch = REACH * self._alpha, alphas[done : done + BATCH]
-            if batch[0] < floor and floor > 1e-6 * self._top:
-                self._solve_batch([floor])
-                continue
-            batch = batch[: max(1, int((batch >= floor).sum()))]
-            pieces += self._solve_batch(batch.tolist())
-            done += len(batch)
-            if advance is not None:
-                advance(len(batch))
+            batch, asked = next_batch(alphas[done : done + BATCH], self._alpha, 1e-6 * self._top)
+            found = self._solve_batch(batch)
+            if asked:
+                pieces += found
+                done += len(batch)
+                if advance is not None:
+                    advance(len(batch))
         penalty = self._penalty
         facts = certificate_facts(alphas, pieces, penalty.tol * self._null, penalty.max_iter)
         used, values = align([(piece.columns, piece.coefs) for piece in pieces])
         rows = np.union1d(0, used // m)
-        thetas = np.zeros((len(alphas), len(rows), m))
+        thetas: Matrix = np.zeros((len(alphas), len(rows), m))
         thetas[:, rows.searchsorted(used // m), used % m] = values
         return original_units(self._source, rows[1:] - 1, thetas).noting(**facts)

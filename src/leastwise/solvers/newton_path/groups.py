@@ -1,22 +1,28 @@
-"""The group penalty, alpha Σ w_g |t_g|₂, where t_g is a linear image of group g's coefficients."""
+"""The group penalty, alpha Σ w_g |x_g|₂, where x_g is a linear image of group g's coefficients.
+
+Rows of a parameter matrix are put in the order of their groups, after the intercepts' row, which
+is a group of its own.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from leastwise.core.columns import reciprocal
-from leastwise.core.types import Indices, Mask, Matrix, Vector
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.penalty import ROUNDING
-from leastwise.solvers.newton_path.block_descent import (
-    BlockSolver,
-    block_diagonal,
+from leastwise.solvers.newton_path.block_descent import BlockSolver
+from leastwise.solvers.newton_path.block_hessians import Curvature, TurnedColumns, turned_hessian
+from leastwise.solvers.newton_path.block_matrices import (
+    BlockDiagonal,
+    by_size,
     group_norms,
-    violations,
+    group_slopes,
 )
-from leastwise.solvers.newton_path.penalties import Minimiser, free_intercepts
-from leastwise.solvers.source import Source
+from leastwise.solvers.newton_path.points import Points
+from leastwise.solvers.newton_path.problem import Minimiser, Verdicts, free_intercepts
+from leastwise.solvers.newton_path.squared_error import ErrorOfRows
+from leastwise.solvers.source import LossSource
 
 
 @dataclass(frozen=True)
@@ -31,124 +37,152 @@ class GroupSettings:
     max_iter: int
 
 
-class GroupPenalty:
-    """A block is a group. Its standard coefficients are `_image @ t`, for every score alike."""
+@dataclass(frozen=True)
+class Image:
+    """A symmetric map of parameter matrices: scale each entry, and mix the rows of each group."""
 
-    def __init__(self, source: Source, settings: GroupSettings) -> None:
-        self._source, self._labels = source, settings.labels
+    scale: Matrix
+    mixing: BlockDiagonal
+
+    def __call__(self, flat: Matrix) -> Matrix:
+        scaled = flat * self.scale.ravel()
+        if not self.mixing.stacks:
+            return scaled
+        mixed = self.mixing @ scaled.T.reshape(len(self.scale), -1)
+        return np.ascontiguousarray(mixed.reshape(-1, len(flat)).T)
+
+    def within(self, rows: Mask) -> "Image":
+        return Image(self.scale[rows], self.mixing.within(rows))
+
+
+class GroupPenalty:
+    """A `WholePenalty` whose blocks are the groups. Standard parameters are `_image(x)`."""
+
+    def __init__(self, source: LossSource, settings: GroupSettings) -> None:
         self.tol, self.max_iter = settings.tol, settings.max_iter
-        self._order, counts = (
-            np.argsort(settings.labels, kind="stable"),
-            np.bincount(settings.labels),
-        )
-        self._starts, self._counts = np.append(0, counts.cumsum()), counts
-        self.limits = settings.factors * np.sqrt(counts)
-        self.always = self.unpenalised = settings.factors == 0
+        self._labels, self._order = settings.labels, np.argsort(settings.labels, kind="stable")
+        self._counts = counts = np.append(1, np.bincount(settings.labels))
+        self._starts, self._m = np.append(0, counts.cumsum()), source.n_scores
+        self._weights = np.append(0.0, settings.factors) * np.sqrt(counts)
+
         scale = source.standard.scale[self._order]
-        scale = np.sign(scale) if settings.standardize or settings.orthonormalize else scale
-        self._image, self._inverse = (
-            sp.diags_array(scale).tocsr(),
-            sp.diags_array(reciprocal(scale)).tocsr(),
-        )
-        if settings.orthonormalize and counts.max() > 1:
-            members = np.split(self._order, self._starts[1:-1])
-            roots = [
-                _roots(source.gram(each) if len(each) > 1 else np.ones((1, 1))) for each in members
-            ]
-            self._image, self._inverse = (
-                self._image @ block_diagonal(part) for part in zip(*roots, strict=True)
+        if settings.standardize or settings.orthonormalize:
+            scale = np.sign(scale)
+        scale = np.vstack([free_intercepts(source), np.outer(scale, np.ones(self._m))])
+        whiten, colour = self._roots(source) if settings.orthonormalize else ([], [])
+        self._image = Image(scale, BlockDiagonal(whiten))
+        self._inverse = Image(reciprocal(scale), BlockDiagonal(colour))
+
+        # The most that an error of 1 in every standard gradient can do to a group's gradient.
+        sizes = BlockDiagonal([(at, np.abs(blocks)) for at, blocks in whiten]) @ scale
+        self._reach = group_norms(sizes.ravel(), self._m * self._starts)
+        self.limits = self.grid_limits = (self._weights * reciprocal(self._reach))[1:]
+        self.movable = self._reach[1:] > 0
+        self.always = self.unpenalised = settings.factors == 0
+
+        self._columns = None
+        if isinstance(source, ErrorOfRows) and source.dense_columns is not None:
+            self._columns = TurnedColumns(
+                source.dense_columns, self._order, self._starts, scale[:, 0], self._image.mixing
             )
 
-    def sizes(self, gradient: Matrix) -> Vector:
-        squares = np.sum((self._image @ gradient[self._order]) ** 2, axis=1)
-        return np.sqrt(np.add.reduceat(squares, self._starts[:-1]))
+    def _roots(self, source: LossSource) -> tuple[list[tuple[Indices, Array]], ...]:
+        """Give the inverse square root of each group's Gram matrix on its range, and the root."""
+        inverses, roots, several = [], [], self._counts > 1
+        for at in by_size(self._starts[:-1][several], self._counts[several]):
+            values, vectors = np.linalg.eigh([source.gram(self._order[rows - 1]) for rows in at])
+            lengths = np.sqrt(values * (values > 1e-12))[:, None]
+            inverses.append((at, vectors * reciprocal(lengths) @ vectors.transpose(0, 2, 1)))
+            roots.append((at, vectors * lengths @ vectors.transpose(0, 2, 1)))
+        return inverses, roots
+
+    def pulls(self, gradients: Array) -> Matrix:
+        rows = gradients[:, np.append(0, self._order)].reshape(len(gradients), -1)
+        norms = group_norms(self._image(rows), self._m * self._starts)
+        return np.asarray(norms[:, 1:] * reciprocal(self._reach[1:]))
 
     def members(self, blocks: Mask) -> Indices:
-        return self._order[blocks.repeat(self._counts)]
+        return self._order[blocks.repeat(self._counts[1:])]
 
     def blocks(self, members: Indices) -> Indices:
         return self._labels[members]
 
-    def alpha_max(self, gradient: Matrix) -> float:
-        return float(np.max(self.sizes(gradient) * reciprocal(self.limits)))
-
-    def local(self, blocks: Mask) -> "LocalGroups":
-        m, places = self._source.n_scores, np.flatnonzero(blocks.repeat(self._counts))
-        head = sp.diags_array(1.0 * free_intercepts(self._source))
-        image, inverse = (
-            sp.block_diag([head, sp.kron(matrix[places][:, places], sp.eye_array(m))], format="csr")
-            for matrix in (self._image, self._inverse)
+    def local(self, blocks: Mask, null: float) -> "LocalGroups":
+        groups = np.append(True, blocks)
+        rows = groups.repeat(self._counts)
+        return LocalGroups(
+            image=self._image.within(rows),
+            inverse=self._inverse.within(rows),
+            starts=self._m * np.append(0, self._counts[groups].cumsum()),
+            weights=self._weights[groups],
+            reach=self._reach[groups],
+            groups=groups,
+            columns=self._columns,
+            tol=self.tol,
+            null=null,
         )
-        starts = m * np.append([0, 1], 1 + self._counts[blocks].cumsum())
-        return LocalGroups(image, inverse, starts, np.append(0.0, self.limits[blocks]), self.tol)
 
 
-def _roots(gram: Matrix) -> tuple[Matrix, Matrix]:
-    """Give the inverse square root of a Gram matrix on its range, and its square root."""
-    values, vectors = np.linalg.eigh(gram)
-    roots = np.sqrt(np.where(values > 1e-12, values, 0.0))
-    return vectors * reciprocal(roots) @ vectors.T, vectors * roots @ vectors.T
-
-
+@dataclass(frozen=True)
 class LocalGroups:
-    """The first group is the intercepts. The images are symmetric."""
+    """A `LocalPenalty` on the `groups` of a `GroupPenalty`."""
 
-    def __init__(
-        self, image: Any, inverse: Any, starts: Indices, weights: Vector, tol: float
-    ) -> None:
-        self._image, self._inverse, self._starts, self._weights, self._tol = (
-            image,
-            inverse,
-            starts,
-            weights,
-            tol,
-        )
-        self._counts, self._moves = np.diff(starts), image.diagonal() != 0
-        # What an error of 1 in every standard gradient can do to a group's gradient.
-        self._reach = group_norms(abs(image) @ np.ones(starts[-1]), starts)
+    image: Image
+    inverse: Image
+    starts: Indices
+    weights: Vector
+    reach: Vector
+    groups: Mask
+    columns: TurnedColumns | None
+    tol: float
+    null: float
 
     def expand(self, xs: Matrix) -> Matrix:
-        return np.asarray((self._image @ xs.T).T)
-
-    pull_back = expand
+        return self.image(xs)
 
     def contract(self, thetas: Matrix) -> Matrix:
-        return np.asarray((self._inverse @ thetas.T).T)
+        return self.inverse(thetas)
 
-    def value(self, x: Vector) -> float:
-        return float(self._weights @ group_norms(x, self._starts))
+    def values(self, xs: Matrix) -> Vector:
+        return np.asarray(group_norms(xs, self.starts) @ self.weights)
 
-    def unpenalised(self, x: Vector) -> Mask:
-        unpenalised: Mask = (self._weights == 0).repeat(self._counts) & self._moves
-        return unpenalised
+    def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
+        return group_slopes(np.outer(alphas, self.weights), xs, gradients, self.starts)
 
-    def shrink(self, x: Vector, amount: float) -> Vector:
-        kept = 1 - amount * self._weights * reciprocal(group_norms(x, self._starts))
-        return x * np.maximum(kept, 0.0).repeat(self._counts)
+    def unpenalised(self, xs: Matrix) -> Mask:
+        free = (self.weights == 0).repeat(np.diff(self.starts)) & (self.image.scale.ravel() != 0)
+        return np.broadcast_to(free, xs.shape)
 
-    def restrain(self, guess: Vector, x: Vector) -> Vector:
-        agrees = np.add.reduceat(guess * x, self._starts[:-1]) > 0
-        return np.asarray(guess * (agrees | (self._weights == 0)).repeat(self._counts))
+    def shrink(self, xs: Matrix, amount: float) -> Matrix:
+        kept = 1 - amount * self.weights * reciprocal(group_norms(xs, self.starts))
+        return xs * np.maximum(kept, 0.0).repeat(np.diff(self.starts), axis=1)
 
-    def minimiser(self, hessian: Matrix | None, root: Matrix | None, null: float) -> Minimiser:
-        return BlockSolver(
-            hessian, root, self._image, self._starts, self._weights, self._tol, null
-        ).minimise_about
+    def _minimiser(self, curvature: Curvature) -> Minimiser:
+        return BlockSolver(curvature, self.starts, self.weights, self.tol, self.null).minimise_about
 
-    def certify(
-        self, alpha: float, x: Vector, gradient: Vector, doubt: float, loss: float, spread: float,
-        null: float,
-    ) -> tuple[float, bool]:  # fmt: skip
-        starts, kinks = self._starts, alpha * self._weights
-        lengths, sizes = group_norms(x, starts), group_norms(gradient, starts)
-        noise = ROUNDING * (np.sqrt(2 * null) + np.abs(self._image @ x).sum()) * self._reach
-        pulls = (sizes + doubt * self._reach) * (self._weights > 0)
-        over = pulls > kinks + noise
-        s = np.min(kinks[over] / pulls[over], initial=1.0)
-        along = np.add.reduceat(gradient * x, starts[:-1]) - doubt * self._reach * lengths
-        gap = np.maximum(kinks * lengths - s * along, 0.0)[self._weights > 0].sum() + 4 * doubt**2
-        gap += min((1 - s) ** 2 * spread / 2, (1 - s) * loss)
-        optimal = (
-            violations(x, gradient, starts, kinks) <= np.maximum(100 * self._tol * alpha, noise)
-        ).all()
-        return float(gap), bool(optimal and gap <= self._tol * null + 2 * noise @ lengths)
+    def minimiser(self, hessian: Matrix) -> Minimiser:
+        return self._minimiser(turned_hessian(self.image(self.image(hessian).T), self.starts))
+
+    def ready_minimiser(self) -> Minimiser | None:
+        if self.columns is None or not self.columns.is_smaller_than_hessian(self.starts[-1]):
+            return None
+        return self._minimiser(self.columns.curvature(self.groups))
+
+    def certify(self, points: Points, doubts: Vector) -> Verdicts:
+        """The dual point is s * residual, for the largest s that keeps every group in its limit."""
+        xs, gradients, starts = points.xs, points.gradients, self.starts
+        kinks, penalised = np.outer(points.alphas, self.weights), self.weights > 0
+        lengths, leeway = group_norms(xs, starts), np.outer(doubts, self.reach)
+        magnitudes = np.sqrt(2 * self.null) + np.abs(self.image(xs)).sum(axis=1)
+        noise = ROUNDING * np.outer(magnitudes, self.reach)
+
+        pulls = (group_norms(gradients, starts) + leeway) * penalised
+        s = np.where(pulls > kinks + noise, kinks * reciprocal(pulls), 1.0).min(axis=1)
+        along = np.add.reduceat(gradients * xs, starts[:-1], axis=1) - leeway * lengths
+        gaps = np.maximum(kinks * lengths - s[:, None] * along, 0.0) @ penalised + 4 * doubts**2
+        gaps += (1 - s) * np.minimum((1 - s) * points.spreads / 2, points.losses)
+
+        off = group_norms(group_slopes(kinks, xs, gradients, starts), starts)
+        optimal = (off <= np.maximum(100 * self.tol * points.alphas[:, None], noise)).all(axis=1)
+        closed = gaps <= self.tol * self.null + 2 * np.sum(noise * lengths, axis=1)
+        return Verdicts(gaps, optimal & closed, doubts)

@@ -1,159 +1,146 @@
-"""Proximal Newton steps on a working set, with a Hessian that is kept while it still serves."""
+"""Proximal Newton steps on a working set, for several alphas in step with one another.
 
-from dataclasses import dataclass
+The alphas share each pass over the rows, and a Hessian that is kept while it still serves. Three
+things make up for its being out of date. The first step starts from the known solutions *and
+their gradients*, extended along the path, so it needs no pass. Later steps start from the best
+point in the span of the last few, as conjugate gradients do. And a step that does not lower the
+objective is not taken.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.threads import parallel_map
-from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.newton_path.penalties import Local, Minimiser
-from leastwise.solvers.source import Source
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+from leastwise.solvers.newton_path.first_order import accelerate
+from leastwise.solvers.newton_path.points import Known, Points
+from leastwise.solvers.newton_path.problem import Minimiser, Problem, Verdicts
+from leastwise.solvers.schedule import BATCH
 
 MAX_HESSIAN = 4000
 """With more parameters than this in play, steps use the gradient alone."""
 
+_MEMORY = 2  # earlier points that a step takes into account
 
-@dataclass
-class Point:
-    """Parameters at one alpha, and what is known of them."""
 
-    alpha: float
-    x: Vector
-    loss: float
-    objective: float
-    gradient: Vector
-    spread: float
-    curvature: Matrix
-    gap: float = np.inf
-    doubt: float = 0.0
-    converged: bool = False
-    n_iter: int = 0
+class Outcome(NamedTuple):
+    points: Points
+    verdicts: Verdicts
+    iterations: Indices
 
 
 class Restricted:
-    """The problem on some columns. `null` is the objective of the intercept-only model."""
+    """Solve a `Problem` at any alphas, each from the solutions before it."""
 
-    def __init__(
-        self, source: Source, local: Local, members: Indices, null: float, max_iter: int
-    ) -> None:
-        self._source, self.local, self.members = source, local, members
-        self._null, self._max_iter = null, max_iter
-        self._minimise: Minimiser | None = None
-        m, d = source.n_scores, 1 + len(members)
-        self._size, self._root = m * d, source.root(members)
-        passes, inner = source.pass_cost * self._size, 20.0 * self._size**2 + 1e6
-        self.together = (
-            2 if self._root is not None else 4 if passes > inner and (m == 1 or passes > 1e9) else 1
-        )
-        """How many alphas to solve side by side, to share passes over the rows, or the cores."""
-        self._worth = (passes * self._size / 8 + self._size**3 / 4 + 4 * inner) / (
-            2 * passes + inner
-        )
+    def __init__(self, problem: Problem, known: Known, max_iter: int) -> None:
+        self.problem, self._known, self._max_iter = problem, known, max_iter
+        self._minimise: Minimiser | None = problem.local.ready_minimiser()
+        self._curvature = 1.0
+        size = known.xs.shape[1]
+        self._first_order = size > MAX_HESSIAN and self._minimise is None
+        one_pass, one_step = problem.source.pass_cost * size, 10.0 * size**2 + 1e5
+        hessian = one_pass * size / 2 + size**3 / 3 + 2e7
+        self._worth = hessian / (BATCH * (2 * one_pass + one_step) + 5e6)
         self._wasted = 0.0  # steps that a fresh Hessian would have saved
 
-    def thetas(self, xs: Matrix) -> Matrix:
-        return self.local.expand(xs).reshape(len(xs), -1, self._source.n_scores)
+    def solve(self, alphas: Vector) -> Outcome:
+        problem, known = self.problem, self._known
+        weights, nearest = known.guess(alphas)
+        safe = known.xs[nearest]
+        if self._first_order:
+            outcome = Outcome(*accelerate(problem, alphas, safe, self._max_iter))
+        else:
+            xs = self._step(alphas, weights @ known.xs, weights @ known.gradients, None)
+            points = problem.evaluate(alphas, xs)
+            bar = known.losses[nearest] + alphas * problem.local.values(safe)
+            worse = ~self._no_worse(points.objectives, bar)
+            if worse.any():
+                points.put(worse, problem.evaluate(alphas[worse], safe[worse]))
+                self._discard()
+            outcome = self._refine(points)
+        points = outcome.points
+        self._known = known.then(Known(alphas, points.xs, points.gradients, points.losses))
+        return outcome
 
-    def _points(self, alphas: list[float], xs: list[Vector]) -> list[Point]:
-        found = self._source.evaluate(self.members, self.thetas(np.array(xs)))
-        gradients = self.local.pull_back(found.gradients.reshape(len(xs), -1))
-        return [
-            Point(alpha, x, loss, loss + alpha * self.local.value(x), gradient, spread, curvature)
-            for alpha, x, loss, gradient, spread, curvature in zip(
-                alphas, xs, found.losses, gradients, found.spreads, found.curvatures, strict=True
-            )
-        ]
+    def _no_worse(self, objectives: Vector, before: Vector) -> Mask:
+        return objectives <= before + 1e-13 * self.problem.null
 
-    def _certify(self, point: Point) -> bool:
-        """Bound the gap. The dual point takes a Newton step in the unpenalised parameters, so that
-        their gradient is exactly 0. That moves no other gradient by more than its decrement.
-        """
-        free, m = np.flatnonzero(self.local.unpenalised(point.x)), self._source.n_scores
-        if len(free) == 1 and free[0] < m:
-            point.doubt = abs(point.gradient[free[0]]) / np.sqrt(
-                point.curvature[free[0], free[0]] + 1e-300
-            )
-        elif len(free):
-            hessian = point.curvature
-            if free[-1] >= m:
-                hessian = self._source.hessian(self.members, self.thetas(point.x[None])[0])
-                hessian = self.local.pull_back(self.local.pull_back(hessian).T)
-            step = np.linalg.lstsq(hessian[np.ix_(free, free)], point.gradient[free], rcond=1e-14)[
-                0
-            ]
-            point.doubt = float(np.sqrt(abs(step @ point.gradient[free])))
-        point.gap, point.converged = self.local.certify(
-            point.alpha, point.x, point.gradient, point.doubt, point.loss, point.spread, self._null
-        )
-        return point.converged
+    def _discard(self) -> None:
+        if not self.problem.source.is_quadratic:
+            self._minimise = None
 
-    def solve(self, alphas: list[float], starts: list[Vector]) -> list[Point]:
-        points = self._points(alphas, starts)
-        if self._size > MAX_HESSIAN and self._root is None:
-            return [self._accelerate(point) for point in points]
-        unsolved = [i for i, point in enumerate(points) if not self._certify(point)]
+    def _step(self, alphas: Vector, xs: Matrix, gradients: Matrix, bends: Vector | None) -> Matrix:
+        """Minimise the quadratic model about each x. `bends` scale the Hessian to each."""
+        if self._minimise is None:
+            hessian = self.problem.hessian(xs[len(xs) // 2])
+            m = self.problem.source.n_scores
+            self._curvature, self._wasted = hessian[:m, :m].trace(), 0.0
+            self._minimise = self.problem.local.minimiser(hessian)
+        if bends is None:
+            return self._minimise(alphas, xs, gradients)
+        factors = np.clip((self._curvature + 1e-200) / (bends + 1e-200), 0.5, 2.0)
+        return self._minimise(alphas * factors, xs, gradients * factors[:, None])
+
+    def _refine(self, points: Points) -> Outcome:
+        problem = self.problem
+        verdicts, iterations = problem.certify(points), np.ones(len(points.alphas), np.intp)
+        earlier: list[Array] = []
         previous, stalls = np.inf, 0
-        while unsolved and stalls < 5 and points[unsolved[0]].n_iter < self._max_iter:
-            fresh, now = self._minimise is None, [points[i] for i in unsolved]
-            if self._minimise is None:
-                theta = self.thetas(now[-1].x[None])[0]
-                hessian = (
-                    None if self._root is not None else self._source.hessian(self.members, theta)
-                )
-                self._minimise, self._wasted = (
-                    self.local.minimiser(hessian, self._root, self._null),
-                    0.0,
-                )
-            steps = self._steps(self._minimise, now)
-            trials = self._points(
-                [p.alpha for p in now], [p.x + s for p, s in zip(now, steps, strict=True)]
-            )
-            failed = False
-            for i, point, step, trial in zip(unsolved, now, steps, trials, strict=True):
-                for _ in range(50):
-                    if trial.objective <= point.objective + 1e-13 * self._null:
-                        break
-                    step, failed = step / 2, True
-                    trial = self._points([point.alpha], [point.x + step])[0]
-                trial.n_iter, points[i] = point.n_iter + 1, trial
-            length = max(float(np.abs(step).max()) for step in steps)
-            gained = any(
-                points[i].objective < p.objective - 1e-15 * self._null
-                for i, p in zip(unsolved, now, strict=True)
-            )
-            stalls = 0 if gained or length < 0.9 * previous else stalls + 1
-            unsolved = [i for i in unsolved if not self._certify(points[i])]
-            ratio, previous = length / max(previous, 1e-300), length
-            self._wasted += 0 if fresh else min(1.0, 6 * ratio)
-            if not self._source.is_quadratic and (failed or stalls or self._wasted > self._worth):
-                self._minimise = None
-        return points
+        while stalls < 5 and iterations.max() < self._max_iter and not verdicts.converged.all():
+            lanes = np.flatnonzero(~verdicts.converged)
+            now, fresh = points.take(lanes), self._minimise is None
+            xs, gradients = now.xs, now.gradients
+            if not problem.source.is_quadratic:
+                slopes = problem.local.slopes(points.alphas, points.xs, points.gradients)
+                earlier = [*earlier[-_MEMORY:], np.stack([points.xs, points.gradients, slopes])]
+                if len(earlier) > 1 and not fresh:
+                    xs, gradients = _best_in_span(np.array(earlier)[:, :, lanes])
+            xs = self._step(now.alphas, xs, gradients, now.curvatures.trace(axis1=1, axis2=2))
+            trials = problem.evaluate(now.alphas, xs)
+            failed = self._backtrack(now, trials, 0 if len(earlier) > 1 and not fresh else 50)
+            points.put(lanes, trials)
+            verdicts.put(lanes, problem.certify(trials))
+            iterations[lanes] += 1
 
-    def _steps(self, minimise: Minimiser, points: list[Point]) -> list[Vector]:
-        def step(point: Point) -> Vector:
-            return minimise(point.x, point.gradient, point.alpha) - point.x
+            length = float(np.abs(trials.xs - now.xs).max())
+            gained = (trials.objectives < now.objectives - 1e-15 * problem.null).any()
+            stalls = 0 if gained or 0 < length < 0.9 * previous else stalls + 1
+            self._wasted += 0 if fresh else min(1.0, 3 * length / max(previous, 1e-300))
+            previous = length
+            if failed or stalls or self._wasted > self._worth:
+                self._discard()
+            if failed or stalls:
+                earlier = []
+        return Outcome(points, verdicts, iterations)
 
-        # Only the minimiser on a root keeps no state between calls.
-        return list(map(step, points)) if self._root is None else parallel_map(step, points)
-
-    def _accelerate(self, point: Point) -> Point:
-        """Run FISTA with backtracking and restarts."""
-        alpha, ahead, momentum, curvature = point.alpha, point, 1.0, 0.25
-        for n_iter in range(self._max_iter + 1):
-            point.n_iter = n_iter
-            if (n_iter % 10 == 0 or n_iter == self._max_iter) and (
-                self._certify(point) or n_iter == self._max_iter
-            ):
+    def _backtrack(self, now: Points, trials: Points, halvings: int) -> bool:
+        """Halve the steps that lead uphill, or else give them up. Say whether there were any."""
+        uphill = ~self._no_worse(trials.objectives, now.objectives)
+        failed = bool(uphill.any())
+        for _ in range(halvings):
+            if not uphill.any():
                 break
-            curvature *= 0.9
-            while True:
-                x = self.local.shrink(ahead.x + ahead.gradient / curvature, alpha / curvature)
-                trial, step = self._points([alpha], [x])[0], x - ahead.x
-                if (ahead.gradient - trial.gradient) @ step <= curvature * (step @ step):
-                    break
-                curvature *= 2
-            momentum = 1.0 if step @ (x - point.x) < 0 else momentum
-            following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-            ahead = self._points([alpha], [x + (momentum - 1) / following * (x - point.x)])[0]
-            point, momentum = trial, following
-        return point
+            halfway = (now.xs[uphill] + trials.xs[uphill]) / 2
+            trials.put(uphill, self.problem.evaluate(now.alphas[uphill], halfway))
+            uphill = ~self._no_worse(trials.objectives, now.objectives)
+        if failed:
+            trials.put(uphill, now.take(uphill))
+        return failed
+
+
+def _best_in_span(history: Array) -> tuple[Matrix, Matrix]:
+    """Mix points, and their gradients, so that the objective's slope along each step is 0.
+
+    The axes are the round, then x, gradient and slope, then the alpha, then the parameter.
+    """
+    xs, gradients, slopes = history[-1]
+    steps, gradient_changes, slope_changes = (history[:-1] - history[-1]).transpose(1, 2, 0, 3)
+    bends = -steps @ slope_changes.transpose(0, 2, 1)
+    diagonal = np.einsum("ijj->ij", bends)
+    diagonal += 1e-8 * np.abs(diagonal) + 1e-200
+    try:
+        mix = np.linalg.solve(bends, steps @ slopes[:, :, None]).transpose(0, 2, 1)
+    except np.linalg.LinAlgError:
+        return xs, gradients
+    mix = np.where(np.abs(mix).max(axis=2, keepdims=True) < 10, mix, 0.0)
+    return xs + (mix @ steps)[:, 0], gradients + (mix @ gradient_changes)[:, 0]

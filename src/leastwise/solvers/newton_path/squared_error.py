@@ -1,59 +1,82 @@
-"""Half the mean squared error, as a `Source`. The target is centred, so the intercept stays 0."""
+"""Half the mean squared error, as a `LossSource`. The target is centred: the intercept stays 0."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from leastwise.core.columns import Block, Columns, Gram
-from leastwise.core.dense_columns import DenseBlock
-from leastwise.core.types import Array, Indices, Matrix
+from leastwise.core.columns import Gram
+from leastwise.core.rows import Rows
+from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.solvers.operators.dense import ScreenedOperator, operator_of
 from leastwise.solvers.source import Evaluation
 
 
-class SquaredError:
+def squared_error(rows: Rows, centred: bool) -> "ErrorOfMoments | ErrorOfRows":
+    """Give the source that suits the shape."""
+    return (ErrorOfMoments if rows.is_tall else ErrorOfRows)(rows, centred)
+
+
+class _SquaredError:
     centred, anchored, n_scores, is_quadratic, pass_cost = False, False, 1, True, 1.0
+    null = np.zeros(1)
 
-    def __init__(self, form: Gram | Columns) -> None:
-        self._form, self.standard, self.null = form, form.standard, np.zeros(1)
-        self._held: tuple[Indices, Block] | None = None
+    def gram(self, members: Indices) -> Matrix:
+        raise NotImplementedError
 
-    def _block(self, form: Columns, members: Indices) -> Block:
-        if self._held is None or not np.array_equal(self._held[0], members):
-            self._held = None  # free the old block first
-            self._held = members, form.holding(members)
-        return self._held[1]
-
-    def evaluate(self, members: Indices, thetas: Array, everywhere: bool = False) -> Evaluation:
-        form, coefs, standard = self._form, np.ascontiguousarray(thetas[:, 1:, 0]), self.standard
-        if isinstance(form, Gram):
-            gradients = standard.correlations - coefs @ form.matrix[members]
-            own = gradients[:, members]
-            fitted = np.sum(coefs * (standard.correlations[members] + own), axis=1)
-            squares, gradients = (
-                np.maximum(standard.target_norm**2 - fitted, 0.0),
-                gradients if everywhere else own,
-            )
-        else:
-            block = self._block(form, members)
-            residuals = form.target - block.combine(coefs)
-            squares = np.sum(residuals**2, axis=1)
-            gradients = (
-                form.correlate(residuals)
-                if everywhere
-                else np.array([block.correlate(r) for r in residuals])
-            )
-        padded = np.pad(gradients, ((0, 0), (1, 0)))[:, :, None]
-        return Evaluation(squares / 2, padded, squares, np.ones((len(coefs), 1, 1)))
-
-    def hessian(self, members: Indices, theta: Matrix) -> Matrix:
-        hessian = np.pad(self.gram(members), (1, 0))
-        hessian[0, 0] = 1.0
+    def hessian(self, members: Indices, theta: Matrix, among: Indices | None = None) -> Matrix:
+        gram = self.gram(members if among is None else among)
+        hessian = np.eye(1 + len(gram))
+        hessian[1:, 1:] = gram
         return hessian
+
+    @staticmethod
+    def _evaluation(mean_squares: Vector, gradients: Array) -> Evaluation:
+        gradients[:, 0] = 0.0
+        return Evaluation(
+            mean_squares / 2, gradients, mean_squares, np.ones((len(gradients), 1, 1))
+        )
+
+
+class ErrorOfMoments(_SquaredError):
+    def __init__(self, rows: Rows, centred: bool) -> None:
+        self._form = Gram(rows.moments(), centred)
+        self.standard = self._form.standard
 
     def gram(self, members: Indices) -> Matrix:
         return self._form.gram(members)
 
-    def root(self, members: Indices) -> Matrix | None:
-        form = self._form
-        if isinstance(form, Gram) or 2 * len(members) < len(form.target):
-            return None
-        block = self._block(form, members)
-        return block.columns if isinstance(block, DenseBlock) else None
+    def survey(self, members: Indices, thetas: Array) -> tuple[Array, Vector]:
+        return self._form.gradient(members, thetas[:, 1:, 0])[:, :, None], np.zeros(len(thetas))
+
+    def evaluate(self, members: Indices, thetas: Array) -> Evaluation:
+        gradients = np.empty(thetas.shape)
+        gradients[:, 1:] = self.survey(members, thetas)[0][:, members]
+        pulls = self.standard.correlations[members] + gradients[:, 1:, 0]
+        explained = np.sum(thetas[:, 1:, 0] * pulls, axis=1)
+        return self._evaluation(np.maximum(self.standard.target_norm**2 - explained, 0), gradients)
+
+
+class ErrorOfRows(_SquaredError):
+    def __init__(self, rows: Rows, centred: bool) -> None:
+        self._operator = operator = operator_of(rows, centred, screened=True)
+        origin = rows.y[operator.share.argmax()] * centred
+        remainder = operator.share @ (rows.y - origin) * centred
+        self._target = rows.y - origin - remainder
+        self.standard = replace(operator.standard, target_mean=float(origin + remainder))
+        self.dense_columns = operator.columns if isinstance(operator, ScreenedOperator) else None
+        """The columns whose Gram matrix is the Hessian, if they are dense."""
+
+    def _row_loss(self, at: slice, scores: Matrix) -> Matrix:
+        errors = self._target[at] - scores
+        np.multiply(errors, self._operator.share[at], out=scores)
+        return np.asarray(np.einsum("ij,ij->i", errors, scores))
+
+    def gram(self, members: Indices) -> Matrix:
+        return self._operator.products(members, self._operator.share)[1:, 1:]
+
+    def survey(self, members: Indices, thetas: Array) -> tuple[Array, Vector]:
+        return self._operator.survey(members, thetas, self._row_loss)
+
+    def evaluate(self, members: Indices, thetas: Array) -> Evaluation:
+        gradients, squares = self._operator.gradients(members, thetas, self._row_loss, members)
+        return self._evaluation(squares, gradients)

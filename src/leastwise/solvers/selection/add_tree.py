@@ -3,7 +3,7 @@
 It handles terms of several columns, terms that need others, and dependent columns. A node holds
 what its chosen terms leave of each remaining column and of the target (the last row). Its
 candidates are sorted by gain. Child i adds the i-th and may add only later ones, so none of its
-subsets beats the fit with all of them.
+subsets beats the fit with all of them. `refit` is here because it shares the compiled reflections.
 """
 
 import numpy as np
@@ -26,9 +26,8 @@ class AddTree:
         shape = (max_size + 2, space.n_columns + 1, max(space.rank, 1))
         if np.prod(shape) > _MAX_CELLS:
             raise InputError(
-                f"An exact search of {max_size} among "
-                f"{rules.n_terms:,} terms is too large to hold. "
-                "Lower max_size, or use forward selection or the lasso."
+                f"An exact search of {max_size} among {rules.n_terms:,} terms is too large to "
+                "hold. Lower max_size, or use forward selection or the lasso."
             )
         self._left, self._errors = np.empty(shape), np.empty(shape[:2])
         self._left[0] = 0.0
@@ -37,10 +36,8 @@ class AddTree:
         self._rules, self._shard, self._n_kept = rules, (shard, n_shards), int(rules.keep.sum())
         self._terms = np.zeros((max_size + 1, rules.n_terms), np.intp)
         self._terms[0] = np.argsort(~rules.keep, kind="stable")
-        self._bounds, self._stack = (
-            np.zeros(self._terms.shape),
-            np.zeros((max_size + 1, 3), np.intp),
-        )
+        self._bounds = np.zeros(self._terms.shape)
+        self._stack = np.zeros((max_size + 1, 3), np.intp)
         self._stack[0] = rules.n_terms, -1, 0
         self._unexplained = float(space.factor.unexplained[0]) if space.factor else 0.0
         self._depth = 0 if max_size else -1
@@ -108,8 +105,8 @@ def _absorb(left: Matrix, errors: Vector, rows: Indices, first: int, stop: int, 
 def _load(
     left: Matrix, errors: Matrix, source: int, into: int, terms: Indices, starts: Indices,
     rows: Indices,
-) -> Indices:  # fmt: skip
-    """Copy the columns of some terms, and the target, to another level. Give their rows."""
+) -> int:  # fmt: skip
+    """Copy the columns of some terms, and the target, to another level. List and count the rows."""
     count = 0
     for term in terms:
         for column in range(starts[term], starts[term + 1]):
@@ -120,15 +117,62 @@ def _load(
         errors[into, row] = errors[source, row]
         for i in range(left.shape[2]):
             left[into, row, i] = left[source, row, i]
-    return rows[: count + 1]
+    return count + 1
 
 
 @subroutine
-def _admissible(chosen: Mask, pairs: Indices) -> bool:
-    for k in range(len(pairs)):  # noqa: SIM110
-        if chosen[pairs[k, 0]] and not chosen[pairs[k, 1]]:
-            return False
-    return True
+def _unfitted(level: Matrix, rank: int) -> float:
+    """Give the squares of what the first `rank` axes leave of the target."""
+    return _dot(level[-1, rank:], level[-1, rank:])
+
+
+@subroutine
+def _gain(
+    left: Matrix, errors: Matrix, depth: int, rank: int, term: Indices, starts: Indices,
+    rows: Indices,
+) -> float:  # fmt: skip
+    """Give the squares that the one term listed would explain."""
+    if starts[term[0] + 1] - starts[term[0]] == 1:
+        x = left[depth, starts[term[0]], rank:]
+        return _dot(x, left[depth, -1, rank:]) ** 2 / max(_dot(x, x), 1e-300)
+    used = rows[: _load(left, errors, depth, len(left) - 1, term, starts, rows)]
+    raised = _absorb(left[-1], errors[-1], used, FIRST, len(used) - 1, rank)
+    return _unfitted(left[depth], rank) - _unfitted(left[-1], raised)
+
+
+@subroutine
+def _bound_children(
+    left: Matrix, errors: Matrix, depth: int, rank: int, candidates: Indices, starts: Indices,
+    rows: Indices, listed: Indices, bounds: Vector,
+) -> int:  # fmt: skip
+    """Add to each bound the squares left by its candidate and all later ones. Give the work."""
+    last = len(candidates) - 1
+    reach = min(last + 1, left.shape[2] - rank)  # any more would leave nothing of the target
+    for c in range(reach):
+        listed[c] = candidates[last - c]
+    used, at = (
+        rows[: _load(left, errors, depth, len(left) - 1, listed[:reach], starts, rows)],
+        FIRST,
+    )
+    for c in range(reach):
+        width = starts[listed[c] + 1] - starts[listed[c]]
+        rank = _absorb(left[-1], errors[-1], used, at, at + width, rank)
+        at += width
+        bounds[last - c] += _unfitted(left[-1], rank)
+    return int(reach * reach * left.shape[2])
+
+
+@subroutine
+def _note_subset(terms: Indices, stack: Indices, pairs: Indices, chosen: Mask) -> bool:
+    """Mark the terms added at each level of the stack. Say whether they have all that they need."""
+    for term in range(len(chosen)):
+        chosen[term] = False
+    for level in range(len(stack)):
+        chosen[terms[level, stack[level, NEXT] - 1]] = True
+    admissible = True
+    for k in range(len(pairs)):
+        admissible &= chosen[pairs[k, 1]] or not chosen[pairs[k, 0]]
+    return admissible
 
 
 @kernel
@@ -137,78 +181,58 @@ def _search(
     pairs: Indices, n_kept: int, unexplained: float, depth: int, shard: int, n_shards: int,
     limits: Vector, tighten: bool, margin: float, found: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    spare, max_size, target = len(left) - 1, len(left) - 2, left.shape[1] - 1
-    rows, listed = np.empty(target + 1, np.intp), np.empty(terms.shape[1], np.intp)
-    gains, count, work = np.empty(terms.shape[1]), 0, 0
+    """Go on from the stack for a while. The last level of `left` is for trials."""
+    max_size, length = len(left) - 2, left.shape[2]
+    rows, listed = np.empty(left.shape[1], np.intp), np.empty(terms.shape[1], np.intp)
+    gains = np.empty(terms.shape[1])
+    count = work = 0
     while depth >= 0 and count < len(found) and work < 200_000_000:
-        m, i, rank, mine = stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK], terms[depth]
-        last = depth + 1 == max_size
-        if i < 0:  # a new node: sort its candidates, and bound each child
-            residual = left[depth, target, rank:]
-            here, i = _dot(residual, residual), 0
-            for c in range(m):
-                term, x = mine[c], left[depth, starts[mine[c]], rank:]
-                gain = _dot(x, residual) ** 2 / max(_dot(x, x), 1e-300)
-                if starts[term + 1] - starts[term] > 1:
-                    listed[0] = term
-                    used = _load(left, errors, depth, spare, listed[:1], starts, rows)
-                    new = _absorb(left[spare], errors[spare], used, FIRST, len(used) - 1, rank)
-                    gain = here - _dot(left[spare, target, new:], left[spare, target, new:])
-                at = c
-                while at > 0 and gains[at - 1] < gain and depth >= n_kept and not last:
-                    gains[at], mine[at], at = gains[at - 1], mine[at - 1], at - 1
-                gains[at], mine[at], listed[m - 1 - c] = gain, term, term
-                bounds[depth, c] = unexplained + (here * (1 - 1e-12) - gain) * last
-            if not last:
-                reach = min(m, left.shape[2] - rank)  # any more would leave nothing of the target
-                for c in range(reach):
-                    listed[c] = mine[m - 1 - c]
-                used, at, new = (
-                    _load(left, errors, depth, spare, listed[:reach], starts, rows),
-                    0,
-                    rank,
+        candidates = terms[depth, : stack[depth, COUNT]]
+        child, rank, is_last = stack[depth, NEXT], stack[depth, RANK], depth + 1 == max_size
+        if child < 0:  # a new node: sort its candidates, and bound each child
+            child, here = 0, _unfitted(left[depth], rank)
+            for c in range(len(candidates)):
+                at, term = c, candidates[c]
+                gain = _gain(left, errors, depth, rank, candidates[c : c + 1], starts, rows)
+                while at > 0 and gains[at - 1] < gain and depth >= n_kept and not is_last:
+                    gains[at], candidates[at] = gains[at - 1], candidates[at - 1]
+                    at -= 1
+                gains[at], candidates[at] = gain, term
+                bounds[depth, c] = unexplained + (here * (1 - 1e-12) - gain) * is_last
+            work += 4 * len(candidates) * length
+            if not is_last:
+                work += _bound_children(
+                    left, errors, depth, rank, candidates, starts, rows, listed, bounds[depth]
                 )
-                for c in range(reach):
-                    width = starts[listed[c] + 1] - starts[listed[c]]
-                    new, at = (
-                        _absorb(left[spare], errors[spare], used, at, at + width, new),
-                        at + width,
-                    )
-                    bounds[depth, m - 1 - c] += _dot(
-                        left[spare, target, new:], left[spare, target, new:]
-                    )
-                work += reach * reach * left.shape[2]
-            work += 4 * m * left.shape[2]
-        if i >= (1 if depth < n_kept else m):
+        if child >= (1 if depth < n_kept else len(candidates)):
             depth -= 1
             continue
-        stack[depth, NEXT], useful = i + 1, False
-        for size in range(max(depth + 1, n_kept), min(depth + m - i, max_size) + 1):
-            useful |= bounds[depth, i] < limits[size]
-        label = i + (stack[depth - 1, NEXT] if depth else 0)
+        stack[depth, NEXT] = child + 1
+        later, useful = candidates[child:], False
+        for size in range(max(depth + 1, n_kept), min(depth + len(later), max_size) + 1):
+            useful |= bounds[depth, child] < limits[size]
+        label = child + (stack[depth - 1, NEXT] if depth else 0)
         if not useful or (depth == n_kept + 1 and label % n_shards != shard):
             continue
-        used = _load(left, errors, depth, depth + 1, mine[i : i + 1 if last else m], starts, rows)
-        width = starts[mine[i] + 1] - starts[mine[i]]
-        new = _absorb(left[depth + 1], errors[depth + 1], used, FIRST, width, rank)
-        work += 4 * len(used) * left.shape[2]
-        if new == rank and depth >= n_kept:
+
+        needed = later[: 1 if is_last else len(later)]
+        used = rows[: _load(left, errors, depth, depth + 1, needed, starts, rows)]
+        width = starts[later[0] + 1] - starts[later[0]]
+        raised = _absorb(left[depth + 1], errors[depth + 1], used, FIRST, width, rank)
+        work += 4 * len(used) * length
+        if raised == rank and depth >= n_kept:
             continue
-        value = unexplained + _dot(left[depth + 1, target, new:], left[depth + 1, target, new:])
-        if value < limits[depth + 1] and depth + 1 >= n_kept:
-            for term in range(found.shape[1]):
-                found[count, term] = False
-            for level in range(depth + 1):
-                found[count, terms[level, stack[level, NEXT] - 1]] = True
-            if _admissible(found[count], pairs):
-                count += 1
-                if tighten:
-                    limits[depth + 1] = min(limits[depth + 1], value + margin)
-        if not last and i + 1 < m:
+        value = unexplained + _unfitted(left[depth + 1], raised)
+        wanted = value < limits[depth + 1] and depth + 1 >= n_kept
+        if wanted and _note_subset(terms, stack[: depth + 1], pairs, found[count]):
+            count += 1
+            if tighten:
+                limits[depth + 1] = min(limits[depth + 1], value + margin)
+        if not is_last and len(later) > 1:
             depth += 1
-            for c in range(i + 1, m):
-                terms[depth, c - i - 1] = mine[c]
-            stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK] = m - i - 1, -1, new
+            for c in range(1, len(later)):
+                terms[depth, c - 1] = later[c]
+            stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK] = len(later) - 1, -1, raised
     return depth, count
 
 
@@ -235,7 +259,7 @@ def _refit(
         for term in range(subsets.shape[1]):
             terms[count] = term
             count += subsets[s, term]
-        used = _load(left, errors, FIRST, len(left) - 1, terms[:count], starts, rows)
+        used = rows[: _load(left, errors, FIRST, len(left) - 1, terms[:count], starts, rows)]
         for at in range(len(used) - 1):
             kept[rank] = used[at]
             rank = _absorb(left[1], errors[1], used, at, at + 1, rank)

@@ -18,6 +18,7 @@ from leastwise.solvers.selection.space import Rules, Space
 
 MAX_TERMS = 36
 _TASK_TERMS = 21  # a task is about two million models, so Ctrl-C is answered between tasks
+OUT, FREE, IN, KEPT = -1, 0, 1, 2  # what a task does with a term. A kept one may be redundant
 
 
 def enumerate_models(
@@ -33,7 +34,7 @@ def enumerate_models(
     df = space.weight - space.centred
 
     def visit(choices: tuple[int, ...]) -> tuple[float, Vector, Vector, Indices]:
-        forced = 2 * rules.keep - prior.banned.astype(np.intp)  # 2: kept, 1: in, -1: out
+        forced = np.select([rules.keep, prior.banned], [KEPT, OUT], FREE)
         forced[split] = choices
         A, seconds = np.zeros((2, p + 2, p + 1, p + 1))
         A[0], inclusion = gram, np.zeros(rules.n_terms)
@@ -43,15 +44,11 @@ def enumerate_models(
             prior.g, df, inclusion, top, masks,
         )  # fmt: skip
         counter.advance()
-        return (
-            level,
-            np.concatenate([inclusion, seconds[0, :p, p], seconds[0].diagonal()]),
-            top,
-            masks,
-        )
+        sums = np.concatenate([inclusion, seconds[0, :p, p], seconds[0].diagonal()])
+        return level, sums, top, masks
 
     with Progress("Enumerating models", 2 ** len(split), progress) as counter:
-        results = parallel_map(visit, list(product((-1, 1), repeat=len(split))))
+        results = parallel_map(visit, list(product((OUT, IN), repeat=len(split))))
     levels, sums, tops, masks = map(np.array, zip(*results, strict=True))
     total = np.exp(levels - levels.max()) @ sums
     inclusion, mean, square = np.split(total[:-1] / total[-1], [rules.n_terms, rules.n_terms + p])
@@ -69,6 +66,51 @@ def _scale(values: Vector, factor: float) -> None:
         values[i] *= factor
 
 
+@subroutine
+def _list_if_likely(top: Vector, masks: Indices, log: float, mask: int) -> None:
+    at = len(top) - 1
+    if log > top[at]:
+        while at > 0 and log > top[at - 1]:
+            top[at], masks[at] = top[at - 1], masks[at - 1]
+            at -= 1
+        top[at], masks[at] = log, mask
+
+
+@subroutine
+def _add_column(A: Matrix, seconds: Matrix, depth: int, j: int, pivot: float) -> None:
+    """Start the child that adds column j: what it leaves of the later ones, and empty sums."""
+    child, end = depth + 1, np.uint64(A.shape[1])
+    for a in range(np.uint64(j + 1), end):
+        ratio = A[depth, j, a] * pivot
+        for c in range(a, end):
+            A[child, a, c] = A[depth, a, c] - ratio * A[depth, j, c]
+            seconds[child, a, c] = 0.0
+
+
+@subroutine
+def _fold_child(
+    A: Matrix, seconds: Matrix, depth: int, j: int, pivot: float, shrink: float, noise: float,
+    row: Vector, image: Vector,
+) -> None:  # fmt: skip
+    """Add in the sums of the child that added column j, whose coefficient is row @ v plus noise."""
+    child, end = depth + 1, np.uint64(len(row))
+    for a in range(np.uint64(j + 1), end):
+        row[a], image[a] = -A[depth, j, a] * pivot, 0.0
+    row[len(row) - 1] *= -shrink
+    square = shrink * noise * pivot
+    for a in range(np.uint64(j + 1), end):
+        total = image[a] + seconds[child, a, a] * row[a]
+        seconds[depth, a, a] += seconds[child, a, a]
+        for c in range(a + np.uint64(1), end):
+            value = seconds[child, a, c]
+            total += value * row[c]
+            image[c] += value * row[a]
+            seconds[depth, a, c] += value
+        seconds[depth, j, a] += total
+        square += total * row[a]
+    seconds[depth, j, j] += square
+
+
 @kernel
 def _visit(
     A: Matrix, seconds: Matrix, floors: Vector, starts: Indices, owners: Indices, needs: Indices,
@@ -81,32 +123,29 @@ def _visit(
     is the later coefficients followed by 1. `noise[depth]` sums weight * E[sigma²].
     """
     p, shrink, charge = len(floors), g / (1 + g), np.log1p(g) / 2
-    following, stops, chosen = (
-        np.zeros(p + 2, np.intp),
-        np.zeros(p + 2, np.intp),
-        np.zeros(p + 2, np.int64),
-    )
-    sizes, added = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.bool_)
-    logs, noise, barrier = np.zeros(p + 2), np.zeros(p + 2), np.full(p + 1, p + 1)
-    for j in range(p - 1, -1, -1):  # one past the first column from j on that may not be skipped
-        barrier[j] = j + 1 if forced[owners[j]] > 0 and starts[owners[j]] == j else barrier[j + 1]
-    columns, pivots, row, image = (
-        np.zeros(p + 2, np.intp),
-        np.zeros(p + 2),
-        np.zeros(p + 1),
-        np.zeros(p + 1),
-    )
-    one, end = np.uint64(1), np.uint64(p + 1)
+    barrier = np.zeros(p + 1, np.intp)  # one past the first column from j on that must be added
+    barrier[p] = p + 1
+    for j in range(p - 1, -1, -1):
+        barrier[j] = j + 1 if forced[owners[j]] >= IN and starts[owners[j]] == j else barrier[j + 1]
+    row, image = np.zeros(p + 1), np.zeros(p + 1)
+
+    # At each depth: the columns still to try; the column that led there; and the model so far.
+    following, stops = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.intp)
+    columns, pivots = np.zeros(p + 2, np.intp), np.zeros(p + 2)
+    chosen, sizes = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.intp)
+    logs, noise = np.zeros(p + 2), np.zeros(p + 2)
+    adds_rank = np.zeros(p + 2, np.bool_)
+
     depth, level, start, fresh = 0, -1e300, 0, True
     while True:
         if fresh:  # the node just made has the columns from `start` on left to choose
-            fresh, following[depth], stops[depth] = False, start, min(barrier[start], p)
-            complete = start == p or starts[owners[start]] == start
-            if not complete:
+            fresh = False
+            following[depth], stops[depth] = start, min(barrier[start], p)
+            if start < p and starts[owners[start]] != start:  # its term has more columns
                 stops[depth] = start + 1
-            elif depth > 0 and not added[depth] and forced[owners[start - 1]] < 2:
+            elif depth > 0 and not adds_rank[depth] and forced[owners[start - 1]] != KEPT:
                 stops[depth] = start
-            elif barrier[start] > p:
+            elif barrier[start] > p:  # it is a model
                 left = max(A[depth, p, p], 0.0)
                 log = logs[depth] + by_size[sizes[depth]] - df / 2 * np.log(1 + g * left)
                 if log > level + 200:
@@ -115,58 +154,31 @@ def _visit(
                     _scale(noise, fade)
                     _scale(inclusion, fade)
                 weight = np.exp(log - level) if log > level - 300 else 0.0
-                seconds[depth, p, p], noise[depth] = (
-                    weight,
-                    weight * (1 - shrink * (1 - left)) / (df - 2),
-                )
-                at = len(top) - 1
-                if log > top[at]:
-                    while at > 0 and log > top[at - 1]:
-                        top[at], masks[at], at = top[at - 1], masks[at - 1], at - 1
-                    top[at], masks[at] = log, chosen[depth]
+                seconds[depth, p, p] = weight
+                noise[depth] = weight * (1 - shrink * (1 - left)) / (df - 2)
+                _list_if_likely(top, masks, log, chosen[depth])
         j = following[depth]
         if j < stops[depth]:
-            term = owners[j]
+            term, child = owners[j], depth + 1
             first = starts[term] == j
             following[depth] = starts[term + 1]
-            if first and (forced[term] < 0 or needs[term] & ~chosen[depth]):
+            if first and (forced[term] == OUT or needs[term] & ~chosen[depth]):
                 continue
-            real = A[depth, j, j] > floors[j]
-            pivot, child = 1.0 / A[depth, j, j] if real else 0.0, depth + 1
-            for a in range(np.uint64(j + 1), end):
-                ratio = A[depth, j, a] * pivot
-                for c in range(a, end):
-                    A[child, a, c], seconds[child, a, c] = (
-                        A[depth, a, c] - ratio * A[depth, j, c],
-                        0.0,
-                    )
+            independent = A[depth, j, j] > floors[j]
+            columns[child], pivots[child] = j, 1.0 / A[depth, j, j] if independent else 0.0
+            _add_column(A, seconds, depth, j, pivots[child])
             chosen[child], sizes[child] = chosen[depth] | 1 << term, sizes[depth] + first
-            logs[child] = logs[depth] + (by_term[term] if first else 0.0) - charge * real
-            added[child], noise[child] = real or (added[depth] and not first), 0.0
-            columns[child], pivots[child] = j, pivot
+            logs[child] = logs[depth] + (by_term[term] if first else 0.0) - charge * independent
+            adds_rank[child] = independent or (adds_rank[depth] and not first)
+            noise[child] = 0.0
             depth, start, fresh = child, j + 1, True
             continue
         if depth == 0:
             return level
-        # Fold the finished child in: its column's coefficient is row @ v, plus noise.
-        child, depth, j, pivot = depth, depth - 1, columns[depth], pivots[depth]
-        if seconds[child, p, p] == 0.0:
-            continue
-        for a in range(np.uint64(j + 1), end):
-            row[a], image[a] = -A[depth, j, a] * pivot, 0.0
-        row[p] *= -shrink
-        square = shrink * noise[child] * pivot
-        for a in range(np.uint64(j + 1), end):
-            total = image[a] + seconds[child, a, a] * row[a]
-            seconds[depth, a, a] += seconds[child, a, a]
-            for c in range(a + one, end):
-                value = seconds[child, a, c]
-                total += value * row[c]
-                image[c] += value * row[a]
-                seconds[depth, a, c] += value
-            seconds[depth, j, a] += total
-            square += total * row[a]
-        seconds[depth, j, j] += square
-        noise[depth] += noise[child]
-        if starts[owners[j]] == j:
-            inclusion[owners[j]] += seconds[child, p, p]
+        child, depth = depth, depth - 1
+        if seconds[child, p, p] > 0.0:
+            j = columns[child]
+            _fold_child(A, seconds, depth, j, pivots[child], shrink, noise[child], row, image)
+            noise[depth] += noise[child]
+            if starts[owners[j]] == j:
+                inclusion[owners[j]] += seconds[child, p, p]

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.jit import FIRST, kernel, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Mask, Matrix, Vector
@@ -34,10 +34,8 @@ def sample_models(
                 draws = own.random((min(4096, length - start), 4))
                 if batch == start == 0:  # accept any first few moves, so that chains start apart
                     draws[: min(len(free), 20), 3] = 0.0
-                states, stays = (
-                    np.empty((len(draws) + 1, rules.n_terms), np.bool_),
-                    np.zeros(len(draws) + 1, np.intp),
-                )
+                states = np.empty((len(draws) + 1, rules.n_terms), np.bool_)
+                stays = np.zeros(len(states), np.intp)
                 means = total[1].copy()
                 count = _run(*model, prior.g, df, free, draws, chosen, L, total, states, stays)
                 if space.factor is not None and space.rank < p and space.total > 0:
@@ -45,9 +43,8 @@ def sample_models(
                     fits = stays[:count] @ refit(space, rules, states[:count])[2]
                     total[1] = means + prior.g / (1 + prior.g) * fits / space.standard.target_norm
                 if batch >= _WARM_UP:
-                    for state, stay in zip(
-                        np.packbits(states[:count], axis=1), stays.tolist(), strict=False
-                    ):
+                    packed = np.packbits(states[:count], axis=1)
+                    for state, stay in zip(packed, stays.tolist(), strict=False):
                         visits[state.tobytes()] += stay
             counter.advance()
         return sums[_WARM_UP:] / length, visits
@@ -70,9 +67,8 @@ def _errors(batches: Matrix, n_flips: float, free: Indices, names: list[str]) ->
     chains = batches.mean(axis=1)
     within = np.sqrt(batches.var(axis=1, ddof=1).mean(axis=0) / _BATCHES)
     between = chains.std(axis=0, ddof=1)
-    apart = (np.ptp(chains, axis=0) > 0.05) & (between > 3 * within) | (
-        np.ptp(chains, axis=0) > 0.2
-    )
+    ranges = np.ptp(chains, axis=0)
+    apart = (ranges > 0.2) | ((ranges > 0.05) & (between > 3 * within))
     if apart.any():
         worst = int(np.where(apart, between, 0.0).argmax())
         warn(
@@ -91,8 +87,8 @@ def _errors(batches: Matrix, n_flips: float, free: Indices, names: list[str]) ->
 def _factorise(
     gram: Matrix, floors: Vector, starts: Indices, keep: Mask, chosen: Mask, L: Matrix,
     columns: Indices, known: int,
-) -> int:  # fmt: skip
-    """Factorise the chosen columns, then the target. Give the rank, or -1 if a term adds nothing.
+) -> tuple[int, bool]:  # fmt: skip
+    """Factorise the chosen columns, then the target. Give the rank, and whether every term adds.
 
     The first `known` rows of L belong to `columns`, and are kept for as long as those still agree.
     """
@@ -116,8 +112,8 @@ def _factorise(
             k += j < p and left > floors[j] and k < len(L) - 2
         if term < len(chosen) and k == before and not keep[term]:
             columns[k] = -1
-            return -1 - k
-    return k
+            return k, False
+    return k, True
 
 
 @subroutine
@@ -140,6 +136,34 @@ def _accumulate(
         total[2, columns[i]] += weight * (mean * mean + noise * variance)
 
 
+@subroutine
+def _log_prior(chosen: Mask, pairs: Indices, by_term: Vector, by_size: Vector) -> float:
+    for k in range(len(pairs)):
+        if chosen[pairs[k, 0]] and not chosen[pairs[k, 1]]:
+            return -np.inf
+    log, size = 0.0, 0
+    for term in range(len(chosen)):
+        if chosen[term]:
+            log += by_term[term]
+            size += 1
+    return float(log + by_size[size])
+
+
+@subroutine
+def _log_evidence(L: Matrix, rank: int, g: float, df: float) -> float:
+    return float(-rank / 2 * np.log1p(g) - df / 2 * np.log1p(g * L[rank, rank] ** 2))
+
+
+@subroutine
+def _note_state(chosen: Mask, keep: Mask, state: Mask, inside: Indices) -> int:
+    """Copy the model to `state`. List and count the terms that a swap may take out of it."""
+    count = 0
+    for term in range(len(chosen)):
+        state[term], inside[count] = chosen[term], term
+        count += chosen[term] and not keep[term]
+    return count
+
+
 @kernel
 def _run(
     gram: Matrix, floors: Vector, starts: Indices, pairs: Indices, keep: Mask, by_term: Vector,
@@ -147,50 +171,37 @@ def _run(
     total: Matrix, states: Mask, stays: Indices,
 ) -> int:  # fmt: skip
     """Take a step for each row of uniform draws. List the states, and how long each lasted."""
-    columns, work, inside = (
-        np.zeros(len(L), np.intp),
-        np.empty(len(L)),
-        np.empty(len(free) + 1, np.intp),
-    )
-    current, count, known, n_inside = -np.inf, 0, 0, 0
-    for step in range(-1, len(draws)):
-        first = second = -1
-        if step >= 0:
-            stays[count - 1] += 1
-            if len(free) == 0:
+    columns, work = np.zeros(len(L), np.intp), np.empty(len(L))
+    inside = np.empty(len(free) + 1, np.intp)
+    rank, _ = _factorise(gram, floors, starts, keep, chosen, L, columns, FIRST)
+    current = _log_prior(chosen, pairs, by_term, by_size) + _log_evidence(L, rank, g, df)
+    n_inside, count = _note_state(chosen, keep, states[0], inside), 1
+    for step in range(len(draws)):
+        which, kind, partner, luck = draws[step, 0], draws[step, 1], draws[step, 2], draws[step, 3]
+        stays[count - 1] += 1
+        if len(free) == 0:
+            continue
+        flipped, dropped = free[int(which * len(free))], -1
+        if kind < 0.5:  # a swap, which keeps the size and so is symmetric
+            if chosen[flipped] or n_inside == 0:
                 continue
-            first = free[int(draws[step, 0] * len(free))]
-            if draws[step, 1] < 0.5:  # a swap, which keeps the size and so is symmetric
-                if chosen[first] or n_inside == 0:
-                    continue
-                second = inside[int(draws[step, 2] * n_inside)]
-                chosen[second] = False
-            chosen[first] = not chosen[first]
-        allowed, log, size = True, -np.inf, 0
-        for k in range(len(pairs)):
-            allowed &= chosen[pairs[k, 1]] or not chosen[pairs[k, 0]]
-        if allowed:
-            rank = _factorise(gram, floors, starts, keep, chosen, L, columns, known)
-            known = rank if rank >= 0 else -1 - rank
-            if rank >= 0:
-                log = -rank / 2 * np.log1p(g) - df / 2 * np.log1p(g * L[rank, rank] ** 2)
-                for term in range(len(chosen)):
-                    log, size = log + (by_term[term] if chosen[term] else 0.0), size + chosen[term]
-                log += by_size[size]
-        if step < 0 or (log > -np.inf and np.log(draws[step, 3]) < log - current):
-            current, n_inside = log, 0
-            for term in range(len(chosen)):
-                states[count, term] = chosen[term]
-                inside[n_inside] = term
-                n_inside += chosen[term] and not keep[term]
+            dropped = inside[int(partner * n_inside)]
+            chosen[dropped] = False
+        chosen[flipped] = not chosen[flipped]
+        log = _log_prior(chosen, pairs, by_term, by_size)
+        if log > -np.inf:
+            rank, valid = _factorise(gram, floors, starts, keep, chosen, L, columns, rank)
+            log = log + _log_evidence(L, rank, g, df) if valid else -np.inf
+        if log > -np.inf and np.log(luck) < log - current:
+            current, n_inside = log, _note_state(chosen, keep, states[count], inside)
             count += 1
         else:
-            chosen[first] = not chosen[first]
-            if second >= 0:
-                chosen[second] = True
+            chosen[flipped] = not chosen[flipped]
+            if dropped >= 0:
+                chosen[dropped] = True
     for s in range(count):
-        known = _factorise(gram, floors, starts, keep, states[s], L, columns, known)
-        _accumulate(L, columns, known, g, df, 1.0 * stays[s], total, work)
+        rank, _ = _factorise(gram, floors, starts, keep, states[s], L, columns, rank)
+        _accumulate(L, columns, rank, g, df, 1.0 * stays[s], total, work)
         for term in range(len(chosen)):
             total[0, term] += stays[s] * states[s, term]
     return count

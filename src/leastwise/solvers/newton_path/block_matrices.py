@@ -1,0 +1,56 @@
+"""Block-diagonal matrices with many small blocks, and vectors that are cut into groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.columns import reciprocal
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+
+
+def group_norms(xs: Array, starts: Indices) -> Array:
+    """Give the length of each group, along the last axis. `starts` ends with that axis's size."""
+    return np.sqrt(np.add.reduceat(xs * xs, starts[:-1], axis=-1))
+
+
+def group_slopes(kinks: Matrix, xs: Matrix, gradients: Matrix, starts: Indices) -> Matrix:
+    """Give the steepest way down of loss + Σ kink_g |x_g|₂, for each row."""
+    counts, lengths = np.diff(starts), group_norms(xs, starts)
+    slopes = gradients - xs * (kinks * reciprocal(lengths)).repeat(counts, axis=1)
+    beyond = np.maximum(1 - kinks * reciprocal(group_norms(gradients, starts)), 0.0)
+    return np.asarray(slopes * np.where(lengths > 0, 1.0, beyond).repeat(counts, axis=1))
+
+
+def by_size(starts: Indices, counts: Indices) -> list[Indices]:
+    """Give the positions of groups' members: an array for each size, with a row for each group."""
+    return [starts[counts == count, None] + np.arange(count) for count in np.unique(counts)]
+
+
+@dataclass(frozen=True)
+class BlockDiagonal:
+    """Stacks of equal blocks, each with its positions. Elsewhere the matrix is the identity."""
+
+    stacks: list[tuple[Indices, Array]]
+
+    def __matmul__(self, matrix: Matrix) -> Matrix:
+        product = matrix.copy()
+        for at, blocks in self.stacks:
+            product[at] = blocks @ matrix[at]
+        return product
+
+    def transposed(self) -> "BlockDiagonal":
+        return BlockDiagonal([(at, blocks.transpose(0, 2, 1)) for at, blocks in self.stacks])
+
+    def within(self, kept: Mask) -> "BlockDiagonal":
+        """Give the matrix on some positions, which cut no block."""
+        renumbered, stacks = kept.cumsum() - 1, []
+        for at, blocks in self.stacks:
+            inside = kept[at[:, 0]]
+            stacks.append((renumbered[at[inside]], blocks[inside]))
+        return BlockDiagonal(stacks)
+
+
+def eigenbases(blocks: Array) -> tuple[Vector, Array]:
+    """Give each block's eigenvalues, those lost in rounding as 0, and its eigenvectors as rows."""
+    values, vectors = np.linalg.eigh(blocks)
+    return values * (values > 1e-13 * np.abs(values[:, -1:])), vectors.transpose(0, 2, 1).copy()

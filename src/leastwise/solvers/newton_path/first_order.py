@@ -1,0 +1,41 @@
+"""FISTA with backtracking and restarts, for working sets too large for a Hessian."""
+
+import numpy as np
+
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.newton_path.points import Points
+from leastwise.solvers.newton_path.problem import Problem, Verdicts
+
+
+def accelerate(
+    problem: Problem, alphas: Vector, starts: Matrix, max_iter: int
+) -> tuple[Points, Verdicts, Indices]:
+    """Solve each alpha in turn, the later ones from the solution before."""
+    points, iterations = problem.evaluate(alphas, starts), np.zeros(len(alphas), np.intp)
+    x = starts[:1]
+    for lane in np.arange(len(alphas))[:, None]:
+        point, iterations[lane] = _descend(problem, problem.evaluate(alphas[lane], x), max_iter)
+        points.put(lane, point)
+        x = point.xs
+    return points, problem.certify(points), iterations
+
+
+def _descend(problem: Problem, point: Points, max_iter: int) -> tuple[Points, int]:
+    alphas, ahead = point.alphas, point
+    momentum, curvature = 1.0, 0.25
+    for n_iter in range(max_iter):
+        if n_iter % 10 == 0 and problem.certify(point).converged[0]:
+            return point, n_iter
+        curvature *= 0.9
+        while True:
+            x = problem.local.shrink(ahead.xs + ahead.gradients / curvature, alphas[0] / curvature)
+            trial, step = problem.evaluate(alphas, x), x - ahead.xs
+            if np.vdot(ahead.gradients - trial.gradients, step) <= curvature * np.vdot(step, step):
+                break
+            curvature *= 2
+        if np.vdot(step, x - point.xs) < 0:
+            momentum = 1.0
+        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        ahead = problem.evaluate(alphas, x + (momentum - 1) / following * (x - point.xs))
+        point, momentum = trial, following
+    return point, max_iter
