@@ -60,9 +60,10 @@ def cluster():
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    from leastwise.data.sources import Batch
-    from leastwise.workflow.dataset import Question
-    from leastwise.workflow.streaming.tally import Plan, Tally
+    from leastwise.data.batches import Batch
+    from leastwise.workflow.question import Question
+    from leastwise.workflow.streaming.plan import Plan
+    from leastwise.workflow.streaming.tally import Tally
 
     with tempfile.TemporaryDirectory() as folder:
         write(path := f"{folder}/a.parquet", 8_000_000)

@@ -57,3 +57,11 @@ def test_a_singular_covariance_warns():
     assert_close(twinned.predict_proba(X[:, [0, 1, 2, 0]]), lw.LDA().fit(X, y).predict_proba(X))
     with pytest.warns(lw.DataWarning, match="'x3' never vary"):
         lw.LDA().fit(np.column_stack([X, y]), y)
+
+
+def test_the_estimates_are_those_of_the_classes():
+    X, y = classification(90, 4, 3)
+    model = lw.LDA(shrinkage=0.25).fit(X, y)
+    assert_close(model.means_, [X[y == k].mean(axis=0) for k in range(3)])
+    assert_close([*model.priors_, model.shrinkage_], [*np.bincount(y) / 90, 0.25])
+    assert list(model.set_output(transform="pandas").transform(X)) == ["LD1", "LD2"]

@@ -90,7 +90,7 @@ def test_the_book_tables():
 @pytest.mark.parametrize("name", NIST)
 def test_nist_within_a_digit_of_the_ceiling(name):
     spec = reference("nist/certified.json")[name]
-    frame = pd.read_csv(REFERENCE / "nist" / spec["file"], float_precision="round_trip")
+    frame = pd.read_csv(REFERENCE / "nist" / spec["file"], dtype=str).map(float)
     X = frame.drop(columns="y").to_numpy(float)
     if X.shape[1] == 1:
         X = np.array(

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shlex
@@ -6,7 +7,9 @@ from pathlib import Path
 import matplotlib
 import pytest
 import typer
+from helpers import ESTIMATORS, formula_fit, survey
 from matplotlib import pyplot
+from sklearn.base import BaseEstimator
 
 import leastwise as lw
 from leastwise.cli.app import app
@@ -57,4 +60,13 @@ def test_everything_public_is_in_the_manual():
         for flag in each.opts
         if flag[0] == "-"
     }
-    assert [name for name in [*lw.__all__, *flags] if name not in manual] == []
+    assert [flag for flag in flags if flag not in manual] == []
+    functions = filter(inspect.isfunction, (getattr(lw, name) for name in lw.__all__))
+    results = [formula_fit(kind)[0] for kind in ESTIMATORS]
+    results.append(lw.compare(survey(), "y", methods=["ols"]))
+    names = {name for function in functions for name in inspect.signature(function).parameters}
+    names |= {
+        name for result in results for name in dir(result) if not name.startswith(("_", "set_"))
+    }
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", manual, re.DOTALL))
+    assert {*lw.__all__, *names} - set(dir(BaseEstimator)) - set(re.findall(r"\w+", code)) == set()

@@ -42,6 +42,16 @@ def test_format_1_files_still_open(kind):
     assert kind.__name__ in model.summary()
 
 
+@pytest.mark.filterwarnings("ignore:The target")
+@pytest.mark.parametrize("target", ["y", "smoker"])
+def test_a_recommended_baseline_can_be_saved(target, tmp_path):
+    frame = survey()
+    best = lw.compare(frame, f"{target} ~ noise", methods=[]).best_
+    lw.save(best, tmp_path / "model.json")
+    for path in (tmp_path / "model.json", FORMAT_1 / f"{type(best).__name__}.json"):
+        assert_close(outputs(lw.load(path), frame), outputs(best, frame), 1e-12)
+
+
 def test_no_training_row_is_kept(tmp_path):
     sizes = []
     for n in (100, 10_000):

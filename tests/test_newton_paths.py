@@ -18,10 +18,12 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, log_expit
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
 import leastwise as lw
+from leastwise.solvers.logistic.kernels import logit
 from leastwise.solvers.newton_path import restricted
 
 SHAPES = st.sampled_from([(80, 9), (40, 240)])
@@ -186,3 +188,70 @@ def test_folds_are_stratified_and_scored_by_auc():
     y[0] = 2
     with pytest.warns(lw.DataWarning, match="no row of class '2'"):
         assert np.isfinite(lw.LogisticLassoCV(alphas=5).fit(X, y).cv_results_["mean_loss"]).all()
+
+
+def worst_group_violation(path, X, y, weights, groups, limits, transforms):
+    """Give the worst breach, as a share of alpha, of the penalty limit * |transform @ b_g|."""
+    worst = 0.0
+    for i, alpha in enumerate(path.alphas):
+        coef = path.coef(i)
+        pulls = (
+            (weights * (y - path.intercept(i) - X @ coef)) @ (X - X.mean(axis=0)) / weights.sum()
+        )
+        for g, (limit, transform) in enumerate(zip(limits, transforms, strict=True)):
+            own, pull = (
+                transform @ coef[groups == g],
+                np.linalg.solve(transform.T, pulls[groups == g]),
+            )
+            if own.any():
+                off = np.linalg.norm(pull - alpha * limit * own / np.linalg.norm(own))
+            else:
+                off = np.linalg.norm(pull) - alpha * limit
+            worst = max(worst, off / alpha)
+    return worst
+
+
+@pytest.mark.parametrize("orthonormalize", [False, True])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("tol", [1e-6, 1e-11])
+def test_a_wide_group_path_is_optimal_with_more_columns_in_use_than_rows(
+    orthonormalize, order, tol
+):
+    rng = np.random.default_rng(0)
+    X, y = regression(61, 700, rho=0.5, signals=20)
+    groups = rng.permutation(np.arange(200).repeat(np.resize([1, 2, 4, 7], 200)))
+    first, second = np.flatnonzero(groups == 5)
+    X[:, second] = X[:, first] + 1e-3 * X[:, second]  # whitening magnifies this group's errors
+    weights, factors = rng.integers(1, 4, 61), np.append([1, 1, 0], rng.uniform(0.5, 2, 197))
+    path = lw.penalized_path(
+        np.asarray(X, order=order), y, groups=groups, alphas=21, eps=0.01, tol=tol,
+        sample_weight=weights, penalty_factor=factors, orthonormalize=orthonormalize,
+    )  # fmt: skip
+    assert np.flatnonzero(path.coef(0)).tolist() == np.flatnonzero(groups == 2).tolist()
+    assert np.count_nonzero(path.coef(20)) > len(y)
+    counts = np.bincount(groups)
+    transforms = [np.eye(count) for count in counts]
+    if orthonormalize:
+        covariances = (np.cov(X[:, groups == g].T, ddof=0, fweights=weights) for g in range(200))
+        transforms = [np.linalg.cholesky(np.atleast_2d(each)).T for each in covariances]
+    limits = factors * np.sqrt(counts)
+    assert worst_group_violation(path, X, y, weights, groups, limits, transforms) < 100 * tol
+
+
+@pytest.mark.parametrize("layout", [np.asfortranarray, np.ascontiguousarray, lambda X: X + 1e4])
+def test_a_wide_logistic_path_is_optimal_at_every_alpha(layout):
+    X, y = classification(50, 900)
+    path = lw.penalized_path(layout(X), y, family="binomial", alphas=30, tol=1e-8)
+    assert not path.coef(0).any()
+    assert path.coef(1).any()
+    for i, alpha in enumerate(path.alphas):
+        residual = y - expit(path.intercept(i) + layout(X) @ path.coef(i))
+        assert violation(residual @ X / len(y), path.coef(i), alpha) < 1e-6 * alpha + 1e-10
+
+
+def test_the_logit_series_is_exact_at_every_scale():
+    scores = np.outer([1, -1], np.append(0, np.geomspace(1e-12, 690, 300)))
+    residuals, totals = scores.copy(), np.zeros((2, 3))
+    logit(residuals, np.ones(301, np.intp), np.ones(301), totals)
+    np.testing.assert_allclose(residuals, expit(-scores), rtol=1e-14)
+    np.testing.assert_allclose(totals[:, 0], -log_expit(scores).sum(axis=1), rtol=1e-14)

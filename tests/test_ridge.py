@@ -109,3 +109,11 @@ def test_simulation_agrees_with_the_exact_answer_within_its_error():
     for name in ("squared_bias", "variance", "mse"):
         assert (abs(simulated[name] - exact[name]) < 4 * simulated[f"{name}_mc_error"]).all()
         assert (simulated[f"{name}_mc_error"] < 0.15 * exact[name]).all()
+
+
+def test_the_variance_at_new_rows_is_the_textbook_one():
+    X, new = regression(30, 3)[0], regression(5, 3, 1)[0]
+    A, B = (np.column_stack([np.ones(len(each)), each]) for each in (X, new))
+    table = lw.bias_variance(lw.LinearRegression(), X, [1, 2, 3], 2.0, X_new=new).table()
+    expected = 4 * np.trace(B @ np.linalg.solve(A.T @ A, B.T)) / 5
+    assert table["variance"]["predictions"] == pytest.approx(expected)

@@ -11,7 +11,8 @@ from helpers import ESTIMATORS, assert_close, quick_instance, survey
 from sklearn.base import is_classifier
 
 import leastwise as lw
-from leastwise.data import sources
+from leastwise.data.batches import text_batches
+from leastwise.data.layout import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 RIGHT = "age + log(dose) + site * smoker + C(batch, reference=10)"
@@ -206,7 +207,7 @@ def test_a_long_text_file_keeps_its_row_numbers(tmp_path):
     lines = [f"{k % 7}.5,{k % 11},{'x' * 40}" for k in range(400_000)]
     lines[5], lines[250_000], lines[390_000] = "", lines[250_000] + ",", "1.5,oops,x"
     (tmp_path / "a.csv").write_text("\n".join(["A title", "x,y,pad", *lines]))
-    assert len(list(sources._text_batches(str(tmp_path / "a.csv"), sources.ReadOptions()))) > 1
+    assert len(list(text_batches(str(tmp_path / "a.csv"), ReadOptions()))) > 1
     with pytest.raises(lw.InputError, match="row 390003 has 'oops'"):
         lw.fit_stream("y ~ x", tmp_path / "a.csv")
 

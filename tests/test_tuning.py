@@ -78,3 +78,11 @@ def test_a_scorer_is_used():
     model = lw.LassoCV(alphas=[0.2], cv=3, scoring="neg_mean_absolute_error").fit(X, y)
     scores = splitters.cross_val_score(lw.Lasso(0.2), X, y, cv=3, scoring="neg_mean_absolute_error")
     assert_close(model.mse_path_[0], -scores)
+
+
+@pytest.mark.parametrize("shown", [False, True])
+def test_progress_goes_to_standard_error_when_asked_for(shown, monkeypatch, capsys):
+    monkeypatch.setattr("leastwise.core.progress._QUIET_SECONDS", 0.0)
+    lw.LassoCV(alphas=5, progress=shown).fit(*regression(40, 3))
+    captured = capsys.readouterr()
+    assert (captured.out, "Cross-validating: 20%" in captured.err) == ("", shown)

@@ -49,9 +49,8 @@ Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json"
 Method = Annotated[
     str | None,
     _flag(
-        "ols (the default), ridge, lasso, elastic-net, "
-        "group-lasso, best-subset, forward, backward, "
-        "stepwise, stagewise, lars or bayes. For classes: logistic (the default), lda, "
+        "ols (the default), ridge, lasso, elastic-net, group-lasso, best-subset, forward, "
+        "backward, stepwise, stagewise, lars or bayes. For classes: logistic (the default), lda, "
         "logistic-lasso, logistic-group-lasso or logistic-stepwise.",
         "NAME",
     ),

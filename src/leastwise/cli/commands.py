@@ -12,18 +12,27 @@ from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, warn
-from leastwise.data.files import Sheet
+from leastwise.data.batches import Batch, reading
 from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
-from leastwise.data.sources import Batch, Source, reading
+from leastwise.data.sheet import Sheet
+from leastwise.data.sources import Source
+from leastwise.estimators.access import (
+    context_of,
+    named_coefficients,
+)
 from leastwise.workflow.compare import compare
-from leastwise.workflow.dataset import Dataset, Question, gap_counts
+from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.fitting import fit_dataset
 from leastwise.workflow.methods import find_method
 from leastwise.workflow.model_files import load, save
 from leastwise.workflow.predicting import prediction_table, read_inputs
-from leastwise.workflow.streaming.dataset import find_task
+from leastwise.workflow.question import Question
+from leastwise.workflow.screening import gap_counts
 from leastwise.workflow.streaming.fitting import fit_source
+from leastwise.workflow.streaming.plan import find_task, make_plan
+
+_USUAL_METHODS = {"regression": "ols", "classification": "logistic"}
 
 
 def run(command: str, options: dict[str, Any]) -> int:
@@ -96,12 +105,12 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         split_names(flags.drop, names), flags.missing, task, flags.positive_class,
     )  # fmt: skip
     if isinstance(table, Source):
-        task = task or find_task(table, question)
-        method = flags.method or ("ols" if task == "regression" else "logistic")
+        task = task or find_task(table, make_plan(table, question))
+        method = flags.method or _USUAL_METHODS[task]
         model = fit_source(table, replace(question, task=task), given.estimator(flags, method))
     else:
         dataset = Dataset.of(table, question)
-        method = flags.method or ("ols" if dataset.question.task == "regression" else "logistic")
+        method = flags.method or _USUAL_METHODS[str(dataset.question.task)]
         model = fit_dataset(dataset, given.estimator(flags, method))
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
@@ -113,8 +122,8 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
 
 def _describe(model: Any) -> dict[str, Any]:
     result = {
-        "n_rows": model._n_rows,
-        "coefficients": _nested(model._coefficients()),
+        "n_rows": context_of(model).n_rows,
+        "coefficients": _nested(named_coefficients(model)),
         **_classes(model),
     }
     for name in ("alpha", "dual_gap", "selected", "separated"):
@@ -141,6 +150,6 @@ def _predict(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
             n_empty += int(predictions.iloc[:, 0].isna().sum())
     if n_empty:
         warn(
-            f"{n_empty:,} of {n_rows:,} predictions are empty, for a "
-            f"missing value in {gap_counts(gaps)}."
+            f"{n_empty:,} of {n_rows:,} predictions are empty, for a missing value in "
+            f"{gap_counts(gaps)}."
         )

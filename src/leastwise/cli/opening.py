@@ -8,15 +8,18 @@ from pathlib import Path
 from leastwise.cli.flags import Flags, read_options, split_names
 from leastwise.core.errors import InputError, warn
 from leastwise.data.cluster import ClusterSource, connected
-from leastwise.data.files import Sheet, open_sheet
+from leastwise.data.files import exceeds_memory, find_files, open_sheet
 from leastwise.data.frames import find_column
-from leastwise.data.sources import Source, exceeds_memory, find_files
+from leastwise.data.sheet import Sheet
+from leastwise.data.sources import Source
 
 
 @contextmanager
 def opened(flags: Flags) -> Iterator[tuple[Sheet | Source, list[str]]]:
     """Give the table and its column names."""
-    data, options, scheduler = flags.data, read_options(flags), getattr(flags, "scheduler", None)
+    data = flags.data
+    options = read_options(flags)
+    scheduler = getattr(flags, "scheduler", None)
     path = Path(data).expanduser()
     several = path.is_dir() or (not path.exists() and bool(set(data) & set("*?[")))
     stream = flags.stream or several or scheduler is not None

@@ -47,7 +47,8 @@ class Gram:
         mean = moments.mean if centred else np.zeros(len(products))
         self.matrix: Matrix = products[:-1, :-1] * inverse
         self.matrix *= inverse[:, None]
-        correlations, norm = products[-1, :-1] * inverse, float(np.sqrt(products[-1, -1]))
+        correlations = products[-1, :-1] * inverse
+        norm = float(np.sqrt(products[-1, -1]))
         self.standard = Standard(mean[:-1], scale, correlations, float(mean[-1]), norm)
 
     def gram(self, columns: Indices) -> Matrix:

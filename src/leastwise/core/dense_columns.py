@@ -24,7 +24,8 @@ class DenseColumns(Columns):
         super().__init__(y, weights, centred)
         n, p = len(index), X.shape[1]
         self._X = X
-        self._index, self.has_every_row = index, np.array_equal(index, np.arange(len(X)))
+        self._index = index
+        self.has_every_row = np.array_equal(index, np.arange(len(X)))
         self._image = np.empty((p * screened, padded(n)), np.float32)
         self.screen_error = (n + 4) * float(np.finfo(np.float32).eps) / 2
         summary = np.empty((p, 3))

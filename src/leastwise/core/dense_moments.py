@@ -53,7 +53,8 @@ def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Momen
     def add_up(shard: slice) -> Moments:
         mine = blocks[shard]
         buffer = np.empty((blocks[0].stop + 1) * width)
-        lower, means = np.zeros((width, width)), np.zeros((len(mine), width))
+        lower = np.zeros((width, width))
+        means = np.zeros((len(mine), width))
         totals = np.array([weights[rows].sum() for rows in mine])
         for rows, mean, total in zip(mine, means, totals, strict=True):
             source, start, transposed = in_place(X, index[rows])

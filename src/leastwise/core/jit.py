@@ -5,6 +5,7 @@ subroutines that it calls share a file.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,10 +25,13 @@ cpu_target.target_context.refresh()
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    decorate = numba.njit(
-        cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
     )
-    return cast(Function, decorate(function))
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # no folder can be written, so each process compiles
+            compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -62,9 +62,11 @@ class Moments:
 
     def errors_of(self, path: ModelPath) -> Vector:
         """Give each model's mean squared error, as a quadratic form."""
-        combinations, constants = np.zeros((len(path), len(self.origin))), path.intercepts
-        combinations[:, path.support], combinations[:, -1] = -path.values, 1.0
+        combinations = np.zeros((len(path), len(self.origin)))
+        constants = path.intercepts
+        combinations[:, path.support] = -path.values
+        combinations[:, -1] = 1.0
         bias = (combinations @ self.origin - constants) + combinations @ self.remainder
-        spread = np.einsum("ij,ij->i", combinations @ self.scatter, combinations) / self.weight
-        squares: Vector = np.maximum(spread, 0.0) + bias**2
+        variance = np.einsum("ij,ij->i", combinations @ self.scatter, combinations) / self.weight
+        squares: Vector = np.maximum(variance, 0.0) + bias**2
         return squares

@@ -19,7 +19,7 @@ class ModelPath:
     """Models in the original units, from the simplest to the fullest.
 
     Use `len(path)`, `coef(i)`, `intercept(i)`, `table()` and `plot()`. Penalised paths also
-    have `alphas` and `dual_gaps`.
+    have `alphas` and `dual_gaps`. The constructor and the fields are internal.
     """
 
     n_columns: int
@@ -76,32 +76,40 @@ class ModelPath:
 
         return plot_path(self, against, ax)
 
-    def noting(self, **facts: Array) -> "ModelPath":
-        """Give the path with more facts."""
-        return replace(self, facts={**self.facts, **facts})
 
-    def take(self, positions: Indices) -> "ModelPath":
-        """Give the path of some of the models."""
-        facts = {name: values[positions] for name, values in self.facts.items()}
-        return replace(
-            self, values=self.values[positions], intercepts=self.intercepts[positions], facts=facts
-        )
+def dense_path(coefs: Array, intercepts: Array, **facts: Array) -> ModelPath:
+    """Give models that store every column."""
+    return ModelPath(coefs.shape[-1], np.arange(coefs.shape[-1]), coefs, intercepts, facts)
+
+
+def with_facts(path: ModelPath, **facts: Array) -> ModelPath:
+    return replace(path, facts={**path.facts, **facts})
+
+
+def models_at(path: ModelPath, positions: Indices) -> ModelPath:
+    facts = {name: values[positions] for name, values in path.facts.items()}
+    return replace(
+        path, values=path.values[positions], intercepts=path.intercepts[positions], facts=facts
+    )
 
 
 def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
     """Stack coefficients that are each given on their own columns, keeping the columns in use."""
-    masks = [values.any(axis=0) for _, values in pieces]
-    used = [columns[mask] for (columns, _), mask in zip(pieces, masks, strict=True)]
-    support = np.unique(np.concatenate(used))
-    stacked, row = np.zeros((sum(len(values) for _, values in pieces), len(support))), 0
-    for (_, values), mask, columns in zip(pieces, masks, used, strict=True):
-        stacked[row : row + len(values), support.searchsorted(columns)] = values[:, mask]
+    support = np.unique(np.concatenate([own[values.any(axis=0)] for own, values in pieces]))
+    places = np.full(1 + np.concatenate([own for own, _ in pieces]).max(initial=0), len(support))
+    places[support] = np.arange(len(support))
+    stacked = np.zeros((sum(len(values) for _, values in pieces), len(support) + 1))
+    row = 0
+    for own, values in pieces:
+        stacked[row : row + len(values), places[own]] = values  # the last column takes the zeros
         row += len(values)
-    return support, stacked
+    return support, stacked[:, :-1]
 
 
 def join(paths: Sequence[ModelPath]) -> ModelPath:
     """Put paths on the same columns end to end."""
+    if len(paths) == 1:
+        return paths[0]
     support, values = align([(path.support, path.values) for path in paths])
     intercepts = np.concatenate([path.intercepts for path in paths])
     facts = {name: np.concatenate([path.facts[name] for path in paths]) for name in paths[0].facts}

@@ -40,7 +40,8 @@ class Progress:
                 parts.append(f"{self._done / self._total:.0%}, about {left:.0f} s left")
             line = f"{self._label}: {', '.join(parts)}"
             if sys.stderr.isatty():
-                self._width, self._due = max(self._width, len(line)), now + 0.2
+                self._width = max(self._width, len(line))
+                self._due = now + 0.2
                 print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
             else:
                 self._due = now + 5.0

@@ -28,7 +28,7 @@ class Rows:
     """Rows `index` of a design that is shared, never copied. Rows of weight 0 are left out.
 
     A union of subsets merges their moments. That is how all the training sets of a
-    cross-validation come from one pass. `precision` is the relative rounding of each column as
+    cross-validation come from one pass. `rounding` is the relative rounding of each column as
     it was stored.
     """
 
@@ -39,9 +39,9 @@ class Rows:
         X: Design,
         y: Array,
         weights: Vector | None = None,
-        precision: Vector | float = EPSILON,
+        rounding: Vector | float = EPSILON,
     ) -> None:
-        self.X, self.all_y, self.all_weights, self.precision = X, y, weights, precision
+        self.X, self.all_y, self.all_weights, self.rounding = X, y, weights, rounding
         self.parts: Sequence[Rows] = ()
         self._index = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self._moments: Moments | None = None
@@ -109,7 +109,8 @@ class Rows:
         """Give the rows with class `order[k]` renumbered as k."""
         if np.array_equal(order, np.arange(n_classes)):
             return self
-        codes, renumbered = np.zeros(n_classes), self.subset(self.index)
+        codes = np.zeros(n_classes)
+        renumbered = self.subset(self.index)
         codes[order] = np.arange(len(order))
         renumbered.all_y = codes[self.all_y.astype(np.intp)]
         return renumbered
@@ -123,6 +124,11 @@ class Rows:
         """Whether the moments are a cheaper way to the answer than work on single columns."""
         p = self.n_columns
         return p <= 200 or (p <= min(len(self.all_y) // 2, 4000) and not self.is_sparse)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the products of the rows are a cheaper way to a full factor than the moments."""
+        return self.n_columns > len(self) and not self.is_tall
 
     def subset(self, index: Indices) -> "Rows":
         """Give other rows of the same design, by their positions in it."""

@@ -36,7 +36,8 @@ def aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:
 
 class _Pack(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * PACK_BYTES // dtype.bitwidth
+        self.dtype = dtype
+        self.count = 8 * PACK_BYTES // dtype.bitwidth
         super().__init__(f"Pack({dtype})")
 
 
@@ -53,7 +54,8 @@ def _compiled_as(typer: Callable[..., Any]) -> Callable[[Function], Function]:
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind, (matrix, row, at, *_) = signature.args[0], arguments
-    array, pack = context.make_array(kind)(context, builder, matrix), _Pack(kind.dtype)
+    array = context.make_array(kind)(context, builder, matrix)
+    pack = _Pack(kind.dtype)
     if context.enable_boundscheck:
         last = builder.add(at, at.type(pack.count - 1))
         cgutils.get_item_pointer(context, builder, kind, array, [row, last], boundscheck=True)

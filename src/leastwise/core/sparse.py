@@ -55,7 +55,8 @@ class SparseColumns(Columns):
         lanes = np.zeros((-(-len(residuals) // _LANES), residuals.shape[1], _LANES))
         for k, residual in enumerate(residuals):
             lanes[k // _LANES, :, k % _LANES] = residual
-        out, stops = np.empty((len(lanes) * _LANES, p)), self.starts[1:].copy()
+        out = np.empty((len(lanes) * _LANES, p))
+        stops = self.starts[1:].copy()
         if unwanted is not None:
             stops[unwanted] = 0
         parallel_map(
@@ -131,7 +132,8 @@ def sparse_moments(X: Design, Y: Matrix, weights: Vector) -> Moments:
     """Sum the moments of `[X, Y]`, at the cost of the non-zero products alone."""
     joined = sp.hstack([X, sp.csc_array(Y)], format="csc")
     columns = SparseColumns(joined, np.zeros(len(Y)), weights, centred=True)
-    everything, scale = np.arange(joined.shape[1]), columns.standard.scale
+    everything = np.arange(joined.shape[1])
+    scale = columns.standard.scale
     scatter = columns.cross(everything, everything).T
     scatter *= scale * weights.sum()
     scatter *= scale[:, None]

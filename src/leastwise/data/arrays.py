@@ -59,7 +59,8 @@ def check_finite(X: Design, describe: Callable[[int, int], str]) -> None:
         found = X[rows, columns]
     if len(found) == 0:  # only the sum overflowed
         return
-    what, remedy = f"{found[0]:.3g}, which is too large to square,", "Rescale the column."
+    what = f"{found[0]:.3g}, which is too large to square,"
+    remedy = "Rescale the column."
     if not np.isfinite(found[0]):
         what = "a missing value (NaN)" if np.isnan(found[0]) else "an infinite value (inf)"
         remedy = "Drop those rows, or fill the values in."

@@ -1,8 +1,8 @@
 """From columns of text to numbers, booleans and levels, with no silent guess."""
 
 import re
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.data.frames import DATE
+from leastwise.data.frames import DATE, spelling
 from leastwise.data.layout import ReadOptions
 
 _MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", ".")
@@ -25,16 +25,34 @@ _STYLES = {
 _CURRENCY = "[$\u20ac\u00a3\u00a5]"
 
 
-def type_columns(
-    cells: Mapping[str, Any], index: pd.Index, options: ReadOptions, semicolons: bool = False
-) -> pd.DataFrame:
-    """Type Arrow columns of trimmed text. `index` numbers their rows for messages."""
-    if options.decimal not in (None, ".", ",") or options.case not in (None, "keep", "fold"):
-        raise InputError('--decimal is "." or ",", and --case is "keep" or "fold".')
-    columns = {name: _Column(name, text, index, options) for name, text in cells.items()}
-    marks = {column.mark for column in columns.values()} - {None}
-    typed = {name: column.values(marks, semicolons) for name, column in columns.items()}
-    return pd.DataFrame(typed, index=index, copy=False)
+class Cells:
+    """Arrow columns of trimmed text. `index` numbers their rows for messages.
+
+    A column such as 1.200 takes its decimal mark from the other columns, used or not, and from
+    `marks` seen elsewhere in the table. If `doubted`, a point needs such evidence too.
+    """
+
+    def __init__(
+        self, texts: Mapping[str, Any], index: pd.Index, options: ReadOptions,
+        marks: frozenset[str], doubted: bool,
+    ) -> None:  # fmt: skip
+        if options.decimal not in (None, ".", ",") or options.case not in (None, "keep", "fold"):
+            raise InputError('--decimal is "." or ",", and --case is "keep" or "fold".')
+        self._column = cache(lambda name: _Column(name, texts[name], index, options))
+        self._names = list(texts)
+        self._index = index
+        self._marks = marks
+        self._doubted = doubted
+
+    def marks(self) -> frozenset[str]:
+        """Give the decimal marks of the cells that can be read in only one way."""
+        found = (self._column(name).mark for name in self._names)
+        return self._marks | frozenset(filter(None, found))
+
+    def frame(self, names: Iterable[str]) -> pd.DataFrame:
+        marks = cache(self.marks)
+        typed = {name: self._column(name).values(marks, self._doubted) for name in names}
+        return pd.DataFrame(typed, index=self._index, copy=False)
 
 
 class _Column:
@@ -77,7 +95,8 @@ class _Column:
         text = _blank(self.text, _MISSING_NUMBER)
         present = _present(text)
         if present.any() and _matches(text, ".*%")[present].all():
-            text, self.divisor = pc.replace_substring_regex(text, r"\s*%$", ""), 100
+            text = pc.replace_substring_regex(text, r"\s*%$", "")
+            self.divisor = 100
         signs = pc.unique(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})").drop_null().field(0))
         if len(signs) == 1:
             text = pc.replace_substring_regex(text, rf"[\s\x{{a0}}]*{_CURRENCY}[\s\x{{a0}}]*", "")
@@ -90,20 +109,20 @@ class _Column:
             return None
         return text
 
-    def values(self, marks: set[str | None], semicolons: bool) -> Any:
+    def values(self, marks: Callable[[], frozenset[str]], doubted: bool) -> Any:
         if self.numbers is not None:
             return self.numbers.to_numpy(zero_copy_only=False)
         if self.digits is None:
             return self._levels()
-        mark = self.options.decimal or self.mark or self._settle(marks, semicolons)
+        mark = self.options.decimal or self.mark or self._settle(marks, doubted)
         stray = _present(self.digits) & ~_matches(self.digits, _STYLES[mark])
         if stray.any():
             at = int(stray.argmax())
             others = f" ({stray.sum() - 1:,} more cells are like it)" if stray.sum() > 1 else ""
             raise InputError(
                 f"Column {self.name!r} holds numbers, but row {self.index[at]} has "
-                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to --na if it "
-                f"means missing, or pass --factor {self.name!r} if the values are labels."
+                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to --na if it means "
+                f"missing, or pass --factor {self.name!r} if the values are labels."
             )
         if self.divisor > 1:
             warn(f"Column {self.name!r} holds percentages, which are read as fractions.")
@@ -118,12 +137,16 @@ class _Column:
             else values
         )
 
-    def _settle(self, marks: set[str | None], semicolons: bool) -> str:
+    def _settle(self, find_marks: Callable[[], frozenset[str]], doubted: bool) -> str:
         """Choose the mark of a column such as 1,234 from the rest of the file, or refuse."""
-        commas, points = _matches(self.digits, r".*\d,\d.*"), _matches(self.digits, r".*\d\.\d.*")
+        commas = _matches(self.digits, r".*\d,\d.*")
+        points = _matches(self.digits, r".*\d\.\d.*")
+        if not (commas | points).any():
+            return "."
+        marks = find_marks()
         if marks == {","}:
             return ","
-        if not commas.any() and (not points.any() or marks == {"."} or not (marks or semicolons)):
+        if not commas.any() and (marks == {"."} or not (marks or doubted)):
             return "."
         at = int((commas | points).argmax())
         raise InputError(
@@ -133,15 +156,9 @@ class _Column:
         )
 
     def _levels(self) -> Any:
-        self.text = (
-            pa.array(
-                self.text.to_pandas().astype(object).str.normalize("NFC"),
-                pa.string(),
-                from_pandas=True,
-            )
-            if pc.all(pc.string_is_ascii(self.text)).as_py() is False
-            else self.text
-        )
+        if pc.all(pc.string_is_ascii(self.text)).as_py() is False:
+            composed = self.text.to_pandas().astype(object).str.normalize("NFC")
+            self.text = pa.array(composed, pa.string(), from_pandas=True)
         levels = sorted(pc.unique(self.text.drop_null()).to_pylist())
         values = pd.Series(self.text.to_numpy(zero_copy_only=False), self.index, dtype="str")
         values = values.where(_present(self.text))
@@ -151,9 +168,7 @@ class _Column:
             return flags.astype("boolean" if flags.hasnans else "bool")
         spellings: dict[str, list[str]] = {}
         for level in levels:
-            spellings.setdefault(
-                unicodedata.normalize("NFKC", level).casefold().rstrip("."), []
-            ).append(level)
+            spellings.setdefault(spelling(level), []).append(level)
         clashes = [group for group in spellings.values() if len(group) > 1]
         if clashes and self.options.case == "fold":
             counts = values.value_counts()
@@ -163,9 +178,8 @@ class _Column:
             values = values.replace(usual)
         elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
             raise InputError(
-                f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter "
-                "case or form. Pass --case fold to merge such levels, "
-                "or --case keep to keep them apart."
+                f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter case "
+                "or form. Pass --case fold to merge such levels, or --case keep to keep them apart."
             )
         if not forced:
             return values

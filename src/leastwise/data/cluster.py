@@ -10,7 +10,8 @@ import numpy as np
 
 from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.threads import using
-from leastwise.data.sources import Batch, Part, Result, Source, frame_batches, merged, reduce_part
+from leastwise.data.batches import Batch, Part, frame_batches
+from leastwise.data.sources import Result, Source, merged, reduce_part
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -61,12 +62,12 @@ class ClusterSource(Source):
     @classmethod
     def of_source(cls, source: Source) -> "ClusterSource":
         """Let the workers read the files, which they must see under the same names."""
-        return cls(source._parts, source._lengths)
+        return cls(source.parts, source.lengths)
 
     def head(self, look: Callable[[list[Batch]], Result]) -> Result:
         import dask
 
-        for part in self._parts:
+        for part in self.parts:
             if found := dask.delayed(_look)(part, partial(look)).compute():
                 for notice in found[1]:
                     warn(str(notice), type(notice))
@@ -76,10 +77,10 @@ class ClusterSource(Source):
     def count(self) -> int:
         import dask
 
-        if self._lengths is None:
-            counts = [dask.delayed(_on_worker)(part, 0, len, operator.add) for part in self._parts]
-            self._lengths = [count or 0 for count in dask.compute(*counts)]
-        return sum(self._lengths)
+        if self.lengths is None:
+            counts = [dask.delayed(_on_worker)(part, 0, len, operator.add) for part in self.parts]
+            self.lengths = [count or 0 for count in dask.compute(*counts)]
+        return sum(self.lengths)
 
     def reduce(
         self, task: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], positions: bool = True
@@ -89,9 +90,9 @@ class ClusterSource(Source):
         self.n_passes += 1
         if positions:
             self.count()
-        starts = np.cumsum([0, *(self._lengths or [0] * len(self._parts))]).tolist()
+        starts = np.cumsum([0, *(self.lengths or [0] * len(self.parts))]).tolist()
         shared = dask.delayed(partial(_on_worker, task=task, merge=merge), pure=False)
-        level = [shared(part, start) for part, start in zip(self._parts, starts, strict=False)]
+        level = [shared(part, start) for part, start in zip(self.parts, starts, strict=False)]
         join = dask.delayed(partial(merged, merge), pure=False)
         while len(level) > 1:
             level = [*map(join, level[::2], level[1::2]), *level[len(level) // 2 * 2 :]]

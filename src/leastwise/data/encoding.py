@@ -79,6 +79,11 @@ class Variable:
         return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
 
 
+def sources_of(variables: Sequence[Variable]) -> list[str]:
+    """Name the columns that some variables read, once each."""
+    return list(dict.fromkeys(name for variable in variables for name in variable.sources))
+
+
 @dataclass
 class Encoder:
     """Terms, each a product of variables. With no variables, an array passes through as it is."""
@@ -119,13 +124,12 @@ class Encoder:
             products.append([(v, frozenset(term) - {v} not in present) for v in term])
             if len(term) == 1 and variables[term[0]].levels is not None:
                 present.add(frozenset())  # its indicators sum to an intercept
-        sources = {source for variable in variables for source in variable.sources}
-        return cls(len(sources), variables, products)
+        return cls(len(sources_of(variables)), variables, products)
 
     @property
     def sources(self) -> list[str]:
         """The columns that a frame must have."""
-        return list(dict.fromkeys(name for variable in self.variables for name in variable.sources))
+        return sources_of(self.variables)
 
     def terms(self) -> Terms:
         if not self.variables:
@@ -138,7 +142,7 @@ class Encoder:
             terms.append(Term(":".join(names), columns, frozenset(names)))
         return Terms(terms)
 
-    def precision(self, X: Table) -> Vector | float:
+    def rounding(self, X: Table) -> Vector | float:
         """Give the relative rounding of each design column, as the data stored it."""
         if not self.variables:
             single = getattr(X, "dtype", None) == np.float32
@@ -152,31 +156,40 @@ class Encoder:
     def transform(self, X: Table, owner: str = "the model") -> Design:
         """Give the design matrix. Frames are matched by name, and arrays by position."""
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
-        plain = all(type(v) is Variable and v.levels is None for v in self.variables)
-        plain = plain and all(len(term) == 1 for term in self.products)
-        if frame is None and not plain:
-            frame = frames.require_frame(X)
-        if frame is not None:
-            if not self.variables:
-                by_position = [Variable(name) for name in frame.columns]
-                terms = [[v] for v in range(len(by_position))]
-                X, frame = self.of_terms(by_position, terms, True).transform(frame), None
-            elif len(frame) == 0:
-                raise InputError("The data has no rows.")
-            else:
-                frames.require_columns(frame, self.sources)
-                sources = self.sources
-                leading = sources == list(frame.columns[: len(sources)])
-                frame = frame.iloc[:, : len(sources)] if leading else frame[sources]
-                frame = frames.filled(frame, self.fills)
-                if not (plain and all(dtype.kind in "fiub" for dtype in set(frame.dtypes))):
-                    return self._expand(frame)
-                single = set(frame.dtypes) == {np.dtype(np.float32)}
-                masked = not all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
-                gaps: dict[str, Any] = (
-                    {"na_value": np.nan} if masked else {}
-                )  # which would force a copy
-                X = frame.to_numpy(dtype=np.float32 if single else np.float64, **gaps)
+        if frame is None and self._is_plain:
+            return self._checked(X, owner)
+        frame = frames.require_frame(X) if frame is None else frame
+        if not self.variables:
+            variables = [Variable(name) for name in frame.columns]
+            by_position = self.of_terms(variables, [[v] for v in range(len(variables))], True)
+            return self._checked(by_position.transform(frame), owner)
+        frame = self._inputs(frame)
+        dtypes = set(frame.dtypes)
+        if not (self._is_plain and all(dtype.kind in "fiub" for dtype in dtypes)):
+            return self._expand(frame)
+        dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
+        if all(isinstance(each, np.dtype) for each in dtypes):  # `na_value` would force a copy
+            return self._checked(frame.to_numpy(dtype), owner, frame.index)
+        return self._checked(frame.to_numpy(dtype, na_value=np.nan), owner, frame.index)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether each term is a numeric column as it stands."""
+        numeric = all(type(v) is Variable and v.levels is None for v in self.variables)
+        return numeric and all(len(term) == 1 for term in self.products)
+
+    def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give the columns that it reads, with their gaps filled; as a view where that can be."""
+        if len(frame) == 0:
+            raise InputError("The data has no rows.")
+        sources = self.sources
+        frames.require_columns(frame, sources)
+        leading = sources == list(frame.columns[: len(sources)])
+        return frames.filled(
+            frame.iloc[:, : len(sources)] if leading else frame[sources], self.fills
+        )
+
+    def _checked(self, X: Table, owner: str, row_labels: "pd.Index[Any] | None" = None) -> Design:
         design = as_design(X)
         if design.shape[1] != self.n_features:
             raise InputError(
@@ -186,7 +199,7 @@ class Encoder:
 
         def describe(row: int, column: int) -> str:
             name = repr(self.sources[column]) if self.variables else column
-            return f"column {name}, at row {row if frame is None else frame.index[row]}"
+            return f"column {name}, at row {row if row_labels is None else row_labels[row]}"
 
         check_finite(design, describe)
         return design
@@ -205,7 +218,9 @@ class Encoder:
                 "numbers. Drop terms, or merge rare levels."
             )
         read = [variable.read(frame) for variable in self.variables]
-        dense, pieces, start = np.zeros((0 if sparse else n, p), order="F"), [], 0
+        dense = np.zeros((0 if sparse else n, p), order="F")
+        pieces = []
+        start = 0
         for term, size in zip(self.products, sizes, strict=True):
             values, columns = self._entries(term, read)
             if sparse:
@@ -223,14 +238,18 @@ class Encoder:
     def _entries(self, term: list[tuple[int, bool]], read: list[Array]) -> tuple[Array, Array]:
         """Give each row's values in a term, and their columns. The first variable runs fastest."""
         n = len(read[0])
-        values, columns, stride = np.ones((n, 1)), np.zeros((n, 1), np.intp), 1
+        values = np.ones((n, 1))
+        columns = np.zeros((n, 1), np.intp)
+        stride = 1
         for v, full in term:
-            levels, size = self.variables[v].levels, len(self.variables[v].labels(full))
+            levels = self.variables[v].levels
+            size = len(self.variables[v].labels(full))
             if levels is None:
                 values = (read[v][:, :, None] * values[:, None]).reshape(n, -1)
                 columns = (stride * np.arange(size)[:, None] + columns[:, None]).reshape(n, -1)
             else:
                 codes = read[v][:, None] - (len(levels) - size)
-                values, columns = values * (codes >= 0), columns + stride * np.maximum(codes, 0)
+                values = values * (codes >= 0)
+                columns = columns + stride * np.maximum(codes, 0)
             stride *= size
         return values, columns

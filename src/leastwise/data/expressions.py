@@ -62,7 +62,8 @@ class Expression(Variable):
 
     def reordered(self, levels: list[str]) -> list[str]:
         """Put sorted levels in the order that C() asks for."""
-        call, column = self._parse(), pd.Series(pd.Categorical(levels, levels))
+        call = self._parse()
+        column = pd.Series(pd.Categorical(levels, levels))
         options, keywords = self._options(call) if isinstance(call, ast.Call) else ([], {})
         return frames.find_levels(_categorical(column, None, *options, **keywords))
 
@@ -95,8 +96,8 @@ class Expression(Variable):
             case ast.Compare(ops=[op], comparators=[right]) if type(op) in _OPERATORS:
                 return self._columns(node.left) + self._columns(right)
         raise InputError(
-            f"A formula cannot hold {ast.unparse(node)!r}. It can hold columns, numbers, "
-            "+ - * / ** and comparisons, and the listed transforms."
+            f"A formula cannot hold {ast.unparse(node)!r}. It can hold columns, numbers, + - * / "
+            "** and comparisons, and the listed transforms."
         )
 
     def _options(self, call: ast.Call) -> tuple[list[Any], dict[str, Any]]:

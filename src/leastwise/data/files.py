@@ -1,50 +1,34 @@
-"""Reading a table from CSV, TSV, gzip, Parquet, a spreadsheet, standard input or an example."""
+"""Finding files, and reading a whole table from one, from standard input or from an example."""
 
 import csv
+import glob
 import gzip
 import io
+import os
 import sys
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
+from pyarrow import parquet
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.data import examples, layout
-from leastwise.data.cells import type_columns
+from leastwise.data import examples
+from leastwise.data.frames import require_columns
 from leastwise.data.layout import ReadOptions
+from leastwise.data.sheet import Sheet, typed_sheet
+from leastwise.data.text import text_sheet, undecodable
+
+PARQUET = (".parquet", ".pq")
+_TEXT = (".csv", ".tsv", ".txt", ".gz")
+
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_TOTALS = ("total", "totals", "grand total", "sum")
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A table whose text is not typed yet, so that a column nobody uses cannot stop the work."""
-
-    columns: dict[str, Any]
-    index: pd.Index
-    """Each row's number in its file."""
-    options: ReadOptions
-    is_text: bool = True
-    semicolons: bool = False
-
-    def frame(self, names: Iterable[str] | None = None) -> pd.DataFrame:
-        """Type some of the columns, or all."""
-        chosen = {name: self.columns[name] for name in (self.columns if names is None else names)}
-        if self.is_text:
-            return type_columns(chosen, self.index, self.options, self.semicolons)
-        frame: pd.DataFrame = pa.table(chosen).to_pandas(use_threads=False).set_axis(self.index)
-        factors = {name: "category" for name in self.options.factor if name in chosen}
-        return frame.astype(factors) if factors else frame
 
 
 def read_table(
@@ -73,7 +57,9 @@ def read_table(
     """
     na, factor = ((each,) if isinstance(each, str) else tuple(each) for each in (na, factor))
     options = ReadOptions(encoding, sheet, delimiter, decimal, na, factor, case, rename_duplicates)
-    return open_sheet(str(path), options).frame().reset_index(drop=True)
+    table = open_sheet(str(path), options)
+    require_columns(list(table.columns), factor)
+    return table.frame().reset_index(drop=True)
 
 
 def open_sheet(source: str, options: ReadOptions) -> Sheet:
@@ -82,12 +68,10 @@ def open_sheet(source: str, options: ReadOptions) -> Sheet:
     suffix = Path(source).suffix.lower()
     try:
         raw = sys.stdin.buffer.read() if source == "-" else Path(source).expanduser().read_bytes()
-        if suffix in (".parquet", ".pq"):
-            from pyarrow import parquet
-
+        if suffix in PARQUET:
             return typed_sheet(parquet.read_table(pa.BufferReader(raw)), options)
         if suffix in _SPREADSHEETS:
-            return _text_sheet(_spreadsheet_text(raw, options.sheet), options, ",")
+            return text_sheet(_spreadsheet_text(raw, options.sheet), options, ",")
         text = (gzip.decompress(raw) if suffix == ".gz" else raw).decode(
             options.encoding or "utf-8"
         )
@@ -97,28 +81,7 @@ def open_sheet(source: str, options: ReadOptions) -> Sheet:
         ) from error
     except (UnicodeError, LookupError) as error:
         raise undecodable(source, error) from error
-    return _text_sheet(text.removeprefix("\ufeff"), options, options.delimiter)
-
-
-def undecodable(source: str, error: object) -> InputError:
-    return InputError(
-        f"Cannot decode {source} as text: {error}. Name its encoding with --encoding, such as "
-        "cp1252 or utf-16, or save it as UTF-8."
-    )
-
-
-def typed_sheet(table: pa.Table, options: ReadOptions, first_row: int = 1) -> Sheet:
-    if options.na or options.case == "fold":
-        raise InputError(
-            "--na and --case fold are for text files and spreadsheets. Correct the data."
-        )
-    names = layout.without_duplicates([name.strip() for name in table.column_names], options)
-    columns = {
-        name: column
-        for name, column in zip(names, table.columns, strict=True)
-        if name and not name.startswith("__index_level_")
-    }
-    return Sheet(columns, pd.RangeIndex(first_row, first_row + len(table)), options, is_text=False)
+    return text_sheet(text.removeprefix("\ufeff"), options, options.delimiter)
 
 
 def _spreadsheet_text(raw: bytes, name: str | None) -> str:
@@ -145,128 +108,39 @@ def _cell_text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-@dataclass(frozen=True)
-class TextLayout:
-    """What the first rows of a text file say about the rest."""
-
-    delimiter: str
-    header: list[str]
-    n_above: int
-    """The rows above the data, the header included."""
-    width: int
-
-    @classmethod
-    def of(cls, head: str, delimiter: str | None, rows_needed: bool = True) -> "TextLayout":
-        if "\0" in head:
-            raise undecodable("the file", "it holds zero bytes")
-        delimiter = {"tab": "\t", "\\t": "\t"}.get(
-            delimiter or "", delimiter
-        ) or layout.find_delimiter(head)
-        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-            raise InputError(f'--delimiter is one plain character or "tab", not {delimiter!r}.')
-        rows = layout.head_rows(head, delimiter)
-        at = layout.find_header(rows)
-        widths = [len(row) for row in rows[at + 1 :] if any(row)]
-        widths = widths or [len(rows[at])] * (not rows_needed)
-        if not widths:
-            raise InputError("The file has a header and no rows of data.")
-        return cls(delimiter, rows[at], at + 1, max(sorted(set(widths)), key=widths.count))
-
-    def arrow_options(self, ragged: list[Any], encoding: str = "utf8") -> dict[str, Any]:
-        """Give the options that read every row as text, and put those of other widths aside."""
-        names = [str(j) for j in range(self.width)]
-
-        def put_aside(row: Any) -> str:
-            ragged.append(row)
-            return "skip"
-
-        return {
-            "read_options": pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=1 << 23, encoding=encoding
-            ),
-            "parse_options": pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False,
-                invalid_row_handler=put_aside,
-            ),
-            "convert_options": pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string())
-            ),
-        }  # fmt: skip
-
-    def data_cells(
-        self, table: pa.Table, ragged: list[Any], first_row: int, options: ReadOptions
-    ) -> tuple[list[Any], Any]:
-        """Give the trimmed columns and the row numbers of rows that hold data.
-
-        A ragged row goes back in its place if only empty cells at its end made it so.
-        """
-        odd = np.array([row.number for row in ragged], dtype=np.int64)
-        numbers = np.setdiff1d(first_row + np.arange(len(table) + len(odd)), odd)
-        named = max(j + 1 for j, name in enumerate(self.header) if name)
-        mended = {}
-        for row in ragged:
-            cells = next(iter(layout.head_rows(row.text, self.delimiter)), [])
-            if row.number <= self.n_above or not any(cells):
-                continue
-            if len(cells) < named or any(cells[self.width :]):
-                raise InputError(
-                    f"Row {row.number} has {len(cells)} cells, and the others have {self.width}: "
-                    f"{row.text[:80]!r}. Correct or delete it, or put quotes around any cell that "
-                    f"holds {self.delimiter!r}."
-                )
-            mended[row.number] = (cells + [""] * self.width)[: self.width]
-        if mended:
-            extra = pa.table(
-                list(map(pa.array, zip(*mended.values(), strict=True))), table.column_names
-            )
-            numbers = np.append(numbers, list(mended))
-            table, numbers = (
-                pa.concat_tables([table, extra]).take(numbers.argsort()),
-                np.sort(numbers),
-            )
-        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
-        filled = np.zeros(len(numbers), np.bool_)
-        for column in columns:
-            filled |= pc.binary_length(column).to_numpy() > 0
-        keep = (filled | options.keep_empty_rows) & (numbers > self.n_above)
-        columns, numbers = [column.filter(keep) for column in columns], numbers[keep]
-        last = columns[0][-1].as_py() if len(numbers) else ""
-        if (
-            last.casefold().rstrip(":") in _TOTALS
-            and columns[0].index(last).as_py() == len(numbers) - 1
-        ):
-            raise InputError(f"Row {numbers[-1]} is labelled {last!r}. Delete the totals.")
-        return columns, numbers
-
-    def names(self, columns: list[Any], options: ReadOptions) -> list[str | None]:
-        used = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
-        if any(self.header[self.width :]):
-            raise InputError(
-                f"The header has {len(self.header)} cells, and the rows have {self.width}. "
-                "Correct it, or name the separator with --delimiter."
-            )
-        return layout.name_columns(self.header[: self.width], used, options)
-
-
-def _trimmed(column: Any) -> Any:
-    column = pc.utf8_trim_whitespace(column)
-    if pc.any(pc.starts_with(column, '"')).as_py():  # a space before a quote hides it from Arrow
-        column = pc.replace_substring_regex(column, r'^"\s*([^"]*?)\s*"$', r"\1")
-    return column
-
-
-def _text_sheet(text: str, options: ReadOptions, delimiter: str | None) -> Sheet:
-    found = TextLayout.of(text[:4_000_000], delimiter)
-    ragged: list[Any] = []
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader((text.rstrip("\r\n") + "\n").encode()), **found.arrow_options(ragged)
+def find_files(source: str | os.PathLike[str]) -> list[str]:
+    """Give the files that a name, a folder or a pattern stands for, in the order of their names."""
+    path = Path(source).expanduser()
+    found = [path] if path.is_file() else sorted(map(Path, glob.glob(str(path), recursive=True)))
+    if path.is_dir():
+        found = sorted(
+            each
+            for each in path.rglob("*")
+            if each.suffix.lower() in (*PARQUET, *_TEXT)
+            and not any(part[0] in "._" for part in each.relative_to(path).parts)
         )
-    except (pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"The file is not a table of text ({error}). Check its quotes.") from error
-    columns, numbers = found.data_cells(table, ragged, 1, options)
-    if len(numbers) == 0:
-        raise InputError("The file has a header and no rows of data.")
-    names = found.names(columns, options)
-    named = {name: column for name, column in zip(names, columns, strict=True) if name}
-    return Sheet(named, pd.Index(numbers), options, semicolons=found.delimiter == ";")
+        if any("=" in part for each in found for part in each.relative_to(path).parts[:-1]):
+            warn(
+                f"The name=value folders of {source} are not read as columns. A Dask frame has "
+                "them."
+            )
+    files = [str(each.absolute()) for each in found if each.is_file()]
+    if not files or any(each.lower().endswith(_SPREADSHEETS) for each in files):
+        raise InputError(
+            f"There is no CSV or Parquet file at {source}. Only those can be streamed."
+        )
+    return files
+
+
+def exceeds_memory(path: str) -> bool:
+    """Say whether reading a file whole would need more memory than there is."""
+    with suppress(OSError, ValueError, AttributeError, pa.ArrowException):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        needed = os.path.getsize(path) * (30 if path.lower().endswith(".gz") else 8)
+        if path.lower().endswith(PARQUET):
+            about = parquet.read_metadata(path)
+            needed = 5 * 8 * about.num_rows * about.num_columns
+        return needed > memory
+    return False

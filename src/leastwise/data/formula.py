@@ -8,7 +8,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Indices
-from leastwise.data.encoding import Encoder, Variable
+from leastwise.data.encoding import Encoder, Variable, sources_of
 from leastwise.data.expressions import Expression
 from leastwise.data.frames import filled, typical_value
 
@@ -44,9 +44,10 @@ class Formula:
 
         Levels come from all rows, so that one absent from a training set is only a column of 0.
         """
-        variables, fills = [replace(variable) for variable in self.variables], {}
+        variables = [replace(variable) for variable in self.variables]
+        fills = {}
         if impute:
-            for name in Encoder(0, variables).sources:
+            for name in sources_of(variables):
                 column = frame[name] if train is None else frame[name].iloc[train]
                 if frame[name].isna().all():
                     raise InputError(f"Column {name!r} is empty, so it cannot be filled. Drop it.")
@@ -73,12 +74,11 @@ def parse_formula(text: str, available: list[str]) -> Formula:
     ]
     if len(tildes) != 1:
         raise InputError("A formula has one ~, between its response and its terms.")
-    response, right = _response(text[: tildes[0]].strip()), f"{_STAND_IN} {text[tildes[0] :]}"
+    response = _response(text[: tildes[0]].strip())
+    right = f"{_STAND_IN} {text[tildes[0] :]}"
     available = [name for name in available if name not in response.sources]
-    parser, key = (
-        DefaultFormulaParser(feature_flags={"twosided"}),
-        "__formulaic_variables_available__",
-    )
+    parser = DefaultFormulaParser(feature_flags={"twosided"})
+    key = "__formulaic_variables_available__"
     try:
         _count_terms(parser.get_ast(right, context={key: available}), len(available))
         sides: Any = parser.get_terms(right, context={key: available})

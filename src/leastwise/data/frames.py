@@ -1,5 +1,6 @@
 """Data frames of any library as pandas frames, and their columns as numbers or levels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -11,7 +12,7 @@ import pandas as pd
 from pandas.api import types
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.types import Indices, Table, Vector
+from leastwise.core.types import Array, Indices, Table, Vector
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = (
@@ -43,8 +44,8 @@ def require_frame(data: Table) -> pd.DataFrame:
     frame = as_frame(pd.DataFrame(data) if isinstance(data, dict) else data)
     if frame is None:
         raise InputError(
-            f"Columns are found by name here, so pass a pandas, polars or Arrow frame, "
-            f"not {type(data).__name__}."
+            "Columns are found by name here, so pass a pandas, polars or Arrow frame, not "
+            f"{type(data).__name__}."
         )
     return frame
 
@@ -58,8 +59,8 @@ def require_columns(available: pd.DataFrame | list[str], names: Iterable[str]) -
         close = get_close_matches(str(missing[0]).casefold(), folded, n=1)
         hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
         raise InputError(
-            f"The data has no column {listing(missing)}.{hint} "
-            f"Its columns are {listing(present, 20)}."
+            f"The data has no column {listing(missing)}.{hint} Its columns are "
+            f"{listing(present, 20)}."
         )
 
 
@@ -111,8 +112,8 @@ def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
     if len(stray) and (2 * len(stray) <= len(values) or measured):
         raise InputError(
             f"Column {name!r} looks like numbers, but row {stray.index[0]} has {stray.iloc[0]!r}. "
-            "Correct the cells or, if the values are labels, make "
-            "the column categorical (--factor)."
+            "Correct the cells or, if the values are labels, make the column categorical "
+            "(--factor)."
         )
 
 
@@ -166,6 +167,22 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
             f"{listing(levels)}. Recode those rows, or fit again with them."
         )
     return positions[codes].astype(np.intp)
+
+
+def class_codes(values: Any, classes: Iterable[object], name: str = "y") -> Indices:
+    """Give the position of each label among the classes."""
+    return to_codes(name, pd.Series(np.ravel(values)), [label(each) for each in classes])
+
+
+def as_class_labels(values: Array) -> Array:
+    """Give whole numbers as integers, since a file does not tell 1.0 from 1."""
+    whole = values.dtype.kind == "f" and np.isfinite(values).all() and not (values % 1).any()
+    return values.astype(np.int64) if whole else values
+
+
+def spelling(level: str) -> str:
+    """Give what levels share if they differ only in letter case or form."""
+    return unicodedata.normalize("NFKC", level).casefold().rstrip(".")
 
 
 def typical_value(name: str, column: "pd.Series[Any]") -> Any:

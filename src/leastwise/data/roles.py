@@ -13,6 +13,8 @@ class Roles:
 
     response: Variable | None = None
     weights: str | None = None
+    decimal_comma: bool = False
+    """Whether its file had decimal commas. Then 1.200 in another file is in doubt."""
 
     def target(self, data: Any, y: Any = None) -> Any:
         """Give y, or else the response as computed from a frame."""

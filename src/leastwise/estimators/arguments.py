@@ -5,11 +5,15 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.solvers.lasso.engine import NetSettings
+from leastwise.solvers.newton_path.groups import GroupSettings
+
+MAX_ITER = 10_000
 
 
 def number(
@@ -25,7 +29,7 @@ def number(
     return float(value)
 
 
-def whole(name: str, value: Any, low: int = 0) -> int:
+def integer(name: str, value: Any, low: int = 0) -> int:
     if not isinstance(value, Integral) or int(value) < low:
         raise InputError(f"{name} must be a whole number of {low} or more, not {value!r}.")
     return int(value)
@@ -61,7 +65,8 @@ def per_column(name: str, values: Any, terms: Terms, default: float) -> Vector:
         return np.full(n_columns, default)
     values = by_name(values)
     if isinstance(values, Mapping):
-        columns, owners = np.array(terms.column_names), np.array(terms.names)[terms.owners]
+        columns = np.array(terms.column_names)
+        owners = np.array(terms.names)[terms.owners]
         spread = np.full(n_columns, default)
         for key, value in values.items():
             named = (columns == key) | (owners == key)
@@ -93,8 +98,9 @@ def penalty_factors(values: Any, terms: Terms) -> Vector:
 
 def net_settings(
     terms: Terms,
-    l1_ratio: Any,
+    l1_ratio: Any = 1.0,
     *,
+    selection: Any = "cyclic",
     standardize: bool = False,
     penalty_factor: Any = None,
     bounds: Any = None,
@@ -104,6 +110,7 @@ def net_settings(
     **_others: Any,
 ) -> NetSettings:
     """Check the arguments that every elastic-net method shares."""
+    choice("selection", selection, ("cyclic", "random"))
     if bounds is not None and (not hasattr(bounds, "__len__") or len(bounds) != 2):
         raise InputError(f"bounds must be a pair (lower, upper), not {bounds!r}.")
     low, high = (None, None) if bounds is None else bounds
@@ -123,7 +130,7 @@ def net_settings(
         np.zeros(len(lower)) if positive else lower,
         upper,
         number("tol", tol),
-        whole("max_iter", max_iter, 1),
+        integer("max_iter", max_iter, 1),
     )
 
 
@@ -131,7 +138,43 @@ def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float]) -> Vector:
     """Give the alphas in falling order. A count stands for equal ratios down to eps * alpha_max."""
     if alphas is not None and not isinstance(alphas, Integral):
         return np.sort(numbers("alphas", alphas))[::-1].copy()
-    count = whole("alphas", 100 if alphas is None else alphas, 1)
+    count = integer("alphas", 100 if alphas is None else alphas, 1)
     ratio = number("eps", eps, 0.0, 1.0, exclusive=True)
     top = alpha_max() or 1.0  # at 0 no column can enter, and any grid gives the same models
     return top * ratio ** np.linspace(0, 1, count)
+
+
+def group_settings(
+    terms: Terms, *, groups: Any, penalty_factor: Any, standardize: bool, orthonormalize: bool,
+    tol: Any, max_iter: Any, **_others: Any,
+) -> GroupSettings:  # fmt: skip
+    """Check the arguments of a group penalty. Groups are in the sorted order of their labels."""
+    labels = terms.owners
+    names = None
+    penalty_factor = by_name(penalty_factor)
+    if groups is not None:
+        given = np.asarray(groups)
+        if given.ndim != 1 or len(given) not in (len(labels), len(terms)) or pd.isna(given).any():
+            raise InputError(
+                f"groups needs a label for each of the {len(labels)} columns (n_features="
+                f"{len(terms)}), and its shape is {given.shape}."
+            )
+        labels, names = pd.factorize(
+            given if len(given) == len(labels) else given[labels], sort=True
+        )
+    if isinstance(penalty_factor, Mapping) and names is not None:
+        if not set(penalty_factor) <= set(names.tolist()):
+            raise InputError(f"penalty_factor must name groups, which are {names.tolist()}.")
+        penalty_factor = [penalty_factor.get(name, 1.0) for name in names.tolist()]
+    elif isinstance(penalty_factor, Mapping):
+        penalty_factor = penalty_factors(penalty_factor, terms)[terms.sizes.cumsum() - 1]
+    count = int(labels.max()) + 1
+    factors = numbers("penalty_factor", 1.0 if penalty_factor is None else penalty_factor)
+    if len(factors) not in (1, count):
+        raise InputError(
+            f"penalty_factor has {len(factors)} values. Give one for each of the {count} groups."
+        )
+    limits = number("tol", tol), integer("max_iter", max_iter, 1)
+    return GroupSettings(
+        labels, np.broadcast_to(factors, count), standardize, orthonormalize, *limits
+    )

@@ -1,7 +1,5 @@
 """What all estimators share: the input step, prediction, names and the summary."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,102 +8,19 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
-from leastwise.core.rows import Rows
-from leastwise.core.terms import Terms
 from leastwise.core.threads import using
 from leastwise.core.types import Array, Design, Table
-from leastwise.data.arrays import as_labels, as_numbers, as_weights
-from leastwise.data.encoding import Encoder
-from leastwise.data.roles import Roles
-from leastwise.tuning.folds import Folds, make_folds, split
+from leastwise.data.arrays import as_numbers
+from leastwise.data.frames import require_frame
+from leastwise.estimators.problem import Problem, prepare
+from leastwise.tuning.folds import Folds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from leastwise.report.document import Document
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Checked data, ready for a solver."""
-
-    rows: Rows
-    encoder: Encoder
-    terms: Terms
-    cv_groups: Array | None = None
-    clusters: Array | None = None
-    folds: Folds | None = None
-    """Folds that replace the estimator's own `cv`, when it is part of a larger comparison."""
-    roles: Roles = field(default_factory=Roles)
-    target_names: Sequence[str] = ()
-    classes: Array | None = None
-    """For a classification, the labels that the target's numbers stand for."""
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
-
-    @property
-    def strata(self) -> Array | None:
-        return None if self.classes is None else self.rows.all_y.astype(np.intp)
-
-    @classmethod
-    def of(
-        cls,
-        encoder: Encoder,
-        design: Design,
-        y: Array,
-        sample_weight: Any = None,
-        precision: Any = None,
-        **labels: Any,
-    ) -> "Problem":
-        """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
-        n = design.shape[0]
-        precision = encoder.precision(design) if precision is None else precision
-        rows = Rows(design, y, as_weights(sample_weight, n), precision)
-        codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
-        rows.clusters = codes.get("clusters")
-        return cls(rows, encoder, encoder.terms(), codes.get("cv_groups"), codes.get("clusters"))
-
-    def split(self, cv: Any, random_state: Any) -> Folds:
-        """Give the folds for tuning, with the pass that they share already made."""
-        folds = self.folds
-        if folds is None:
-            pairs = split(
-                self.rows, 5 if cv is None else cv, self.cv_groups, random_state, self.strata
-            )
-            folds = make_folds(self.rows, pairs)
-        folds.prepare()
-        return folds
-
-    def within(self, folds: Folds) -> "Problem":
-        """Give the problem on the rows of `folds`, to be tuned on them."""
-        return replace(self, rows=folds.whole, folds=folds)
-
-
-def prepare(
-    X: Table,
-    y: Any,
-    sample_weight: Any,
-    intercept: bool,
-    read: Callable[[Any, int], Array] | None = None,
-    **labels: Any,
-) -> Problem:
-    """Check and encode the data. `read` checks a target that is not one column of numbers."""
-    encoder, design = Encoder.learn(X, intercept, checked=False)
-    target = read(y, design.shape[0]) if read else as_numbers(y, "y", design.shape[0])
-    problem = Problem.of(encoder, design, target, sample_weight, encoder.precision(X), **labels)
-    if not encoder.variables:
-        rows = problem.rows
-        rows.check = lambda: encoder.transform(design)
-        # Tall rows are about to be summed, and a bad cell shows in their sums at no cost.
-        if rows.is_sparse or not rows.is_tall or len(rows) < len(target) or design.size < 1_000_000:
-            rows.check()
-    if target.ndim == 1:
-        return problem
-    names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])
-    return replace(problem, target_names=[str(name) for name in names])
 
 
 class LinearModel(BaseEstimator):
@@ -127,6 +42,10 @@ class LinearModel(BaseEstimator):
     def _keep(self, path: ModelPath, i: int) -> None:
         raise NotImplementedError
 
+    def _keep_targets(self, fits: ModelPath, y_ndim: int) -> None:
+        """Keep one model for each target."""
+        self._keep(fits, 0)
+
     @property
     def _centred(self) -> bool:
         return bool(getattr(self, "fit_intercept", True))
@@ -138,6 +57,11 @@ class LinearModel(BaseEstimator):
 
     def _solve(self, problem: Problem) -> Self:
         """Fit to data that has passed the input step."""
+        if self._centred and problem.encoder.variables and "Intercept" in problem.terms.names:
+            raise InputError(
+                "A column is called 'Intercept', which is the name of the model's own intercept. "
+                "Rename or drop it, or fit with no intercept."
+            )
         with using(getattr(self, "n_jobs", None)):
             self._fit(problem)
         self._encoder, self._terms = problem.encoder, problem.terms
@@ -151,6 +75,7 @@ class LinearModel(BaseEstimator):
 
     def _encode(self, X: Table) -> Design:
         check_is_fitted(self)
+        X = X if self._roles.response is None else require_frame(X)  # a formula has its own order
         return self._encoder.transform(X, type(self).__name__)
 
     def _scores(self, X: Table) -> Array:
@@ -170,8 +95,11 @@ class LinearModel(BaseEstimator):
     def _coefficients(self) -> "pd.Series[float]":
         """Give the intercept and the coefficients by name."""
         coef, labels = np.atleast_2d(self.coef_), self._row_labels()
-        values = np.column_stack([np.broadcast_to(self.intercept_, len(coef)), coef]).ravel()
-        index = pd.Index(["Intercept", *self.coef_names_], name="column")
+        skip = int("Intercept" in self.coef_names_)  # then the model has none of its own
+        values = np.column_stack([np.broadcast_to(self.intercept_, len(coef)), coef])[
+            :, skip:
+        ].ravel()
+        index = pd.Index(["Intercept", *self.coef_names_][skip:], name="column")
         return pd.Series(
             values, index if labels is None else pd.MultiIndex.from_product([labels, index])
         )
@@ -251,6 +179,11 @@ class Selecting(LinearModel):
         """The names of the terms that are kept."""
         check_is_fitted(self)
         return self._terms.used_by(self.coef_)
+
+
+def per_target(fits: ModelPath, fact: str) -> Any:
+    """Give a fact of one model for each target: a number if there is only one."""
+    return fits.facts[fact] if len(fits) > 1 else fits.facts[fact].item()
 
 
 class CrossValidating(LinearModel):

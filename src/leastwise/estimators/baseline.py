@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from leastwise.estimators.base import Problem, Regressor, Selecting
+from leastwise.estimators.base import Regressor, Selecting
 from leastwise.estimators.classifier import Classifier
+from leastwise.estimators.problem import Problem
 
 
 class Baseline(Selecting, Regressor):

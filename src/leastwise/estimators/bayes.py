@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from leastwise.core.errors import InputError
 from leastwise.core.rows import check_factor_size
 from leastwise.core.terms import Terms
-from leastwise.estimators.arguments import choice, number, per_column, whole
-from leastwise.estimators.base import Problem, Regressor, Selecting
+from leastwise.estimators.arguments import choice, integer, number, per_column
+from leastwise.estimators.base import Regressor, Selecting
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import make_rules
 from leastwise.inference.counts import SampleSize
 from leastwise.solvers.selection.bayes import Prior
@@ -81,7 +82,8 @@ class BayesianSelection(Selecting, Regressor):
                 f"(n_samples={len(rows)}). It needs at least {3 + self.fit_intercept}."
             )
         rules, prior = self._prior(terms, rows.total_weight)
-        space, n_best = Space(rows, self.fit_intercept), whole("n_best", self.n_best, 1)
+        space = Space(rows, self.fit_intercept)
+        n_best = integer("n_best", self.n_best, 1)
         n_free = int(np.sum(~rules.keep & ~prior.banned))
         method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
         feasible = n_free <= (22 if method == "auto" else MAX_TERMS) and len(terms) < 63
@@ -95,14 +97,16 @@ class BayesianSelection(Selecting, Regressor):
             posterior = enumerate_models(space, rules, prior, n_best, self.progress)
         else:
             usual = int(np.clip(2000 * n_free, 50_000, 500_000))
-            self.method_, self.n_iter_ = "mcmc", whole("max_iter", self.max_iter or usual, 1)
+            self.method_ = "mcmc"
+            self.n_iter_ = integer("max_iter", self.max_iter or usual, 1)
             rng = np.random.default_rng(self.random_state)
             posterior = sample_models(
                 space, rules, prior, n_best, self.n_iter_, rng, self.progress, terms.names
             )
-        norm, everything = space.standard.target_norm, np.arange(rows.n_columns)
-        spread = np.sqrt(np.maximum(posterior.square - posterior.mean**2, 0.0))
-        moments = space.path(everything, norm * np.array([posterior.mean, spread]))
+        norm = space.standard.target_norm
+        everything = np.arange(rows.n_columns)
+        std = np.sqrt(np.maximum(posterior.square - posterior.mean**2, 0.0))
+        moments = space.path(everything, norm * np.array([posterior.mean, std]))
         self._keep(moments, 0)
         self.coef_std_, names = moments.coef(1), terms.names
         index = pd.Index(names, name="term")
@@ -115,10 +119,14 @@ class BayesianSelection(Selecting, Regressor):
 
     def _prior(self, terms: Terms, n: float) -> tuple[Rules, Prior]:
         g = n if self.g is None else number("g", self.g, exclusive=True)
-        rules, chances = make_rules(terms, self.keep), np.full(len(terms), 0.5)
+        rules = make_rules(terms, self.keep)
+        chances = np.full(len(terms), 0.5)
         by_size = np.zeros(len(terms) + 1)
         if not isinstance(self.model_prior, str):
-            chances = per_column("model_prior", self.model_prior, terms, 0.5)[rules.starts[:-1]]
+            by_column = per_column("model_prior", self.model_prior, terms, 0.5)
+            chances = by_column[rules.starts[:-1]]
+            if not np.array_equal(by_column, chances[terms.owners], equal_nan=True):
+                raise InputError("A term moves whole, so give model_prior by term, not by column.")
             if not ((chances >= 0) & (chances <= 1)).all():
                 raise InputError("model_prior must hold probabilities, from 0 to 1.")
             rules = make_rules(terms, np.flatnonzero(rules.keep | (chances == 1)))

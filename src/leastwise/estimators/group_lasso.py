@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from leastwise.estimators.arguments import MAX_ITER
 from leastwise.estimators.base import Regressor
-from leastwise.estimators.lasso import MAX_ITER
 from leastwise.estimators.penalized import Penalized, PenalizedCV
 
 
@@ -21,7 +21,7 @@ class GroupLasso(Penalized, Regressor):
     penalty_factor : v_g, in the sorted order of the labels, or a dict by label or term.
     max_norm : in place of alpha, minimise RSS subject to Σ v_g sqrt(p_g) |b_g|₂ ≤ `max_norm`.
 
-    The other arguments and attributes are those of `ElasticNet`.
+    The other arguments that it takes, and its attributes, mean what they do in `ElasticNet`.
     """
 
     def __init__(

@@ -8,15 +8,18 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import Design, Indices, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
+from leastwise.estimators.arguments import choice
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
+from leastwise.inference.sandwich import COV_TYPES
 
 
 class Inferential(LinearModel):
@@ -25,6 +28,9 @@ class Inferential(LinearModel):
     _estimates: list[Estimates]  # one for each target
     _size: SampleSize
     _weighted: bool
+    cov_type: str
+    _correlations: Vector
+    """Of each column with the first target. They tell whether two fits share a column."""
     rank_: int
 
     def _parameters(self) -> pd.Index:
@@ -100,7 +106,7 @@ class Inferential(LinearModel):
 
         return np.concatenate(Rows(design, np.zeros(design.shape[0])).map_blocks(errors))
 
-    def _row_weights(self, X: Table, sample_weight: Any, n_rows: int) -> Vector:
+    def _fitted_weights(self, X: Table, sample_weight: Any, n_rows: int) -> Vector:
         """Give the weights with which rows were fitted, for their diagnostics."""
         frame = as_frame(X)
         if sample_weight is None and frame is not None and self._roles.weights in frame.columns:
@@ -110,25 +116,63 @@ class Inferential(LinearModel):
         weights = as_weights(sample_weight, n_rows)
         return np.ones(n_rows) if weights is None else weights
 
-    def _check_nested(self, smaller: Any, same_data: Callable[[], bool]) -> None:
+    def _check_same_rows(self, weights: Vector, same_loss: bool) -> None:
+        if np.count_nonzero(weights) != self._n_rows or not same_loss:
+            raise InputError(
+                f"Diagnostics describe the {self._n_rows:,} rows that were fitted, and these "
+                f"{len(weights):,} are not they. Pass those rows, or use predict_interval for new "
+                "ones."
+            )
+
+    def _check_comparable(self, smaller: Any) -> None:
         check_is_fitted(self)
         if type(smaller) is not type(self):
             raise InputError(f"test_against needs another fitted {type(self).__name__}.")
         check_is_fitted(smaller)
-        if getattr(self, "cov_type", "classical") != "classical":
+        if self.cov_type != "classical":
             raise InputError(
                 "Comparing two fits assumes the classical covariance. With robust errors, use "
                 "test() or term_tests() on the larger model."
             )
-        if self._size != smaller._size or not same_data():
+
+    def _check_nested(self, smaller: "Inferential", same_target: bool, fits_worse: bool) -> None:
+        if self._size != smaller._size or not same_target:
             raise InputError("The models were fitted to different rows, targets or weights. Refit.")
         if smaller.rank_ >= self.rank_:
             raise InputError("The other model is not smaller. Call larger.test_against(smaller).")
         extra = set(smaller._encoder.sources) - set(self._encoder.sources)
         if extra and self._encoder.variables:
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
+        if not fits_worse:
+            raise InputError("The models are not nested: the smaller one fits better.")
+        shared = np.isin(smaller.coef_names_, self.coef_names_ if self._encoder.variables else [])
+        if len(self._correlations):
+            distances = np.abs(smaller._correlations)[:, None] - np.abs(self._correlations)
+            shared |= np.abs(distances).min(axis=1) < 1e-9
+        missing = [*np.array(smaller.coef_names_)[~shared]]
+        if missing or smaller._centred > self._centred:
+            warn(
+                f"The larger model lacks the smaller one's {listing(missing or ['Intercept'])}. "
+                "The test holds only if that is a linear combination of the larger one's columns."
+            )
 
 
 def row_index(X: Table) -> pd.Index | None:
     """Give the labels of X's rows, if it has any."""
     return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def check_cov_type(cov_type: str, problem: Problem) -> None:
+    if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
+        raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
+
+
+def warn_of_dependence(problem: Problem, unidentified: Any, rank: int) -> None:
+    if len(unidentified):
+        names = np.array(problem.terms.column_names)[unidentified]
+        warn(
+            f"The design has rank {rank:,}, because these columns are constant or linear "
+            f"combinations of one another: {listing(names)}. Their coefficients are not "
+            "identified, so they get the solution of least length and no test. Remove the "
+            "redundant columns, or use a penalty."
+        )

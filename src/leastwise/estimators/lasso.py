@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.path import join
-from leastwise.estimators.arguments import choice, net_settings, number
-from leastwise.estimators.base import Problem, Regressor, Selecting
-from leastwise.solvers.constrained import solve_at_norm
+from leastwise.estimators.arguments import MAX_ITER
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.penalized import Penalized
+from leastwise.estimators.problem import Problem
 from leastwise.solvers.lasso.engine import NetProblem
 
-MAX_ITER = 10_000
 
-
-class ElasticNet(Selecting, Regressor):
+class ElasticNet(Penalized, Regressor):
     """Minimise RSS / 2n + alpha Σ v_j (l1_ratio |b_j| + (1 - l1_ratio) b_j² / 2).
 
     RSS is the weighted sum of squared residuals, n the total weight, b is `coef_` and v is
@@ -71,28 +69,11 @@ class ElasticNet(Selecting, Regressor):
         self.random_state = random_state
         self.selection = selection
 
-    def _fit(self, problem: Problem) -> None:
-        settings = net_settings(problem.terms, **{"l1_ratio": 1.0, **self._arguments()})
-        choice("selection", self.selection, ("cyclic", "random"))
-        alpha, max_norm = number("alpha", self.alpha), getattr(self, "max_norm", None)
-        rows, paths = problem.rows, []
+    def _warm_up(self, solver: NetProblem, problem: Problem, target: int) -> None:
         starts = np.atleast_2d(getattr(self, "coef_", []))
-        warm = self.warm_start and starts.shape == (rows.all_y[0].size, rows.n_columns)
-        for k, single in enumerate(rows.targets()):
-            net = NetProblem(single.standard_form(self.fit_intercept), settings)
-            if warm:
-                net.start(starts[k])
-            if max_norm is None:
-                paths.append(net.solve(np.array([alpha])))
-            else:
-                paths.append(solve_at_norm(net, number("max_norm", max_norm)))
-        fits = join(paths)
-        self._keep_targets(fits, rows.all_y.ndim)
-        self.alpha_, self.dual_gap_, self.n_iter_ = (
-            fits.facts[name] if len(fits) > 1 else fits.facts[name].item()
-            for name in ("alpha", "dual_gap", "n_iter")
-        )
-        self.n_iter_ = np.maximum(self.n_iter_, 1).tolist()  # the check itself is one pass
+        rows = problem.rows
+        if self.warm_start and starts.shape == (rows.all_y[0].size, rows.n_columns):
+            solver.start(starts[target])
 
 
 class Lasso(ElasticNet):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.columns import Columns, Gram
-from leastwise.core.path import ModelPath, join
+from leastwise.core.path import ModelPath, join, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import alpha_grid, choice, net_settings, numbers
-from leastwise.estimators.base import Problem, Regressor, Selecting
-from leastwise.estimators.lasso import MAX_ITER
+from leastwise.estimators.arguments import MAX_ITER, alpha_grid, choice, net_settings, numbers
+from leastwise.estimators.base import Regressor, Selecting
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import TunedPenalty, cv_table
 from leastwise.solvers.lasso.engine import NetProblem, NetSettings
 from leastwise.tuning.curve import Curve, cross_validate
@@ -43,8 +43,8 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
     coef_, intercept_, coef_names_, selected_, dual_gap_, n_iter_
     alpha_, alphas_, alpha_min_, alpha_1se_, l1_ratio_, blend_
     cv_results_ : a row for each candidate, with its mean held-out loss and standard error.
-    mse_path_ : the loss of each alpha (row) on each fold, at the chosen blend. With several
-        values of `l1_ratio`, this and a computed `alphas_` gain a first axis.
+    mse_path_ : the loss, by `scoring`, of each alpha (row) on each fold, at the chosen blend.
+        With several values of `l1_ratio`, this and a computed `alphas_` gain a first axis.
     path_ : the `ModelPath` on all rows, at the chosen `l1_ratio` and blend.
     """
 
@@ -93,15 +93,16 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
         arguments = self._arguments()
         ratios = numbers("l1_ratio", arguments.pop("l1_ratio", 1.0), 1.0)
         settings = [net_settings(problem.terms, ratio, **arguments) for ratio in ratios]
-        rule, loss = choice("rule", self.rule, ("min", "1se")), regression_loss(self.scoring)
-        choice("selection", self.selection, ("cyclic", "random"))
+        rule = choice("rule", self.rule, ("min", "1se"))
+        loss = regression_loss(self.scoring)
         blends = self._blends()
         folds = self._split(problem)
         whole = folds.whole.standard_form(self.fit_intercept)
         grids = [self._grid(whole, each) for each in settings]
 
         def fit(rows: Rows, form: Gram | Columns | None = None) -> ModelPath:
-            form, paths = form or rows.standard_form(self.fit_intercept), []
+            form = form or rows.standard_form(self.fit_intercept)
+            paths = []
             for each, grid in zip(settings, grids, strict=True):
                 net = NetProblem(form, each)
                 paths.append(net.solve(grid))
@@ -110,21 +111,26 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
                     paths[-1] = net.relaxed(paths[-1], blends, largest)
             return join(paths)
 
-        candidates, curve = fit(folds.whole, whole), cross_validate(fit, folds, loss, self.progress)
-        # Candidates run by l1_ratio, then by alpha, then by blend.
+        candidates = fit(folds.whole, whole)
+        curve = cross_validate(fit, folds, loss, self.progress)
+        # Each candidate's position, by l1_ratio, alpha and blend.
         places = np.arange(len(candidates)).reshape(len(ratios), -1, len(blends))
-        r = curve.choose() // places[0].size
-        mine = places[r].ravel()
-        path, own = candidates.take(mine), Curve(curve.losses[mine], curve.weights)
-        chosen = self._adopt(problem, path, own, rule)
+        best_ratio = curve.choose() // places[0].size
+        mine = places[best_ratio].ravel()
+        path = models_at(candidates, mine)
+        chosen = self._adopt(problem, path, Curve(curve.losses[mine], curve.weights), rule)
         self._keep(path, chosen)
-        b = chosen % len(blends)
-        self.l1_ratio_, self.blend_ = float(ratios[r]), float(blends[b])
-        self.path_ = replace(candidates.take(places[r, :, b]), terms=problem.terms)
-        self.alphas_, self.mse_path_ = grids[r], curve.losses[places[r, :, b]]
+
+        # Of the blends, these attributes show only the chosen one.
+        at_blend = places[:, :, chosen % len(blends)]
+        self.l1_ratio_ = float(ratios[best_ratio])
+        self.blend_ = float(blends[chosen % len(blends)])
+        self.path_ = replace(models_at(candidates, at_blend[best_ratio]), terms=problem.terms)
+        self.alphas_ = grids[best_ratio]
+        self.mse_path_ = curve.losses[at_blend[best_ratio]]
         if len(ratios) > 1:
             self.alphas_ = grids[0] if np.ndim(self.alphas) else np.array(grids)
-            self.mse_path_ = curve.losses[places[:, :, b]]
+            self.mse_path_ = curve.losses[at_blend]
             self.cv_results_ = cv_table(candidates, curve)
             self.cv_results_.insert(0, "l1_ratio", ratios.repeat(len(mine)))
 

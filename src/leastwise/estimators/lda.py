@@ -7,9 +7,9 @@ from sklearn.base import TransformerMixin
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
-from leastwise.estimators.arguments import number, numbers, whole
-from leastwise.estimators.base import Problem
+from leastwise.estimators.arguments import integer, number, numbers
 from leastwise.estimators.classifier import Classifier
+from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize
 from leastwise.solvers.discriminant import discriminate
 
@@ -59,7 +59,7 @@ class LDA(TransformerMixin, Classifier):
                 f"priors must be positive and sum to 1, one for each of {listing(self.classes_)}."
             )
         most = min(n_classes - 1, rows.n_columns)
-        kept = most if self.n_components is None else whole("n_components", self.n_components, 1)
+        kept = most if self.n_components is None else integer("n_components", self.n_components, 1)
         if kept > most:
             raise InputError(
                 f"n_components can be at most {most}: the classes less one, or the columns."
@@ -76,20 +76,16 @@ class LDA(TransformerMixin, Classifier):
             )
         if found.shrinkage == 0 and found.rank < rows.n_columns - len(found.flat):
             warn(
-                f"The covariance is singular, with rank {found.rank:,} "
-                f"in {rows.n_columns:,} columns, "
+                f"The covariance is singular, with rank {found.rank:,} in {rows.n_columns:,} "
+                "columns, "
                 'so the fit works in its range. Remove dependent columns, or set shrinkage="auto".'
             )
-        self.priors_, self.means_, self.shrinkage_ = (
-            priors / priors.sum(),
-            found.means,
-            found.shrinkage,
-        )
-        self.scalings_, self._centre, centroids = (
-            found.scaling[:, :kept],
-            found.centre,
-            found.centroids[:, :kept],
-        )
+        self.priors_ = priors / priors.sum()
+        self.means_ = found.means
+        self.shrinkage_ = found.shrinkage
+        self.scalings_ = found.scaling[:, :kept]
+        self._centre = found.centre
+        centroids = found.centroids[:, :kept]
         self.explained_variance_ratio_ = found.strengths[:kept] / found.strengths.sum()
         coef = centroids @ self.scalings_.T
         intercept = np.log(self.priors_) - np.sum(centroids**2, axis=1) / 2 - coef @ found.centre

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, models_at, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import choice, number, whole
-from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.arguments import choice, integer, number
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import Scope, Searching, make_rules, signed
 from leastwise.solvers.selection.least_angle import least_angle_path
 from leastwise.solvers.selection.space import Space
@@ -64,11 +65,10 @@ class LeastAngle(Searching, Regressor):
         self.progress = progress
 
     def _fit(self, problem: Problem) -> None:
-        method, folds = (
-            choice("method", self.method, ("lar", "lasso", "stagewise")),
-            self._begin(problem),
-        )
-        rows, steps = folds.whole if folds else problem.rows, whole("max_iter", self.max_iter, 1)
+        method = choice("method", self.method, ("lar", "lasso", "stagewise"))
+        folds = self._begin(problem)
+        rows = folds.whole if folds else problem.rows
+        steps = integer("max_iter", self.max_iter, 1)
         p = rows.n_columns
         space = Space(rows, self.fit_intercept, self.criterion == "cp" and p < rows.total_weight)
         scope = Scope.of(
@@ -78,8 +78,8 @@ class LeastAngle(Searching, Regressor):
         path = least_angle_path(space, method, self.standardize, steps)
         ranks = path.facts["rank"]
         values = criterion(path.facts["rss"], ranks, ranks)
-        path = path.noting(
-            rank=ranks + space.centred, **{criterion.name: signed(criterion.name, values)}
+        path = with_facts(
+            path, rank=ranks + space.centred, **{criterion.name: signed(criterion.name, values)}
         )
         allowed = np.arange(np.append(ranks > scope.max_size, True).argmax())
 
@@ -90,13 +90,13 @@ class LeastAngle(Searching, Regressor):
             return _between_knots(own, path.alphas[allowed])
 
         if folds:
-            chosen = self._by_folds(path.take(allowed), folds, fit, squared_error)
+            chosen = self._by_folds(models_at(path, allowed), folds, fit, squared_error)
         else:
             chosen = criterion.first_best(values[allowed])
-        scope.notice_size(ranks[chosen], None)
         self._keep(path, chosen)
-        self.path_, self.criterion_ = replace(path, terms=problem.terms), scope.name
-        self.alpha_, self.n_iter_ = float(path.alphas[chosen]), len(path)
+        self._conclude(problem, path, scope, ranks[chosen])
+        self.alpha_ = float(path.alphas[chosen])
+        self.n_iter_ = len(path)
 
     def coef_at(self, alpha: float) -> Vector:
         """Give the coefficients at any alpha. Between knots the path is a straight line."""
@@ -106,7 +106,9 @@ class LeastAngle(Searching, Regressor):
 
 def _between_knots(path: ModelPath, alphas: Vector) -> ModelPath:
     places = np.interp(-alphas, -path.alphas, np.arange(len(path)))
-    before, after, share = np.floor(places).astype(int), np.ceil(places).astype(int), places % 1
+    before = np.floor(places).astype(int)
+    after = np.ceil(places).astype(int)
+    share = places % 1
     values = (1 - share[:, None]) * path.values[before] + share[:, None] * path.values[after]
     intercepts = (1 - share) * path.intercepts[before] + share * path.intercepts[after]
     return replace(path, values=values, intercepts=intercepts, facts={"alpha": alphas})

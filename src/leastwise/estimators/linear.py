@@ -6,17 +6,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, dense_path, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.types import Table, Vector
 from leastwise.data.arrays import as_numbers, as_weights
 from leastwise.estimators.arguments import choice
-from leastwise.estimators.base import Problem, Regressor
-from leastwise.estimators.inferential import Inferential, row_index
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.inferential import (
+    Inferential,
+    check_cov_type,
+    row_index,
+    warn_of_dependence,
+)
+from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates, geometry, test_result
-from leastwise.inference.sandwich import COV_TYPES, Scores, robust_spread, unit_leverage
+from leastwise.inference.influence import least_squares_influence
+from leastwise.inference.sandwich import Scores, robust_spread, unit_leverage
 from leastwise.solvers.least_squares import LeastSquares, least_squares
 from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
@@ -61,10 +67,12 @@ class LinearRegression(Inferential, Regressor):
 
     def _fit(self, problem: Problem) -> None:
         check_cov_type(self.cov_type, problem)
-        precision = choice("weight_type", self.weight_type, ("frequency", "precision"))[0] == "p"
+        precision = (
+            choice("weight_type", self.weight_type, ("frequency", "precision")) == "precision"
+        )
         rows = problem.rows
         fit = least_squares(rows, self.fit_intercept)
-        path = ModelPath(rows.n_columns, np.arange(rows.n_columns), fit.coef, fit.intercept)
+        path = dense_path(fit.coef, fit.intercept)
         self._keep_targets(path, rows.all_y.ndim)
         self.coef_ = fit.coef if rows.all_y.ndim > 1 else self.coef_
         self.rank_ = fit.rank + bool(self.fit_intercept)
@@ -72,6 +80,7 @@ class LinearRegression(Inferential, Regressor):
         self._weighted = rows.all_weights is not None
         self._rss, self._total_squares = fit.rss, fit.total_squares
         self._target_means = fit.target_mean
+        self._correlations = np.empty(0) if fit.factor is None else fit.factor.correlations
         self._log_weights = rows.log_weight if precision else 0.0
         self._estimates = self._infer(problem, fit, path, precision)
         warn_of_dependence(problem, fit.unidentified, self.rank_)
@@ -87,27 +96,25 @@ class LinearRegression(Inferential, Regressor):
         rows, df = problem.rows, self._size.n - self.rank_
         values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
         if fit.factor is None or len(fit.factor.dependent) * rows.n_columns > 25_000_000:
-            nothing = np.empty((values.shape[1], 0))
-            return [
-                Estimates(v, nothing, np.empty(0, np.intp), 0, nothing.T, np.nan, df)
-                for v in values
-            ]
+            return [Estimates.untestable(v, df) for v in values]
         shape = geometry(fit.factor)
         if self.cov_type == "classical" or df <= 0:
             spreads = np.sqrt(self._variances).tolist()
             return [Estimates(v, *shape, s, df) for v, s in zip(values, spreads, strict=True)]
 
         def scores(piece: Rows, k: int) -> Scores:
-            own, counts = (piece.weights, np.ones(len(piece)))[:: 1 if precision else -1]
-            residuals = piece.y.reshape(len(piece), -1)[:, [k]] - piece.predictions(
-                path.take(np.array([k]))
-            )
-            return Scores(residuals * own[:, None], counts, own)
+            fitted = piece.predictions(models_at(path, np.array([k])))
+            residuals = piece.y.reshape(len(piece), -1)[:, [k]] - fitted
+            if precision:
+                return Scores(
+                    residuals * piece.weights[:, None], np.ones(len(piece)), piece.weights
+                )
+            return Scores(residuals, piece.weights, np.ones(len(piece)))
 
         estimates = []
         for k, v in enumerate(values):
             spread, n_clusters = robust_spread(
-                rows, [shape[0]], partial(scores, k=k), self.cov_type, self._size.n
+                rows, [shape.loading], partial(scores, k=k), self.cov_type, self._size.n
             )
             estimates.append(Estimates(v, *shape, spread, n_clusters - 1 if n_clusters else df))
         return estimates
@@ -120,10 +127,15 @@ class LinearRegression(Inferential, Regressor):
         """
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
-            n, rank, rss, total = self._size.n, self.rank_, self._rss[k], self._total_squares[k]
+            n = self._size.n
+            rank = self.rank_
+            rss = self._rss[k]
+            total = self._total_squares[k]
             with np.errstate(divide="ignore"):
                 log_likelihood = float(gaussian_log_likelihood(rss, n)) + self._log_weights / 2
-            overall, unexplained = estimates.overall_test(), rss / total if total > 0 else np.nan
+            overall = estimates.overall_test()
+            unexplained = rss / total if total > 0 else np.nan
+            inflation = (n - self._centred) / (n - rank) if n > rank else np.nan
             row = {
                 "n": n,
                 "rank": rank,
@@ -132,9 +144,7 @@ class LinearRegression(Inferential, Regressor):
                 "mse": self._variances[k],
                 "sigma": np.sqrt(self._variances[k]),
                 "r2": 1 - unexplained,
-                "adj_r2": 1 - unexplained * (n - self._centred) / (n - rank)
-                if n > rank
-                else np.nan,
+                "adj_r2": 1 - unexplained * inflation,
                 "f_statistic": overall["statistic"],
                 "f_p_value": overall["p_value"],
                 "log_likelihood": log_likelihood,
@@ -159,7 +169,8 @@ class LinearRegression(Inferential, Regressor):
         weights = as_weights(sample_weight, design.shape[0])
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
-            errors, centre = self._std_errors(estimates, design), predictions[:, k]
+            errors = self._std_errors(estimates, design)
+            centre = predictions[:, k]
             noise = self._variances[k] / (1.0 if weights is None else weights)
             near, far = estimates.quantile(level) * np.array([errors, np.sqrt(errors**2 + noise)])
             columns = {
@@ -180,76 +191,45 @@ class LinearRegression(Inferential, Regressor):
         n = design.shape[0]
         fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)
         residuals = as_numbers(self._roles.target(X, y), "y", n, True).reshape(n, -1) - fitted
-        weights = self._row_weights(X, sample_weight, n)
-        if np.count_nonzero(weights) != self._n_rows:
-            raise InputError(
-                f"Diagnostics describe the {self._n_rows:,} rows that were fitted, and these are "
-                f"{n:,}. Pass those rows, or use predict_interval for new ones."
-            )
-        own = weights if self.weight_type == "precision" else weights > 0
+        weights = self._fitted_weights(X, sample_weight, n)
+        sizes = self._total_squares + 1e-9 * weights @ fitted**2  # what rounding is relative to
+        self._check_same_rows(
+            weights, bool((abs(weights @ residuals**2 - self._rss) <= 1e-6 * sizes).all())
+        )
+        precisions = weights if self.weight_type == "precision" else 1.0 * (weights > 0)
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
-            leverage = np.minimum(own * unit_leverage(Rows(design, weights), estimates.loading), 1)
-            leverage = leverage if len(estimates.kept) else np.full(n, np.nan)
-            slack, df = (
-                np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan),
-                self._size.n - self.rank_,
-            )
+            leverage = precisions * unit_leverage(Rows(design, weights), estimates.loading)
+            leverage = np.minimum(leverage, 1) if len(estimates.kept) else np.full(n, np.nan)
             with np.errstate(divide="ignore", invalid="ignore"):
-                standard = residuals[:, k] * np.sqrt(own / (self._variances[k] * slack))
-                student = standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0.0))
-            columns = {
-                "fitted": fitted[:, k], "residual": residuals[:, k], "standardized": standard,
-                "studentized": student, "leverage": leverage,
-                "cooks_distance": standard**2 * leverage / (self.rank_ * slack),
-            }  # fmt: skip
+                scaled = residuals[:, k] * np.sqrt(precisions / self._variances[k])
+            influence = least_squares_influence(
+                scaled, leverage, self.rank_, self._size.n - self.rank_
+            )
+            columns = {"fitted": fitted[:, k], "residual": residuals[:, k], **influence}
             return pd.DataFrame(columns, index=row_index(X))
 
         return self._by_target(build)
 
+    def _has_target_of(self, other: "LinearRegression") -> bool:
+        if self._rss.shape != other._rss.shape:
+            return False
+        mine, theirs = ([each._target_means, each._total_squares] for each in (self, other))
+        rounding = 1e-12 * np.sqrt(self._total_squares.max())
+        return self._centred != other._centred or np.allclose(mine, theirs, 1e-9, rounding)
+
     def test_against(self, smaller: "LinearRegression") -> pd.DataFrame:
         """Test by F whether this model fits better than one nested in it, on the same rows."""
-        self._check_nested(
-            smaller,
-            lambda: (
-                self._target_means.shape == smaller._target_means.shape
-                and (
-                    self._centred != smaller._centred
-                    or np.allclose(
-                        [self._target_means, self._total_squares],
-                        [smaller._target_means, smaller._total_squares],
-                        rtol=1e-9,
-                        atol=1e-12 * np.sqrt(self._total_squares.max()),
-                    )
-                )
-            ),
-        )
-        gains = smaller._rss - self._rss
-        if (gains < -1e-9 * self._total_squares).any():
-            raise InputError("The models are not nested: the smaller one fits better.")
+        self._check_comparable(smaller)
+        same_target = self._has_target_of(smaller)
+        gains = smaller._rss - self._rss if same_target else self._rss
+        self._check_nested(smaller, same_target, bool((gains >= -1e-9 * self._total_squares).all()))
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             gain = np.maximum(gains[k], 0.0)
+            df = self.rank_ - smaller.rank_
             with np.errstate(divide="ignore", invalid="ignore"):
-                result = test_result(
-                    gain / self._variances[k], self.rank_ - smaller.rank_, estimates.df
-                )
+                result = test_result(gain / self._variances[k], df, estimates.df)
             return pd.DataFrame([{"sum_squares": gain, **result}])
 
         return self._by_target(build)
-
-
-def check_cov_type(cov_type: str, problem: Problem) -> None:
-    if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != (problem.clusters is not None):
-        raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
-
-
-def warn_of_dependence(problem: Problem, unidentified: Any, rank: int) -> None:
-    if len(unidentified):
-        names = np.array(problem.terms.column_names)[unidentified]
-        warn(
-            f"The design has rank {rank:,}, because these columns are constant or linear "
-            f"combinations of one another: {listing(names)}. Their coefficients are not "
-            "identified, so they get the solution of least length and no test. Remove the "
-            "redundant columns, or use a penalty."
-        )

@@ -9,19 +9,24 @@ from scipy.special import expit
 
 from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
 from leastwise.core.rows import Rows, check_factor_size
-from leastwise.core.types import Indices, Matrix, Table
+from leastwise.core.types import Indices, Table
 from leastwise.data.arrays import as_column
-from leastwise.data.frames import label
-from leastwise.estimators.arguments import whole
-from leastwise.estimators.base import Problem
+from leastwise.data.frames import class_codes, label
+from leastwise.estimators.arguments import integer
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.inferential import Inferential, row_index
-from leastwise.estimators.linear import check_cov_type, warn_of_dependence
+from leastwise.estimators.inferential import (
+    Inferential,
+    check_cov_type,
+    row_index,
+    warn_of_dependence,
+)
+from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates, test_result
+from leastwise.inference.influence import class_residuals, logistic_influence
 from leastwise.inference.log_odds import explain_separation, log_odds_estimates, robust_log_odds
 from leastwise.inference.sandwich import unit_leverage
-from leastwise.solvers.logistic.fit import fit_logistic
+from leastwise.solvers.logistic.fit import LogisticFit, fit_logistic
 
 
 class Logistic(Inferential, Classifier):
@@ -77,49 +82,51 @@ class Logistic(Inferential, Classifier):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
         rows = problem.rows.recoded(order, n_classes)
         check_factor_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
-        fit = fit_logistic(
-            rows, n_classes, self.fit_intercept, self.firth, whole("max_iter", self.max_iter, 1)
-        )
+        max_iter = integer("max_iter", self.max_iter, 1)
+        fit = fit_logistic(rows, n_classes, self.fit_intercept, self.firth, max_iter)
         self.coef_, self.intercept_ = fit.coef, fit.intercept
         if n_classes > 2:
-            self.coef_, self.intercept_ = (
-                np.insert(each, order[0], 0.0, axis=0) for each in (fit.coef, fit.intercept)
-            )
-        maximum, counts = fit.maximum, problem.rows.class_weights(n_classes)
-        self.reference_, self.n_iter_ = self.classes_[order[0]], maximum.n_iter
-        self.separated_, self.rank_ = maximum.separation is not None, len(maximum.upper)
-        self._size, self._weighted, self._counts = (
-            SampleSize.of(rows),
-            rows.all_weights is not None,
-            counts,
-        )
-        self._deviance = 2 * rows.total_weight * maximum.loss
+            self.coef_ = np.insert(fit.coef, order[0], 0.0, axis=0)
+            self.intercept_ = np.insert(fit.intercept, order[0], 0.0)
+        self.reference_ = self.classes_[order[0]]
+        self.n_iter_ = fit.maximum.n_iter
+        self.separated_ = fit.maximum.separation is not None
+        self.rank_ = len(fit.maximum.upper)
+        self._counts = problem.rows.class_weights(n_classes)
+        self._infer(rows, fit)
+        warn_of_dependence(problem, fit.factor.unidentified, len(fit.factor.kept) + self._centred)
+        self._review(problem, fit)
+
+    def _infer(self, rows: Rows, fit: LogisticFit) -> None:
+        self._size = SampleSize.of(rows)
+        self._weighted = rows.all_weights is not None
+        self._deviance = 2 * rows.total_weight * fit.maximum.loss
+        self._correlations = fit.factor.correlations
         estimates = log_odds_estimates(fit)
-        self._leverage_loading = estimates.loading if n_classes == 2 else None
-        if not maximum.converged:
+        self._leverage_loading = estimates.loading if len(self.classes_) == 2 else None
+        if not fit.maximum.converged:
             estimates = replace(estimates, spread=np.nan)
         elif self.cov_type != "classical" and rows.total_weight > self.rank_:
             estimates = robust_log_odds(estimates, fit, rows, self.cov_type)
         self._estimates = [estimates]
-        warn_of_dependence(
-            problem, fit.factor.unidentified, len(fit.factor.kept) + self.fit_intercept
-        )
+
+    def _review(self, problem: Problem, fit: LogisticFit) -> None:
+        """Warn if the maximum was not reached. The summary repeats a warning of separation."""
         self._caution = None
-        if maximum.separation is not None:
-            remedy = "Use firth=True or a penalty" if n_classes == 2 else "Use a penalty"
-            names = [label(each) for each in self.classes_[order]]
+        if self.separated_:
+            names = [label(each) for each in self.classes_[self._order()]]
+            remedy = "Use firth=True or a penalty" if len(names) == 2 else "Use a penalty"
             self._caution = (
-                f"{explain_separation(fit, problem.terms.column_names, names)} "
-                "The likelihood has no maximum, so the coefficients "
-                "are arbitrarily large and have no "
-                f"tests. {remedy} (LogisticLasso, --method logistic-lasso)."
+                f"{explain_separation(fit, problem.terms.column_names, names)} The likelihood has "
+                "no maximum, so the coefficients are arbitrarily large and have no tests. "
+                f"{remedy} (LogisticLasso, --method logistic-lasso)."
             )
             warn(self._caution)
-        elif not maximum.converged:
+        elif not fit.maximum.converged:
             warn(
-                "Newton's method did not converge in "
-                f"max_iter={self.max_iter}: the mean loss may be "
-                f"{maximum.gap:.3g} above its minimum, so there are no tests. Raise max_iter.",
+                f"Newton's method did not converge in max_iter={self.max_iter}: the mean loss may "
+                f"be {fit.maximum.gap:.3g} above its minimum, so there are no tests. Raise "
+                "max_iter.",
                 ConvergenceWarning,
             )
 
@@ -168,11 +175,11 @@ class Logistic(Inferential, Classifier):
 
     def test_against(self, smaller: "Logistic") -> pd.DataFrame:
         """Test by the likelihood ratio whether this model fits better than one nested in it."""
-        self._check_nested(smaller, lambda: np.array_equal(self._counts, smaller._counts))
+        self._check_comparable(smaller)
         if self.firth or smaller.firth:
             raise InputError("Firth fits do not maximise the likelihood. Use test() on the larger.")
-        if smaller._deviance < self._deviance - 1e-8 * self._size.n:
-            raise InputError("The models are not nested: the smaller one fits better.")
+        fits_worse = smaller._deviance >= self._deviance - 1e-8 * self._size.n
+        self._check_nested(smaller, np.array_equal(self._counts, smaller._counts), fits_worse)
         return self._by_target(
             lambda *_: pd.DataFrame([self._likelihood_ratio(smaller._deviance, smaller.rank_)])
         )
@@ -186,15 +193,15 @@ class Logistic(Inferential, Classifier):
 
         With more classes, the columns are by class.
         """
-        design, chances, order = self._encode(X), self.predict_proba(X), self._order()
+        design = self._encode(X)
+        chances = self.predict_proba(X)
+        order = self._order()
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:
             tables = {}
             for k in range(len(order)) if len(order) > 2 else [1]:
                 rest = np.delete(chances, k, axis=1).sum(axis=1) + 1e-300
-                slopes = np.where(np.arange(len(order)) == k, 1.0, -chances / rest[:, None])[
-                    :, order[1:]
-                ]
+                slopes = np.where(order[1:] == k, 1.0, -chances[:, order[1:]] / rest[:, None])
                 margin = estimates.quantile(level) * self._std_errors(estimates, design, slopes)
                 odds = np.log(chances[:, k] + 1e-300) - np.log(rest)
                 columns = {
@@ -207,39 +214,21 @@ class Logistic(Inferential, Classifier):
 
         return self._by_target(build)
 
-    def diagnostics(self, X: Table, y: Any = None) -> pd.DataFrame:
+    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """Give each fitted row's probability and residuals.
 
         With two classes `fitted` is that of `classes_[1]`, and there are leverage and Cook's
         distance. With more, it is that of the row's own class.
         """
         design, logs = self._encode(X), self.predict_log_proba(X)
-        values = as_column(self._roles.target(X, y), "y", len(logs))
-        codes = pd.Index(map(label, self.classes_)).get_indexer(pd.Index(map(label, values)))
-        if (codes < 0).any():
-            raise InputError(
-                f"Row {codes.argmin()} has the class "
-                f"{values[codes.argmin()]!r}, which was not fitted."
+        codes = class_codes(as_column(self._roles.target(X, y), "y", len(logs)), self.classes_)
+        columns = class_residuals(logs, codes)
+        weights = self._fitted_weights(X, sample_weight, len(logs))
+        drift = abs(float(weights @ columns["deviance"] ** 2) - self._deviance)
+        self._check_same_rows(weights, drift <= 1e-6 * self._size.n)
+        if self._leverage_loading is not None:
+            unit = unit_leverage(Rows(design, weights), self._leverage_loading)
+            columns |= logistic_influence(
+                columns["pearson"], np.exp(logs.sum(axis=1)) * unit, self.rank_
             )
-        own: Matrix = logs[np.arange(len(logs)), codes]
-        sign = 2.0 * codes - 1 if logs.shape[1] == 2 else 1.0
-        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            pearson = sign * np.sqrt(np.expm1(-own))
-            columns = {
-                "fitted": np.exp(logs[:, 1] if logs.shape[1] == 2 else own),
-                "residual": -sign * np.expm1(own),
-                "pearson": pearson,
-                "deviance": sign * np.sqrt(-2 * own),
-            }
-            if self._leverage_loading is not None:
-                leverage = np.exp(logs.sum(axis=1)) * unit_leverage(
-                    Rows(design, own), self._leverage_loading
-                )
-                standard = pearson / np.sqrt(1 - leverage)
-                influence = standard**2 * leverage / (self.rank_ * (1 - leverage))
-                columns |= {
-                    "standardized": standard,
-                    "leverage": leverage,
-                    "cooks_distance": influence,
-                }
         return pd.DataFrame(columns, index=row_index(X))

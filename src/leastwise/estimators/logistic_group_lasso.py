@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from leastwise.estimators.arguments import MAX_ITER
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.lasso import MAX_ITER
 from leastwise.estimators.penalized import Penalized, PenalizedCV
 
 

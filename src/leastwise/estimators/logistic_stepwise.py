@@ -4,10 +4,10 @@ from typing import Any
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
-from leastwise.estimators.base import Problem
 from leastwise.estimators.classifier import Classifier
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import Scope
-from leastwise.estimators.stepwise import Walking
+from leastwise.estimators.walking import Walking
 from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.logistic.selection import LogisticModel
 from leastwise.solvers.selection.criteria import Criterion
@@ -25,7 +25,8 @@ class LogisticStepwise(Walking, Classifier):
     added, with a warning, and a search cannot start from a separated model.
     """
 
-    _criteria, _loss_name = ("auto", "bic", "ebic", "aic", "cv"), "deviance"
+    _criteria = ("auto", "bic", "ebic", "aic", "cv")
+    _loss_name = "deviance"
 
     def __init__(
         self,
@@ -66,13 +67,13 @@ class LogisticStepwise(Walking, Classifier):
                 f"A training fold has no row of class {listing(self.classes_[counts == 0])}. Add "
                 "rows of it, or choose by a criterion other than cv."
             )
-        space, source = (
-            Space(rows, self.fit_intercept),
-            Likelihood(rows, len(counts), self.fit_intercept, True),
-        )
+        space = Space(rows, self.fit_intercept)
+        source = Likelihood(rows, len(counts), self.fit_intercept, True)
         scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
-        name, n_intercepts = scope.name.replace("cv", "aic"), self.fit_intercept * source.n_scores
-        criterion = Criterion(name, rows.total_weight, rules.n_terms, n_intercepts, gaussian=False)
+        n_intercepts = self.fit_intercept * source.n_scores
+        criterion = Criterion(
+            scope.ranking, rows.total_weight, rules.n_terms, n_intercepts, gaussian=False
+        )
         return LogisticModel(source, space, rules), scope, criterion
 
     def _review(self, problem: Problem, model: Any) -> None:

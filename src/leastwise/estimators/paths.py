@@ -8,11 +8,15 @@ from leastwise.core.path import ModelPath
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
 from leastwise.core.types import Table
-from leastwise.estimators.arguments import alpha_grid, choice, net_settings
-from leastwise.estimators.base import prepare
-from leastwise.estimators.classifier import prepare_classes
-from leastwise.estimators.lasso import MAX_ITER
-from leastwise.estimators.penalized import group_settings, pose
+from leastwise.estimators.arguments import (
+    MAX_ITER,
+    alpha_grid,
+    choice,
+    group_settings,
+    net_settings,
+)
+from leastwise.estimators.penalized import pose
+from leastwise.estimators.problem import prepare, prepare_classes
 
 
 def penalized_path(

@@ -1,28 +1,22 @@
 """Set up a penalised problem for any loss and penalty, for estimators and for `penalized_path`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
-from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, join
 from leastwise.core.rows import Rows
-from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import (
     alpha_grid,
-    by_name,
     choice,
+    group_settings,
     net_settings,
     number,
-    numbers,
-    penalty_factors,
-    whole,
 )
-from leastwise.estimators.base import Problem, Selecting
-from leastwise.estimators.classifier import on_present_classes
+from leastwise.estimators.base import Selecting, per_target
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import TunedPenalty
 from leastwise.solvers.constrained import PenalisedProblem, solve_at_norm
 from leastwise.solvers.lasso.engine import NetProblem, NetSettings
@@ -32,6 +26,7 @@ from leastwise.solvers.newton_path.elastic_net import NetPenalty
 from leastwise.solvers.newton_path.groups import GroupPenalty, GroupSettings
 from leastwise.solvers.newton_path.squared_error import squared_error
 from leastwise.solvers.source import LossSource
+from leastwise.tuning.absent_classes import on_present_classes
 from leastwise.tuning.class_scores import class_loss
 from leastwise.tuning.curve import cross_validate
 from leastwise.tuning.scoring import regression_loss
@@ -39,40 +34,6 @@ from leastwise.tuning.scoring import regression_loss
 
 class PathProblem(PenalisedProblem, Protocol):
     def solve(self, alphas: Vector, advance: Callable[[int], None] | None = None) -> ModelPath: ...
-
-
-def group_settings(
-    terms: Terms, *, groups: Any, penalty_factor: Any, standardize: bool, orthonormalize: bool,
-    tol: Any, max_iter: Any, **_others: Any,
-) -> GroupSettings:  # fmt: skip
-    """Check the arguments of a group penalty. Groups are in the sorted order of their labels."""
-    labels, names, penalty_factor = terms.owners, None, by_name(penalty_factor)
-    if groups is not None:
-        given = np.asarray(groups)
-        if given.ndim != 1 or len(given) not in (len(labels), len(terms)) or pd.isna(given).any():
-            raise InputError(
-                f"groups needs a label for each of the {len(labels)} columns (n_features="
-                f"{len(terms)}), and its shape is {given.shape}."
-            )
-        labels, names = pd.factorize(
-            given if len(given) == len(labels) else given[labels], sort=True
-        )
-    if isinstance(penalty_factor, Mapping) and names is not None:
-        if not set(penalty_factor) <= set(names.tolist()):
-            raise InputError(f"penalty_factor must name groups, which are {names.tolist()}.")
-        penalty_factor = [penalty_factor.get(name, 1.0) for name in names.tolist()]
-    elif isinstance(penalty_factor, Mapping):
-        penalty_factor = penalty_factors(penalty_factor, terms)[terms.sizes.cumsum() - 1]
-    count = int(labels.max()) + 1
-    factors = numbers("penalty_factor", 1.0 if penalty_factor is None else penalty_factor)
-    if len(factors) not in (1, count):
-        raise InputError(
-            f"penalty_factor has {len(factors)} values. Give one for each of the {count} groups."
-        )
-    limits = number("tol", tol), whole("max_iter", max_iter, 1)
-    return GroupSettings(
-        labels, np.broadcast_to(factors, count), standardize, orthonormalize, *limits
-    )
 
 
 def pose(
@@ -100,15 +61,24 @@ class Penalized(Selecting):
             problem.terms, **arguments
         )
 
+    def _warm_up(self, solver: Any, problem: Problem, target: int) -> None:
+        """Give the solver a place to start from, if there is one."""
+
     def _fit(self, problem: Problem) -> None:
-        solver = pose(problem.rows, problem.n_classes, self._centred, self._settings(problem))
-        if getattr(self, "max_norm", None) is None:
-            path = solver.solve(np.array([number("alpha", self.alpha)]))
-        else:
-            path = solve_at_norm(solver, number("max_norm", self.max_norm))
-        self._keep(path, 0)
-        self.alpha_, self.dual_gap_ = float(path.alphas[0]), float(path.dual_gaps[0])
-        self.n_iter_ = max(int(path.facts["n_iter"][0]), 1)
+        settings = self._settings(problem)
+        alpha = number("alpha", self.alpha)
+        max_norm, paths = getattr(self, "max_norm", None), []
+        for target, rows in enumerate(problem.rows.targets()):
+            solver = pose(rows, problem.n_classes, self._centred, settings)
+            self._warm_up(solver, problem, target)
+            if max_norm is None:
+                paths.append(solver.solve(np.array([alpha])))
+            else:
+                paths.append(solve_at_norm(solver, number("max_norm", max_norm)))
+        fits = join(paths)
+        self._keep_targets(fits, problem.rows.all_y.ndim)
+        self.alpha_, self.dual_gap_ = per_target(fits, "alpha"), per_target(fits, "dual_gap")
+        self.n_iter_ = np.maximum(per_target(fits, "n_iter"), 1).tolist()  # a check is one pass
 
 
 class PenalizedCV(TunedPenalty, Penalized):
@@ -119,7 +89,8 @@ class PenalizedCV(TunedPenalty, Penalized):
         loss = (
             regression_loss(self.scoring) if classes is None else class_loss(self.scoring, classes)
         )
-        rule, folds = choice("rule", self.rule, ("min", "1se")), self._split(problem)
+        rule = choice("rule", self.rule, ("min", "1se"))
+        folds = self._split(problem)
         solver = pose(folds.whole, problem.n_classes, self._centred, settings)
         grid = alpha_grid(self.alphas, self.eps, lambda: solver.alpha_max)
         path = solver.solve(grid)

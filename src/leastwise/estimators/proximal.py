@@ -7,8 +7,8 @@ import numpy as np
 from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.types import Table
 from leastwise.data.encoding import Encoder
-from leastwise.estimators.arguments import net_settings, number, whole
-from leastwise.estimators.base import prepare
+from leastwise.estimators.arguments import integer, net_settings, number
+from leastwise.estimators.problem import prepare
 from leastwise.solvers.proximal import ProximalResult, descend, largest_eigenvalue
 
 
@@ -48,7 +48,7 @@ def power_method(
     if A.shape[0] != A.shape[1] or abs(A - A.T).max() > 1e-6 * abs(A).max():
         raise InputError("The matrix must be square and symmetric. For a design X, pass X.T @ X.")
     start = np.random.default_rng(random_state).normal(size=A.shape[0])
-    limits = number("tol", tol), whole("max_iter", max_iter, 1)
+    limits = number("tol", tol), integer("max_iter", max_iter, 1)
     value, error = largest_eigenvalue(lambda vector: A @ vector, start, *limits)
     if error > tol * abs(value):
         warn(

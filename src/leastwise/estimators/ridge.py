@@ -1,22 +1,32 @@
 """Ridge regression, at one penalty or tuned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath, join
+from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.types import Matrix, Vector
-from leastwise.estimators.arguments import alpha_grid, choice, number, numbers, penalty_factors
-from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.arguments import (
+    alpha_grid,
+    choice,
+    integer,
+    number,
+    numbers,
+    penalty_factors,
+)
+from leastwise.estimators.base import Regressor, per_target
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import TunedPenalty
 from leastwise.inference.counts import SampleSize
 from leastwise.solvers.spectrum import Spectrum, decompose
 from leastwise.tuning.curve import Curve, cross_validate
 from leastwise.tuning.scoring import prediction_loss, regression_loss
+
+_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
 
 class Ridge(Regressor):
@@ -71,20 +81,22 @@ class Ridge(Regressor):
     def _fit(self, problem: Problem) -> None:
         if self.df is not None and self.max_norm is not None:
             raise InputError("df and max_norm each set alpha. Give only one of them.")
-        factors, rows = penalty_factors(self.penalty_factor, problem.terms), problem.rows
+        choice("solver", self.solver, _SOLVERS)
+        number("tol", self.tol)
+        integer("max_iter", self.max_iter or 0)
+        factors = penalty_factors(self.penalty_factor, problem.terms)
+        rows = problem.rows
         alphas, paths = numbers("alpha", self.alpha), []
         if len(alphas) not in (1, rows.all_y[0].size):
             raise InputError(f"alpha has {len(alphas)} values. Give one, or one for each target.")
         for k, single in enumerate(rows.targets()):
             spectrum = decompose(single, self.fit_intercept, self.standardize, factors)
             path = spectrum.path(np.array([self._alpha(spectrum, alphas[k % len(alphas)])]))
-            paths.append(path.noting(dual_gap=spectrum.gaps(path)))
+            paths.append(with_facts(path, dual_gap=spectrum.gaps(path)))
         fits = join(paths)
         self._keep_targets(fits, rows.all_y.ndim)
-        self.alpha_, self.df_, self.dual_gap_ = (
-            fits.facts[name] if len(fits) > 1 else fits.facts[name].item()
-            for name in ("alpha", "df", "dual_gap")
-        )
+        self.alpha_, self.df_ = per_target(fits, "alpha"), per_target(fits, "df")
+        self.dual_gap_ = per_target(fits, "dual_gap")
         self.n_iter_ = 1
 
     def _alpha(self, spectrum: Spectrum, given: float) -> float:
@@ -103,7 +115,7 @@ def _where_falls_to(value: Callable[[float], float], level: float, spectrum: Spe
 
     if value(0.0) <= level:
         return 0.0
-    low, high = np.log(spectrum.weight * spectrum.d[[-1, 0]] ** 2) + np.array([-40, 80])
+    low, high = np.log(spectrum.total_weight * spectrum.d[[-1, 0]] ** 2) + np.array([-40, 80])
     if value(np.exp(high)) > level or value(np.inf) >= level:
         return np.inf
     return float(np.exp(brentq(lambda log: value(np.exp(log)) - level, low, high, xtol=1e-14)))
@@ -126,6 +138,8 @@ class RidgeCV(TunedPenalty, Regressor):
     coef_, intercept_, coef_names_, df_, dual_gap_, path_
     alpha_, alphas_, alpha_min_, alpha_1se_, cv_results_
     best_score_ : minus the least held-out loss.
+
+    GCV, and leave-one-out with a `scoring`, have no standard error, so `alpha_1se_` is NaN.
     """
 
     _several_targets = True
@@ -159,45 +173,45 @@ class RidgeCV(TunedPenalty, Regressor):
 
     def _fit(self, problem: Problem) -> None:
         rule = choice("rule", self.rule, ("min", "1se"))
-        factors = penalty_factors(self.penalty_factor, problem.terms)
         by_formula = self.cv is None or isinstance(self.cv, str)
         if by_formula and problem.cv_groups is not None:
             raise InputError("cv_groups needs folds. Set cv to a number, such as 5.")
-        spectra, curves = [], []
+        factors = penalty_factors(self.penalty_factor, problem.terms)
 
         def spectrum_of(rows: Rows) -> Spectrum:
             return decompose(rows, self.fit_intercept, self.standardize, factors)
 
-        for rows in problem.rows.targets():
-            folds = (
-                None
-                if by_formula
-                else replace(problem, rows=rows).split(self.cv, self.random_state)
+        def tune(rows: Rows) -> tuple[Spectrum, ModelPath, Curve]:
+            """Tune for one target. The grid depends only on X, so targets share it."""
+            folds = None if by_formula else self._split(replace(problem, rows=rows))
+            spectrum = spectrum_of(folds.whole if folds else rows)
+            grid = self._grid(spectrum)
+            if folds is None:
+                return (
+                    spectrum,
+                    spectrum.path(grid),
+                    self._formula_curve(rows, spectrum, grid, rule),
+                )
+            loss = regression_loss(self.scoring)
+            curve = cross_validate(
+                lambda train: spectrum_of(train).path(grid), folds, loss, self.progress
             )
-            spectra.append(spectrum_of(folds.whole if folds else rows))
-            grid = self._grid(spectra[0])
+            return spectrum, spectrum.path(grid), curve
 
-            def fit(train: Rows, grid: Vector = grid) -> ModelPath:
-                return spectrum_of(train).path(grid)
-
-            curves.append(
-                cross_validate(fit, folds, regression_loss(self.scoring), self.progress)
-                if folds
-                else self._formula_curve(rows, spectra[-1], grid, rule)
-            )
-        curve = curves[0]
-        if len(curves) > 1:
-            curve = Curve(np.mean([each.losses for each in curves], axis=0), curve.weights)
-        paths = [spectrum.path(grid) for spectrum in spectra]
-        chosen = self._adopt(problem, paths[0], curve, rule)
-        fits = [path.take(np.array([chosen])) for path in paths]
+        spectra, paths, curves = zip(*map(tune, problem.rows.targets()), strict=True)
+        curve = Curve(np.mean([each.losses for each in curves], axis=0), curves[0].weights)
+        chosen = self._adopt(problem, _side_by_side(paths), curve, rule)
+        fits = [models_at(path, np.array([chosen])) for path in paths]
         self._keep_targets(join(fits), problem.rows.all_y.ndim)
         self.dual_gap_ = float(sum(s.gaps(fit)[0] for s, fit in zip(spectra, fits, strict=True)))
-        self.df_, self.best_score_ = float(fits[0].facts["df"][0]), -float(np.nanmin(curve.mean))
+        self.df_ = float(fits[0].facts["df"][0])
+        self.best_score_ = -float(np.nanmin(curve.mean))
+        if by_formula and len(curve.weights) == 1:
+            self.alpha_1se_ = self.cv_results_["std_error"] = np.nan
 
     def _grid(self, spectrum: Spectrum) -> Vector:
         eps = number("eps", self.eps, 0.0, 1.0, exclusive=True)
-        squares = spectrum.weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
+        squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
         ratio = eps**2 * max(squares[-1] / squares[0], 1e-8)
         return alpha_grid(self.alphas, ratio, lambda: squares[0] / eps)
 
@@ -226,3 +240,13 @@ class RidgeCV(TunedPenalty, Regressor):
             raise InputError('With a scoring, rule="1se" needs folds. Set cv to a number.')
         losses = [prediction_loss(self.scoring, rows, rows.y - error) for error in errors.T]
         return Curve(np.array(losses)[:, None], np.ones(1))
+
+
+def _side_by_side(paths: Sequence[ModelPath]) -> ModelPath:
+    """Give the targets' paths as one, whose models have a row for each target."""
+    if len(paths) == 1:
+        return paths[0]
+    values = np.stack([path.values for path in paths], axis=1)
+    intercepts = np.column_stack([path.intercepts for path in paths])
+    rss = np.sum([path.facts["rss"] for path in paths], axis=0)
+    return dense_path(values, intercepts, **(paths[0].facts | {"rss": rss}))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, models_at, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.terms import Terms
-from leastwise.estimators.arguments import choice, whole
-from leastwise.estimators.base import CrossValidating, Problem, Selecting
+from leastwise.estimators.arguments import choice, integer
+from leastwise.estimators.base import CrossValidating, Selecting
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import cv_table
 from leastwise.inference.counts import SampleSize
 from leastwise.solvers.selection.criteria import Criterion
@@ -24,7 +25,8 @@ CRITERIA = ("auto", "bic", "ebic", "aic", "cv", "cp", "adj_r2")
 
 def make_rules(terms: Terms, keep: Any) -> Rules:
     """Give the rules of a search. `keep` names terms or positions, and keeps their margins."""
-    kept, margins = np.zeros(len(terms), np.bool_), terms.margins()
+    kept = np.zeros(len(terms), np.bool_)
+    margins = terms.margins()
     places = {} if keep is None else {name: t for t, name in enumerate(terms.names)}
     for each in [] if keep is None else np.array(keep, dtype=object).ravel():
         place: Any = places.get(each) if isinstance(each, str) else each
@@ -55,18 +57,27 @@ class Scope:
         crowded = rows.n_columns > n / 2
         name = name if name != "auto" else "ebic" if crowded else "bic"
         if size is not None:
-            if not n_kept <= whole("size", size) <= rules.n_terms:
+            if not n_kept <= integer("size", size) <= rules.n_terms:
                 raise InputError(f"size must be from {n_kept} to {rules.n_terms}, not {size}.")
+            if max_size is not None and integer("max_size", max_size) < size:
+                raise InputError(
+                    f"size={size} is above max_size={max_size}. Give only one of them."
+                )
             return cls(name, int(size), False)
         if max_size is not None:
-            return cls(name, min(whole("max_size", max_size, n_kept), rules.n_terms), False)
+            return cls(name, min(integer("max_size", max_size, n_kept), rules.n_terms), False)
         cap = max(int(min(n / np.log(max(n, 2.0)), rank / 2)), n_kept, 1)
         capped = crowded and cap < rules.n_terms
         return cls(name, cap if capped else rules.n_terms, capped)
 
+    @property
+    def ranking(self) -> str:
+        """The criterion that ranks moves of unequal rank. Under "cv" it is AIC."""
+        return "aic" if self.name == "cv" else self.name
+
     def criterion(self, space: Space, n_terms: int) -> Criterion:
-        """Give the criterion for squared error. Under "cv", AIC ranks moves of unequal rank."""
-        n, variance = space.weight, np.nan
+        """Give the criterion for squared error."""
+        n, variance = space.total_weight, np.nan
         if self.name == "cp":
             if space.n_columns >= n or n - space.rank - space.centred <= 0 or space.factor is None:
                 raise InputError(
@@ -76,8 +87,7 @@ class Scope:
             variance = space.rss(space.factor.unexplained)[0] / (n - space.rank - space.centred)
         elif self.name == "adj_r2":
             variance = space.total * n / max(n - space.centred, 1e-9)
-        name = "aic" if self.name == "cv" else self.name
-        return Criterion(name, n, n_terms, int(space.centred), True, variance or 1.0)
+        return Criterion(self.ranking, n, n_terms, int(space.centred), True, variance or 1.0)
 
     def notice_size(self, size: int, wanted: int | None) -> None:
         """Warn if the chosen size is short of the one wanted, or was held back by the cap."""
@@ -88,8 +98,8 @@ class Scope:
             )
         if self.capped and size >= self.max_size:
             warn(
-                f"The chosen model has {size} terms, which is the cap for data with so few rows "
-                "to a column. A larger one may be better: set max_size to allow it."
+                f"The chosen model has {size} terms, which is the cap for data with so few rows to "
+                "a column. A larger one may be better: set max_size to allow it."
             )
 
 
@@ -98,13 +108,15 @@ def by_size(path: ModelPath, sizes: Any) -> ModelPath:
     places = np.full(max(sizes) + 1, -1)
     places[sizes] = np.arange(len(sizes))
     if np.array_equal(places, np.arange(len(path))):
-        return path.noting(size=places)
-    path, absent = path.take(places), places < 0
+        return with_facts(path, size=places)
+    path, absent = models_at(path, places), places < 0
     path.values[absent], path.intercepts[absent] = np.nan, np.nan
     blank = {
         name: np.where(absent, v.dtype != bool and np.nan, v) for name, v in path.facts.items()
     }
-    return path.noting(**(blank if absent.any() else {})).noting(size=np.arange(len(places)))
+    return with_facts(
+        with_facts(path, **(blank if absent.any() else {})), size=np.arange(len(places))
+    )
 
 
 class Searching(CrossValidating, Selecting):
@@ -113,25 +125,34 @@ class Searching(CrossValidating, Selecting):
     criterion: str
     cv: Any
     random_state: Any
+    progress: bool
 
     def _begin(self, problem: Problem, criteria: tuple[str, ...] = CRITERIA) -> Folds | None:
         """Check the criterion, and give the folds if it needs them."""
         self.__dict__.pop("cv_results_", None)
-        if getattr(self, "size", None) is not None:
-            choice("criterion", self.criterion, criteria)
-            return None
-        if choice("criterion", self.criterion, criteria) == "cv":
+        free = getattr(self, "size", None) is None
+        rows = problem.rows
+        if choice("criterion", self.criterion, criteria) == "cv" and free:
             return self._split(problem)
         if problem.cv_groups is not None and problem.folds is None:
-            raise InputError('cv_groups has no use unless criterion="cv". Set that, or omit it.')
-        SampleSize.of(problem.rows).check(min(problem.rows.n_columns + 1, len(problem.rows) - 1))
+            raise InputError(
+                'cv_groups has no use unless criterion="cv" chooses the size. Omit it.'
+            )
+        if free:
+            SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
         return None
+
+    def _conclude(self, problem: Problem, path: ModelPath, scope: Scope, size: int) -> None:
+        """Record the path of a search whose chosen model has this size."""
+        scope.notice_size(size, getattr(self, "size", None))
+        self.path_ = replace(path, terms=problem.terms)
+        self.criterion_ = scope.name
 
     def _by_folds(
         self, path: ModelPath, folds: Folds, fit: Callable[[Rows], ModelPath], loss: Loss
     ) -> int:
         """Repeat the search in every fold, and give the position of least held-out loss."""
-        curve = cross_validate(fit, folds, loss, getattr(self, "progress", False))
+        curve = cross_validate(fit, folds, loss, self.progress)
         curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
         self.cv_results_ = cv_table(path, curve)
         return curve.choose()

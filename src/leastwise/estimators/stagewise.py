@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
-from leastwise.estimators.arguments import number, whole
-from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.arguments import integer, number
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import Searching
 from leastwise.solvers.selection.space import Space
 from leastwise.solvers.selection.stagewise import stagewise_path
@@ -54,8 +55,10 @@ class Stagewise(Searching, Regressor):
 
     def _fit(self, problem: Problem) -> None:
         step = None if self.step is None else number("step", self.step, exclusive=True)
-        max_steps = whole("max_steps", self.max_steps, 1)
+        max_steps = integer("max_steps", self.max_steps, 1)
         self.__dict__.pop("cv_results_", None)
+        if self.cv is None and problem.cv_groups is not None and problem.folds is None:
+            raise InputError("cv_groups needs folds. Set cv to a number, such as 5.")
         folds = None if self.cv is None else self._split(problem)
 
         def fit(rows: Rows) -> ModelPath:
@@ -71,4 +74,5 @@ class Stagewise(Searching, Regressor):
                 ConvergenceWarning,
             )
         self._keep(path, chosen)
-        self.path_, self.n_steps_ = replace(path, terms=problem.terms), chosen
+        self.path_ = replace(path, terms=problem.terms)
+        self.n_steps_ = chosen

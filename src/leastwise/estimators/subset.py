@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import choice, number, whole
-from leastwise.estimators.base import Problem, Regressor
+from leastwise.estimators.arguments import choice, integer, number
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import Scope, Searching, by_size, make_rules, signed
 from leastwise.solvers.selection.best_subset import Goal, Search, Subset
 from leastwise.solvers.selection.space import Space
@@ -75,11 +76,13 @@ class BestSubset(Searching, Regressor):
         self.progress = progress
 
     def _fit(self, problem: Problem) -> None:
-        folds, rules = self._begin(problem), make_rules(problem.terms, self.keep)
+        folds = self._begin(problem)
+        rules = make_rules(problem.terms, self.keep)
         rows = folds.whole if folds else problem.rows
         space = Space(rows, self.fit_intercept, factorised=True)
         scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
-        criterion, fixed = scope.criterion(space, rules.n_terms), self.size is not None
+        criterion = scope.criterion(space, rules.n_terms)
+        fixed = self.size is not None
         proved = range(int(rules.keep.sum()), scope.max_size + 1)
         if choice("sizes", self.sizes, ("all", "best")) == "best" and not folds:
             proved = proved[-1:] if fixed else range(0)
@@ -88,7 +91,7 @@ class BestSubset(Searching, Regressor):
             scope.max_size,
             proved,
             None if folds or fixed else criterion,
-            whole("n_best", self.n_best, 1),
+            integer("n_best", self.n_best, 1),
             seconds,
         )
 
@@ -103,18 +106,20 @@ class BestSubset(Searching, Regressor):
         values = criterion(
             path.facts["rss"], path.facts["rank"] - space.centred, path.facts["size"]
         )
-        path = path.noting(**{criterion.name: signed(criterion.name, values)})
+        path = with_facts(path, **{criterion.name: signed(criterion.name, values)})
         if goal.criterion:
             winner, self.proved_ = search.overall[0], search.is_complete
         else:
             size = self._by_folds(path, folds, fit, squared_error) if folds else len(path) - 1
-            winner, self.proved_ = search.by_size[size][0], bool(path.facts["proved"][size])
-        scope.notice_size(len(winner.terms), self.size)
+            winner = search.by_size[size][0]
+            self.proved_ = bool(path.facts["proved"][size])
         self._keep(space.path(np.arange(space.n_columns), winner.coef[None]), 0)
-        self.path_, self.criterion_ = replace(path, terms=problem.terms), scope.name
+        self._conclude(problem, path, scope, len(winner.terms))
         listed = [subset for best in search.by_size[: len(path)] for subset in best]
         listed = listed if len(proved) else search.overall
-        self._listed = [(each.terms, space.weight * each.squares, each.rank) for each in listed]
+        self._listed = [
+            (each.terms, space.total_weight * each.squares, each.rank) for each in listed
+        ]
         self._criterion = criterion
 
     def _finish(self, search: Search, progress: bool) -> Vector:
@@ -123,9 +128,8 @@ class BestSubset(Searching, Regressor):
         if not search.is_complete:
             gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
             warn(
-                f"The search stopped at time_limit={self.time_limit:g} "
-                "s, so its subsets are the best "
-                f"found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
+                f"The search stopped at time_limit={self.time_limit:g} s, so its subsets are the "
+                f"best found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
                 "path_.table() has each size's bound. Raise time_limit, "
                 'lower max_size or set sizes="best".',
                 ConvergenceWarning,
@@ -136,11 +140,9 @@ class BestSubset(Searching, Regressor):
     def subsets_(self) -> pd.DataFrame:
         """The `n_best` subsets of each size or, for `sizes="best"`, by the criterion."""
         subsets, rss, ranks = zip(*self._listed, strict=True)
-        names, sizes, name = (
-            self._terms.names,
-            np.array([len(s) for s in subsets]),
-            self._criterion.name,
-        )
+        names = self._terms.names
+        sizes = np.array([len(s) for s in subsets])
+        name = self._criterion.name
         values = signed(name, self._criterion(np.array(rss), np.array(ranks), sizes))
         terms = [tuple(names[t] for t in subset) for subset in subsets]
         return pd.DataFrame({"size": sizes, "terms": terms, "rss": rss, name: values})
@@ -149,14 +151,13 @@ class BestSubset(Searching, Regressor):
 def _curve(space: Space, search: Search, bounds: Vector) -> ModelPath:
     """Give the best subset found of each size."""
     winners: list[Subset] = [best[0] for best in search.by_size[: search.last_size + 1] if best]
-    sizes, squares = (
-        [len(each.terms) for each in winners],
-        np.array([each.squares for each in winners]),
-    )
-    path = space.path(np.arange(space.n_columns), np.array([each.coef for each in winners])).noting(
+    sizes = [len(each.terms) for each in winners]
+    squares = np.array([each.squares for each in winners])
+    path = with_facts(
+        space.path(np.arange(space.n_columns), np.array([each.coef for each in winners])),
         rank=np.array([each.rank for each in winners]) + space.centred,
-        rss=space.weight * squares,
-        lower_bound=space.weight * bounds[sizes],
+        rss=space.total_weight * squares,
+        lower_bound=space.total_weight * bounds[sizes],
         proved=bounds[sizes] >= squares,
     )
     return by_size(path, sizes)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.path import ModelPath
-from leastwise.estimators.base import CrossValidating, Problem
+from leastwise.estimators.base import CrossValidating
+from leastwise.estimators.problem import Problem
 from leastwise.tuning.curve import Curve
 
 

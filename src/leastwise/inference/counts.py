@@ -30,6 +30,6 @@ class SampleSize:
                 f"{rank} coefficients to estimate. To go on, {remedy}."
             )
         warn(
-            "The weights are not whole numbers, yet they are read as counts, so the sample size "
-            f"is their sum, {self.n:.6g}. If that is not meant, {remedy}."
+            "The weights are not whole numbers, yet they are read as counts, so the sample size is "
+            f"their sum, {self.n:.6g}. If that is not meant, {remedy}."
         )

@@ -1,6 +1,7 @@
 """Estimates with their covariance: tables, intervals, and tests of hypotheses and of terms."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,12 @@ class Estimates:
     df: float
     """Of the t and F distributions. Infinity gives the normal and chi-squared."""
 
+    @classmethod
+    def untestable(cls, values: Vector, df: float) -> "Estimates":
+        """Give estimates of which no combination is determined."""
+        nothing = np.empty((len(values), 0))
+        return cls(values, nothing, np.empty(0, np.intp), 0, nothing.T, np.nan, df)
+
     def _spread(self, coordinates: Matrix) -> Matrix:
         spread: Matrix = np.dot(coordinates, self.spread)
         return spread
@@ -42,7 +49,8 @@ class Estimates:
 
     def estimable(self, combinations: Design) -> Mask:
         """Say which combinations of the parameters (rows) the data determines."""
-        drift, size = combinations @ self.nulls.T, abs(combinations) @ np.abs(self.nulls.T)
+        drift = combinations @ self.nulls.T
+        size = abs(combinations) @ np.abs(self.nulls.T)
         estimable: Mask = (np.abs(drift) <= 1e-5 * size).all(axis=1)
         return estimable & (len(self.kept) > 0)
 
@@ -68,13 +76,14 @@ class Estimates:
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = self.values / errors
-        tail, margin = -np.abs(statistic), self.quantile(level) * errors
+        tail = -np.abs(statistic)
+        margin = self.quantile(level) * errors
+        chance = special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)
         columns = {
             "estimate": self.values,
             "std_error": errors,
             "statistic": statistic,
-            "p_value": 2
-            * (special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)),
+            "p_value": 2 * chance,
             "lower": self.values - margin,
             "upper": self.values + margin,
         }
@@ -98,11 +107,13 @@ class Estimates:
                 "The hypothesis involves coefficients that are not identified, so it cannot be "
                 "tested. Remove the dependent columns."
             )
-        directions, distance = combinations @ self.loading, combinations @ self.values - constants
+        directions = combinations @ self.loading
+        distance = combinations @ self.values - constants
         lengths = np.linalg.norm(directions, axis=1)
         lengths[lengths == 0] = 1.0
         U, d, Vt = np.linalg.svd(directions / lengths[:, None], full_matrices=False)
-        rank, distance = np.count_nonzero(d > 1e-13), distance / lengths
+        rank = np.count_nonzero(d > 1e-13)
+        distance = distance / lengths
         left = distance - U[:, :rank] @ (distance @ U[:, :rank])
         size = (np.abs(combinations) @ np.abs(self.values) + np.abs(constants)) / lengths
         if rank == 0 or np.linalg.norm(left) > 1e-10 * np.linalg.norm(size):
@@ -116,7 +127,8 @@ class Estimates:
 
     def design(self) -> Matrix:
         """Give each parameter's centred column of the design, in the coordinates."""
-        skip, kept = self.n_intercepts, self.kept[self.n_intercepts :]
+        skip = self.n_intercepts
+        kept = self.kept[self.n_intercepts :]
         design = np.zeros((len(self.kept), len(self.values)))
         design[skip:, kept] = invert_upper(self.loading[kept, skip:])
         others = np.setdiff1d(np.arange(len(self.values)), self.kept)
@@ -130,12 +142,16 @@ class Estimates:
         `owners` gives each parameter's term, and -1 for an intercept.
         """
         design = self.design()
-        coordinates, lengths = design @ self.values, np.linalg.norm(design, axis=0)
+        coordinates = design @ self.values
+        lengths = np.linalg.norm(design, axis=0)
         design /= np.where(lengths > 0, lengths, 1.0)
         floor, rows = 1e-10 if len(self.nulls) else 0.0, []
-        before, identified, needs = np.empty((len(design), 0)), self.identified, terms.margins()
+        before = np.empty((len(design), 0))
+        identified = self.identified
+        needs = terms.margins()
         for t in range(len(terms)):
-            mine, containing = owners == t, [u for u in range(len(terms)) if t in needs[u]]
+            mine = owners == t
+            containing = [u for u in range(len(terms)) if t in needs[u]]
             if sequential:
                 basis = _new_directions(design[:, mine], before, floor)
                 before = np.hstack([before, basis])
@@ -152,7 +168,9 @@ class Estimates:
 
     def inflation(self, owners: Indices) -> Vector:
         """Give each term's generalised variance inflation (Fox and Monette, 1992)."""
-        design, inflation, identified = self.design(), [], self.identified
+        design = self.design()
+        inflation = []
+        identified = self.identified
         for t in range(owners.max() + 1):
             mine = owners == t
             if not identified[mine].all():
@@ -188,22 +206,31 @@ def test_result(square: float, df: int, df_resid: float) -> dict[str, float]:
     return {"statistic": statistic, "df": df, "df_resid": df_resid, "p_value": p_value}
 
 
-def geometry(factor: Factor) -> tuple[Matrix, Indices, int, Matrix]:
-    """Give the loading, kept parameters, number of intercepts and nulls of a factorised design."""
-    skip, p, d = int(factor.centred), factor.n_columns, len(factor.dependent)
-    loading, nulls = np.zeros((skip + p, skip + len(factor.kept))), np.zeros((d, skip + p))
+class Geometry(NamedTuple):
+    """The fields of `Estimates` that depend only on the design."""
+
+    loading: Matrix
+    kept: Indices
+    n_intercepts: int
+    nulls: Matrix
+
+
+def geometry(factor: Factor) -> Geometry:
+    skip = int(factor.centred)
+    p = factor.n_columns
+    d = len(factor.dependent)
+    loading = np.zeros((skip + p, skip + len(factor.kept)))
+    nulls = np.zeros((d, skip + p))
     loading[skip:, skip:] = factor.whitening
     nulls[:, skip + factor.kept] = -factor.original_mix.T
     nulls[np.arange(d), skip + factor.dependent] = 1.0
     if skip:
         loading[0] = np.append(1.0, -factor.mean @ loading[1:, 1:])
-        drift, size = (
-            nulls[:, 1:] @ factor.mean,
-            np.abs(nulls[:, 1:]) @ np.hypot(factor.mean, factor.scale),
-        )
+        drift = nulls[:, 1:] @ factor.mean
+        size = np.abs(nulls[:, 1:]) @ np.hypot(factor.mean, factor.scale)
         nulls[:, 0] = np.where(np.abs(drift) > 1e-6 * size, -drift, 0.0)
     kept = np.concatenate([np.arange(skip), skip + factor.kept])
-    return loading / np.sqrt(factor.weight), kept, skip, nulls
+    return Geometry(loading / np.sqrt(factor.total_weight), kept, skip, nulls)
 
 
 def with_intercept(X: Design, centred: bool) -> Design:

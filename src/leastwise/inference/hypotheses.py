@@ -13,7 +13,7 @@ from leastwise.core.types import Matrix, Vector
 def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Matrix, Vector]:
     """Give (A, c) for A @ parameters == c, from equations, from A, or from the pair itself."""
     if isinstance(hypothesis, Mapping):
-        hypothesis = [f"{name} = {value!r}" for name, value in hypothesis.items()]
+        hypothesis = [f"{name} = {value}" for name, value in hypothesis.items()]
     equations = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if len(equations) and all(isinstance(equation, str) for equation in equations):
         return _parse_equations(", ".join(equations), names)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from leastwise.core.errors import listing
-from leastwise.core.path import ModelPath
+from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.inference.estimates import Estimates, geometry
 from leastwise.inference.sandwich import Scores, robust_spread
@@ -17,10 +17,11 @@ from leastwise.solvers.logistic.fit import LogisticFit
 def log_odds_estimates(fit: LogisticFit) -> Estimates:
     """Give the parameters class by class, with the inverse information as their covariance."""
     (_, kept, skip, nulls), m = geometry(fit.factor), len(fit.coef)
-    width, inverse = skip + fit.factor.n_columns, invert_upper(fit.maximum.upper)
+    width = skip + fit.factor.n_columns
+    inverse = invert_upper(fit.maximum.upper)
     places = (kept[:, None] + width * np.arange(m)).ravel()
     loading = np.zeros((m * width, len(inverse)))
-    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(fit.factor.weight)
+    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(fit.factor.total_weight)
     loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
     values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
     return Estimates(
@@ -29,7 +30,7 @@ def log_odds_estimates(fit: LogisticFit) -> Estimates:
 
 
 def robust_log_odds(estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type: str) -> Estimates:
-    models = ModelPath(rows.n_columns, np.arange(rows.n_columns), fit.coef, fit.intercept)
+    models = dense_path(fit.coef, fit.intercept)
 
     def scores(piece: Rows) -> Scores:
         chances = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
@@ -55,7 +56,8 @@ def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str])
         for j in involved[:100]:
             values = fit.source.scores(np.array([j]), np.ones((2, len(fit.coef))))[1]
             for k, name in reversed(list(enumerate(classes))):
-                inside, outside = values[fit.source.codes == k], values[fit.source.codes != k]
+                inside = values[fit.source.codes == k]
+                outside = values[fit.source.codes != k]
                 if inside.min() >= outside.max() or inside.max() <= outside.min():
                     return (
                         f"{kind} separation: column {columns[j]!r} alone sets class {name!r} apart."

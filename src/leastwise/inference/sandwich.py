@@ -50,7 +50,8 @@ def robust_spread(
     else:
 
         def task(piece: Rows) -> tuple[Matrix, int]:
-            (residuals, counts, variances), power = scores(piece), max(int(cov_type[2]) - 1, 0)
+            (residuals, counts, variances) = scores(piece)
+            power = max(int(cov_type[2]) - 1, 0)
             slack = (
                 1 - variances * unit_leverage(piece, loadings[0]) if power else np.ones(len(piece))
             )
@@ -93,9 +94,7 @@ def _cluster_sums(rows: Rows, loadings: list[Matrix], scores: Scores) -> pd.Data
     X, places = rows.design(), (codes, np.arange(len(codes)))
     total = np.zeros((len(labels), loadings[0].shape[1]))
     for residual, loading in zip(scores.residuals.T, loadings, strict=True):
-        adder, skip = (
-            sp.csr_array((residual * scores.counts, places)),
-            len(loading) - rows.n_columns,
-        )
+        adder = sp.csr_array((residual * scores.counts, places))
+        skip = len(loading) - rows.n_columns
         total += (adder @ X) @ loading[skip:] + skip * np.outer(adder.sum(axis=1), loading[0])
     return pd.DataFrame(total, labels)

@@ -1,6 +1,7 @@
 """Plots of a model against rows of data."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,19 +10,23 @@ from matplotlib.colors import ListedColormap
 from scipy.special import ndtri
 
 from leastwise.core.errors import InputError
-from leastwise.core.types import Indices, Table
+from leastwise.core.types import Indices, Matrix, Table
 from leastwise.data import frames
 from leastwise.data.arrays import as_design
+from leastwise.estimators.access import (
+    context_of,
+)
+from leastwise.inference.influence import class_residuals
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
 
 
 def _residuals(model: Any, X: Table, y: Any) -> tuple[Any, Any]:
     if hasattr(model, "classes_"):
-        own = model.predict_log_proba(X)[np.arange(len(y)), _codes(model, y)]
         if len(model.classes_) > 2:
             raise InputError("Residual plots need a numeric target or two classes.")
-        return model.predict_proba(X)[:, 1], (2 * _codes(model, y) - 1) * np.sqrt(-2 * own)
+        found = class_residuals(model.predict_log_proba(X), frames.class_codes(y, model.classes_))
+        return found["fitted"], found["deviance"]
     fitted = np.ravel(model.predict(X))
     return fitted, np.ravel(y) - fitted
 
@@ -38,7 +43,8 @@ def plot_residuals(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) 
 def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     residuals = np.sort(_residuals(model, X, y)[1])
     at = np.unique(np.linspace(0, len(residuals) - 1, 1000).astype(int))
-    ax, normal = canvas.start(ax, "normal quantile", "residual"), ndtri((at + 0.5) / len(residuals))
+    ax = canvas.start(ax, "normal quantile", "residual")
+    normal = ndtri((at + 0.5) / len(residuals))
     canvas.points(ax, normal, residuals[at])
     ax.plot(normal, residuals.mean() + residuals.std() * normal, color=ORANGE, linewidth=1)
     return ax
@@ -64,12 +70,13 @@ def plot_influence(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) 
 def _inputs(model: Any, X: Table, columns: Any, count: int) -> tuple[pd.DataFrame, list[str]]:
     """Give X as a frame of the model's inputs, and the numeric columns to draw against."""
     frame = frames.as_frame(X)
-    if frame is None or not model._encoder.variables:
+    encoder = context_of(model).encoder
+    if frame is None or not encoder.variables:
         design = as_design(X)
         dense = design.toarray() if hasattr(design, "toarray") else design
-        frame = pd.DataFrame(dense, columns=model._encoder.sources or model.coef_names_)
-    frame = frame[model._encoder.sources or list(frame.columns)]
-    factors = {s for v in model._encoder.variables if v.levels is not None for s in v.sources}
+        frame = pd.DataFrame(dense, columns=encoder.sources or model.coef_names_)
+    frame = frame[encoder.sources or list(frame.columns)]
+    factors = {s for v in encoder.variables if v.levels is not None for s in v.sources}
     numeric = [name for name in frame.columns if name not in factors]
     wanted = (
         numeric[:count] if columns is None else np.array(columns, dtype=object).ravel().tolist()
@@ -91,13 +98,12 @@ def _held_note(frame: pd.DataFrame, count: int) -> str:
 
 def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     frame, (name,) = _inputs(model, X, columns, 1)
-    x, classes = (
-        np.linspace(frame[name].min(), frame[name].max(), 200),
-        getattr(model, "classes_", None),
-    )
+    x = np.linspace(frame[name].min(), frame[name].max(), 200)
+    classes = getattr(model, "classes_", None)
     if classes is not None and len(classes) > 2:
         raise InputError('With more than two classes, draw "boundary".')
-    target = model._roles.response.name if model._roles.response else "y"
+    response = context_of(model).roles.response
+    target = response.name if response else "y"
     ax = canvas.start(
         ax,
         name,
@@ -110,7 +116,9 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
         y = _residuals(model, frame, y)[1] + np.ravel(
             model.predict(_typical(frame, {name: frame[name].to_numpy()}))
         )
-    canvas.points(ax, frame[name], y if classes is None else _codes(model, y), GREY)
+    canvas.points(
+        ax, frame[name], y if classes is None else frames.class_codes(y, model.classes_), GREY
+    )
     if hasattr(model, "predict_interval"):
         bands = model.predict_interval(grid)
         wide = "95% interval" if classes is not None else "95% for a new row"
@@ -128,45 +136,48 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
     return ax
 
 
-def _codes(model: Any, y: Any) -> Indices:
-    return frames.to_codes(
-        "y", pd.Series(np.ravel(y)), [frames.label(each) for each in model.classes_]
+class _Plane(NamedTuple):
+    """Two axes, the rows' places on them, and the class that the model gives to any place."""
+
+    names: list[str]
+    note: str
+    places: Matrix
+    classify: Callable[[Matrix], Indices]
+
+
+def _discriminant_plane(model: Any, X: Table) -> _Plane:
+    centroids = ((model.means_ - model.priors_ @ model.means_) @ model.scalings_)[:, :2]
+    constants = np.log(model.priors_) - np.sum(centroids**2, axis=1) / 2
+    return _Plane(
+        ["LD1", "LD2"],
+        "In the first two discriminant coordinates",
+        model.transform(X)[:, :2],
+        lambda places: (places @ centroids.T + constants).argmax(axis=1),
     )
+
+
+def _column_plane(model: Any, X: Table, columns: Any) -> _Plane:
+    frame, names = _inputs(model, X, columns, 2)
+
+    def classify(places: Matrix) -> Indices:
+        rows = _typical(frame, dict(zip(names, places.T, strict=True)))
+        return np.asarray(model.predict_proba(rows).argmax(axis=1))
+
+    return _Plane(names, _held_note(frame, 2), frame[names].to_numpy(float), classify)
 
 
 def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
-    if columns is None and np.shape(getattr(model, "scalings_", [[]]))[1] > 1:
-        (x1, x2), names, note = (
-            model.transform(X)[:, :2].T,
-            ["LD1", "LD2"],
-            "In the first two discriminant coordinates",
-        )
-        centroids = ((model.means_ - model._centre) @ model.scalings_)[:, :2]
-
-        def classify(a: Any, b: Any) -> Any:
-            return (
-                np.column_stack([a, b]) @ centroids.T
-                - np.sum(centroids**2, axis=1) / 2
-                + np.log(model.priors_)
-            ).argmax(axis=1)
-    else:
-        frame, names = _inputs(model, X, columns, 2)
-        (x1, x2), note = frame[names].to_numpy(float).T, _held_note(frame, 2)
-
-        def classify(a: Any, b: Any) -> Any:
-            return model.predict_proba(_typical(frame, {names[0]: a, names[1]: b})).argmax(axis=1)
-
-    ax, n_classes, codes = (
-        canvas.start(ax, names[0], names[1], note),
-        len(model.classes_),
-        _codes(model, y),
-    )
+    discriminant = columns is None and np.shape(getattr(model, "scalings_", [[]]))[1] > 1
+    plane = _discriminant_plane(model, X) if discriminant else _column_plane(model, X, columns)
+    ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
+    (x1, x2), n_classes = plane.places.T, len(model.classes_)
+    codes = frames.class_codes(y, model.classes_)
     a, b = np.meshgrid(
         *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))
     )
     colours = [COLOURS[k % len(COLOURS)] for k in range(n_classes)]
     ax.imshow(
-        classify(a.ravel(), b.ravel()).reshape(a.shape),
+        plane.classify(np.column_stack([a.ravel(), b.ravel()])).reshape(a.shape),
         ListedColormap(colours),
         alpha=0.15,
         aspect="auto",
@@ -184,7 +195,9 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -
 
 
 def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
-    chances, codes, lines = model.predict_proba(X), _codes(model, y), {}
+    chances = model.predict_proba(X)
+    codes = frames.class_codes(y, model.classes_)
+    lines = {}
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     shown = [1] if chances.shape[1] == 2 else range(min(chances.shape[1], len(COLOURS)))
     for k, colour in zip(shown, COLOURS, strict=False):

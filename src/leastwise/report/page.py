@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -14,9 +15,12 @@ from matplotlib.figure import Figure
 
 import leastwise
 from leastwise.core.errors import InputError, collecting
+from leastwise.estimators.access import (
+    context_of,
+)
 from leastwise.report import canvas, plots, verdict
 from leastwise.report.document import Grid, plain
-from leastwise.workflow.comparison import Comparison
+from leastwise.workflow.comparison import Comparison, stability_of, study_of
 
 _CAPTIONS = {
     "cv": "How {} was tuned",
@@ -35,7 +39,8 @@ _CAPTIONS = {
 
 
 def _picture(caption: str, draw: Callable[[Any], Any], n_rows: int = 0) -> dict[str, str]:
-    figure, out = Figure((5.2, max(3.4, 0.9 + 0.19 * n_rows)), layout="constrained"), io.BytesIO()
+    figure = Figure((5.2, max(3.4, 0.9 + 0.19 * n_rows)), layout="constrained")
+    out = io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
         warnings.catch_warnings(),
@@ -47,7 +52,9 @@ def _picture(caption: str, draw: Callable[[Any], Any], n_rows: int = 0) -> dict[
 
 
 def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
-    name, models, data = comparison.best_name_, comparison.models_, comparison._dataset.sample()
+    name = comparison.best_name_
+    models = comparison.models_
+    data = study_of(comparison).dataset.sample()
     own = [
         "coefficients",
         *(["residuals", "qq"] if comparison.classes_ is None else ["roc", "calibration"]),
@@ -71,16 +78,11 @@ def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
             continue
         n_rows = {
             "coefficients": int((model.coef_ != 0).sum()),
-            "inclusion": len(model._terms),
+            "inclusion": len(context_of(model).terms),
         }.get(kind, 0)
+        draw = partial(plots.plot_model, model, kind, data, None, None)
         pictures.append(
-            _picture(
-                _CAPTIONS[kind].format(method),
-                lambda ax, model=model, kind=kind: plots.plot_model(
-                    model, kind, data, None, None, ax
-                ),  # type: ignore[misc]
-                min(n_rows, canvas.MAX_BARS),
-            )
+            _picture(_CAPTIONS[kind].format(method), draw, min(n_rows, canvas.MAX_BARS))
         )
     return pictures
 
@@ -89,7 +91,7 @@ def render(comparison: Comparison, command: str | None, progress: bool) -> str:
     variables: list[Any] = []
     with collecting() as notices:
         try:
-            method, stable = comparison._stability(progress)
+            method, stable = stability_of(comparison, progress)
             shown = min(len(stable.table()), canvas.MAX_BARS)
             variables = [*verdict.describe_stability(stable, method).blocks]
             variables.insert(1, _picture(f"How often {method} keeps each term", stable.plot, shown))
@@ -111,6 +113,6 @@ def render(comparison: Comparison, command: str | None, progress: bool) -> str:
         variables=[*variables, verdict.coefficients(comparison, 60)],
         pictures=pictures,
         notices=list(dict.fromkeys([*comparison.notices_, *map(str, notices)])),
-        command=command or comparison._call,
+        command=command or study_of(comparison).python_call(),
         version=leastwise.__version__,
     )

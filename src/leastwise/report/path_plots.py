@@ -40,7 +40,8 @@ def plot_path(path: ModelPath, against: str | None, ax: Axes | None, classes: An
     against = against or next(iter(axes))
     if against not in axes:
         raise InputError(f"This path can be drawn against {listing(axes)}, not {against!r}.")
-    ax, x = canvas.start(ax, _AXES[against], "coefficient"), axes[against]
+    ax = canvas.start(ax, _AXES[against], "coefficient")
+    x = axes[against]
     names = np.array(
         path.terms.column_names if path.terms else [f"x{j}" for j in range(path.n_columns)]
     )[path.support]
@@ -88,10 +89,8 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
         table = table[table[name] == getattr(model, f"{name}_")] if name in table else table
     against = next(name for name in ("alpha", "size", "step") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
-    ax, best = (
-        canvas.start(ax, _AXES[against], "held-out loss, with its standard error"),
-        np.nanargmin(mean),
-    )
+    ax = canvas.start(ax, _AXES[against], "held-out loss, with its standard error")
+    best = np.nanargmin(mean)
     ax.fill_between(x, mean - error, mean + error, color=BLUE, alpha=0.18, linewidth=0)
     ax.plot(x, mean, color=BLUE, marker="o" * (len(x) < 30) or None, markersize=4)
     simplest = x[(mean <= mean[best] + error[best]).argmax()]

@@ -8,6 +8,10 @@ from matplotlib.axes import Axes
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Table
+from leastwise.estimators.access import (
+    context_of,
+    named_coefficients,
+)
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 
@@ -20,7 +24,8 @@ WITH_DATA = {
 
 def kinds(model: Any) -> list[str]:
     """Name the plots that a model has, its usual one first."""
-    classes, path = hasattr(model, "classes_"), getattr(model, "path_", None)
+    classes = hasattr(model, "classes_")
+    path = getattr(model, "path_", None)
     offered = {
         "cv": hasattr(model, "cv_results_"), "subsets": path is not None and "size" in path.facts,
         "inclusion": hasattr(model, "inclusion_probabilities_"), "path": path is not None,
@@ -40,8 +45,8 @@ def plot_model(
             f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
         )
     if kind in WITH_DATA:
-        y = None if X is None else model._roles.target(X, y)
-        if y is None or len(model._target_names) > 1:
+        y = None if X is None else context_of(model).roles.target(X, y)
+        if y is None or len(context_of(model).target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax)
     if kind == "inclusion":
@@ -57,7 +62,7 @@ def plot_model(
 
 def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
     tested = hasattr(model, "coef_table")
-    table = model.coef_table() if tested else model._coefficients().to_frame("estimate")
+    table = model.coef_table() if tested else named_coefficients(model).to_frame("estimate")
     table = table[(table.index.get_level_values(-1) != "Intercept") & (table["estimate"] != 0)]
     size = table["statistic" if tested else "estimate"].abs().to_numpy()
     top = table.iloc[np.sort(np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS])]
@@ -79,7 +84,8 @@ def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
 def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
     table = comparison.table()
     loss = "log loss" if comparison.classes_ is not None else "mean squared error"
-    ax, marks = canvas.start(ax, f"held-out {loss}, with its standard error"), {}
+    ax = canvas.start(ax, f"held-out {loss}, with its standard error")
+    marks = {}
     for place, (name, row) in enumerate(table.iterrows()):
         role = (
             "recommended"
@@ -101,7 +107,8 @@ def plot_bias_variance(table: pd.DataFrame, quantity: str, ax: Axes | None) -> A
     if quantity not in ("coefficients", "predictions"):
         raise InputError(f'quantity is "coefficients" or "predictions", not {quantity!r}.')
     rows = table[table.index.get_level_values(-1) == quantity]
-    ax, places = canvas.start(ax, f"mean squared error of the {quantity}"), np.arange(len(rows))
+    ax = canvas.start(ax, f"mean squared error of the {quantity}")
+    places = np.arange(len(rows))
     bars = {
         "squared bias": ax.barh(places, rows["squared_bias"], 0.7, color=ORANGE),
         "variance": ax.barh(places, rows["variance"], 0.7, left=rows["squared_bias"], color=BLUE),

@@ -7,6 +7,11 @@ import pandas as pd
 
 from leastwise.core.errors import listing
 from leastwise.data.frames import label
+from leastwise.estimators.access import (
+    context_of,
+    named_coefficients,
+    separation_notice,
+)
 from leastwise.estimators.base import Selecting
 from leastwise.estimators.inferential import Inferential
 from leastwise.report.document import Document, Grid, number, shorten
@@ -31,10 +36,11 @@ _AFTER_SELECTION = (
 
 
 def summarise(model: Any) -> Document:
-    response = model._roles.response
+    context = context_of(model)
+    response = context.roles.response
     subject = "" if response is None else f" of {response.name}"
-    title = f"{type(model).__name__}{subject}: {counted(model._n_rows, 'row')}, "
-    document = Document(title + counted(len(model._terms), "term"))
+    title = f"{type(model).__name__}{subject}: {counted(context.n_rows, 'row')}, "
+    document = Document(title + counted(len(context.terms), "term"))
     if hasattr(model, "classes_"):
         document.blocks.append(modelled(model))
     document.blocks += _inference(model) if isinstance(model, Inferential) else _estimates(model)
@@ -46,8 +52,8 @@ def modelled(model: Any) -> str:
     names = [label(each) for each in model.classes_]
     if len(names) == 2:
         return (
-            f"The class modelled is {names[1]!r}: coefficients are "
-            f"its log-odds against {names[0]!r}."
+            f"The class modelled is {names[1]!r}: coefficients are its log-odds against "
+            f"{names[0]!r}."
         )
     against = f", against {label(model.reference_)!r}" if hasattr(model, "reference_") else ""
     return f"Each of the classes {listing(names, 12)} has its own coefficients{against}."
@@ -65,21 +71,22 @@ def _estimates(model: Any) -> list[str | Grid]:
     ]
     blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
     if hasattr(model, "alpha_1se_"):
-        blocks.append(
-            f"Held-out loss is least at alpha = {number(model.alpha_min_)}, and within one "
-            f"standard error of that up to {number(model.alpha_1se_)}."
-        )
+        near = f", and within one standard error of that up to {number(model.alpha_1se_)}"
+        near = "" if np.isnan(model.alpha_1se_) else near
+        blocks.append(f"Held-out loss is least at alpha = {number(model.alpha_min_)}{near}.")
         if getattr(model, "blend_", 1.0) < 1:
             blocks.append(f"The fit is relaxed, with a blend of {number(model.blend_)}.")
-    table, title = model._coefficients().to_frame("estimate"), "Coefficients, in the original units"
+    table = named_coefficients(model).to_frame("estimate")
+    title = "Coefficients, in the original units"
     if hasattr(model, "inclusion_probabilities_"):
         return _posterior(model, table)
     blocks += _search(model)
     if isinstance(model, Selecting):
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
-        dropped = [name for name in model._terms.names if name not in kept]
-        title = f"{title}: {len(kept):,} of {counted(len(model._terms), 'term')} kept"
+        names = context_of(model).terms.names
+        dropped = [name for name in names if name not in kept]
+        title = f"{title}: {len(kept):,} of {counted(len(names), 'term')} kept"
         return [
             *blocks,
             Grid.of(title, table, rest="see coef_, or --json."),
@@ -106,7 +113,8 @@ def _search(model: Any) -> list[str | Grid]:
 
 
 def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
-    terms, sampled = model.inclusion_probabilities_.to_frame("probability"), model.method_ == "mcmc"
+    terms = model.inclusion_probabilities_.to_frame("probability")
+    sampled = model.method_ == "mcmc"
     terms = terms.assign(**{"Monte Carlo error": model.inclusion_errors_}) if sampled else terms
     top = model.top_models_[:5]
     names = pd.Index([", ".join(each) or "(none)" for each in top["terms"]], name="terms")
@@ -133,7 +141,10 @@ def _inference(model: Any) -> list[str | Grid]:
     errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
     classes = hasattr(model, "classes_")
     if classes and model.separated_:
-        return [model._caution, Grid.of("Coefficients", table[["estimate"]], 200, "see coef_.")]
+        return [
+            separation_notice(model),
+            Grid.of("Coefficients", table[["estimate"]], 200, "see coef_."),
+        ]
     shown = table.rename(columns={**_HEADINGS, "statistic": "z" if classes else "t"})
     if classes:
         shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
@@ -146,7 +157,8 @@ def _inference(model: Any) -> list[str | Grid]:
             "A dash marks what the data cannot give: the coefficient is not identified, or no "
             "degrees of freedom are left."
         )
-    if (model._terms.sizes > 1).any() and len(model._terms) <= 50 and len(table) <= 1000:
+    terms = context_of(model).terms
+    if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
         tests = model.term_tests()[["statistic", "df", "p_value"]]
         tests = tests.assign(p_value=tests["p_value"].map(p_value))
         blocks.append(
@@ -169,13 +181,11 @@ def _fit_sentences(row: "pd.Series[float]") -> str:
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
     if "deviance" in row:
         return (
-            f"Deviance {number(row['deviance'], 6)}, against "
-            f"{number(row['null_deviance'], 6)} with no "
-            f"predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
+            f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "
+            f"with no predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
         )
     return (
         f"R² {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
         f"{number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, p-value "
-        f"{p_value(row['f_p_value'])}. {criteria} "
-        f"Condition number {n['condition_number']}."
+        f"{p_value(row['f_p_value'])}. {criteria} Condition number {n['condition_number']}."
     )

@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from leastwise.estimators.access import (
+    context_of,
+    terms_in_use,
+)
 from leastwise.report.document import Document, Grid
 from leastwise.report.summary import counted, modelled, p_value
-from leastwise.workflow.comparison import BASELINE, Comparison
+from leastwise.workflow.comparison import BASELINE, Comparison, study_of
 from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
@@ -15,6 +19,11 @@ _HEADINGS = {
     "n_terms": "terms",
     "paired_error": "± paired SE",
 }
+_CAVEAT = (
+    "Each p-value comes from rows that took no part in selecting the term, and allows for testing "
+    "every term. They are valid provided that the selection keeps the true terms, the rows are "
+    "independent, and the model is otherwise right."
+)
 
 
 def describe_comparison(comparison: Comparison) -> Document:
@@ -27,11 +36,13 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 
 def headline(comparison: Comparison) -> str:
-    order = " in time order" if comparison._options["time_ordered"] else ""
-    model, n_folds = comparison.best_, len(comparison._entries[0].weights)
+    order = " in time order" if study_of(comparison).time_ordered else ""
+    context = context_of(comparison.best_)
+    n_folds = study_of(comparison).n_folds
+    assert context.roles.response is not None
     return (
-        f"Predicting {model._roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(model._terms), 'term')}, {n_folds} held-out folds{order}"
+        f"Predicting {context.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
+        f"{counted(len(context.terms), 'term')}, {n_folds} held-out folds{order}"
     )
 
 
@@ -40,13 +51,14 @@ def in_words(names: list[str]) -> str:
 
 
 def verdict(comparison: Comparison) -> list[str]:
-    sentences, table = _recommendation(comparison), comparison.table()
+    sentences = _recommendation(comparison)
+    table = comparison.table()
     if comparison.classes_ is None:
         return sentences
     separated = list(table.index[table["separated"]])
     warning = (
-        f"{in_words(separated)} separated the classes, so it cannot "
-        "be trusted and is never recommended."
+        f"{in_words(separated)} separated the classes, so it cannot be trusted and is never "
+        "recommended."
     )
     return [*sentences, modelled(comparison.best_), *[warning] * bool(separated)]
 
@@ -54,7 +66,7 @@ def verdict(comparison: Comparison) -> list[str]:
 def _recommendation(comparison: Comparison) -> list[str]:
     best, leader = comparison.best_name_, comparison.leader_
     others = [name for name in comparison.contenders_ if name != leader]
-    kept = comparison.best_._terms.used_by(comparison.best_.coef_)
+    kept = terms_in_use(comparison.best_)
     if best == BASELINE:
         return [
             "Recommended: the baseline, which uses no predictor. No method predicts clearly "
@@ -64,14 +76,14 @@ def _recommendation(comparison: Comparison) -> list[str]:
         in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
     )
     reason = (
-        f"{leader} has the least held-out loss, and no other method "
-        "is within two standard errors of it."
+        f"{leader} has the least held-out loss, and no other method is within two standard errors "
+        "of it."
     )
     if others:
         reason = (
             f"{leader} has the least held-out loss, but {in_words(others)} "
-            f"{'are' if len(others) > 1 else 'is'} within two standard errors of it. "
-            f"Of these, none has fewer terms than {best}."
+            f"{'are' if len(others) > 1 else 'is'} within two standard errors of it. Of these, "
+            f"none has fewer terms than {best}."
         )
     return [f"Recommended: {best}, with {counted(len(kept), 'term')}: {names}.", reason]
 
@@ -115,17 +127,17 @@ def describe_stability(stability: Stability, method: str = "the estimator") -> D
     if table["p_value"].isna().any():
         finding = "" if not sure else finding
         finding += (
-            " A dash marks a term that could not be tested: the classes "
-            "are separated, or the rows too few."
+            " A dash marks a term that could not be tested: the classes are separated, or the rows "
+            "too few."
         )
     shown = table.assign(p_value=table["p_value"].map(p_value)).rename(
         columns={"p_value": "p-value"}
     )
     method_note = (
-        f"In each of {stability.n_splits_} splits, {method} chose "
-        f"terms on half the rows. {finding.strip()}"
+        f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. "
+        f"{finding.strip()}"
     )
     return Document(
         "Stability of the selection",
-        [method_note, Grid.of("", shown, 40, "see lw.stability."), stability.caveat],
+        [method_note, Grid.of("", shown, 40, "see lw.stability."), _CAVEAT],
     )

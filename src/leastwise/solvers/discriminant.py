@@ -46,13 +46,11 @@ def discriminate(
 ) -> Discriminant:
     """Use the covariance (1 - shrinkage) R + shrinkage I, on its range. None chooses by OAS."""
     df = counts.sum() - len(counts)
-    wide = rows.n_columns > len(rows) and not rows.is_tall
+    wide = rows.is_wide
     pooled = (_from_rows if wide else _from_moments)(rows, counts, df)
-    values, inverse, p = (
-        pooled.values,
-        reciprocal(pooled.scale),
-        int(np.count_nonzero(pooled.scale)) or 1,
-    )
+    values = pooled.values
+    inverse = reciprocal(pooled.scale)
+    p = int(np.count_nonzero(pooled.scale)) or 1
     if shrinkage is None:
         squares = values @ values
         spread = (df + 1 - 2 / p) * (squares - p)
@@ -79,7 +77,7 @@ def discriminate(
 def _within_scale(rows: Rows, centre: Vector, variances: Vector) -> tuple[Vector, float]:
     """Give the deviations, 0 where they are only rounding, and the least eigenvalue to trust."""
     scale = np.sqrt(variances)
-    noise = rounding_noise(centre, scale, rows.precision)
+    noise = rounding_noise(centre, scale, rows.rounding)
     return scale * (noise < 1), max(float(np.sum(noise[noise < 1] ** 2)), 1e-14 * len(scale))
 
 
@@ -100,7 +98,8 @@ def _from_moments(rows: Rows, counts: Vector, df: float) -> Pooled:
 
 def _from_rows(rows: Rows, counts: Vector, df: float) -> Pooled:
     check_factor_size(len(rows))
-    columns, shares = rows.columns(centred=True), counts / counts.sum()
+    columns = rows.columns(centred=True)
+    shares = counts / counts.sum()
     standard = columns.standard
     classes = (rows.y == np.arange(len(counts))[:, None]) * columns.root / np.sqrt(shares)[:, None]
     between = columns.correlate(classes)
@@ -113,7 +112,8 @@ def _from_rows(rows: Rows, counts: Vector, df: float) -> Pooled:
     K -= K @ classes.T @ classes
     values, vectors = linalg.eigh(K, driver="evd")
     keep = values > max(floor, 1e-13 * np.sum(stretch**2))
-    U, block = vectors[:, keep] / np.sqrt(values[keep]), columns.holding(np.arange(len(scale)))
+    U = vectors[:, keep] / np.sqrt(values[keep])
+    block = columns.holding(np.arange(len(scale)))
     return Pooled(
         standard.mean, between / np.sqrt(shares)[:, None] * standard.scale, scale, values[keep],
         lambda x: block.combine(x * stretch) @ U, lambda x: columns.correlate(x @ U.T) * stretch,

@@ -45,7 +45,7 @@ class Location:
 class Factor:
     """Z[:, kept] = QR and Z[:, dependent] = Z[:, kept] @ mix, for the standard columns Z."""
 
-    weight: float
+    total_weight: float
     centred: bool
     location: Location
     kept: Indices
@@ -85,8 +85,15 @@ class Factor:
     def coordinates(self) -> Matrix:
         """Q'Z: a short matrix with the same Gram matrix as the standard columns."""
         matrix = np.empty((len(self.kept), self.n_columns))
-        matrix[:, self.kept], matrix[:, self.dependent] = self.R, self.R @ self.mix
+        matrix[:, self.kept] = self.R
+        matrix[:, self.dependent] = self.R @ self.mix
         return matrix
+
+    @property
+    def correlations(self) -> Vector:
+        """Of each column with the first target."""
+        norm = self.location.scale[self.n_columns]
+        return np.asarray(self.projected[:, 0] @ self.coordinates / (norm or 1.0))
 
     @property
     def unidentified(self) -> Indices:
@@ -101,7 +108,7 @@ class Factor:
 
 def factorize(rows: Rows, centred: bool) -> Factor:
     """Factorise by Cholesky where that is proved accurate, and else by pivoted QR of the rows."""
-    if rows.n_columns > len(rows) and not rows.is_tall:
+    if rows.is_wide:
         return _by_qr(rows, centred, _locate_wide(rows, centred))
     moments = rows.moments()
     products = moments.products(centred)
@@ -113,7 +120,8 @@ def factorize(rows: Rows, centred: bool) -> Factor:
 
 def _locate_wide(rows: Rows, centred: bool) -> Location:
     check_factor_size(len(rows))
-    joined, share = _joined(rows.design(), rows.y), rows.weights / rows.total_weight
+    joined = _joined(rows.design(), rows.y)
+    share = rows.weights / rows.total_weight
     origin = joined[share.argmax()] * centred
     joined -= origin
     remainder = share @ joined * centred
@@ -127,15 +135,15 @@ def _joined(X: Design, y: Matrix) -> Matrix:
     return np.column_stack([X.toarray() if sp.issparse(X) else X, y])
 
 
-def rounding_noise(mean: Vector, scale: Vector, precision: Vector | float) -> Vector:
+def rounding_noise(mean: Vector, scale: Vector, rounding: Vector | float) -> Vector:
     """Give the rounding error of each standard column. At 1 or more, the column is constant."""
-    noise = precision * np.hypot(mean, scale) * reciprocal(scale) + _ARITHMETIC
+    noise = rounding * np.hypot(mean, scale) * reciprocal(scale) + _ARITHMETIC
     return np.where(scale > 0, np.minimum(noise, 1.0), 1.0)
 
 
 def _noise(rows: Rows, location: Location) -> Vector:
     p = rows.n_columns
-    return rounding_noise(location.mean[:p], location.scale[:p], rows.precision)
+    return rounding_noise(location.mean[:p], location.scale[:p], rows.rounding)
 
 
 def invert_upper(R: Matrix) -> Matrix:
@@ -149,12 +157,9 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
     inverse_scale = reciprocal(location.scale[:p]) * (noise < 1)
     gram = products[:p, :p] * inverse_scale * inverse_scale[:, None]
     np.fill_diagonal(gram, noise < 1)  # exact ties, so that the earlier of two twins is kept
-    # Rows that cannot be read again leave only the moments, so those are trusted to their limit.
-    least = (
-        0.1 / MAX_INFLATION
-        if rows.rereadable
-        else max(100 * p * EPSILON, 4 * np.sum(noise[noise < 1] ** 2))
-    )
+    least = 0.1 / MAX_INFLATION
+    if not rows.rereadable:  # only the moments are left, so they are trusted to their limit
+        least = max(100 * p * EPSILON, 4 * np.sum(noise[noise < 1] ** 2))
     upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=least, overwrite_a=True)
     kept, dependent = np.split(pivots.astype(np.intp) - 1, [rank])
     R = np.triu(upper[:rank, :rank])
@@ -164,30 +169,19 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
         if rows.rereadable:
             return None
         warn(
-            f"The columns are nearly dependent, and one pass keeps only about "
-            f"{max(16 - np.log10(inflation), 0):.0f} digits. Pass "
-            "files or a list of frames for all."
+            "The columns are nearly dependent, and one pass keeps only about "
+            f"{max(16 - np.log10(inflation), 0):.0f} digits. Pass files or a list of frames for "
+            "all."
         )
     mix = inverse @ upper[:rank, rank:]
     error = noise * (noise < 1) + _ARITHMETIC * np.sqrt(inflation)
     doubtful = np.flatnonzero(noise[dependent] < 1)
-    if (
-        len(doubtful) and rows.rereadable
-    ):  # squares cannot tell a small remainder from none, so look at the rows
+    if len(doubtful) and rows.rereadable:
         nulls = np.zeros((p, len(doubtful)))
-        nulls[kept], nulls[dependent[doubtful], np.arange(len(doubtful))] = -mix[:, doubtful], 1.0
-        matrix = nulls * inverse_scale[:, None]
-
-        def squares(piece: Rows) -> Vector:
-            weights = piece.weights
-            return np.asarray(
-                np.sum(
-                    piece.map_blocks(lambda X, at: weights[at] @ location.multiply(X, matrix) ** 2),
-                    axis=0,
-                )
-            )
-
-        if (np.sqrt(rows.total(squares) / rows.total_weight) > error @ np.abs(nulls)).any():
+        nulls[kept] = -mix[:, doubtful]
+        nulls[dependent[doubtful], np.arange(len(doubtful))] = 1.0
+        remainders = _lengths_on_rows(rows, location, nulls * inverse_scale[:, None])
+        if (remainders > error @ np.abs(nulls)).any():
             return None
     projected = inverse.T @ (products[kept, p:] * inverse_scale[kept, None])
     unexplained = np.maximum(products.diagonal()[p:] - np.sum(projected**2, axis=0), 0.0)
@@ -198,10 +192,22 @@ def _by_cholesky(rows: Rows, centred: bool, location: Location, products: Matrix
     )  # fmt: skip
 
 
+def _lengths_on_rows(rows: Rows, location: Location, combinations: Matrix) -> Vector:
+    """Give each combination's root mean square. The moments cannot tell a small one from none."""
+
+    def squares(piece: Rows) -> Vector:
+        weights = piece.weights
+        sums = piece.map_blocks(lambda X, at: weights[at] @ location.multiply(X, combinations) ** 2)
+        return np.asarray(np.sum(sums, axis=0))
+
+    return np.asarray(np.sqrt(rows.total(squares) / rows.total_weight))
+
+
 def _by_qr(rows: Rows, centred: bool, location: Location) -> Factor:
     p, noise = rows.n_columns, _noise(rows, location)
     T = rows.total(partial(_triangle, location=location), lambda a, b: _reduced(np.vstack([a, b])))
-    T, live = T / np.sqrt(rows.total_weight), np.flatnonzero(noise < 1)
+    T = T / np.sqrt(rows.total_weight)
+    live = np.flatnonzero(noise < 1)
     # In units of its own noise, a remainder of about 1 is nothing.
     Q, upper, pivots = linalg.qr(
         T[:, live] / (location.scale * np.append(noise, np.ones(T.shape[1] - p)))[live],
@@ -209,11 +215,13 @@ def _by_qr(rows: Rows, centred: bool, location: Location) -> Factor:
     )  # fmt: skip
     order = live[pivots]
     rank = min(np.count_nonzero(np.abs(upper.diagonal()) > 1), len(rows) - centred)
-    spread = np.abs(invert_upper(upper[:rank, :rank])).sum(axis=0)
-    rank = int(np.append(spread >= 1, True).argmax())
+    growth = np.abs(invert_upper(upper[:rank, :rank])).sum(axis=0)
+    rank = int(np.append(growth >= 1, True).argmax())
     upper = upper[:rank] * noise[order]
-    kept, dependent = order[:rank], np.concatenate([order[rank:], np.flatnonzero(noise >= 1)])
-    R, mix = upper[:, :rank].copy(), np.zeros((rank, len(dependent)))
+    kept = order[:rank]
+    dependent = np.concatenate([order[rank:], np.flatnonzero(noise >= 1)])
+    R = upper[:, :rank].copy()
+    mix = np.zeros((rank, len(dependent)))
     inverse = invert_upper(R)
     mix[:, : len(live) - rank] = inverse @ upper[:, rank:]
     projected = Q[:, :rank].T @ T[:, p:]

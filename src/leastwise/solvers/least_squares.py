@@ -39,7 +39,7 @@ class LeastSquares:
 
 def least_squares(rows: Rows, centred: bool) -> LeastSquares:
     """Minimise RSS and, among the minimisers, |coef|₂."""
-    if not rows.is_tall and rows.n_columns > len(rows):
+    if rows.is_wide:
         ones = np.ones(rows.n_columns)
         spectra = [row_spectrum(single, centred, False, ones) for single in rows.targets()]
         if all(spectra):
@@ -47,8 +47,8 @@ def least_squares(rows: Rows, centred: bool) -> LeastSquares:
     factor = factorize(rows, centred)
     basic = factor.projected.T @ factor.whitening.T
     intercept = factor.target_mean - basic @ factor.mean
-    rss = factor.weight * factor.unexplained
-    total = factor.weight * factor.location.scale[factor.n_columns :] ** 2
+    rss = factor.total_weight * factor.unexplained
+    total = factor.total_weight * factor.location.scale[factor.n_columns :] ** 2
     cheap = rows.in_memory and len(rows) * rows.n_columns <= _CHEAP_CELLS
     inflation = np.sum(factor.inverse**2, axis=1).max(initial=1.0)
     for k in range(len(total) * rows.rereadable):
@@ -65,8 +65,8 @@ def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
         np.array([fit.coef(0) for fit in fits]),
         np.array([fit.intercept(0) for fit in fits]),
         np.array([spectrum.target_mean for spectrum in spectra]),
-        np.array([spectrum.weight * spectrum.unexplained for spectrum in spectra]),
-        np.array([each.weight * (each.unexplained + each.q @ each.q) for each in spectra]),
+        np.array([spectrum.total_weight * spectrum.unexplained for spectrum in spectra]),
+        np.array([each.total_weight * (each.unexplained + each.q @ each.q) for each in spectra]),
         len(spectra[0].d),
         None,
     )
@@ -76,7 +76,7 @@ def _refine(
     rows: Rows, target: int, factor: Factor, coef: Vector, intercept: float
 ) -> tuple[float, float]:
     """Correct `coef` in place by Newton steps on an exact gradient. Give the intercept and RSS."""
-    whitening, weight = factor.whitening, factor.weight
+    whitening, weight = factor.whitening, factor.total_weight
     contraction = 100 * EPSILON * np.sum(factor.inverse**2) + 1e-6
     for _ in range(12):
         sums = rows.total(

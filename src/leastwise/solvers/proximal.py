@@ -22,7 +22,8 @@ def _threshold(threshold: ArrayLike) -> Array:
 
 def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
     """Give sign(x) max(|x| - threshold, 0): the lasso on orthonormal columns."""
-    x, limit = np.asarray(values, dtype=np.float64), _threshold(threshold)
+    x = np.asarray(values, dtype=np.float64)
+    limit = _threshold(threshold)
     shrunk: Array = x - np.clip(x, -limit, limit)
     return shrunk
 
@@ -37,7 +38,9 @@ def largest_eigenvalue(
     multiply: Callable[[Vector], Vector], start: Vector, tol: float, max_iter: int
 ) -> tuple[float, float]:
     """Give a symmetric operator's dominant eigenvalue, and a bound on its error."""
-    vector, value, error = start / np.linalg.norm(start), 0.0, np.inf
+    vector = start / np.linalg.norm(start)
+    value = 0.0
+    error = np.inf
     for _ in range(max_iter):
         image = multiply(vector)
         value = float(vector @ image)

@@ -13,7 +13,8 @@ from leastwise.core.types import Design, Matrix, Vector
 
 def exact_gradient(rows: Rows, target: int, coef: Vector, intercept: float, mean: Vector) -> Vector:
     """Give Σ w r (x - mean), Σ w r and Σ w r², where r is the residual of a row."""
-    weights, y = rows.weights, rows.y.reshape(len(rows), -1)[:, target].copy()
+    weights = rows.weights
+    y = rows.y.reshape(len(rows), -1)[:, target].copy()
 
     def absorb(sums: Matrix | None, X: Design, at: slice) -> Matrix:
         sums = np.zeros((2, len(coef) + 2)) if sums is None else sums
@@ -35,7 +36,9 @@ def _add(high: float, low: float, value: float) -> tuple[float, float]:
 @exact_kernel
 def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     """Add a * b, whose rounding error is found by splitting each factor in halves (Dekker)."""
-    product, a_big, b_big = a * b, 134217729.0 * a, 134217729.0 * b
+    product = a * b
+    a_big = 134217729.0 * a
+    b_big = 134217729.0 * b
     a1, b1 = a_big - (a_big - a), b_big - (b_big - b)
     a2, b2 = a - a1, b - b1
     return _add(high, low + (((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2), product)

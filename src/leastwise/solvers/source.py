@@ -19,8 +19,8 @@ class Evaluation(NamedTuple):
     losses: Vector
     gradients: Array
     """They point downhill."""
-    spreads: Vector
-    """Scaling the residuals by s costs the dual at most (1 - s)² spread / 2."""
+    dual_costs: Vector
+    """Scaling the residuals by s costs the dual at most (1 - s)² dual_cost / 2."""
     curvatures: Array
     """The Hessian of the intercepts."""
 
@@ -67,10 +67,8 @@ def original_units(source: LossSource, members: Indices, thetas: Array) -> Model
     if source.n_scores == 1:
         values, intercepts = values[:, 0], intercepts[:, 0]
     elif source.anchored:
-        values, intercepts = (
-            np.pad(values, ((0, 0), (1, 0), (0, 0))),
-            np.pad(intercepts, ((0, 0), (1, 0))),
-        )
+        values = np.pad(values, ((0, 0), (1, 0), (0, 0)))
+        intercepts = np.pad(intercepts, ((0, 0), (1, 0)))
     else:
         intercepts -= intercepts.mean(axis=1, keepdims=True)
     return ModelPath(len(standard.scale), members, values, intercepts)

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from leastwise.core.columns import Columns, reciprocal
 from leastwise.core.errors import warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.rows import Rows, check_factor_size
 from leastwise.core.types import EPSILON, Design, Matrix, Vector
 from leastwise.solvers.factor import Factor, factorize
@@ -34,7 +34,7 @@ class Spectrum(ABC):
         self, rows: Rows, centred: bool, mean: Vector, scale: Vector, target_mean: float,
         standardize: bool, factors: Vector,
     ) -> None:  # fmt: skip
-        self._centred, self.weight = centred, rows.total_weight
+        self._centred, self.total_weight = centred, rows.total_weight
         self._mean, self._scale, self.target_mean = mean, scale, target_mean
         self._free = np.flatnonzero((factors == 0) & (scale > 0))
         # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
@@ -44,12 +44,13 @@ class Spectrum(ABC):
         """Take the unpenalised columns, and give an orthonormal basis of their span."""
         U, d, Vt = np.linalg.svd(free, full_matrices=False)
         rank = np.count_nonzero(d > 1e-13 * np.sqrt(len(d)))
-        self._free_basis, self._free_inverse = U[:, :rank], Vt[:rank].T / d[:rank] @ U[:, :rank].T
+        self._free_basis = U[:, :rank]
+        self._free_inverse = Vt[:rank].T / d[:rank] @ U[:, :rank].T
         return self._free_basis
 
     @abstractmethod
-    def _standard_coefs(self, weights: Matrix) -> Matrix:
-        """Give the standard coefficients for each row of t = V @ weights."""
+    def _standard_coefs(self, coordinates: Matrix) -> Matrix:
+        """Give the standard coefficients for each row of t = V @ coordinates."""
 
     @abstractmethod
     def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
@@ -60,33 +61,32 @@ class Spectrum(ABC):
         """Give each standard column's product with the residual of standard coefficients."""
 
     def _lost(self, alphas: Vector) -> Matrix:
-        shrink = np.minimum(alphas[:, None] / self.weight, 1e300)
+        shrink = np.minimum(alphas[:, None] / self.total_weight, 1e300)
         lost: Matrix = shrink / (self.d**2 + shrink)
         return lost
 
     def df(self, alphas: Vector) -> Vector:
         """Give the effective degrees of freedom, Σ d² / (d² + alpha), without the intercept."""
-        kept = self.d**2 / (self.d**2 + alphas[:, None] / self.weight)
+        kept = self.d**2 / (self.d**2 + alphas[:, None] / self.total_weight)
         df: Vector = kept.sum(axis=1) + self._free_basis.shape[1]
         return df
 
     def norm(self, alpha: float) -> float:
         """Give the length of the penalised coefficients, on the scale that the penalty sees."""
-        return float(np.linalg.norm(self.d * self.q / (self.d**2 + alpha / self.weight)))
+        return float(np.linalg.norm(self.d * self.q / (self.d**2 + alpha / self.total_weight)))
 
     def path(self, alphas: Vector) -> ModelPath:
-        weights = self.d * self.q / (self.d**2 + alphas[:, None] / self.weight)
-        values = self._standard_coefs(weights) * reciprocal(self._scale)
-        rss = self.weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
-        facts = {"alpha": alphas, "df": self.df(alphas), "rss": rss}
+        coordinates = self.d * self.q / (self.d**2 + alphas[:, None] / self.total_weight)
+        values = self._standard_coefs(coordinates) * reciprocal(self._scale)
+        rss = self.total_weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
         intercepts = self.target_mean - values @ self._mean
-        return ModelPath(len(self._scale), np.arange(len(self._scale)), values, intercepts, facts)
+        return dense_path(values, intercepts, alpha=alphas, df=self.df(alphas), rss=rss)
 
     def gcv(self, alphas: Vector) -> Vector:
         """Give (RSS / n) / (1 - (df + 1) / n)², where the 1 is the intercept."""
         lost = self._lost(alphas)
-        spare = self.weight - self._centred - self._free_basis.shape[1] - len(self.d)
-        left = (spare + lost.sum(axis=1)) / self.weight
+        spare = self.total_weight - self._centred - self._free_basis.shape[1] - len(self.d)
+        left = (spare + lost.sum(axis=1)) / self.total_weight
         squares = self.unexplained + lost**2 @ self.q**2
         return np.where(left > 0, squares * reciprocal(left**2), np.inf)
 
@@ -94,12 +94,13 @@ class Spectrum(ABC):
         """Give each model's duality gap, from its optimality conditions worked out afresh."""
         gaps = np.zeros(len(path))
         for i, alpha in enumerate(path.alphas):
-            coef, shrink = path.coef(i) * self._scale, alpha / self.weight
+            coef = path.coef(i) * self._scale
+            shrink = alpha / self.total_weight
             if 0 < alpha < np.inf:
                 slope = self._gradient(coef) * self._stretch - shrink * coef * reciprocal(
                     self._stretch
                 )
-                gaps[i] = self.weight * (slope @ slope) / shrink
+                gaps[i] = self.total_weight * (slope @ slope) / shrink
         return gaps
 
     def leave_one_out(
@@ -110,7 +111,8 @@ class Spectrum(ABC):
         Both the residual and 1 - leverage are written as their value at alpha = 0 plus what
         shrinking adds, so nothing cancels as alpha tends to 0.
         """
-        lost, share = self._lost(alphas).T, rows.weights / self.weight
+        lost = self._lost(alphas).T
+        share = rows.weights / self.total_weight
         target = rows.y - self.target_mean
         free_q = self._target @ self._free_basis
 
@@ -134,28 +136,35 @@ class ColumnSpectrum(Spectrum):
     def __init__(self, rows: Rows, factor: Factor, standardize: bool, factors: Vector) -> None:
         location = factor.mean, factor.scale, float(factor.target_mean[0])
         super().__init__(rows, factor.centred, *location, standardize, factors)
-        self._factor, self._T, self._target = factor, factor.coordinates, factor.projected[:, 0]
+        self._factor = factor
+        self._T = factor.coordinates
+        self._target = factor.projected[:, 0]
         basis = self._project_out(self._T[:, self._free])
         rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :] if basis.size else None
         used = np.flatnonzero(self._stretch * self._T.any(axis=0))
         A = self._T[:, used] * self._stretch[used]
         U, self.d, V = _graded_svd(A if rest is None else rest.T @ A, self._stretch[used])
-        self._U, self._V = U if rest is None else rest @ U, np.zeros((len(factors), len(self.d)))
+        self._U = U if rest is None else rest @ U
+        self._V = np.zeros((len(factors), len(self.d)))
         self._V[used] = V
-        # A large column's entry for a small d is far below V's rounding error, but A V = U d
-        # gives it to full precision wherever the column's coefficient is identified.
+        self._sharpen_small_entries()
+        self.q = self._target @ self._U
+        self.unexplained = float(factor.unexplained[0])
+
+    def _sharpen_small_entries(self) -> None:
+        """A large column's entry for a small d is far below V's rounding error, but A V = U d
+        gives it to full precision wherever the column's coefficient is identified.
+        """
+        factor = self._factor
         sure = np.flatnonzero(~factor.mix.any(axis=1) & (self._stretch[factor.kept] > 0))
-        inverse, columns = (
-            factor.inverse[sure] / self._stretch[factor.kept[sure], None],
-            factor.kept[sure],
-        )
+        inverse = factor.inverse[sure] / self._stretch[factor.kept[sure], None]
+        columns = factor.kept[sure]
         tiny = np.outer(np.linalg.norm(inverse, axis=1), self.d) < 1e-3
         if tiny.any():
             self._V[columns] = np.where(tiny, inverse @ self._U * self.d, self._V[columns])
-        self.q, self.unexplained = self._target @ self._U, float(factor.unexplained[0])
 
-    def _standard_coefs(self, weights: Matrix) -> Matrix:
-        coefs: Matrix = weights @ self._V.T * self._stretch
+    def _standard_coefs(self, coordinates: Matrix) -> Matrix:
+        coefs: Matrix = coordinates @ self._V.T * self._stretch
         if len(self._free):
             coefs[:, self._free] = (self._target - coefs @ self._T.T) @ self._free_inverse.T
         return coefs
@@ -165,7 +174,7 @@ class ColumnSpectrum(Spectrum):
 
     def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
         matrix = self._factor.whitening @ np.hstack([self._U, self._free_basis])
-        root = np.sqrt(rows.weights / self.weight)
+        root = np.sqrt(rows.weights / self.total_weight)
 
         def run(X: Design, at: slice) -> Matrix:
             block = self._factor.location.multiply(X, matrix)
@@ -193,7 +202,8 @@ class RowSpectrum(Spectrum):
         standard = columns.standard
         location = standard.mean, standard.scale, standard.target_mean
         super().__init__(rows, columns.centred, *location, standardize, factors)
-        self._columns, self._products = columns, columns.row_products(self._stretch)
+        self._columns = columns
+        self._products = columns.row_products(self._stretch)
         self._target = columns.target
         free = columns.holding(self._free).combine(np.eye(len(self._free))).T
         basis, K = self._project_out(free), self._products
@@ -204,7 +214,8 @@ class RowSpectrum(Spectrum):
         largest = max(values[-1], self._products.diagonal().max())
         most = len(K) - columns.centred - basis.shape[1]
         rank = min(np.count_nonzero(values > len(K) * EPSILON * largest), most)
-        self.d, self._U = np.sqrt(values[::-1][:rank]), vectors[:, ::-1][:, :rank].copy()
+        self.d = np.sqrt(values[::-1][:rank])
+        self._U = vectors[:, ::-1][:, :rank].copy()
         self.q = columns.target @ self._U
         left = columns.target - self._U @ self.q - basis @ (columns.target @ basis)
         self.unexplained = float(left @ left) if rank < most else 0.0
@@ -212,8 +223,8 @@ class RowSpectrum(Spectrum):
         missed = np.abs(columns.correlate(left[None])).max() > 1e-9 * standard.target_norm
         self.accurate = not missed and (rank == 0 or self.d[-1] ** 2 > 1e-8 * largest)
 
-    def _standard_coefs(self, weights: Matrix) -> Matrix:
-        dual = weights / self.d @ self._U.T
+    def _standard_coefs(self, coordinates: Matrix) -> Matrix:
+        dual = coordinates / self.d @ self._U.T
         coefs: Matrix = self._columns.correlate(dual) * self._stretch**2
         if len(self._free):
             left = self._columns.target - dual @ self._products
@@ -238,8 +249,8 @@ def row_spectrum(
     if rows.is_sparse and rows.n_columns * len(rows) > 25_000_000:
         warn(
             "The rows are nearly dependent or the columns differ hugely in scale, so a fit with "
-            "little or no penalty may have under eight correct digits. Rescale the columns, or "
-            "use a larger alpha."
+            "little or no penalty may have under eight correct digits. Rescale the columns, or use "
+            "a larger alpha."
         )
         return spectrum
     return None
@@ -247,6 +258,5 @@ def row_spectrum(
 
 def decompose(rows: Rows, centred: bool, standardize: bool, factors: Vector) -> Spectrum:
     """Decompose the smaller of the two square matrices, for rows with one target."""
-    wide = rows.n_columns > len(rows) and not rows.is_tall
-    spectrum = row_spectrum(rows, centred, standardize, factors) if wide else None
+    spectrum = row_spectrum(rows, centred, standardize, factors) if rows.is_wide else None
     return spectrum or ColumnSpectrum(rows, factorize(rows, centred), standardize, factors)

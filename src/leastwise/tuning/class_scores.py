@@ -1,7 +1,7 @@
 """How well scores predict classes: log loss, error rate and AUC."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,12 @@ def error_rate(logs: Array, codes: Indices, weights: Vector) -> Any:
     return (codes != logs.argmax(axis=-1).T) @ weights / weights.sum()
 
 
+def _area(inside: Array, outside: Array) -> Any:
+    """Give the AUC from the weights, inside and outside a class, at each of rising scores."""
+    won = np.sum(inside * (outside.cumsum(-1) - outside / 2), -1)
+    return won / (inside.sum(-1) * outside.sum(-1))
+
+
 def auc(logs: Array, codes: Indices, weights: Vector) -> Any:
     """Give the area under the ROC curve, averaged over each class against the rest."""
     if logs.ndim == 3:
@@ -44,7 +50,7 @@ def auc(logs: Array, codes: Indices, weights: Vector) -> Any:
         ranks = np.unique(logs[:, k], return_inverse=True)[1]
         inside, outside = (np.bincount(ranks, weights * part) for part in (codes == k, codes != k))
         if outside.any():
-            areas.append(inside @ (outside.cumsum() - outside / 2) / inside.sum() / outside.sum())
+            areas.append(_area(inside, outside))
     return np.mean(areas) if areas else np.nan
 
 
@@ -71,25 +77,21 @@ def class_scores(rows: Rows, path: ModelPath, names: Sequence[str]) -> dict[str,
             piece.y.astype(np.intp),
             piece.weights,
         )
-        means = {"loss": log_loss, "error": error_rate}
-        return [
-            means[name](*data) * piece.total_weight / weight
-            if name in means
-            else (auc if exact else _histograms)(*data)
-            for name in names
-        ]
+        share = piece.total_weight / weight
+        terms: dict[str, Callable[[], Any]] = {
+            "loss": lambda: log_loss(*data) * share,
+            "error": lambda: error_rate(*data) * share,
+            "auc": lambda: auc(*data) if exact else _histograms(*data),
+        }
+        return [terms[name]() for name in names]
 
-    scores = dict(
-        zip(names, rows.total(sums, lambda a, b: list(map(operator.add, a, b))), strict=True)
-    )
+    totals = rows.total(sums, lambda a, b: list(map(operator.add, a, b)))
+    scores = dict(zip(names, totals, strict=True))
     if "auc" in scores and not exact:
         outside, inside = np.moveaxis(scores["auc"], 2, 0)
-        pairs, won = (
-            inside.sum(-1) * outside.sum(-1),
-            np.sum(inside * (outside.cumsum(-1) - outside / 2), -1),
-        )
         with np.errstate(invalid="ignore"):
-            scores["auc"] = np.nansum(won / pairs, axis=1) / np.sum(pairs > 0, axis=1)
+            areas = _area(inside, outside)
+            scores["auc"] = np.nansum(areas, axis=1) / np.sum(~np.isnan(areas), axis=1)
     return scores
 
 

@@ -33,8 +33,8 @@ class Curve:
 
     @property
     def std_error(self) -> Vector:
-        spread = (self.losses - self.mean[:, None]) ** 2 @ self.weights
-        return np.asarray(np.sqrt(spread / self.weights.sum() / max(len(self.weights) - 1, 1)))
+        squares = (self.losses - self.mean[:, None]) ** 2 @ self.weights
+        return np.asarray(np.sqrt(squares / self.weights.sum() / max(len(self.weights) - 1, 1)))
 
     @classmethod
     def of_summary(cls, mean: Vector, std_error: Vector) -> "Curve":
@@ -43,13 +43,13 @@ class Curve:
 
     def choose(self, rule: str = "min") -> int:
         """Give the first model at the minimum or, by "1se", within a standard error of it."""
-        best = first_minimum(self.mean)
+        best = _first_minimum(self.mean)
         if rule == "min":
             return best
         return int((self.mean <= self.mean[best] + self.std_error[best]).argmax())
 
 
-def first_minimum(values: Vector) -> int:
+def _first_minimum(values: Vector) -> int:
     """Give the first position whose value is the least, to within rounding."""
     if np.isnan(values).all():
         raise InputError("No model has a score. Use larger folds, or another scoring.")

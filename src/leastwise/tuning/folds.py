@@ -91,7 +91,8 @@ def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
         labels, roles = found
         cells = [rows.subset(np.flatnonzero(labels == c)) for c in range(roles.shape[1])]
         used = np.array([len(cell) > 0 for cell in cells])
-        cells, roles = [cell for cell in cells if len(cell)], roles[:, used]
+        cells = [cell for cell in cells if len(cell)]
+        roles = roles[:, used]
         whole = rows.union(cells)
         folds = [
             Fold(*(rows.union([cells[c] for c in np.flatnonzero(role == r)]) for r in (1, 2)))
@@ -111,7 +112,8 @@ def _find_cells(n: int, pairs: Sequence[tuple[Indices, Indices]]) -> tuple[Indic
 
     Give each row's cell, and each cell's role in each fold: 0 unused, 1 training, 2 held out.
     """
-    labels, roles = np.zeros(n, np.intp), np.zeros((0, 1), np.intp)
+    labels = np.zeros(n, np.intp)
+    roles = np.zeros((0, 1), np.intp)
     for train, test in pairs:
         role = np.zeros(n, np.intp)
         role[train], role[test] = 1, 2

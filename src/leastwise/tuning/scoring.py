@@ -46,7 +46,8 @@ def scorer_loss(scoring: Any, predictor: Any, classes: Any = None) -> Loss:
     scorer = get_scorer(scoring)
 
     def loss(rows: Rows, path: ModelPath) -> Vector:
-        X, y = rows.design(), rows.y if classes is None else classes[rows.y.astype(np.intp)]
+        X = rows.design()
+        y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
         models = (predictor(path.coef(i), path.intercept(i)) for i in range(len(path)))
         return -np.array([scorer(model, X, y, **weights) for model in models])

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from leastwise.core.errors import InputError
 from leastwise.core.types import Design, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
-from leastwise.estimators.arguments import number, whole
+from leastwise.estimators.arguments import integer, number
 from leastwise.estimators.linear import LinearRegression
 from leastwise.estimators.ridge import Ridge
 
@@ -61,14 +61,17 @@ def bias_variance(
     with a `coef_`. A list or dict of estimators gives rows for each, on the same simulated data.
     """
     encoder, design = Encoder.learn(X, intercept=True)
-    truth, sigma = np.asarray(coef, dtype=np.float64), number("sigma", sigma)
+    truth = np.asarray(coef, dtype=np.float64)
+    sigma = number("sigma", sigma)
     if truth.shape != (design.shape[1],) or not np.isfinite(truth).all():
         raise InputError(
             f"coef must be {design.shape[1]} finite numbers, one for each column of X."
         )
     new = design if X_new is None else encoder.transform(X_new)
-    mean, seed = design @ truth + intercept, np.random.default_rng(random_state).integers(2**63)
-    truth, count = np.append(intercept, truth), whole("n_simulations", n_simulations, 2)
+    mean = design @ truth + intercept
+    seed = np.random.default_rng(random_state).integers(2**63)
+    truth = np.append(intercept, truth)
+    count = integer("n_simulations", n_simulations, 2)
 
     def split(model: Any) -> pd.DataFrame:
         exact = (
@@ -77,10 +80,10 @@ def bias_variance(
         if exact:
             # The fit is linear in y, and only the noise in the span of [1, X] reaches it.
             dense = design.toarray() if sp.issparse(design) else design.astype(np.float64)
-            basis = np.linalg.qr(np.column_stack([np.ones(len(mean)), dense - dense.mean(axis=0)]))[
-                0
-            ]
-            errors = _parameters(clone(model).fit(design, np.column_stack([mean, sigma * basis])))
+            basis, _ = np.linalg.qr(
+                np.column_stack([np.ones(len(mean)), dense - dense.mean(axis=0)])
+            )
+            errors = _parameters(clone(model).fit(X, np.column_stack([mean, sigma * basis])))
             errors[0] -= truth
         else:
             rng = np.random.default_rng(seed)
@@ -123,11 +126,11 @@ def _exact(errors: Matrix) -> dict[str, float]:
 def _simulated(errors: Matrix) -> dict[str, float]:
     m, mean = len(errors), errors.mean(axis=0)
     deviations = errors - mean
-    spreads = np.sum(deviations**2, axis=1) * m / (m - 1)
+    squares = np.sum(deviations**2, axis=1) * m / (m - 1)
     # The squared mean overstates the squared bias by variance / m. Near 0, its own error is
     # of second order, and comes from the spread of products between different draws.
     second_order = 2 * np.sum(np.linalg.svd(deviations, compute_uv=False) ** 4) / m**4
     bias_error = np.sqrt(np.var(2 * deviations @ mean, ddof=1) / m + second_order)
-    others = np.std([spreads, np.sum(errors**2, axis=1)], axis=1, ddof=1) / np.sqrt(m)
-    bias = max(float(mean @ mean - spreads.mean() / m), 0.0)
-    return _row(bias, float(spreads.mean()), np.append(bias_error, others))
+    others = np.std([squares, np.sum(errors**2, axis=1)], axis=1, ddof=1) / np.sqrt(m)
+    bias = max(float(mean @ mean - squares.mean() / m), 0.0)
+    return _row(bias, float(squares.mean()), np.append(bias_error, others))

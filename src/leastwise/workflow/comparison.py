@@ -1,5 +1,6 @@
 """The result of `compare`: held-out scores, the verdict, and the refitted models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,11 @@ from leastwise.core.errors import InputError
 from leastwise.core.threads import using
 from leastwise.core.types import Vector
 from leastwise.data.output import replacing
+from leastwise.estimators.access import (
+    context_of,
+    named_coefficients,
+    terms_in_use,
+)
 from leastwise.estimators.base import LinearModel, Selecting
 from leastwise.tuning.curve import Curve
 from leastwise.workflow.dataset import Dataset
@@ -24,6 +30,30 @@ if TYPE_CHECKING:
     from leastwise.report.document import Document
 
 BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data of a comparison, and the arguments that are not part of its question."""
+
+    dataset: Dataset
+    methods: Sequence[str] | None
+    cv: int
+    random_state: Any
+    time_ordered: bool
+    n_jobs: int | None
+    n_folds: int
+
+    def python_call(self) -> str:
+        given = {
+            name: getattr(self, name) for name in ("methods", "cv", "random_state", "time_ordered")
+        }
+        given |= vars(self.dataset.question)
+        target = given.pop("target_or_formula")
+        named = [
+            f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
+        ]
+        return f"lw.compare(data, {target!r}, {', '.join(named)})"
 
 
 @dataclass(frozen=True)
@@ -53,7 +83,7 @@ class Entry:
 
     @property
     def n_terms(self) -> int:
-        return len(self.model._terms.used_by(self.model.coef_))
+        return len(terms_in_use(self.model))
 
 
 class Comparison:
@@ -68,11 +98,9 @@ class Comparison:
     n_rows_, notices_, classes_
     """
 
-    def __init__(
-        self, dataset: Dataset, entries: list[Entry], notices: list[str], options: dict[str, Any]
-    ) -> None:
-        self._dataset, self._entries, self._options = dataset, entries, options
-        self.n_rows_, self.notices_ = entries[0].model._n_rows, notices
+    def __init__(self, study: Study, entries: list[Entry], notices: list[str]) -> None:
+        self._study, self._entries = study, entries
+        self.n_rows_, self.notices_ = context_of(entries[0].model).n_rows, notices
         self.classes_ = getattr(entries[0].model, "classes_", None)
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
         leader = min(
@@ -93,8 +121,10 @@ class Comparison:
             entry for entry in fewest
             if entry.name == BASELINE or entry.loss <= min(e.loss for e in fewest) + rounding
         )  # fmt: skip
-        self.leader_, self.contenders_ = leader.name, [entry.name for entry in contenders]
-        self.best_name_, self.best_ = best.name, self.models_[best.name]
+        self.leader_ = leader.name
+        self.contenders_ = [entry.name for entry in contenders]
+        self.best_name_ = best.name
+        self.best_ = self.models_[best.name]
 
     def table(self) -> pd.DataFrame:
         """Give a row for each method, the least loss first.
@@ -103,7 +133,8 @@ class Comparison:
         For classes it is the log loss, with `accuracy`, `auc` and whether the fit `separated`.
         `behind` is the loss above the leader's, and `paired_error` its standard error over folds.
         """
-        entries, loss = self._entries, np.array([entry.loss for entry in self._entries])
+        entries = self._entries
+        loss = np.array([entry.loss for entry in self._entries])
         columns = {
             "loss": loss,
             "std_error": [entry.curve().std_error[0] for entry in entries],
@@ -124,7 +155,9 @@ class Comparison:
 
     def coefficients(self) -> pd.DataFrame:
         """Give the refitted coefficients in the original units, a column for each method."""
-        return pd.DataFrame({name: model._coefficients() for name, model in self.models_.items()})
+        return pd.DataFrame(
+            {name: named_coefficients(model) for name, model in self.models_.items()}
+        )
 
     def summary(self) -> "Document":
         """Give the verdict, the scores and the coefficients, for people to read."""
@@ -148,32 +181,25 @@ class Comparison:
                 file.write(page)
         return page
 
-    @property
-    def _call(self) -> str:
-        """The Python call that makes this comparison."""
-        question = self._dataset.question
-        given = {**self._options, **vars(question)}
-        arguments = [
-            f"{k}={v!r}"
-            for k, v in given.items()
-            if k != "target_or_formula" and v not in (None, [], ())
-        ]
-        return f"lw.compare(data, {question.target_or_formula!r}, {', '.join(arguments)})"
-
-    def _stability(self, progress: bool) -> tuple[str, Stability]:
-        """Measure how surely each term matters, by the recommended method if it selects."""
-        question, problem = self._dataset.question, self._dataset.problem()
-        if not problem.rows.in_memory:
-            raise InputError("splitting the rows needs them in memory.")
-        if question.cv_groups or question.weights or self._options["time_ordered"]:
-            raise InputError("splitting rows at random needs independent rows of equal weight.")
-        selects = isinstance(self.best_, Selecting) and self.best_name_ not in (BASELINE, "bayes")
-        name = (
-            self.best_name_ if selects else "lasso" if self.classes_ is None else "logistic-lasso"
-        )
-        estimator = adapted(METHODS[name].tuned(), question, self._dataset.formula.intercept)
-        with using(None):
-            return name, split_many(estimator, problem, 40, self._options["random_state"], progress)
-
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def study_of(comparison: Comparison) -> Study:
+    return comparison._study
+
+
+def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability]:
+    """Measure how surely each term matters, by the recommended method if it selects."""
+    study, name = comparison._study, comparison.best_name_
+    question = study.dataset.question
+    problem = study.dataset.problem()
+    if not problem.rows.in_memory:
+        raise InputError("splitting the rows needs them in memory.")
+    if question.cv_groups or question.weights or study.time_ordered:
+        raise InputError("splitting rows at random needs independent rows of equal weight.")
+    if not isinstance(comparison.best_, Selecting) or name in (BASELINE, "bayes"):
+        name = "lasso" if comparison.classes_ is None else "logistic-lasso"
+    estimator = adapted(METHODS[name].tuned(), question, study.dataset.formula.intercept)
+    with using(study.n_jobs):
+        return name, split_many(estimator, problem, 40, study.random_state, progress)

@@ -6,10 +6,15 @@ from sklearn.base import clone
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Table
+from leastwise.estimators.access import (
+    fit_problem,
+    has_intercept,
+)
 from leastwise.estimators.base import CrossValidating, LinearModel
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.linear import LinearRegression
-from leastwise.workflow.dataset import Dataset, Question
+from leastwise.workflow.dataset import Dataset
+from leastwise.workflow.question import Question
 
 
 def fit(
@@ -60,4 +65,6 @@ def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
 
 def fit_dataset(dataset: Dataset, estimator: Any) -> LinearModel:
     model = adapted(estimator, dataset.question, dataset.formula.intercept)
-    return model._solve(dataset.with_intercept(model._centred).problem())
+    problem = dataset.with_intercept(has_intercept(model)).problem()
+    fitted: LinearModel = fit_problem(model, problem)
+    return fitted

@@ -7,7 +7,8 @@ from typing import Any
 
 import leastwise as lw
 from leastwise.core.errors import InputError, listing
-from leastwise.estimators.base import LinearModel, Problem
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.problem import Problem
 from leastwise.workflow.fitting import task_of
 
 
@@ -34,11 +35,9 @@ class Method:
 
     def obstacle(self, problem: Problem) -> str | None:
         """Say why it would not finish in reasonable time, if so."""
-        n, p, n_terms = (
-            len(problem.rows),
-            problem.rows.n_columns * max(problem.n_classes - 1, 1),
-            len(problem.terms),
-        )
+        n = len(problem.rows)
+        p = problem.rows.n_columns * max(problem.n_classes - 1, 1)
+        n_terms = len(problem.terms)
         if n_terms > self.max_terms:
             return f"{n_terms:,} terms are too many for it to finish in reasonable time"
         if min(n, p) > self.max_side or n * p > self.max_cells:
@@ -94,7 +93,7 @@ def find_method(name: str, task: str | None = None) -> Method:
         raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 30)}.")
     if task not in (None, METHODS[name].task):
         raise InputError(
-            f"{name} is for {METHODS[name].task}, and this is "
-            f"{task}. Choose another, or set --task."
+            f"{name} is for {METHODS[name].task}, and this is {task}. Choose another, or set "
+            "--task."
         )
     return METHODS[name]

@@ -12,10 +12,15 @@ import leastwise
 from leastwise.core.errors import InputError
 from leastwise.data.output import replacing
 from leastwise.estimators import baseline
+from leastwise.estimators.access import (
+    context_of,
+    named_coefficients,
+)
 from leastwise.estimators.base import LinearModel
 from leastwise.workflow.records import decode, encode
 
 FORMAT, VERSION = "leastwise-model", 1
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
 def _estimator(name: Any) -> Any:
@@ -78,8 +83,8 @@ def load(path: str | PathLike[str]) -> Any:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a whole model file: it is truncated, or "
-            "is not JSON. Save the model again."
+            f"{path} is not a whole model file: it is truncated, or is not JSON. Save the model "
+            "again."
         ) from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path} is not a leastwise model file. Make one with --save or lw.save.")
@@ -92,14 +97,7 @@ def load(path: str | PathLike[str]) -> Any:
         if _checksum(content["model"]) != content["checksum"]:
             raise ValueError("its checksum does not match")
         return _rebuild(content["model"])
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged or was edited ({error}). Save the model again."
         ) from error
@@ -112,7 +110,8 @@ def _rebuild(body: dict[str, Any]) -> LinearModel:
         if hasattr(kind, key) or "_" not in (key[0], key[-1]):
             raise ValueError(f"{key!r} is not fitted state")
         setattr(model, key, decode(value))
-    if model._encoder.variables and model._encoder.terms().column_names != model.coef_names_:
+    encoder = context_of(model).encoder
+    if encoder.variables and encoder.terms().column_names != model.coef_names_:
         raise ValueError("its terms do not match its columns")
-    model._coefficients()
+    named_coefficients(model)
     return model

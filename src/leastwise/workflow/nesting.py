@@ -10,7 +10,7 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices
 from leastwise.data.frames import label
-from leastwise.estimators.base import Problem
+from leastwise.estimators.problem import Problem
 from leastwise.tuning.folds import Fold, Folds, leave_each_out, split
 
 
@@ -53,9 +53,8 @@ class Nesting:
                 absent = counts[self.training(k)].sum(axis=0) == 0
                 if absent.any():
                     raise InputError(
-                        "Class "
-                        f"{listing(map(label, problem.classes[absent]))} has too few rows: some "
-                        "training set would have none. Add rows of it, merge it, or remove it."
+                        f"Class {listing(map(label, problem.classes[absent]))} has too few rows: "
+                        "some training set would have none. Add rows of it, merge it, or remove it."
                     )
         return self
 

@@ -7,14 +7,20 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
-from leastwise.data.files import Sheet
 from leastwise.data.frames import find_column, label
-from leastwise.estimators.linear import LinearRegression
+from leastwise.data.sheet import Sheet
+from leastwise.estimators.access import (
+    context_of,
+    has_interval_for_new_rows,
+)
 
 
 def read_inputs(model: Any, sheet: Sheet) -> pd.DataFrame:
     """Type the columns that a model reads. What was a factor in training stays one."""
-    encoder, names = model._encoder, list(sheet.columns)
+    encoder = context_of(model).encoder
+    names = list(sheet.columns)
+    if context_of(model).roles.decimal_comma:
+        sheet = replace(sheet, expects_commas=True)
     wanted = encoder.sources or model.coef_names_
     if not encoder.variables and not set(wanted) <= set(names):
         if len(names) != len(wanted):
@@ -31,7 +37,8 @@ def read_inputs(model: Any, sheet: Sheet) -> pd.DataFrame:
 
 def prediction_table(model: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Series[int]"]:
     """Give the predictions, empty where an input is missing, and each column's count of gaps."""
-    gaps = frame.drop(columns=list(model._encoder.fills)).isna()
+    context = context_of(model)
+    gaps = frame.drop(columns=list(context.encoder.fills)).isna()
     complete = np.flatnonzero(~gaps.any(axis=1).to_numpy())
     rows = frame.iloc[complete]
     columns: dict[str, Any] = {}
@@ -42,18 +49,15 @@ def prediction_table(model: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, "pd
         columns |= {
             f"probability_{name}": each for name, each in zip(names, chances.T, strict=True)
         }
-    elif len(model._target_names) > 1:
-        values = model.predict(rows) if len(rows) else np.empty((0, len(model._target_names)))
+    elif len(context.target_names) > 1:
+        values = model.predict(rows) if len(rows) else np.empty((0, len(context.target_names)))
         columns = {
             f"prediction_{name}": each
-            for name, each in zip(model._target_names, values.T, strict=True)
+            for name, each in zip(context.target_names, values.T, strict=True)
         }
     else:
         columns["prediction"] = np.ravel(model.predict(rows)) if len(rows) else np.empty(0)
-        # With precision weights, a new row's interval would depend on its own weight.
-        if isinstance(model, LinearRegression) and not (
-            model._weighted and model.weight_type == "precision"
-        ):
+        if has_interval_for_new_rows(model):
             bands = (
                 model.predict_interval(rows)
                 if len(rows)

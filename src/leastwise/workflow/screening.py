@@ -1,14 +1,16 @@
 """Notices about columns that would mislead an analysis."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import listing, warn
+from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Matrix
 from leastwise.data import frames
-from leastwise.estimators.base import Problem
+from leastwise.data.formula import Formula
+from leastwise.estimators.problem import Problem
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\s_.-])(id|uuid|key|index|idx|row|rownames?|no|nr)\.?$|^id[\s_.-]|^unnamed)|[a-z]I[dD]$"
@@ -52,7 +54,8 @@ def _unusable(name: str, column: "pd.Series[float]") -> str | None:
 
 def notice_redundancy(frame: pd.DataFrame, problem: Problem) -> None:
     """Point out constant columns, duplicates, and columns that nearly are the target."""
-    names, target = problem.encoder.sources, problem.rows.all_y[:, None]
+    names = problem.encoder.sources
+    target = problem.rows.all_y[:, None]
     target = 1.0 * (target == np.arange(problem.n_classes)) if problem.n_classes else target
     constant, target = [], target - target.mean(axis=0)
     seen: dict[tuple[bool, int], str] = {}
@@ -92,3 +95,40 @@ def _explained(values: np.ndarray, numeric: bool, target: Matrix) -> float:
         sums = np.array([np.bincount(values + 1, each) for each in target.T])
         squares = np.sum(sums**2 / np.maximum(np.bincount(values + 1), 1))
     return float(squares / (np.sum(target**2) or 1.0))
+
+
+def gap_counts(counts: "pd.Series[int]") -> str:
+    """Name the columns that have gaps, the worst first, with their counts."""
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    rest = f" and {len(counts) - 12:,} more columns" if len(counts) > 12 else ""
+    return ", ".join(f"{name!r} ({count:,})" for name, count in counts[:12].items()) + rest
+
+
+def complete_rows(frame: pd.DataFrame, names: Iterable[str], formula: Formula) -> pd.DataFrame:
+    if len(frame) == 0:
+        raise InputError("The data has no rows.")
+    gaps = frame[list(dict.fromkeys(names))].isna()
+    lost = gaps.any(axis=1).to_numpy()
+    notice_gaps(gaps.sum(), int(lost.sum()), len(frame), formula)
+    return frame[~lost] if lost.any() else frame
+
+
+def notice_gaps(counts: "pd.Series[int]", n_lost: int, n_rows: int, formula: Formula) -> None:
+    """Say how many rows are left out, and for which columns' gaps."""
+    if not counts.any():
+        return
+    if n_lost == n_rows:
+        raise InputError(
+            f"Every row has a missing value: in {gap_counts(counts)}. Leave the emptiest columns "
+            "out with --drop, or fill the gaps with --missing impute."
+        )
+    warn(
+        f"Left out {n_lost:,} of {n_rows:,} rows that have a missing value, in "
+        f"{gap_counts(counts)}."
+    )
+    costly = counts[counts > 0.1 * n_rows].index.difference(formula.response.sources, sort=False)
+    if len(costly):
+        warn(
+            f"Gaps in {listing(costly)} each cost over a tenth of the rows. To keep those rows, "
+            "leave the column out with --drop, or fill its gaps with --missing impute."
+        )

@@ -12,12 +12,19 @@ from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Indices, Mask, Matrix, Table, Vector
-from leastwise.estimators.arguments import whole
-from leastwise.estimators.base import Problem, Selecting
+from leastwise.estimators.access import (
+    fit_problem,
+    has_intercept,
+    problem_for,
+)
+from leastwise.estimators.arguments import integer
+from leastwise.estimators.base import Selecting
 from leastwise.estimators.linear import LinearRegression
 from leastwise.estimators.logistic import Logistic
-from leastwise.workflow.dataset import Dataset, Question
+from leastwise.estimators.problem import Problem
+from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.fitting import adapted, task_of
+from leastwise.workflow.question import Question
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,12 +34,6 @@ _LEAST_QUANTILE = 0.05
 
 class Stability:
     """The result of `stability`."""
-
-    caveat = (
-        "Each p-value comes from rows that took no part in selecting the term, and allows for "
-        "testing every term. They are valid provided that the selection keeps the true terms, the "
-        "rows are independent, and the model is otherwise right."
-    )
 
     def __init__(self, table: pd.DataFrame, n_splits: int) -> None:
         self._table, self.n_splits_ = table, n_splits
@@ -77,18 +78,20 @@ def stability(
         if isinstance(y, str):
             dataset = Dataset.of(X, Question(y, task=task_of(estimator)))
             estimator = adapted(estimator, dataset.question, dataset.formula.intercept)
-            problem = dataset.problem()
+            problem = dataset.with_intercept(has_intercept(estimator)).problem()
         else:
-            problem = estimator._prepare(X, y, None)
+            problem = problem_for(estimator, X, y)
         return split_many(
-            estimator, problem, whole("n_splits", n_splits, 1), random_state, progress
+            estimator, problem, integer("n_splits", n_splits, 1), random_state, progress
         )
 
 
 def split_many(
-    estimator: Any, problem: Problem, n_splits: int, seed: Any, progress: bool
+    estimator: Any, problem: Problem, n_splits: int, random_state: Any, progress: bool
 ) -> Stability:
-    rows, rng, names = problem.rows, np.random.default_rng(seed), problem.terms.names
+    rows = problem.rows
+    rng = np.random.default_rng(random_state)
+    names = problem.terms.names
     index, strata = rows.index, problem.strata
     if len(index) < 8 or rows.all_y.ndim > 1:
         raise InputError(
@@ -106,8 +109,8 @@ def split_many(
         first = own.permutation(order[::2])
         half = replace(problem, rows=_copied(rows, first, slice(None)), cv_groups=None, folds=None)
         with collecting() as notices:
-            kept = np.isin(names, clone(estimator)._solve(half).selected_)
-            p_values = _test(problem, order[1::2], kept, estimator._centred)
+            kept = np.isin(names, fit_problem(clone(estimator), half).selected_)
+            p_values = _test(problem, order[1::2], kept, has_intercept(estimator))
         counter.advance()
         return kept, p_values, notices
 
@@ -120,9 +123,8 @@ def split_many(
 
 
 def _copied(rows: Rows, index: Indices, columns: Any) -> Rows:
-    weights = None if rows.all_weights is None else rows.all_weights[index]
-    precision = np.broadcast_to(rows.precision, rows.n_columns)[columns]
-    return Rows(rows.X[:, columns][index], rows.all_y[index], weights, precision)
+    rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
+    return Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding)
 
 
 def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector:
@@ -130,12 +132,14 @@ def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector
 
     A term that cannot be tested, as when the classes are separated, gets NaN.
     """
-    p_values, columns = np.ones(len(kept)), np.flatnonzero(kept[problem.terms.owners])
+    p_values = np.ones(len(kept))
+    columns = np.flatnonzero(kept[problem.terms.owners])
     p_values[kept] = np.nan
     if 0 < len(columns) < len(index) - 1:
         model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=centred)
-        rows, terms = _copied(problem.rows, index, columns), problem.terms.only(kept)
-        tests = model._solve(replace(problem, rows=rows, terms=terms, clusters=None)).term_tests()
+        rows = _copied(problem.rows, index, columns)
+        terms = problem.terms.only(kept)
+        tests = fit_problem(model, replace(problem, rows=rows, terms=terms)).term_tests()
         p_values[kept] = np.minimum(tests["p_value"] * kept.sum(), 1.0)
     return p_values
 

@@ -44,7 +44,10 @@ def _forward(R: Matrix, k: int, sides: Matrix, rows: Indices) -> None:
     """Overwrite each row v of `sides` with the solution x of R'x = v."""
     for top in range(0, k, 4):
         end = min(top + 4, k)
-        rows[0], rows[1], rows[2], rows[3] = top, top + 1, top + 2, top + 3
+        rows[0] = top
+        rows[1] = top + 1
+        rows[2] = top + 2
+        rows[3] = top + 3
         for r in range(len(sides)):
             x = sides[r]
             for i in range(top, end):
@@ -109,7 +112,9 @@ def _leave(
     at = 0
     for i in range(k):
         stays = at < size and source[at] == i
-        old, row, start = R[i], R[at] if stays else work[i - at], max(at, first)
+        old = R[i]
+        row = R[at] if stays else work[i - at]
+        start = max(at, first)
         for t in range(np.uint64(start), np.uint64(size)):
             row[t] = old[np.uint64(source[t])]
         if not stays:
@@ -167,7 +172,9 @@ def _refresh(
     """Recompute the gradient c - Gb, reading the rows of non-zero coefficients. Give |b|₁."""
     count, size = 0, 0.0
     for j in range(len(coef)):
-        gradient[j], rows[count], weights[count] = correlations[j], j, coef[j]
+        gradient[j] = correlations[j]
+        rows[count] = j
+        weights[count] = coef[j]
         count += coef[j] != 0.0
         size += abs(coef[j])
     for at in range(0, count, 4):
@@ -184,9 +191,12 @@ def _find_slopes(
     """Note the signed slope on which each coefficient can go downhill, and count them."""
     count = 0
     for j in range(len(coef)):
-        b, kink, allowed = coef[j], alpha * penalty[L1, j], max(alpha * penalty[SLACK, j], noise)
+        b = coef[j]
+        kink = alpha * penalty[L1, j]
+        allowed = max(alpha * penalty[SLACK, j], noise)
         g = gradient[j] - alpha * penalty[L2, j] * b
-        up, down = g - (kink if b >= 0.0 else -kink), g + (kink if b <= 0.0 else -kink)
+        up = g - (kink if b >= 0.0 else -kink)
+        down = g + (kink if b <= 0.0 else -kink)
         slopes[j] = up * ((up > allowed) & (b < penalty[UPPER, j]))
         slopes[j] += down * ((down < -allowed) & (b > penalty[LOWER, j]))
         count += slopes[j] != 0.0
@@ -203,7 +213,8 @@ def _choose(coef: Vector, slopes: Vector, side: Vector, order: Indices, k: int, 
                 j, steepest = other, abs(slopes[other]) * (1 + 1e-12)
         if j < 0:
             return at - k
-        order[at], side[j] = j, np.copysign(1.0, coef[j] if coef[j] != 0.0 else slopes[j])
+        order[at] = j
+        side[j] = np.copysign(1.0, coef[j] if coef[j] != 0.0 else slopes[j])
     return quota
 
 
@@ -219,7 +230,10 @@ def solve(
     `k` is the size of R, or -1 if R is out of date. Give the number solved, and the new `k`.
     """
     m, last = len(coef), len(correlations) - 1
-    ridge, z, slopes, gradient = work[-1], work[-2], work[-3], work[-4, :m]
+    ridge = work[-1]
+    z = work[-2]
+    slopes = work[-3]
+    gradient = work[-4, :m]
     a, size, moved, first = 0, 0.0, True, True
     while a < len(alphas):
         alpha = alphas[a]

@@ -35,7 +35,8 @@ class DescentSolver:
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients."""
-        self.coef, self._alpha = np.clip(coef, self.penalty.lower, self.penalty.upper), np.nan
+        self.coef = np.clip(coef, self.penalty.lower, self.penalty.upper)
+        self._alpha = np.nan
 
     def idle(self) -> Indices:
         """Give the columns that `update` may replace."""
@@ -110,7 +111,8 @@ class DescentSolver:
         coef[free] = exact.solve(np.zeros(1)).coefs[0]
 
     def _certify(self, alpha: float, coef: Vector, residual: Vector) -> tuple[float, bool]:
-        gradient, norm = self._block.correlate(residual), self._columns.standard.target_norm
+        gradient = self._block.correlate(residual)
+        norm = self._columns.standard.target_norm
         gaps, converged = certify(
             self.penalty, np.array([alpha]), coef[None], gradient[None], self._correlations, norm,
             self._tol,
@@ -170,7 +172,8 @@ def _sweep_sparse(
     for j, column in enumerate(members):
         if coef[j] == 0.0 and not wake:
             continue
-        start, stop = np.uint64(starts[column]), np.uint64(starts[column + 1])
+        start = np.uint64(starts[column])
+        stop = np.uint64(starts[column + 1])
         pull, second, at = coef[j] + lag * offset[column], 0.0, start
         one, two = np.uint64(1), np.uint64(2)
         while at + one < stop:  # two sums, so that neither waits for its last addition

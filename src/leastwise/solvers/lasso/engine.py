@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.core.columns import Columns, Gram, Standard, reciprocal
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.path import ModelPath, align
+from leastwise.core.path import ModelPath, align, models_at, with_facts
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.lasso.penalty import Penalty, Solutions
@@ -63,7 +63,8 @@ class NetProblem:
     def __init__(self, form: Gram | Columns, settings: NetSettings) -> None:
         self._form, self._settings, self.standard = form, settings, form.standard
         self._penalty = settings.penalty(self.standard)
-        self._gradient, free = self.standard.correlations, self._penalty.unpenalised()
+        self._gradient = self.standard.correlations
+        free = self._penalty.unpenalised()
         if len(free):
             coef = self._unpenalised_fit(free, np.zeros(len(free)))
             self._gradient = form.gradient(free, coef)
@@ -75,7 +76,8 @@ class NetProblem:
             self._solver = WorkingSetSolver(form, self._penalty, self._gradient, *limits)
 
     def _gram_solver(self, gram: Matrix, columns: Indices | slice) -> GramSolver:
-        correlations, norm = self.standard.correlations[columns], self.standard.target_norm
+        correlations = self.standard.correlations[columns]
+        norm = self.standard.target_norm
         limits = self._settings.tol, self._settings.max_iter
         return GramSolver(gram, correlations, self._penalty.take(columns), norm, *limits)
 
@@ -115,7 +117,7 @@ class NetProblem:
             alphas, pieces, self._settings.tol * null, self._settings.max_iter
         )
         support, coefs = align([(piece.columns, piece.coefs) for piece in pieces])
-        return self._path(support, coefs).noting(**facts)
+        return with_facts(self._path(support, coefs), **facts)
 
     def _path(self, support: Indices, coefs: Matrix) -> ModelPath:
         standard, settings = self.standard, self._settings
@@ -138,7 +140,7 @@ class NetProblem:
             elif 0 < len(chosen) <= max_size:
                 refits[i, chosen] = self._unpenalised_fit(path.support[chosen], coef[chosen])
         mixed = blends[:, None] * coefs[:, None] + (1 - blends[:, None]) * refits[:, None]
-        facts = path.take(np.arange(len(path)).repeat(len(blends))).facts
+        facts = models_at(path, np.arange(len(path)).repeat(len(blends))).facts
         relaxed = self._path(path.support, mixed.reshape(len(path) * len(blends), -1))
         return replace(relaxed, facts={**facts, "blend": np.tile(blends, len(path))})
 

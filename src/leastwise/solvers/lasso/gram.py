@@ -35,7 +35,8 @@ class GramSolver:
         self._gram, self._correlations, self.penalty = gram, correlations, penalty
         # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
         slack = np.minimum(penalty.slack, self._tol / 4 * penalty.l1)
-        self._stacked, self._has_ridge = np.array(penalty._replace(slack=slack)), penalty.l2.any()
+        self._stacked = np.array(penalty._replace(slack=slack))
+        self._has_ridge = penalty.l2.any()
         m, known = len(correlations), len(self.coef)
         self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
         self._order = np.concatenate([self._order, np.zeros(m - known, np.intp)])
@@ -46,7 +47,8 @@ class GramSolver:
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients."""
-        self.coef, self._size = np.clip(coef, self.penalty.lower, self.penalty.upper), -1
+        self.coef = np.clip(coef, self.penalty.lower, self.penalty.upper)
+        self._size = -1
 
     def idle(self) -> Indices:
         """Give the columns that `update` may replace."""
@@ -80,7 +82,8 @@ class GramSolver:
         m, penalty = len(self.coef), self._stacked
         coefs, gradients = np.empty((2, len(alphas), m))
         iterations = np.zeros(len(alphas), np.intp)
-        work, scratch = np.zeros((active_set.BLOCK + 4, m + 4)), np.empty(m + 4, np.intp)
+        work = np.zeros((active_set.BLOCK + 4, m + 4))
+        scratch = np.empty(m + 4, np.intp)
         rounds = 4 + 100_000_000 // (m * m + 1)  # back in Python a few times a second, for Ctrl-C
         # The elastic net needs a new factor at each alpha, and sweeps may well be cheaper.
         sweep_first = m >= 150 and self._has_ridge
@@ -119,7 +122,8 @@ def _sweep(
     """Minimise over each coefficient in turn. Say whether every step was well within the slack."""
     settled = True
     for j in range(len(coef)):
-        pull, curve = gradient[j] + gram[j, j] * coef[j], gram[j, j] + alpha * l2[j]
+        pull = gradient[j] + gram[j, j] * coef[j]
+        curve = gram[j, j] + alpha * l2[j]
         size = abs(pull) - alpha * l1[j]
         new = min(max(np.copysign(size, pull) / curve, lower[j]), upper[j]) if size > 0.0 else 0.0
         step, coef[j] = new - coef[j], new

@@ -76,13 +76,14 @@ def certify(
 
 
 def certify_losses(
-    penalty: Penalty, alphas: Vector, coefs: Matrix, gradients: Matrix, spreads: Vector,
+    penalty: Penalty, alphas: Vector, coefs: Matrix, gradients: Matrix, dual_costs: Vector,
     losses: Vector, target_norm: float, wanted: Vector,
 ) -> tuple[Vector, Mask]:  # fmt: skip
-    """Do so for any loss whose part of the gap is under (1 - s)² spread / 2 and (1 - s) loss."""
-    gaps, converged = np.empty(len(alphas)), np.empty(len(alphas), np.bool_)
+    """Do so for any loss whose part of the gap is under (1 - s)² dual_cost / 2 and (1 - s) loss."""
+    gaps = np.empty(len(alphas))
+    converged = np.empty(len(alphas), np.bool_)
     _certify(
-        *penalty, alphas, coefs, gradients, spreads, losses, target_norm, wanted, gaps, converged
+        *penalty, alphas, coefs, gradients, dual_costs, losses, target_norm, wanted, gaps, converged
     )
     return gaps, converged
 
@@ -90,7 +91,7 @@ def certify_losses(
 @kernel
 def _certify(
     l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector, alphas: Vector,
-    coefs: Matrix, gradients: Matrix, spreads: Vector, losses: Vector, target_norm: float,
+    coefs: Matrix, gradients: Matrix, dual_costs: Vector, losses: Vector, target_norm: float,
     wanted: Vector, gaps: Vector, converged: Mask,
 ) -> None:  # fmt: skip
     """With h the penalty and the dual point s * residual, the gap is
@@ -117,9 +118,12 @@ def _certify(
                 optimal = False
             if b > lower[j] and -g - (kink if b <= 0.0 else -kink) > allowed:
                 optimal = False
-        gap = (1.0 - s) * min((1.0 - s) * spreads[a] / 2, losses[a])
+        gap = (1.0 - s) * min((1.0 - s) * dual_costs[a] / 2, losses[a])
         for j in range(len(l1)):
-            b, g, kink, curve = coefs[a, j], s * gradients[a, j], alpha * l1[j], alpha * l2[j]
+            b = coefs[a, j]
+            g = s * gradients[a, j]
+            kink = alpha * l1[j]
+            curve = alpha * l2[j]
             term = kink * abs(b) + curve * b * b / 2 - g * b
             excess = abs(g) - kink
             if excess > noise or (excess > 0.0 and curve > ROUNDING):

@@ -32,7 +32,8 @@ class WorkingSetSolver:
     ) -> None:
         self._columns, self._penalty, self._tol, self._max_iter = columns, penalty, tol, max_iter
         self._block, self._members = columns.block(), _NONE
-        self._pinned, self._signed = penalty.lower == penalty.upper, penalty.is_signed()
+        self._pinned = penalty.lower == penalty.upper
+        self._signed = penalty.is_signed()
         self._gram: Matrix = np.empty((0, 0))
         self._gram_limit = 1500  # sweeps are cheap on sparse columns, and crawl on dense ones
         if isinstance(columns, DenseColumns):
@@ -44,7 +45,9 @@ class WorkingSetSolver:
         l1 = np.where(penalty.l1 > 0, penalty.l1, np.inf)
         self._top = float(np.max(penalty.pull(gradient) / l1))
         # Every column's gradient at the last alpha solved, and its rate of change.
-        self._alpha, self._gradient, self._slope = self._top, gradient, np.zeros(len(gradient))
+        self._alpha = self._top
+        self._gradient = gradient
+        self._slope = np.zeros(len(gradient))
         self._admit(np.flatnonzero((penalty.l1 == 0) & (penalty.lower < penalty.upper)))
 
     def start(self, coef: Vector) -> None:
@@ -84,7 +87,8 @@ class WorkingSetSolver:
                 residuals = self._columns.target - self._block.combine(solutions.coefs)
             gradients = self._columns.screen(residuals, self._members[solutions.coefs[-1] != 0])
             doubts = self._columns.screen_error * np.linalg.norm(residuals, axis=1)
-            exempt, excess = self._pinned.copy(), np.zeros(len(self._pinned))
+            exempt = self._pinned.copy()
+            excess = np.zeros(len(self._pinned))
             exempt[self._members] = True
             pulls = self._penalty.pull(gradients) if self._signed else gradients
             passed = count_passing(pulls, doubts, alphas, self._penalty.l1, exempt, excess)
@@ -99,8 +103,10 @@ class WorkingSetSolver:
         alpha, gradient = self._alpha, self._gradient
         if len(alphas) > 1:
             back = max(len(alphas) - 3, 0)
-            alpha, gradient = min(alphas[back], self._top), gradients[back]
-        self._alpha, self._gradient = min(alphas[-1], self._top), gradients[-1]
+            alpha = min(alphas[back], self._top)
+            gradient = gradients[back]
+        self._alpha = min(alphas[-1], self._top)
+        self._gradient = gradients[-1]
         if alpha > self._alpha:
             self._slope = (gradient - self._gradient) / (alpha - self._alpha)
 
@@ -141,10 +147,8 @@ class WorkingSetSolver:
             self._inner.update(correlations, penalty)
             return
         if size > len(self._gram):
-            old, capacity = (
-                self._gram,
-                min(size * 4 // 3 + 64, self._gram_limit, len(self._gradient)),
-            )
+            old = self._gram
+            capacity = min(size * 4 // 3 + 64, self._gram_limit, len(self._gradient))
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
         _place(self._block.cross(slots).T, slots, self._gram)

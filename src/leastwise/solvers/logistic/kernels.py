@@ -1,7 +1,7 @@
 """The compiled loss of classes, row by row.
 
 Both kernels overwrite scores with weighted residuals. To each model's row of `totals` they add
-its loss, its spread and, flattened, the Hessian of its intercepts.
+its loss, its dual_cost and, flattened, the Hessian of its intercepts.
 """
 
 import numpy as np
@@ -73,16 +73,16 @@ def logit(scores: Matrix, codes: Indices, share: Vector, totals: Matrix) -> None
             odds[i] = series
         for i in range(n):
             odds[i] *= _HALVINGS[np.uint32(halvings[i])]
-        loss = spread = curvature = 0.0
+        loss = dual_cost = curvature = 0.0
         for i in range(n):  # log(1 + odds) is 2 atanh(ratio)
             margin, against = signs[i] * own[i], odds[i]
             likelier, ratio, series = 1.0 / (1.0 + against), against / (2.0 + against), 0.0
             for k in range(len(_ATANH)):
                 series = series * (ratio * ratio) + _ATANH[k]
             loss += share[i] * (2.0 * ratio * series - (0.0 if margin > 0.0 else margin))
-            spread += share[i] * (against if margin > 0.0 else 1.0 / (against + 1e-100))
+            dual_cost += share[i] * (against if margin > 0.0 else 1.0 / (against + 1e-100))
             curvature += share[i] * against * likelier * likelier
             own[i] = signs[i] * share[i] * likelier * (against if margin > 0.0 else 1.0)
         totals[model, 0] += loss
-        totals[model, 1] += 2 * spread
+        totals[model, 1] += 2 * dual_cost
         totals[model, 2] += curvature

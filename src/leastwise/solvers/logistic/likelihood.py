@@ -21,8 +21,9 @@ class Likelihood:
     ) -> None:
         self.operator = operator_of(rows, centred, screened)
         self.standard, self.pass_cost = self.operator.standard, self.operator.pass_cost
-        self.codes, self.share = rows.y.astype(np.intp), self.operator.share
-        self.weight, self.centred, self.anchored = rows.total_weight, centred, anchored
+        self.codes = rows.y.astype(np.intp)
+        self.share = self.operator.share
+        self.total_weight, self.centred, self.anchored = rows.total_weight, centred, anchored
         self.n_scores = n_classes - anchored
         logs = np.log(np.bincount(self.codes, self.share, n_classes) + 1e-300) * centred
         self.null: Vector = (logs - logs[0])[anchored:]

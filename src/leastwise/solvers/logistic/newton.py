@@ -63,24 +63,32 @@ def maximise(
 
     R, the triangular factor of the standard members, gives the null model's Hessian for nothing.
     """
-    m, skip = source.n_scores, 0 if source.centred else source.n_scores
+    m = source.n_scores
+    skip = 0 if source.centred else source.n_scores
     theta = np.vstack([source.null, np.zeros((len(members), m))]) if start is None else start
     reuse, age = min(len(members) * m // 12, 25), np.inf  # steps that cost about one Hessian
-    now, separation, previous = source.evaluate(members, theta[None]), None, np.inf
+    now = source.evaluate(members, theta[None])
+    separation = None
+    previous = np.inf
     pairs: list[tuple[Vector, Vector]] = []
     if R is not None and start is None:
-        upper, age = np.kron(block_diag(1.0, R), cholesky(now.curvatures[0]))[skip:, skip:], 0
+        upper = np.kron(block_diag(1.0, R), cholesky(now.curvatures[0]))[skip:, skip:]
+        age = 0
     for n_iter in range(1, max_iter + 2):
-        gradient, step = now.gradients[0].ravel()[skip:], np.zeros(theta.size)
+        gradient = now.gradients[0].ravel()[skip:]
+        step = np.zeros(theta.size)
         for _ in range(2):
             if age > reuse:
-                upper, age, pairs = cholesky(source.hessian(members, theta)[skip:, skip:]), 0, []
+                upper = cholesky(source.hessian(members, theta)[skip:, skip:])
+                age = 0
+                pairs = []
             step[skip:] = _solve(upper, gradient, pairs)
             decrement = float(step[skip:] @ gradient)
             if age == 0 or (decrement > _CONVERGED / 100 and n_iter <= max_iter):
                 break
             age = np.inf  # only a fresh Hessian may end the search
-        direction, length = step.reshape(theta.shape), np.abs(step).max(initial=0.0)
+        direction = step.reshape(theta.shape)
+        length = np.abs(step).max(initial=0.0)
         level = decrement < _LEVEL and length > 1e-3 and age == 0
         separation = source.separation(members, theta, direction) if level else None
         stalled = age == 0 and previous / 4 < decrement < 1e-16 and length < 1e-6
@@ -95,7 +103,10 @@ def maximise(
         change = gradient - trial.gradients[0].ravel()[skip:]
         if direction.ravel()[skip:] @ change > 0:
             pairs.append((direction.ravel()[skip:], change))
-        theta, now, age, previous = theta + direction, trial, age + 1, decrement
+        theta = theta + direction
+        now = trial
+        age = age + 1
+        previous = decrement
         if decrement < 1e-5 and length > 0.1:
             age = np.inf
     if converged:
@@ -118,20 +129,21 @@ def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maxim
     def at(theta: Matrix) -> tuple[float, float, Matrix]:
         loss = float(source.evaluate(members, theta[None]).losses[0])
         upper = cholesky(source.hessian(members, theta)[skip:, skip:])
-        return loss - np.log(upper.diagonal()).sum() / source.weight, loss, upper
+        return loss - np.log(upper.diagonal()).sum() / source.total_weight, loss, upper
 
     theta = np.zeros((size, 1))
     objective, loss, upper = at(theta)
     pairs: list[tuple[Vector, Vector]] = []
     last = None
     for n_iter in range(1, max_iter + 2):
-        chances, inverse = source.chances(members, theta), np.zeros((size, size - skip))
+        chances = source.chances(members, theta)
+        inverse = np.zeros((size, size - skip))
         inverse[skip:] = lapack.dtrtri(upper)[0] if size > skip else 0.0
         leverage = (
             chances[0]
             * chances[1]
             * source.operator.squared_scores(members, inverse)
-            / source.weight
+            / source.total_weight
         )
         residual = source.share * (source.codes - chances[1] + leverage * (0.5 - chances[1]))
         gradient = source.operator.correlate(members, residual)[skip:]
@@ -147,7 +159,9 @@ def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maxim
             if trial[0] <= objective + 1e-13 * (1 + abs(objective)):
                 break
             step /= 2
-        theta, (objective, loss, upper), last = theta + step, trial, (step[skip:, 0], gradient)
+        theta = theta + step
+        (objective, loss, upper) = trial
+        last = (step[skip:, 0], gradient)
     return Maximum(
         theta, loss, upper, decrement / 2, min(n_iter, max_iter), decrement <= _CONVERGED, None
     )

@@ -34,17 +34,21 @@ class PassingLikelihood:
     is_quadratic, pass_cost = False, 1e9
 
     def __init__(self, rows: Rows, n_classes: int, centred: bool, anchored: bool) -> None:
-        self._rows, self._form, self.weight = rows, Gram(rows.moments(), centred), rows.total_weight
-        self.centred, self.anchored, self.n_scores = centred, anchored, n_classes - anchored
+        self._rows = rows
+        self._form = Gram(rows.moments(), centred)
+        self.total_weight = rows.total_weight
+        self.centred = centred
+        self.anchored = anchored
+        self.n_scores = n_classes - anchored
         logs = np.log(rows.class_weights(n_classes)) * centred
         self.null = (logs - logs[0])[anchored:]
         mean, scale = self._form.standard.mean, self._form.standard.scale
-        varies = rounding_noise(mean, scale, rows.precision) < 1
+        varies = rounding_noise(mean, scale, rows.rounding) < 1
         self.standard = Standard(mean, scale * varies, np.zeros(0), 0.0, 1.0)
         self._last: tuple[Indices, Matrix, Matrix] | None = None
 
     def _total(self, task: Callable[[Likelihood], Any], merge: Any = _add) -> Any:
-        standard, weight = self.standard, self.weight
+        standard, weight = self.standard, self.total_weight
         shape = self.n_scores + self.anchored, self.centred, self.anchored
 
         def on_batch(rows: Rows) -> Any:

@@ -40,7 +40,7 @@ class LogisticModel:
             if adding and not fit.converged:
                 self.skipped.add(term)
             elif not adding or ranks[at] > self.rank:
-                losses[at] = 2 * self._source.weight * fit.loss
+                losses[at] = 2 * self._source.total_weight * fit.loss
         return losses, ranks
 
     def try_adding(self, terms: Indices) -> tuple[Vector, Indices]:
@@ -59,10 +59,8 @@ class LogisticModel:
             )
         self._terms, self._theta = terms, np.zeros_like(self._theta)
         self._theta[np.append(0, 1 + members)] = fit.theta
-        self.loss, self.rank = (
-            2 * self._source.weight * fit.loss,
-            len(members) * self._source.n_scores,
-        )
+        self.loss = 2 * self._source.total_weight * fit.loss
+        self.rank = len(members) * self._source.n_scores
 
     def record(self) -> None:
         self._path.append(self._theta)

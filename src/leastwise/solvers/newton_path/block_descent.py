@@ -71,12 +71,15 @@ class BlockSolver:
 
     def _newton(self, kinks: Vector, pull: Vector, x: Vector, image: Array) -> None:
         """Take one Newton step on the groups that are not 0, if some part of it helps."""
-        counts, lengths = np.diff(self._starts), group_norms(x, self._starts)
-        at, groups = np.flatnonzero((lengths > 0).repeat(counts)), np.flatnonzero(lengths > 0)
+        counts = np.diff(self._starts)
+        lengths = group_norms(x, self._starts)
+        at = np.flatnonzero((lengths > 0).repeat(counts))
+        groups = np.flatnonzero(lengths > 0)
         if len(at) == 0:
             return
         counts, lengths, kinks = counts[groups], lengths[groups], kinks[groups]
-        rows, starts = self._M[self._rows[at]].astype(np.float64), np.append(0, counts.cumsum())
+        rows = self._M[self._rows[at]].astype(np.float64)
+        starts = np.append(0, counts.cumsum())
         H = rows[:, at] if self._whole else rows @ rows.T
         slope = pull[at] - (image[at] if self._whole else rows @ image)
         unit = x[at] / lengths.repeat(counts)

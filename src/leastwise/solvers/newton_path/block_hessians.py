@@ -56,7 +56,8 @@ class TurnedColumns:
         self._columns, self._order, self._scale, self._mixing = columns, order, scale, mixing
         self._starts, self._counts = starts[:-1], np.diff(starts)
         self._M = np.zeros((1, padded(len(columns.target))), np.float32)
-        self._rows, self._values = np.zeros(len(scale), np.intp), np.zeros(len(scale))
+        self._rows = np.zeros(len(scale), np.intp)
+        self._values = np.zeros(len(scale))
         self._stacks: dict[int, tuple[Indices, Array]] = {}
 
     def is_smaller_than_hessian(self, size: int) -> bool:
@@ -72,7 +73,9 @@ class TurnedColumns:
 
     def _add(self, at: Indices) -> None:
         """Turn and store groups of one size."""
-        (known, width), size, n = self._M.shape, at.shape[1], len(self._columns.target)
+        (known, width) = self._M.shape
+        size = at.shape[1]
+        n = len(self._columns.target)
         self._rows[at] = known + np.arange(at.size).reshape(at.shape)
         # This grows without a second copy. It is safe, since no view of `_M` outlives a call.
         self._M.resize((known + at.size, width), refcheck=False)

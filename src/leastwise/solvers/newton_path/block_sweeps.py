@@ -23,12 +23,10 @@ def _project(M: Array, a: int, b: int, later: int, images: Array, out: Matrix, j
     for i in range(0, M.shape[1], PACK_BYTES // M.itemsize):
         prefetch(M, later, i)
         x, y = load(M, a, i), load(M, b, i)
-        r0, r1, r2, r3 = (
-            load(images, 0, i),
-            load(images, 1, i),
-            load(images, 2, i),
-            load(images, 3, i),
-        )
+        r0 = load(images, 0, i)
+        r1 = load(images, 1, i)
+        r2 = load(images, 2, i)
+        r3 = load(images, 3, i)
         a0, b0 = multiply_add(x, r0, a0), multiply_add(y, r0, b0)
         a1, b1 = multiply_add(x, r1, a1), multiply_add(y, r1, b1)
         a2, b2 = multiply_add(x, r2, a2), multiply_add(y, r2, b2)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from leastwise.core.columns import reciprocal
-from leastwise.core.path import ModelPath, align
+from leastwise.core.path import ModelPath, align, with_facts
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.engine import certificate_facts
 from leastwise.solvers.lasso.penalty import Solutions
@@ -59,7 +59,8 @@ class NewtonPath:
         penalty, gradients = self._penalty, np.zeros_like(thetas)
         members = self._inner.problem.members
         gradients[:, 1:], errors = self._source.survey(members, thetas[:, self._rows])
-        sizes, inverse = self._sizes(gradients[0]), reciprocal(penalty.grid_limits)
+        sizes = self._sizes(gradients[0])
+        inverse = reciprocal(penalty.grid_limits)
         contenders = (sizes + errors) * inverse >= np.max((sizes - errors) * inverse)
         known = Known(np.zeros(1), thetas, gradients, np.zeros(1))
         known = self._exact_on(penalty.unpenalised | (contenders & (inverse > 0)), known)
@@ -77,7 +78,8 @@ class NewtonPath:
         return float(local.values(local.contract(theta[None]))[0])
 
     def _restrict(self, blocks: Mask) -> None:
-        members, local = self._penalty.members(blocks), self._penalty.local(blocks, self._null)
+        members = self._penalty.members(blocks)
+        local = self._penalty.local(blocks, self._null)
         self._blocks = blocks
         self._rows: Indices = np.append(0, 1 + members)
         alphas, thetas, gradients, losses = self._known
@@ -120,7 +122,8 @@ class NewtonPath:
         """
         penalty, problem = self._penalty, self._inner.problem
         surveyed, errors = self._source.survey(problem.members, thetas)
-        exempt, excess = self._blocks | ~penalty.movable, np.zeros(len(self._blocks))
+        exempt = self._blocks | ~penalty.movable
+        excess = np.zeros(len(self._blocks))
         passed = count_passing(
             penalty.pulls(surveyed), doubts + errors, points.alphas, penalty.limits, exempt, excess
         )
@@ -171,4 +174,4 @@ class NewtonPath:
         rows = np.union1d(0, used // m)
         thetas: Matrix = np.zeros((len(alphas), len(rows), m))
         thetas[:, rows.searchsorted(used // m), used % m] = values
-        return original_units(self._source, rows[1:] - 1, thetas).noting(**facts)
+        return with_facts(original_units(self._source, rows[1:] - 1, thetas), **facts)

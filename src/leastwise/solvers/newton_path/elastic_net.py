@@ -17,12 +17,14 @@ class NetPenalty:
     def __init__(self, source: LossSource, settings: NetSettings) -> None:
         self._penalty = penalty = settings.penalty(source.standard)
         self.tol, self.max_iter = settings.tol, settings.max_iter
-        self.limits, self.grid_limits = penalty.l1, settings.grid_limits(source.standard)
+        self.limits = penalty.l1
+        self.grid_limits = settings.grid_limits(source.standard)
         self.movable = penalty.lower < penalty.upper
         self.always = self.movable & (penalty.l1 == 0)
         self.unpenalised = self.always & (penalty.l2 == 0)
         self._signed = penalty.is_signed()
-        room, zeros = np.where(free_intercepts(source), np.inf, 0.0), np.zeros(source.n_scores)
+        room = np.where(free_intercepts(source), np.inf, 0.0)
+        zeros = np.zeros(source.n_scores)
         slack = 100 * self.tol * min(settings.units(source.standard).max(), 1.0)
         self._intercepts = Penalty(zeros, zeros, -room, room, zeros + slack)
 
@@ -100,7 +102,7 @@ class LocalNet:
             alphas,
             xs,
             worst,
-            points.spreads.copy(),
+            points.dual_costs.copy(),
             points.losses.copy(),
             1.0,
             wanted,

@@ -11,7 +11,8 @@ def accelerate(
     problem: Problem, alphas: Vector, starts: Matrix, max_iter: int
 ) -> tuple[Points, Verdicts, Indices]:
     """Solve each alpha in turn, the later ones from the solution before."""
-    points, iterations = problem.evaluate(alphas, starts), np.zeros(len(alphas), np.intp)
+    points = problem.evaluate(alphas, starts)
+    iterations = np.zeros(len(alphas), np.intp)
     x = starts[:1]
     for lane in np.arange(len(alphas))[:, None]:
         point, iterations[lane] = _descend(problem, problem.evaluate(alphas[lane], x), max_iter)

@@ -60,9 +60,11 @@ class GroupPenalty:
 
     def __init__(self, source: LossSource, settings: GroupSettings) -> None:
         self.tol, self.max_iter = settings.tol, settings.max_iter
-        self._labels, self._order = settings.labels, np.argsort(settings.labels, kind="stable")
+        self._labels = settings.labels
+        self._order = np.argsort(settings.labels, kind="stable")
         self._counts = counts = np.append(1, np.bincount(settings.labels))
-        self._starts, self._m = np.append(0, counts.cumsum()), source.n_scores
+        self._starts = np.append(0, counts.cumsum())
+        self._m = source.n_scores
         self._weights = np.append(0.0, settings.factors) * np.sqrt(counts)
 
         scale = source.standard.scale[self._order]
@@ -171,8 +173,10 @@ class LocalGroups:
     def certify(self, points: Points, doubts: Vector) -> Verdicts:
         """The dual point is s * residual, for the largest s that keeps every group in its limit."""
         xs, gradients, starts = points.xs, points.gradients, self.starts
-        kinks, penalised = np.outer(points.alphas, self.weights), self.weights > 0
-        lengths, leeway = group_norms(xs, starts), np.outer(doubts, self.reach)
+        kinks = np.outer(points.alphas, self.weights)
+        penalised = self.weights > 0
+        lengths = group_norms(xs, starts)
+        leeway = np.outer(doubts, self.reach)
         magnitudes = np.sqrt(2 * self.null) + np.abs(self.image(xs)).sum(axis=1)
         noise = ROUNDING * np.outer(magnitudes, self.reach)
 
@@ -180,7 +184,7 @@ class LocalGroups:
         s = np.where(pulls > kinks + noise, kinks * reciprocal(pulls), 1.0).min(axis=1)
         along = np.add.reduceat(gradients * xs, starts[:-1], axis=1) - leeway * lengths
         gaps = np.maximum(kinks * lengths - s[:, None] * along, 0.0) @ penalised + 4 * doubts**2
-        gaps += (1 - s) * np.minimum((1 - s) * points.spreads / 2, points.losses)
+        gaps += (1 - s) * np.minimum((1 - s) * points.dual_costs / 2, points.losses)
 
         off = group_norms(group_slopes(kinks, xs, gradients, starts), starts)
         optimal = (off <= np.maximum(100 * self.tol * points.alphas[:, None], noise)).all(axis=1)

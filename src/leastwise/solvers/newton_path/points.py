@@ -17,7 +17,7 @@ class Points(NamedTuple):
     gradients: Matrix
     losses: Vector
     objectives: Vector
-    spreads: Vector
+    dual_costs: Vector
     curvatures: Array
 
     def take(self, lanes: Indices | Mask | slice) -> "Points":
@@ -50,8 +50,10 @@ class Known(NamedTuple):
         """
         known = self.alphas[::-1]
         offsets = alphas[:, None] - known
-        lanes, nearest = np.arange(len(alphas)), np.abs(offsets).argmin(axis=1)
-        distances, spacings = offsets[lanes, nearest], known - known[nearest, None]
+        lanes = np.arange(len(alphas))
+        nearest = np.abs(offsets).argmin(axis=1)
+        distances = offsets[lanes, nearest]
+        spacings = known - known[nearest, None]
         usable = _FARTHEST * np.abs(spacings) > np.abs(distances)[:, None]
         second = np.where(usable, np.abs(offsets), np.inf).argmin(axis=1)
         along = distances / np.where(usable, spacings, np.inf)[lanes, second]

@@ -104,10 +104,12 @@ class Problem:
         return self.local.expand(xs).reshape(len(xs), -1, self.source.n_scores)
 
     def evaluate(self, alphas: Vector, xs: Matrix) -> Points:
-        losses, gradients, spreads, curvatures = self.source.evaluate(self.members, self.thetas(xs))
+        losses, gradients, dual_costs, curvatures = self.source.evaluate(
+            self.members, self.thetas(xs)
+        )
         gradients = self.local.expand(np.ascontiguousarray(gradients).reshape(len(xs), -1))
         objectives = losses + alphas * self.local.values(xs)
-        return Points(alphas.copy(), xs, gradients, losses, objectives, spreads, curvatures)
+        return Points(alphas.copy(), xs, gradients, losses, objectives, dual_costs, curvatures)
 
     def hessian(self, x: Vector, among: Indices | None = None) -> Matrix:
         """Give the Hessian by the standard parameters."""
@@ -117,7 +119,8 @@ class Problem:
         """Bound the gaps. The dual point takes a Newton step in the unpenalised parameters, so that
         their gradient is exactly 0. That moves no other gradient by more than its decrement.
         """
-        free, m = self.local.unpenalised(points.xs), self.source.n_scores
+        free = self.local.unpenalised(points.xs)
+        m = self.source.n_scores
         if not free[:, m:].any():
             at = np.flatnonzero(free[0])
             doubts = _decrements(points.curvatures[:, at[:, None], at], points.gradients[:, at])
@@ -130,7 +133,8 @@ class Problem:
     def _decrement(self, x: Vector, gradient: Vector, free: Mask) -> float:
         by_row = free.reshape(-1, self.source.n_scores)
         rows = np.append(True, by_row[1:].any(axis=1))
-        hessian, at = self.hessian(x, self.members[rows[1:]]), by_row[rows].ravel()
+        hessian = self.hessian(x, self.members[rows[1:]])
+        at = by_row[rows].ravel()
         return float(_decrements(hessian[np.ix_(at, at)][None], gradient[None, free])[0])
 
 
@@ -141,4 +145,5 @@ def _decrements(hessians: Array, gradients: Matrix) -> Vector:
         gradients = (gradients[:, None] @ vectors)[:, 0] * (values > 1e-14 * values[:, -1:])
     else:
         values = hessians.reshape(gradients.shape)
-    return np.sqrt(np.sum(gradients**2 / (np.abs(values) + 1e-200), axis=1))
+    squares: Vector = np.sum(gradients**2 / (np.abs(values) + 1e-200), axis=1)
+    return np.sqrt(squares)

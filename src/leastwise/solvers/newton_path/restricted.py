@@ -38,7 +38,8 @@ class Restricted:
         self._curvature = 1.0
         size = known.xs.shape[1]
         self._first_order = size > MAX_HESSIAN and self._minimise is None
-        one_pass, one_step = problem.source.pass_cost * size, 10.0 * size**2 + 1e5
+        one_pass = problem.source.pass_cost * size
+        one_step = 10.0 * size**2 + 1e5
         hessian = one_pass * size / 2 + size**3 / 3 + 2e7
         self._worth = hessian / (BATCH * (2 * one_pass + one_step) + 5e6)
         self._wasted = 0.0  # steps that a fresh Hessian would have saved
@@ -83,7 +84,8 @@ class Restricted:
 
     def _refine(self, points: Points) -> Outcome:
         problem = self.problem
-        verdicts, iterations = problem.certify(points), np.ones(len(points.alphas), np.intp)
+        verdicts = problem.certify(points)
+        iterations = np.ones(len(points.alphas), np.intp)
         earlier: list[Array] = []
         previous, stalls = np.inf, 0
         while stalls < 5 and iterations.max() < self._max_iter and not verdicts.converged.all():

@@ -17,7 +17,11 @@ def squared_error(rows: Rows, centred: bool) -> "ErrorOfMoments | ErrorOfRows":
 
 
 class _SquaredError:
-    centred, anchored, n_scores, is_quadratic, pass_cost = False, False, 1, True, 1.0
+    centred = False
+    anchored = False
+    n_scores = 1
+    is_quadratic = True
+    pass_cost = 1.0
     null = np.zeros(1)
 
     def gram(self, members: Indices) -> Matrix:

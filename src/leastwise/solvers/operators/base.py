@@ -29,7 +29,7 @@ class Operator(ABC):
 
     def __init__(self, rows: Rows, centred: bool) -> None:
         self.share: Vector = rows.weights / rows.total_weight
-        self._centred, self._rounding = centred, rows.precision
+        self._centred, self._rounding = centred, rows.rounding
 
     @abstractmethod
     def restate(self, standard: Standard) -> None:
@@ -64,7 +64,8 @@ class Operator(ABC):
         in_use = flat[1:].any(axis=1)
         used = members[in_use]
         coefs = flat[1:][in_use] * self._inverse[used, None]
-        constants, places = flat[0] - self._shift[used] @ coefs, self._places(used)
+        constants = flat[0] - self._shift[used] @ coefs
+        places = self._places(used)
 
         def score(at: slice) -> Matrix:
             scores = np.empty((len(constants), at.stop - at.start))
@@ -102,10 +103,13 @@ class Operator(ABC):
         This is one pass: a block of rows is still in the cache when its residuals are known.
         """
         n_models, _, n_scores = thetas.shape
-        score, places, blocks = self._scorer(members, thetas), self._places(wanted), self._blocks()
+        score = self._scorer(members, thetas)
+        places = self._places(wanted)
+        blocks = self._blocks()
 
         def run(part: slice) -> tuple[Matrix, Matrix]:
-            sums, totals = np.zeros((1 + len(wanted), n_models * n_scores)), []
+            sums = np.zeros((1 + len(wanted), n_models * n_scores))
+            totals = []
             for at in blocks[part]:
                 residuals = score(at)
                 totals.append(loss(at, residuals))

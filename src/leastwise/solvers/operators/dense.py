@@ -77,7 +77,8 @@ class DenseOperator(Operator):
         if not self._halves(len(places), out):
             kernels.add_scores(A, at.start, places, coefs, out)
             return
-        parts, outs = spans(len(places), 2), [out, np.zeros_like(out)]
+        parts = spans(len(places), 2)
+        outs = [out, np.zeros_like(out)]
         parallel_map(
             lambda i: kernels.add_scores(A, at.start, places[parts[i]], coefs[parts[i]], outs[i]),
             range(2),
@@ -128,10 +129,13 @@ class ScreenedOperator(DenseOperator):
         whole = X.flags.f_contiguous and X.dtype == np.float64 and self.columns.has_every_row
         if whole and not self._has_large_offset():
             self._A, self._place = X.T, np.arange(p)
-            self._shift, self._inverse = self.standard.mean, self.standard.inverse_scale()
+            self._shift = self.standard.mean
+            self._inverse = self.standard.inverse_scale()
         else:
-            self._A, self._place = np.empty((0, len(rows))), np.full(p, -1)
-            self._shift, self._inverse = np.zeros(p), np.sign(self.standard.scale)
+            self._A = np.empty((0, len(rows)))
+            self._place = np.full(p, -1)
+            self._shift = np.zeros(p)
+            self._inverse = np.sign(self.standard.scale)
 
     def _places(self, columns: Indices) -> Indices:
         new, n = columns[self._place[columns] < 0], len(self.share)

@@ -16,17 +16,22 @@ class SparseOperator(Operator):
         columns = SparseColumns(rows.design(), rows.y, rows.weights, centred)
         self._X = sp.csc_array(sp.diags_array(reciprocal(columns.root)) @ columns.stored)
         self._describe(columns.standard.mean, columns.standard.scale)
-        self._shift, self._inverse = columns.offset, np.sign(self.standard.scale)
+        self._shift = columns.offset
+        self._inverse = np.sign(self.standard.scale)
         self.pass_cost = 8 * self._X.nnz / self._X.shape[1] + 1
         self._rows = rows
 
     def restate(self, standard: Standard) -> None:
         self._X = self._rows.design()
-        self._shift, self._inverse = standard.mean, standard.inverse_scale()
+        self._shift = standard.mean
+        self._inverse = standard.inverse_scale()
 
     def products(self, members: Indices, weights: Vector) -> Matrix:
-        X, shift, total = self._X[:, members], self._shift[members], weights.sum()
-        products, sums = np.empty((1 + len(members),) * 2), X.T @ weights
+        X = self._X[:, members]
+        shift = self._shift[members]
+        total = weights.sum()
+        products = np.empty((1 + len(members),) * 2)
+        sums = X.T @ weights
         products[0] = products[:, 0] = np.append(total, sums - total * shift)
         products[1:, 1:] = (X.T @ (sp.diags_array(weights) @ X)).toarray()
         products[1:, 1:] -= np.outer(sums, shift) + np.outer(shift, products[0, 1:])

@@ -29,11 +29,14 @@ class AddTree:
                 f"An exact search of {max_size} among {rules.n_terms:,} terms is too large to "
                 "hold. Lower max_size, or use forward selection or the lasso."
             )
-        self._left, self._errors = np.empty(shape), np.empty(shape[:2])
+        self._left = np.empty(shape)
+        self._errors = np.empty(shape[:2])
         self._left[0] = 0.0
         self._left[0, :, : space.rank] = np.vstack([space.T.T, space.target])
         self._errors[0] = np.append(space.noise, 0.0)
-        self._rules, self._shard, self._n_kept = rules, (shard, n_shards), int(rules.keep.sum())
+        self._rules = rules
+        self._shard = (shard, n_shards)
+        self._n_kept = int(rules.keep.sum())
         self._terms = np.zeros((max_size + 1, rules.n_terms), np.intp)
         self._terms[0] = np.argsort(~rules.keep, kind="stable")
         self._bounds = np.zeros(self._terms.shape)
@@ -150,10 +153,8 @@ def _bound_children(
     reach = min(last + 1, left.shape[2] - rank)  # any more would leave nothing of the target
     for c in range(reach):
         listed[c] = candidates[last - c]
-    used, at = (
-        rows[: _load(left, errors, depth, len(left) - 1, listed[:reach], starts, rows)],
-        FIRST,
-    )
+    used = rows[: _load(left, errors, depth, len(left) - 1, listed[:reach], starts, rows)]
+    at = FIRST
     for c in range(reach):
         width = starts[listed[c] + 1] - starts[listed[c]]
         rank = _absorb(left[-1], errors[-1], used, at, at + width, rank)
@@ -188,7 +189,9 @@ def _search(
     count = work = 0
     while depth >= 0 and count < len(found) and work < 200_000_000:
         candidates = terms[depth, : stack[depth, COUNT]]
-        child, rank, is_last = stack[depth, NEXT], stack[depth, RANK], depth + 1 == max_size
+        child = stack[depth, NEXT]
+        rank = stack[depth, RANK]
+        is_last = depth + 1 == max_size
         if child < 0:  # a new node: sort its candidates, and bound each child
             child, here = 0, _unfitted(left[depth], rank)
             for c in range(len(candidates)):
@@ -232,7 +235,9 @@ def _search(
             depth += 1
             for c in range(1, len(later)):
                 terms[depth, c - 1] = later[c]
-            stack[depth, COUNT], stack[depth, NEXT], stack[depth, RANK] = len(later) - 1, -1, raised
+            stack[depth, COUNT] = len(later) - 1
+            stack[depth, NEXT] = -1
+            stack[depth, RANK] = raised
     return depth, count
 
 
@@ -241,7 +246,8 @@ def refit(space: Space, rules: Rules, subsets: Mask) -> tuple[Vector, Indices, M
     left = np.empty((2, space.n_columns + 1, space.rank))
     errors = np.tile(np.append(space.noise, 0.0), (2, 1))
     left[0, :-1], left[0, -1] = space.T.T, space.target
-    squares, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.intp)
+    squares = np.empty(len(subsets))
+    ranks = np.empty(len(subsets), np.intp)
     coefs = np.zeros((len(subsets), space.n_columns))
     _refit(left, errors, rules.starts, subsets, squares, ranks, coefs)
     return squares + (space.factor.unexplained[0] if space.factor else 0.0), ranks, coefs
@@ -264,7 +270,8 @@ def _refit(
             kept[rank] = used[at]
             rank = _absorb(left[1], errors[1], used, at, at + 1, rank)
         target = left[1, p]
-        squares[s], ranks[s] = _dot(target[rank:], target[rank:]), rank
+        squares[s] = _dot(target[rank:], target[rank:])
+        ranks[s] = rank
         for k in range(rank - 1, -1, -1):
             coefs[s, kept[k]] = target[k] / left[1, kept[k], k]
             for i in range(k):

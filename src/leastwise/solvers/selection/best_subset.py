@@ -49,7 +49,8 @@ class Search:
         self._floor = space.floor
         self.limits = np.full(rules.n_terms + 1, -np.inf)
         self._plain = rules.n_terms == space.n_columns
-        self._margin, self.unsettled = 0.0, np.ones(goal.max_size + 1, np.bool_)
+        self._margin = 0.0
+        self.unsettled = np.ones(goal.max_size + 1, np.bool_)
 
     def offer(self, subsets: Mask) -> None:
         fresh = {subset.tobytes(): subset for subset in subsets}
@@ -62,9 +63,13 @@ class Search:
     def _record(self, subsets: Mask) -> None:
         criterion, n_best = self._goal.criterion, self._goal.n_best
         squares, ranks, coefs = refit(self._space, self._rules, subsets)
-        squares, sizes = np.maximum(squares, self._floor), subsets.sum(axis=1)
-        values = criterion(self._space.weight * squares, ranks, sizes) if criterion else squares
-        members, ends = subsets.nonzero()[1].tolist(), sizes.cumsum().tolist()
+        squares = np.maximum(squares, self._floor)
+        sizes = subsets.sum(axis=1)
+        values = (
+            criterion(self._space.total_weight * squares, ranks, sizes) if criterion else squares
+        )
+        members = subsets.nonzero()[1].tolist()
+        ends = sizes.cumsum().tolist()
         terms = (tuple(members[a:b]) for a, b in pairwise([0, *ends]))
         for subset in map(Subset, terms, squares.tolist(), ranks.tolist(), values.tolist(), coefs):
             _insert(
@@ -75,7 +80,8 @@ class Search:
 
     def _set_limits(self) -> None:
         goal, space = self._goal, self._space
-        sizes, limits = np.arange(goal.max_size + 1), np.full(goal.max_size + 1, -np.inf)
+        sizes = np.arange(goal.max_size + 1)
+        limits = np.full(goal.max_size + 1, -np.inf)
         for size in goal.proved:
             best = self.by_size[size]
             limits[size] = best[-1].squares if len(best) == goal.n_best else np.inf
@@ -85,7 +91,8 @@ class Search:
                 n_kept = int(self._rules.keep.sum())
                 ranks = sizes - n_kept + self.by_size[n_kept][0].rank  # the least possible
                 needed = (
-                    goal.criterion.rss_to_reach(self.overall[-1].value, ranks, sizes) / space.weight
+                    goal.criterion.rss_to_reach(self.overall[-1].value, ranks, sizes)
+                    / space.total_weight
                 )
             limits = np.maximum(limits, needed)
         limits = limits * (1 + TIE) + self._margin
@@ -101,13 +108,12 @@ class Search:
         return next(exact, self._goal.max_size)
 
     def _trees(self) -> list[AddTree] | list[DropTree]:
-        space, rules, max_size, factor = (
-            self._space,
-            self._rules,
-            self._goal.max_size,
-            self._space.factor,
-        )
-        p, n_shards = space.n_columns, available() if rules.n_terms > 24 else 1
+        space = self._space
+        rules = self._rules
+        max_size = self._goal.max_size
+        factor = self._space.factor
+        p = space.n_columns
+        n_shards = available() if rules.n_terms > 24 else 1
         well_posed = self._plain and space.rank == p and not space.is_delicate and not rules.needs
         few = 2 * max_size < p and comb(p, max_size) < 3_000_000
         if factor is None or not well_posed or few or p > _MAX_DROP_COLUMNS:
@@ -118,7 +124,9 @@ class Search:
         root = np.empty((p, p))
         root[factor.kept] = factor.inverse
         self.offer(seeds(space.gram(), space.standard.correlations, rules.keep, max_size))
-        inverse, coef, squares = root @ root.T, root @ space.target, float(factor.unexplained[0])
+        inverse = root @ root.T
+        coef = root @ space.target
+        squares = float(factor.unexplained[0])
         return DropTree(inverse, coef, squares, rules.keep).shards(n_shards)
 
     def run(self, progress: bool) -> Vector:

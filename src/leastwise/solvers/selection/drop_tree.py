@@ -24,16 +24,21 @@ class DropTree:
         free = np.flatnonzero(~keep)
         free = free[np.argsort(-(coef[free] ** 2) / inverse.diagonal()[free], kind="stable")]
         m, self._shard, self._keep = len(free), (0, 1), keep
-        self._C, self._ids = np.empty((m + 1, m, m)), np.empty((m + 1, m), np.intp)
+        self._C = np.empty((m + 1, m, m))
+        self._ids = np.empty((m + 1, m), np.intp)
         self._b, self._costs = np.empty((2, m + 1, m))
-        self._squares, self._stack = np.full(m + 1, squares), np.zeros((m + 1, 5), np.intp)
-        self._C[0], self._b[0], self._ids[0] = inverse[np.ix_(free, free)], coef[free], free
+        self._squares = np.full(m + 1, squares)
+        self._stack = np.zeros((m + 1, 5), np.intp)
+        self._C[0] = inverse[np.ix_(free, free)]
+        self._b[0] = coef[free]
+        self._ids[0] = free
         self._costs[0] = coef[free] ** 2 / inverse.diagonal()[free]
         self._stack[0, :3] = m, len(keep) - m, m - 1
-        root, self._weights = np.sqrt(self._C[0].diagonal()), np.zeros(len(keep))
+        root = np.sqrt(self._C[0].diagonal())
+        self._inverse_caps = np.zeros(len(keep))
         if m:
             largest = np.linalg.eigvalsh(self._C[0] / root / root[:, None])[-1]
-            self._weights[free] = 1 / (largest * root**2)
+            self._inverse_caps[free] = 1 / (largest * root**2)
         self._depth = 0
 
     def shards(self, count: int) -> list["DropTree"]:
@@ -54,8 +59,8 @@ class DropTree:
         """Search for a short while. Give the subsets found under the limit for their size."""
         found = np.ones((256, len(self._keep)), np.bool_)
         self._depth, count = _search(
-            self._C, self._b, self._costs, self._ids, self._squares, self._stack, self._weights,
-            self._depth, *self._shard, limits, tighten, margin, found,
+            self._C, self._b, self._costs, self._ids, self._squares, self._stack,
+            self._inverse_caps, self._depth, *self._shard, limits, tighten, margin, found,
         )  # fmt: skip
         return found[:count]
 
@@ -86,7 +91,7 @@ def _insert(values: Vector, count: int, value: float) -> int:
 @kernel
 def _search(
     C: Matrix, b: Matrix, costs: Matrix, ids: Indices, squares: Vector, stack: Indices,
-    weights: Vector, depth: int, shard: int, n_shards: int, limits: Vector, tighten: bool,
+    inverse_caps: Vector, depth: int, shard: int, n_shards: int, limits: Vector, tighten: bool,
     margin: float, found: Mask,
 ) -> tuple[int, int]:  # fmt: skip
     p, count, work = found.shape[1], 0, 0
@@ -98,8 +103,11 @@ def _search(
             depth -= 1
             continue
         stack[depth, NEXT] = i - 1
-        fixed, size, rest = stack[depth, FIXED] + i, p - depth - 1, m - i - 1
-        value, low = squares[depth] + costs[depth, i], max(stack[depth, LOW], fixed)
+        fixed = stack[depth, FIXED] + i
+        size = p - depth - 1
+        rest = m - i - 1
+        value = squares[depth] + costs[depth, i]
+        low = max(stack[depth, LOW], fixed)
         while low <= size and value >= limits[low]:
             low += 1
         label = (stack[depth, LABEL] * 31 + i) % 1_000_003
@@ -123,7 +131,7 @@ def _search(
             for later in range(n, at, -1):
                 order[later] = order[later - 1]
             order[at] = t
-            _insert(sums, n, square * weights[ids[depth, t]])
+            _insert(sums, n, square * inverse_caps[ids[depth, t]])
         total, high, least = 0.0, -1, size
         for d in range(size - low):
             total += sums[d]
@@ -143,7 +151,9 @@ def _search(
         work += rest * rest
         depth += 1
         squares[depth], stack[depth, FREE], stack[depth, FIXED] = value, rest, fixed
-        stack[depth, NEXT], stack[depth, LOW], stack[depth, LABEL] = high - fixed, least, label
+        stack[depth, NEXT] = high - fixed
+        stack[depth, LOW] = least
+        stack[depth, LABEL] = label
     return depth, count
 
 

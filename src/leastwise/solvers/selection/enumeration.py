@@ -31,14 +31,15 @@ def enumerate_models(
     owners = np.repeat(np.arange(rules.n_terms), np.diff(rules.starts))
     free = np.flatnonzero(~rules.keep & ~prior.banned)
     split = free[: max(len(free) - _TASK_TERMS, 3 if len(free) > 14 else 0)]
-    df = space.weight - space.centred
+    df = space.total_weight - space.centred
 
     def visit(choices: tuple[int, ...]) -> tuple[float, Vector, Vector, Indices]:
         forced = np.select([rules.keep, prior.banned], [KEPT, OUT], FREE)
         forced[split] = choices
         A, seconds = np.zeros((2, p + 2, p + 1, p + 1))
         A[0], inclusion = gram, np.zeros(rules.n_terms)
-        top, masks = np.full(n_best, -np.inf), np.zeros(n_best, np.int64)
+        top = np.full(n_best, -np.inf)
+        masks = np.zeros(n_best, np.int64)
         level = _visit(
             A, seconds, floors, rules.starts, owners, needs, forced, prior.by_term, prior.by_size,
             prior.g, df, inclusion, top, masks,
@@ -52,7 +53,8 @@ def enumerate_models(
     levels, sums, tops, masks = map(np.array, zip(*results, strict=True))
     total = np.exp(levels - levels.max()) @ sums
     inclusion, mean, square = np.split(total[:-1] / total[-1], [rules.n_terms, rules.n_terms + p])
-    chances, masks = np.exp(tops.ravel() - levels.max()) / total[-1], masks.ravel()
+    chances = np.exp(tops.ravel() - levels.max()) / total[-1]
+    masks = masks.ravel()
     order = [k for k in np.lexsort((masks, -chances))[:n_best] if tops.flat[k] > -np.inf]
     models = [
         (tuple(t for t in range(rules.n_terms) if masks[k] >> t & 1), chances[k]) for k in order
@@ -140,7 +142,8 @@ def _visit(
     while True:
         if fresh:  # the node just made has the columns from `start` on left to choose
             fresh = False
-            following[depth], stops[depth] = start, min(barrier[start], p)
+            following[depth] = start
+            stops[depth] = min(barrier[start], p)
             if start < p and starts[owners[start]] != start:  # its term has more columns
                 stops[depth] = start + 1
             elif depth > 0 and not adds_rank[depth] and forced[owners[start - 1]] != KEPT:
@@ -165,9 +168,11 @@ def _visit(
             if first and (forced[term] == OUT or needs[term] & ~chosen[depth]):
                 continue
             independent = A[depth, j, j] > floors[j]
-            columns[child], pivots[child] = j, 1.0 / A[depth, j, j] if independent else 0.0
+            columns[child] = j
+            pivots[child] = 1.0 / A[depth, j, j] if independent else 0.0
             _add_column(A, seconds, depth, j, pivots[child])
-            chosen[child], sizes[child] = chosen[depth] | 1 << term, sizes[depth] + first
+            chosen[child] = chosen[depth] | 1 << term
+            sizes[child] = sizes[depth] + first
             logs[child] = logs[depth] + (by_term[term] if first else 0.0) - charge * independent
             adds_rank[child] = independent or (adds_rank[depth] and not first)
             noise[child] = 0.0

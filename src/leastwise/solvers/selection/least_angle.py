@@ -9,11 +9,10 @@ import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import kernel
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, align, with_facts
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Space
 from leastwise.solvers.selection.span import Span
-from leastwise.solvers.selection.stepwise import scatter
 
 _TIE = 1e-10
 
@@ -40,10 +39,8 @@ class _Direction:
             span.remove(column)
         k, self.signs[columns], self.rates[columns] = span.size, 0.0, 0.0
         self._u[:k] = (self.signs * self._limits)[span.active] @ span.S[:k, :k]
-        self.slopes, self.rates[span.active] = (
-            self._u[:k] @ span.W[:k],
-            span.S[:k, :k] @ self._u[:k],
-        )
+        self.slopes = self._u[:k] @ span.W[:k]
+        self.rates[span.active] = span.S[:k, :k] @ self._u[:k]
 
     def admit(self, tied: Indices, signs: Vector, constrained: Mask | None) -> None:
         """Let tied columns join: all of them, or by Lawson and Hanson's constrained method."""
@@ -73,12 +70,11 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
     """Give the model at each knot. Alpha is that of `Lasso` with the same `standardize`."""
     p, usable = space.n_columns, space.noise < 1
     limits = np.ones(p) if standardize else 1 / np.where(usable, space.standard.scale, 1.0)
-    direction, coef, gradient = (
-        _Direction(space, limits),
-        np.zeros(p),
-        space.standard.correlations * usable,
-    )
-    alpha, noise = float(np.max(np.abs(gradient) / limits)), 1e-14 * space.standard.target_norm
+    direction = _Direction(space, limits)
+    coef = np.zeros(p)
+    gradient = space.standard.correlations * usable
+    alpha = float(np.max(np.abs(gradient) / limits))
+    noise = 1e-14 * space.standard.target_norm
     alpha *= np.abs(gradient).max() > noise
     squares, fits, knots = space.total, [], []
     tied, everything = np.empty(p, np.intp), np.ones(p, np.bool_)
@@ -107,7 +103,12 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
             ConvergenceWarning,
         )
     alphas, left, ranks = map(np.array, zip(*knots, strict=True))
-    return space.path(*scatter(fits, p)).noting(alpha=alphas, rss=space.rss(left), rank=ranks)
+    return with_facts(
+        space.path(*align([(own, coef[None]) for own, coef in fits])),
+        alpha=alphas,
+        rss=space.rss(left),
+        rank=ranks,
+    )
 
 
 @kernel
@@ -150,7 +151,8 @@ def _advance(
     for j in range(len(coef)):
         if signs[j] == 0.0 and remainders[j] > floors[j]:
             for side in (1.0, -1.0):
-                gap, closing = alpha * limits[j] - side * gradient[j], limits[j] - side * slopes[j]
+                gap = alpha * limits[j] - side * gradient[j]
+                closing = limits[j] - side * slopes[j]
                 # A gradient that would still be 0 when alpha is 0 never overtakes it.
                 real = side * (gradient[j] - alpha * slopes[j]) > noise
                 if real and closing > _TIE * limits[j] and gap > alpha * limits[j] * _TIE / 2:

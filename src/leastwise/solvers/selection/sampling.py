@@ -22,12 +22,15 @@ def sample_models(
     progress: bool, names: list[str],
 ) -> Posterior:  # fmt: skip
     (gram, floors), p = augmented_gram(space), space.n_columns
-    free, length = np.flatnonzero(~rules.keep & ~prior.banned), -(-n_steps // _BATCHES)
+    free = np.flatnonzero(~rules.keep & ~prior.banned)
+    length = -(-n_steps // _BATCHES)
     model = gram, floors, rules.starts, rules.pairs(), rules.keep, prior.by_term, prior.by_size
-    df, side = space.weight - space.centred, min(space.rank, p) + 1
+    df = space.total_weight - space.centred
+    side = min(space.rank, p) + 1
 
     def chain(own: np.random.Generator) -> tuple[Matrix, Counter[bytes]]:
-        chosen, sums = rules.keep.copy(), np.zeros((_WARM_UP + _BATCHES, 3, p))
+        chosen = rules.keep.copy()
+        sums = np.zeros((_WARM_UP + _BATCHES, 3, p))
         L, visits = np.zeros((side + 1, side + 1)), Counter[bytes]()
         for batch, total in enumerate(sums):
             for start in range(0, length, 4096):
@@ -51,7 +54,8 @@ def sample_models(
 
     with Progress("Sampling models", N_CHAINS * (_WARM_UP + _BATCHES), progress) as counter:
         results = parallel_map(chain, rng.spawn(N_CHAINS))
-    sums, total = np.array([sums for sums, _ in results]), N_CHAINS * _BATCHES * length
+    sums = np.array([sums for sums, _ in results])
+    total = N_CHAINS * _BATCHES * length
     inclusion, mean, square = sums.mean(axis=(0, 1))
     errors = _errors(sums[:, :, 0, : rules.n_terms], total / 2 / max(len(free), 1), free, names)
     visits = sum((visits for _, visits in results), Counter[bytes]())
@@ -131,7 +135,8 @@ def _accumulate(
             for c in range(np.uint64(i), np.uint64(a)):
                 value -= L[a, c] * work[c]
             work[a] = value / L[a, a]
-            mean, variance = mean + shrink * work[a] * L[k, a], variance + work[a] * work[a]
+            mean = mean + shrink * work[a] * L[k, a]
+            variance = variance + work[a] * work[a]
         total[1, columns[i]] += weight * mean
         total[2, columns[i]] += weight * (mean * mean + noise * variance)
 
@@ -175,7 +180,8 @@ def _run(
     inside = np.empty(len(free) + 1, np.intp)
     rank, _ = _factorise(gram, floors, starts, keep, chosen, L, columns, FIRST)
     current = _log_prior(chosen, pairs, by_term, by_size) + _log_evidence(L, rank, g, df)
-    n_inside, count = _note_state(chosen, keep, states[0], inside), 1
+    n_inside = _note_state(chosen, keep, states[0], inside)
+    count = 1
     for step in range(len(draws)):
         which, kind, partner, luck = draws[step, 0], draws[step, 1], draws[step, 2], draws[step, 3]
         stays[count - 1] += 1
@@ -193,7 +199,8 @@ def _run(
             rank, valid = _factorise(gram, floors, starts, keep, chosen, L, columns, rank)
             log = log + _log_evidence(L, rank, g, df) if valid else -np.inf
         if log > -np.inf and np.log(luck) < log - current:
-            current, n_inside = log, _note_state(chosen, keep, states[count], inside)
+            current = log
+            n_inside = _note_state(chosen, keep, states[count], inside)
             count += 1
         else:
             chosen[flipped] = not chosen[flipped]

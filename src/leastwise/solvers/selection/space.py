@@ -58,26 +58,27 @@ class Space:
     """
 
     def __init__(self, rows: Rows, centred: bool, factorised: bool = False) -> None:
-        self.weight, self.centred = rows.total_weight, centred
+        self.total_weight, self.centred = rows.total_weight, centred
         self.factor: Factor | None = None
         self._block: Block | None = None
         self._gram: Matrix | None = None
         if rows.is_tall or factorised:
             self.factor = factor = factorize(rows, centred)
-            self.T, self.target = factor.coordinates, factor.projected[:, 0].copy()
+            self.T = factor.coordinates
+            self.target = factor.projected[:, 0].copy()
             self.standard = Standard(
                 factor.mean, factor.scale, self.target @ self.T, float(factor.target_mean[0]),
                 float(factor.location.scale[-1]),
             )  # fmt: skip
-            self.rank, self.inflation = len(factor.kept), float(np.sum(factor.inverse**2))
+            self.rank = len(factor.kept)
+            self.inflation = float(np.sum(factor.inverse**2))
         else:
             columns = rows.columns(centred)
-            self.standard, self._block = (
-                columns.standard,
-                columns.holding(np.arange(rows.n_columns)),
-            )
-            self.rank, self.inflation = min(len(rows) - centred, rows.n_columns), 0.0
-        self.noise = rounding_noise(self.standard.mean, self.standard.scale, rows.precision)
+            self.standard = columns.standard
+            self._block = columns.holding(np.arange(rows.n_columns))
+            self.rank = min(len(rows) - centred, rows.n_columns)
+            self.inflation = 0.0
+        self.noise = rounding_noise(self.standard.mean, self.standard.scale, rows.rounding)
         self.total = self.standard.target_norm**2
         self.floor = max(EXACT * self.total, 1e-300)
 
@@ -113,4 +114,4 @@ class Space:
 
     def rss(self, squares: Vector) -> Vector:
         """Give residual sums of squares, with every exact fit at one same small value."""
-        return self.weight * np.maximum(squares, self.floor)
+        return self.total_weight * np.maximum(squares, self.floor)

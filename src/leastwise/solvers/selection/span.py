@@ -21,9 +21,12 @@ class Span:
         self.space, self.size, p = space, 0, space.n_columns
         capacity = min(space.rank, 64 if space.factor is None else p)
         self.W, self.S = np.empty((capacity, p)), np.zeros((capacity, capacity))
-        self.q, self._coef, self._active = np.zeros(p), np.zeros(p), np.zeros(p, np.intp)
+        self.q = np.zeros(p)
+        self._coef = np.zeros(p)
+        self._active = np.zeros(p, np.intp)
         self.floors = np.maximum(4 * space.noise**2, GRAM_FLOOR)
-        self.remainders, self.gradient = np.ones(p), space.standard.correlations.copy()
+        self.remainders = np.ones(p)
+        self.gradient = space.standard.correlations.copy()
         self.squares, self._triangular = space.total, True
 
     @staticmethod
@@ -50,7 +53,8 @@ class Span:
             return False
         if k == len(self.W):
             extra = min(k, self.space.rank - k)
-            self.W, self.S = np.pad(self.W, ((0, extra), (0, 0))), np.pad(self.S, (0, extra))
+            self.W = np.pad(self.W, ((0, extra), (0, 0)))
+            self.S = np.pad(self.S, (0, extra))
         self._active[k], self.size = column, k + 1
         self._extend(k, column)
         return True
@@ -133,8 +137,11 @@ class ExplicitSpan(Span):
         self._measure()
 
     def _measure(self) -> None:
-        k, left, residual = self.size, self._left[:, :-1], self._left[:, -1]
-        self.remainders, self.gradient = np.einsum("ij,ij->j", left, left), residual @ left
+        k = self.size
+        left = self._left[:, :-1]
+        residual = self._left[:, -1]
+        self.remainders = np.einsum("ij,ij->j", left, left)
+        self.gradient = residual @ left
         self.squares = self._unexplained + residual @ residual
         inherited = self.space.noise[self.active] @ np.abs(self.S[:k, :k] @ self.W[:k])
         self.floors = (self.space.noise + inherited) ** 2
@@ -174,7 +181,10 @@ def _extend(
     for i in range(k):
         overlap[i] = W[i, column]
     for i in range(0, k - 3, 4):
-        a, b, c, d = overlap[i], overlap[i + 1], overlap[i + 2], overlap[i + 3]
+        a = overlap[i]
+        b = overlap[i + 1]
+        c = overlap[i + 2]
+        d = overlap[i + 3]
         for j in range(len(row)):
             new[j] -= a * W[i, j] + b * W[i + 1, j] + c * W[i + 2, j] + d * W[i + 3, j]
     for i in range(k - k % 4, k):
@@ -192,4 +202,6 @@ def _extend(
             total += S[i, j] * overlap[j]
         S[i, k] = -total * inverse
         coef[i] += step * S[i, k]
-    S[k, k], coef[k], remainders[column] = inverse, step * inverse, 0.0
+    S[k, k] = inverse
+    coef[k] = step * inverse
+    remainders[column] = 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.jit import kernel
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.selection.space import Space
 
@@ -31,7 +31,8 @@ def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPat
     coefs = np.zeros((done + 1, len(support)))
     coefs[np.arange(1, done + 1), places] = moves[:done]
     falls = np.abs(moves[:done]) * (2 * peaks[:done] - np.abs(moves[:done]))
-    return space.path(support, coefs.cumsum(axis=0)).noting(
+    return with_facts(
+        space.path(support, coefs.cumsum(axis=0)),
         step=np.arange(done + 1),
         rss=space.rss(space.total - np.append(0.0, falls.cumsum())),
         correlation=peaks[: done + 1] / (norm or 1.0),
@@ -54,7 +55,8 @@ def _move(
             return done, -1
         if slots[best] < 0:
             return done, best
-        move, row = np.copysign(step if step > 0.0 else peak, gradient[best]), rows[slots[best]]
+        move = np.copysign(step if step > 0.0 else peak, gradient[best])
+        row = rows[slots[best]]
         for j in range(len(gradient)):
             gradient[j] -= move * row[j]
         columns[done], moves[done] = best, move

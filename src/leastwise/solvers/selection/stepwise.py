@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, align
 from leastwise.core.types import Indices, Mask, Vector
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import TIE, Rules, Space
@@ -44,7 +44,7 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Route:
     direction: str
     from_full: bool
     stop_at_first: bool
@@ -52,9 +52,9 @@ class Plan:
     min_size: int = 0
 
 
-def walk(model: Model, rules: Rules, criterion: Criterion, plan: Plan) -> list[Move]:
+def walk(model: Model, rules: Rules, criterion: Criterion, route: Route) -> list[Move]:
     """Make the best move, again and again. A tie drops the later term, or adds the earlier."""
-    chosen = np.ones(rules.n_terms, np.bool_) if plan.from_full else rules.keep.copy()
+    chosen = np.ones(rules.n_terms, np.bool_) if route.from_full else rules.keep.copy()
     model.move(np.flatnonzero(chosen).tolist(), adding=True)
     size, term, adding, moves = int(chosen.sum()), -1, True, []
     value = float(criterion(model.loss, model.rank, size))
@@ -62,12 +62,12 @@ def walk(model: Model, rules: Rules, criterion: Criterion, plan: Plan) -> list[M
         model.record()
         moves.append(Move(term, adding, size, model.rank, model.loss, value))
         best, term = np.inf, -1
-        if plan.direction != "forward" and size > plan.min_size:
+        if route.direction != "forward" and size > route.min_size:
             terms = rules.droppable(chosen).nonzero()[0][::-1]
             if len(terms):
                 at, best = _best(criterion, *model.try_dropping(terms), size - 1)
                 term, adding = int(terms[at]), False
-        if plan.direction != "backward" and size < plan.max_size and not model.is_exact:
+        if route.direction != "backward" and size < route.max_size and not model.is_exact:
             terms = rules.addable(chosen).nonzero()[0]
             if len(terms):
                 at, rival = _best(criterion, *model.try_adding(terms), size + 1)
@@ -77,11 +77,13 @@ def walk(model: Model, rules: Rules, criterion: Criterion, plan: Plan) -> list[M
         if (
             term < 0
             or best == np.inf
-            or (plan.stop_at_first and not helps and size <= plan.max_size)
+            or (route.stop_at_first and not helps and size <= route.max_size)
         ):
             return moves
         model.move([term], adding)
-        chosen[term], size, value = adding, size + (1 if adding else -1), best
+        chosen[term] = adding
+        size = size + (1 if adding else -1)
+        value = best
 
 
 def _best(
@@ -100,7 +102,9 @@ class LeastSquaresModel:
     """A `Model` whose loss is the RSS."""
 
     def __init__(self, space: Space, rules: Rules) -> None:
-        self._space, self._rules, self._span = space, rules, Span.of(space)
+        self._space = space
+        self._rules = rules
+        self._span = Span.of(space)
         self._several: Mask = np.diff(rules.starts) > 1
         self._any_several = bool(self._several.any())
         self._skipped: list[int] = []  # the dependent columns of chosen terms
@@ -114,7 +118,8 @@ class LeastSquaresModel:
         else:
             self._skipped = self._without(span, columns)
         least = self._space.floor
-        self.loss, self.rank = self._space.weight * max(span.squares, least), span.size
+        self.loss = self._space.total_weight * max(span.squares, least)
+        self.rank = span.size
         self.is_exact = span.squares <= least
 
     def _without(self, span: Span, columns: list[int]) -> list[int]:
@@ -130,14 +135,17 @@ class LeastSquaresModel:
         span = self._span
         if not self._any_several:
             return self._space.rss(span.squares - span.gains()[terms]), span.size + 1
-        gains, ranks = span.gains()[self._rules.starts[terms]], np.full(len(terms), span.size + 1)
+        gains = span.gains()[self._rules.starts[terms]]
+        ranks = np.full(len(terms), span.size + 1)
         for at in np.flatnonzero(self._several[terms]):
             gain, rise = span.joint_gain(np.array(self._rules.columns(terms[at])))
-            gains[at], ranks[at] = gain if rise else -np.inf, span.size + rise
+            gains[at] = gain if rise else -np.inf
+            ranks[at] = span.size + rise
         return self._space.rss(span.squares - gains), ranks
 
     def try_dropping(self, terms: Indices) -> tuple[Vector, Indices]:
-        span, places = self._span, np.zeros(self._space.n_columns, np.intp)
+        span = self._span
+        places = np.zeros(self._space.n_columns, np.intp)
         places[span.active] = np.arange(span.size)
         squares = span.squares + np.append(span.costs(), 0.0)[places[self._rules.starts[terms]]]
         ranks = np.full(len(terms), span.size - 1)
@@ -158,17 +166,7 @@ class LeastSquaresModel:
         return self._space.rss(squares), ranks
 
     def record(self) -> None:
-        self._fits.append((self._span.active.copy(), self._span.coef.copy()))
+        self._fits.append((self._span.active.copy(), self._span.coef[None].copy()))
 
     def path(self) -> ModelPath:
-        return self._space.path(*scatter(self._fits, self._space.n_columns))
-
-
-def scatter(fits: list[tuple[Indices, Vector]], n_columns: int) -> tuple[Indices, Vector]:
-    """Stack coefficient vectors that are each given on their own columns."""
-    columns = np.concatenate([columns for columns, _ in fits])
-    used = np.bincount(columns, minlength=n_columns) > 0
-    places, coefs = used.cumsum() - 1, np.zeros((len(fits), used.sum()))
-    for row, (own, values) in zip(coefs, fits, strict=True):
-        row[places[own]] = values
-    return np.flatnonzero(used), coefs
+        return self._space.path(*align(self._fits))

@@ -10,7 +10,8 @@ from typing import Any
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
 from leastwise.core.types import Array, Mask
-from leastwise.data.sources import Batch, Source, merged
+from leastwise.data.batches import Batch
+from leastwise.data.sources import Source, merged
 
 Reader = Callable[[Batch], tuple[Rows, Array] | None]
 """From a batch to its rows and their cells."""
@@ -34,7 +35,9 @@ class Passes:
     def _serve(self) -> None:
         if not self._waiting or len(self._waiting) < self._running:
             return
-        (requests, answers), self._waiting, read = zip(*self._waiting, strict=True), [], self._read
+        (requests, answers) = zip(*self._waiting, strict=True)
+        self._waiting = []
+        read = self._read
 
         def run(batch: Batch) -> list[Any] | None:
             found = read(batch)

@@ -23,14 +23,15 @@ class StreamedRows(Rows):
 
     def __init__(
         self, by_cell: list[list[Moments]], counts: Indices, tally: Tally, passes: Passes,
-        weighted: bool, precision: Vector | float,
+        weighted: bool, rounding: Vector | float,
     ) -> None:  # fmt: skip
         width = len(by_cell[0][0].origin) - 1
         super().__init__(
-            np.empty((0, width)), np.zeros(1), np.ones(1) if weighted else None, precision
+            np.empty((0, width)), np.zeros(1), np.ones(1) if weighted else None, rounding
         )
         self._by_cell, self._counts, self._tally, self._passes = by_cell, counts, tally, passes
-        self._cells, self._order = np.ones(len(counts), np.bool_), np.arange(len(by_cell[0]))
+        self._cells = np.ones(len(counts), np.bool_)
+        self._order = np.arange(len(by_cell[0]))
 
     def __len__(self) -> int:
         return int(self._counts[self._cells].sum())

@@ -15,73 +15,15 @@ import pandas as pd
 from leastwise.core.errors import InputError, listing
 from leastwise.core.moments import Moments
 from leastwise.core.rows import MAX_FACTOR_SIZE, Rows, check_factor_size
-from leastwise.core.types import Array, Indices
+from leastwise.core.types import Array
 from leastwise.data import frames
-from leastwise.data.encoding import Encoder, Variable
+from leastwise.data.batches import Batch
+from leastwise.data.encoding import Encoder, Variable, sources_of
 from leastwise.data.expressions import Expression
-from leastwise.data.files import Sheet
-from leastwise.data.formula import Formula
-from leastwise.data.sources import Batch, require_names
-from leastwise.estimators.classifier import MAX_CLASSES
-from leastwise.workflow.dataset import Question, read_target, read_weights
+from leastwise.estimators.problem import MAX_CLASSES
+from leastwise.workflow.streaming.plan import Plan, labels_of
 
 _FEW_GROUPS = 32  # up to this many, groups are dealt evenly to folds and not by chance
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How a batch becomes rows, and which cell of the cross-validation each row is in."""
-
-    names: list[str]
-    question: Question
-    formula: Formula
-    text: tuple[str, ...] = ()
-    """The columns of a text file that hold labels, even in a batch where they look like numbers."""
-    refuses_case_clashes: bool = False
-    n_cells: int = 1
-    seed: int = 0
-    n_in_time: int | None = None
-    """The number of rows, if cells are consecutive."""
-
-    def usable(self, batch: Batch) -> tuple[pd.DataFrame, Array, "pd.Series[int]"]:
-        """Give the complete rows of positive weight, their positions, and each column's gaps."""
-        require_names(batch, self.names)
-        if isinstance(batch.table, Sheet) and batch.table.is_text:
-            options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
-            batch = replace(batch, table=replace(batch.table, options=options))
-        # Predictors come first, so that the design can be a view of the frame.
-        used = [*Encoder(0, self.formula.variables).sources, *self.formula.response.sources]
-        frame = batch.frame(list(dict.fromkeys([*used, *self.question.labels.values()])))
-        gaps, positions = frame.isna().to_numpy(), batch.position + np.arange(len(frame))
-        counts = pd.Series(0, frame.columns)
-        if gaps.any():
-            lost, counts = gaps.any(axis=1), pd.Series(gaps.sum(axis=0), frame.columns)
-            frame, positions = frame.iloc[np.flatnonzero(~lost)], positions[~lost]
-        if self.question.weights is not None and len(frame):
-            positive = read_weights(self.question.weights, frame) > 0
-            frame, positions = frame[positive], positions[positive]
-        return frame, positions, counts
-
-    def cells(self, frame: pd.DataFrame, positions: Array) -> Array:
-        """Give each row's fold or, with `cv_groups`, its group's label."""
-        if self.question.cv_groups is not None:
-            return labels_of(frame[self.question.cv_groups])
-        if self.n_in_time is not None:
-            return np.asarray(positions * self.n_cells // self.n_in_time)
-        return self.scatter(positions) if self.n_cells > 1 else np.zeros(len(frame), np.intp)
-
-    def scatter(self, keys: Array) -> Indices:
-        """Send positions or labels to folds, as if at random, by a hash."""
-        mixed = pd.util.hash_array(keys) + np.uint64(self.seed)
-        return (pd.util.hash_array(mixed) % np.uint64(self.n_cells)).astype(np.intp)
-
-    def weights(self, frame: pd.DataFrame) -> Array | None:
-        return None if self.question.weights is None else read_weights(self.question.weights, frame)
-
-
-def labels_of(column: "pd.Series[Any]") -> Array:
-    codes, values = pd.factorize(column)
-    return np.array([frames.label(value) for value in values], dtype=object)[codes]
 
 
 def column_keys(encoder: Encoder) -> list[tuple[Any, ...]]:
@@ -118,43 +60,35 @@ class Tally:
         tally = cls([], [], [], {}, Counter(), gaps, len(batch))
         if len(frame) == 0:
             return tally
+        encoder = tally._learn_columns(plan, frame)
+        y, labels = plan.response(frame), None
+        if plan.question.task == "classification":
+            values = pd.Series(y)
+            y, labels = np.zeros(len(frame)), labels_of(values)
+            tally.classes = {frames.label(value): value for value in values.unique().tolist()}
+            tally._check_classes()
+        rows = Rows(encoder.transform(frame), y, plan.weights(frame))
+        for (cell, label), index in _grouped(plan, plan.cells(frame, positions), labels).items():
+            tally.moments[cell, label] = rows.subset(index).moments()
+            tally.counts[cell] += len(index)
+        if rows.all_weights is not None:
+            tally.fractional, tally.log_weight = rows.fractional, rows.log_weight
+        return tally
+
+    def _learn_columns(self, plan: Plan, frame: pd.DataFrame) -> Encoder:
+        """Give the encoder in which every level of this batch has an indicator."""
         plain = set(frame.columns[frame.dtypes == np.float64])
         for template in plan.formula.variables:
             if type(template) is Variable and template.name in plain:  # there is nothing to learn
-                tally.variables.append(template)
-                tally.declared.append("number")
+                self.variables.append(template)
+                self.declared.append("number")
             else:
-                tally._learn(template, frame, template.name in plan.text)
+                self._learn(template, frame, template.name in plan.text)
         terms = [[(v, True) for v in term] for term in plan.formula.terms]
-        encoder = Encoder(len(Encoder(0, tally.variables).sources), tally.variables, terms)
-        tally.keys, weights = column_keys(encoder), plan.weights(frame)
-        _check_size(len(tally.keys), plan.n_cells)
-        groups = {"cell": plan.cells(frame, positions), "class": np.zeros(len(frame), np.intp)}
-        if plan.question.task == "regression":
-            y = read_target(
-                replace(plan.formula.response, levels=[]), frame, "regression", learn=False
-            )[0]
-        else:
-            values = pd.Series(np.ravel(replace(plan.formula.response, levels=[]).evaluate(frame)))
-            y, groups["class"] = np.zeros(len(frame)), labels_of(values)
-            tally.classes = {frames.label(value): value for value in values.unique().tolist()}
-        if plan.question.cv_groups is not None and len(set(groups["cell"])) > max(
-            _FEW_GROUPS, plan.n_cells
-        ):
-            groups["cell"] = plan.scatter(groups["cell"])
-        tally._check_classes()
-        rows = Rows(encoder.transform(frame), y, weights)
-        single = plan.n_cells == 1 and not tally.classes
-        for key, index in (
-            {(0, 0): rows.index}
-            if single
-            else pd.DataFrame(groups).groupby(["cell", "class"]).indices
-        ).items():
-            tally.moments[key] = rows.subset(np.asarray(index)).moments()  # type: ignore[index]
-            tally.counts[key[0]] += len(index)  # type: ignore[index]
-        if weights is not None:
-            tally.fractional, tally.log_weight = rows.fractional, rows.log_weight
-        return tally
+        encoder = Encoder(len(sources_of(self.variables)), self.variables, terms)
+        self.keys = column_keys(encoder)
+        _check_size(len(self.keys), plan.n_cells)
+        return encoder
 
     def _learn(self, template: Variable, frame: pd.DataFrame, is_text: bool) -> None:
         # With levels already set, C() hands back the column as it is.
@@ -164,10 +98,8 @@ class Tally:
         if isinstance(values, pd.Series) and (
             wrapped or frames.holds_levels(template.name, values)
         ):
-            variable.levels, order = (
-                frames.find_levels(values),
-                "number" if frames.is_number(values.dtype) else "text",
-            )
+            variable.levels = frames.find_levels(values)
+            order = "number" if frames.is_number(values.dtype) else "text"
             if isinstance(values.dtype, pd.CategoricalDtype) and not is_text:
                 self.variables.append(variable)
                 self.declared.append([frames.label(each) for each in values.dtype.categories])
@@ -181,8 +113,8 @@ class Tally:
     def _check_classes(self) -> None:
         if len(self.classes) > MAX_CLASSES:
             raise InputError(
-                f"The target has over {MAX_CLASSES} classes, which is "
-                "the limit. Use a regression method."
+                f"The target has over {MAX_CLASSES} classes, which is the limit. Use a regression "
+                "method."
             )
 
     def aligned(self, keys: list[tuple[Any, ...]]) -> dict[tuple[Any, Any], Moments]:
@@ -213,7 +145,7 @@ class Tally:
         target = {cell: cell for cell in cells}
         if groups and (len(groups) < len(cells) or len(groups) > max(_FEW_GROUPS, plan.n_cells)):
             target |= dict(
-                zip(groups, plan.scatter(np.array(groups, dtype=object)).tolist(), strict=True)
+                zip(groups, plan.deal(np.array(groups, dtype=object)).tolist(), strict=True)
             )
         moments: dict[tuple[Any, Any], Moments] = {}
         counts: Counter[Any] = Counter()
@@ -245,24 +177,28 @@ class Tally:
         variables = []
         for variable, declared in zip(self.variables, self.declared, strict=True):
             if variable.levels is not None:
-                key: Any = (
-                    declared.index
-                    if isinstance(declared, list)
-                    else _as_number
-                    if declared == "number"
-                    else str
-                )
-                levels = sorted(variable.levels, key=key)
+                if isinstance(declared, list):
+                    levels = sorted(variable.levels, key=declared.index)
+                else:
+                    levels = sorted(
+                        variable.levels, key=_as_number if declared == "number" else None
+                    )
                 if plan.refuses_case_clashes and variable.name in plan.text:
                     _refuse_case_clashes(variable.name, levels)
-                variable = replace(
-                    variable,
-                    levels=variable.reordered(levels)
-                    if isinstance(variable, Expression)
-                    else levels,
-                )
+                levels = variable.reordered(levels) if isinstance(variable, Expression) else levels
+                variable = replace(variable, levels=levels)
             variables.append(variable)
         return Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
+
+
+def _grouped(plan: Plan, cells: Array, labels: Array | None) -> dict[Any, Any]:
+    """Give the positions of the rows of each cell and class."""
+    if plan.n_cells == 1 and labels is None:
+        return {(0, 0): np.arange(len(cells))}
+    if plan.question.cv_groups is not None and len(set(cells)) > max(_FEW_GROUPS, plan.n_cells):
+        cells = plan.deal(cells)
+    keys = pd.DataFrame({"cell": cells, "class": 0 if labels is None else labels})
+    return dict(keys.groupby(["cell", "class"]).indices)
 
 
 def _as_number(label: str) -> tuple[float, str]:
@@ -274,12 +210,12 @@ def _as_number(label: str) -> tuple[float, str]:
 
 
 def _refuse_case_clashes(name: str, levels: list[str]) -> None:
-    spellings = Counter(level.casefold() for level in levels)
-    clashing = [level for level in levels if spellings[level.casefold()] > 1]
+    spellings = Counter(map(frames.spelling, levels))
+    clashing = [level for level in levels if spellings[frames.spelling(level)] > 1]
     if clashing:
         raise InputError(
             f"Column {name!r} has {listing(clashing)} in different batches, and they differ only "
-            "in letter case. Correct them, or pass --case keep to keep them apart."
+            "in letter case or form. Correct them, or pass --case keep to keep them apart."
         )
 
 
@@ -288,8 +224,8 @@ def _check_size(n_columns: int, n_matrices: int) -> None:
     if n_matrices * n_columns**2 > MAX_FACTOR_SIZE**2:
         raise InputError(
             f"Streaming {n_columns:,} columns would hold {n_matrices} matrices of that side, one "
-            "for each fold and class, which is past the limit. "
-            "Merge rare levels, or use fewer folds."
+            "for each fold and class, which is past the limit. Merge rare levels, or use fewer "
+            "folds."
         )
 
 
@@ -298,8 +234,8 @@ def _joined(first: Variable, second: Variable) -> Variable:
         if first.levels != second.levels:
             raise InputError(
                 f"Column {first.name!r} holds numbers in some rows, and text such as "
-                f"{(first.levels or second.levels or [''])[0]!r} in "
-                "others. Correct it, or pass --factor."
+                f"{(first.levels or second.levels or [''])[0]!r} in others. Correct it, or pass "
+                "--factor."
             )
         return replace(first, precision=max(first.precision, second.precision))
     return replace(first, levels=list(dict.fromkeys(first.levels + second.levels)))

@@ -1,0 +1,114 @@
+"""Reading Parquet, text and frames a batch at a time."""
+
+import codecs
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from pyarrow import parquet
+
+from leastwise.core.errors import InputError, listing
+from leastwise.data.frames import require_frame
+from leastwise.data.layout import ReadOptions
+from leastwise.data.sheet import Sheet, typed_sheet
+from leastwise.data.text import TextLayout, undecodable
+
+BATCH_CELLS = 4_500_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Sheet | pd.DataFrame
+    where: str
+    progress: float = 0.0
+    """The bytes of the file that it stands for."""
+    position: int = 0
+    """Of its first row, in the whole table."""
+
+    def __len__(self) -> int:
+        return len(self.table.index)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.table.columns)
+
+    def frame(self, names: list[str]) -> pd.DataFrame:
+        return self.table.frame(names) if isinstance(self.table, Sheet) else self.table[names]
+
+
+Part = Callable[[], Iterable[Batch]]
+
+
+@contextmanager
+def reading(where: str) -> Iterator[None]:
+    """Name the place in any error."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {where}: {error}") from error
+    except (OSError, pa.ArrowException, UnicodeError, LookupError) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error) or "encoding" in str(error):
+            raise undecodable(where, error) from error
+        raise InputError(f"Cannot read {where}: {error}") from error
+
+
+def parquet_batches(path: str, group: int, first_row: int, options: ReadOptions) -> Iterator[Batch]:
+    with reading(path), parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        size = max(BATCH_CELLS // len(file.schema_arrow), 1)
+        row_bytes = os.path.getsize(path) / max(file.metadata.num_rows, 1)
+        n_rows = max(file.metadata.row_group(group).num_rows, 1)
+        size = -(-n_rows // -(-n_rows // size))  # batches of equal length
+        for batch in file.iter_batches(size, [group], use_threads=False):
+            yield Batch(
+                typed_sheet(pa.table(batch), options, first_row), path, len(batch) * row_bytes
+            )
+            first_row += len(batch)
+
+
+def text_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
+    encoding = options.encoding or "utf-8"
+    with reading(path):
+        with pa.input_stream(path) as stream:
+            head = codecs.getincrementaldecoder(encoding)().decode(stream.read(4_000_000))
+        layout = TextLayout.of(head.removeprefix("\ufeff"), options.delimiter, rows_needed=False)
+        ragged: list[Any] = []
+        first_row, names, done = 1, None, 0
+        with pa.OSFile(path) as raw:
+            stream = pa.CompressedInputStream(raw, "gzip") if path.lower().endswith(".gz") else raw
+            reader = pyarrow.csv.open_csv(stream, **layout.arrow_options(ragged, encoding))
+            for batch in chain(reader, [reader.schema.empty_table()]):
+                # The reader runs ahead, so only some of the ragged rows lie within this batch.
+                ragged.sort(key=lambda row: row.number)
+                mine: list[Any] = []
+                while ragged and (
+                    not len(batch) or ragged[0].number <= first_row + len(batch) + len(mine)
+                ):
+                    mine.append(ragged.pop(0))
+                columns, numbers = layout.data_cells(pa.table(batch), mine, first_row, options)
+                first_row += len(batch) + len(mine)
+                if len(numbers):
+                    names = names or layout.names(columns, options)
+                    sheet = layout.sheet(names, columns, numbers, options)
+                    read, done = done, raw.tell()
+                    yield Batch(sheet, path, done - read)
+
+
+def frame_batches(frames: Iterable[Any], where: str = "the frames") -> Iterator[Batch]:
+    for number, each in enumerate(frames, 1):
+        each = pa.table(each) if isinstance(each, pa.RecordBatch) else each
+        yield Batch(require_frame(each), f"batch {number} of {where}")
+
+
+def require_names(batch: Batch, names: list[str]) -> None:
+    odd = set(batch.names) ^ set(names)
+    if odd:
+        raise InputError(
+            f"The header has other columns than the first rows had: {listing(sorted(odd))}. Give "
+            "every file the same columns."
+        )

@@ -1,0 +1,154 @@
+"""Delimited text as a sheet of trimmed cells."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from leastwise.core.errors import InputError
+from leastwise.data import layout
+from leastwise.data.layout import ReadOptions
+from leastwise.data.sheet import Sheet
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def undecodable(source: str, error: object) -> InputError:
+    return InputError(
+        f"Cannot decode {source} as text: {error}. Name its encoding with --encoding, such as "
+        "cp1252 or utf-16, or save it as UTF-8."
+    )
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    """What the first rows of a text file say about the rest."""
+
+    delimiter: str
+    header: list[str]
+    n_above: int
+    """The rows above the data, the header included."""
+    width: int
+
+    @classmethod
+    def of(cls, head: str, delimiter: str | None, rows_needed: bool = True) -> "TextLayout":
+        if "\0" in head:
+            raise undecodable("the file", "it holds zero bytes")
+        delimiter = {"tab": "\t", "\\t": "\t"}.get(
+            delimiter or "", delimiter
+        ) or layout.find_delimiter(head)
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+            raise InputError(f'--delimiter is one plain character or "tab", not {delimiter!r}.')
+        rows = layout.head_rows(head, delimiter)
+        at = layout.find_header(rows)
+        widths = [len(row) for row in rows[at + 1 :] if any(row)]
+        widths = widths or [len(rows[at])] * (not rows_needed)
+        if not widths:
+            raise InputError("The file has a header and no rows of data.")
+        return cls(delimiter, rows[at], at + 1, max(sorted(set(widths)), key=widths.count))
+
+    def arrow_options(self, ragged: list[Any], encoding: str = "utf8") -> dict[str, Any]:
+        """Give the options that read every row as text, and put those of other widths aside."""
+        names = [str(j) for j in range(self.width)]
+
+        def put_aside(row: Any) -> str:
+            ragged.append(row)
+            return "skip"
+
+        return {
+            "read_options": pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=1 << 23, encoding=encoding
+            ),
+            "parse_options": pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False,
+                invalid_row_handler=put_aside,
+            ),
+            "convert_options": pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string())
+            ),
+        }  # fmt: skip
+
+    def data_cells(
+        self, table: pa.Table, ragged: list[Any], first_row: int, options: ReadOptions
+    ) -> tuple[list[Any], Any]:
+        """Give the trimmed columns and the row numbers of rows that hold data.
+
+        A ragged row goes back in its place if only empty cells at its end made it so.
+        """
+        odd = np.array([row.number for row in ragged], dtype=np.int64)
+        numbers = np.setdiff1d(first_row + np.arange(len(table) + len(odd)), odd)
+        named = max(j + 1 for j, name in enumerate(self.header) if name)
+        mended = {}
+        for row in ragged:
+            cells = next(iter(layout.head_rows(row.text, self.delimiter)), [])
+            if row.number <= self.n_above or not any(cells):
+                continue
+            if len(cells) < named or any(cells[self.width :]):
+                raise InputError(
+                    f"Row {row.number} has {len(cells)} cells, and the others have {self.width}: "
+                    f"{row.text[:80]!r}. Correct or delete it, or put quotes around any cell that "
+                    f"holds {self.delimiter!r}."
+                )
+            mended[row.number] = (cells + [""] * self.width)[: self.width]
+        if mended:
+            extra = pa.table(
+                list(map(pa.array, zip(*mended.values(), strict=True))), table.column_names
+            )
+            numbers = np.append(numbers, list(mended))
+            table = pa.concat_tables([table, extra]).take(numbers.argsort())
+            numbers = np.sort(numbers)
+        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+        filled = np.zeros(len(numbers), np.bool_)
+        for column in columns:
+            filled |= pc.binary_length(column).to_numpy() > 0
+        keep = (filled | options.keep_empty_rows) & (numbers > self.n_above)
+        columns = [column.filter(keep) for column in columns]
+        numbers = numbers[keep]
+        last = columns[0][-1].as_py() if len(numbers) else ""
+        if (
+            last.casefold().rstrip(":") in _TOTALS
+            and columns[0].index(last).as_py() == len(numbers) - 1
+        ):
+            raise InputError(f"Row {numbers[-1]} is labelled {last!r}. Delete the totals.")
+        return columns, numbers
+
+    def names(self, columns: list[Any], options: ReadOptions) -> list[str | None]:
+        used = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
+        if any(self.header[self.width :]):
+            raise InputError(
+                f"The header has {len(self.header)} cells, and the rows have {self.width}. Correct "
+                "it, or name the separator with --delimiter."
+            )
+        return layout.name_columns(self.header[: self.width], used, options)
+
+    def sheet(
+        self, names: list[str | None], columns: list[Any], numbers: Any, options: ReadOptions
+    ) -> Sheet:
+        named = {name: column for name, column in zip(names, columns, strict=True) if name}
+        return Sheet(named, pd.Index(numbers), options, expects_commas=self.delimiter == ";")
+
+
+def _trimmed(column: Any) -> Any:
+    column = pc.utf8_trim_whitespace(column)
+    if pc.any(pc.starts_with(column, '"')).as_py():  # a space before a quote hides it from Arrow
+        column = pc.replace_substring_regex(column, r'^"\s*([^"]*?)\s*"$', r"\1")
+    return column
+
+
+def text_sheet(text: str, options: ReadOptions, delimiter: str | None) -> Sheet:
+    found = TextLayout.of(text[:4_000_000], delimiter)
+    ragged: list[Any] = []
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader((text.rstrip("\r\n") + "\n").encode()), **found.arrow_options(ragged)
+        )
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"The file is not a table of text ({error}). Check its quotes.") from error
+    columns, numbers = found.data_cells(table, ragged, 1, options)
+    if len(numbers) == 0:
+        raise InputError("The file has a header and no rows of data.")
+    return found.sheet(found.names(columns, options), columns, numbers, options)

@@ -1,0 +1,64 @@
+"""What the layers above may ask of an estimator. As functions, none of it becomes public."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from leastwise.core.terms import Terms
+from leastwise.core.types import Table
+from leastwise.data.encoding import Encoder
+from leastwise.data.roles import Roles
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.linear import LinearRegression
+from leastwise.estimators.logistic import Logistic
+from leastwise.estimators.problem import Problem
+
+
+class Context(NamedTuple):
+    """What a fitted model knows of the data that it was fitted to."""
+
+    encoder: Encoder
+    terms: Terms
+    roles: Roles
+    n_rows: int
+    target_names: list[str]
+    """Empty, unless y had a second axis."""
+
+
+def context_of(model: LinearModel) -> Context:
+    return Context(model._encoder, model._terms, model._roles, model._n_rows, model._target_names)
+
+
+def problem_for(model: LinearModel, X: Table, y: Any) -> Problem:
+    """Check and encode data, as `fit` would."""
+    return model._prepare(X, y, None)
+
+
+def fit_problem(model: LinearModel, problem: Problem) -> Any:
+    """Fit to data that has passed the input step, and give the model."""
+    return model._solve(problem)
+
+
+def has_intercept(model: LinearModel) -> bool:
+    return model._centred
+
+
+def named_coefficients(model: LinearModel) -> "pd.Series[float]":
+    """Give the intercept and the coefficients, by column and, if there are several, by class."""
+    return model._coefficients()
+
+
+def terms_in_use(model: LinearModel) -> list[str]:
+    """Name the terms that a prediction needs. An average over models needs them all."""
+    return model._terms.used_by(model.coef_)
+
+
+def has_interval_for_new_rows(model: LinearModel) -> bool:
+    """With precision weights, a new row's interval would depend on its own weight."""
+    if not isinstance(model, LinearRegression):
+        return False
+    return not (model._weighted and model.weight_type == "precision")
+
+
+def separation_notice(model: Logistic) -> str:
+    return model._caution or ""

@@ -1,0 +1,165 @@
+"""The input step: from what a user passes to a checked `Problem`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.rows import Rows
+from leastwise.core.terms import Terms
+from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
+from leastwise.data.encoding import Encoder
+from leastwise.data.frames import label
+from leastwise.data.roles import Roles
+from leastwise.tuning.folds import Folds, make_folds, split
+
+MAX_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Checked data, ready for a solver."""
+
+    rows: Rows
+    encoder: Encoder
+    terms: Terms
+    cv_groups: Array | None = None
+    clustered: bool = False
+    folds: Folds | None = None
+    """Folds that replace the estimator's own `cv`, when it is part of a larger comparison."""
+    roles: Roles = field(default_factory=Roles)
+    target_names: Sequence[str] = ()
+    classes: Array | None = None
+    """For a classification, the labels that the target's numbers stand for."""
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def strata(self) -> Array | None:
+        return None if self.classes is None else self.rows.all_y.astype(np.intp)
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        design: Design,
+        y: Array,
+        sample_weight: Any = None,
+        rounding: Any = None,
+        **labels: Any,
+    ) -> "Problem":
+        """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
+        n = design.shape[0]
+        rounding = encoder.rounding(design) if rounding is None else rounding
+        rows = Rows(design, y, as_weights(sample_weight, n), rounding)
+        codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+        rows.clusters = codes.get("clusters")
+        return cls(rows, encoder, encoder.terms(), codes.get("cv_groups"), "clusters" in codes)
+
+    def split(self, cv: Any, random_state: Any) -> Folds:
+        """Give the folds for tuning, with the pass that they share already made."""
+        folds = self.folds
+        if folds is None:
+            pairs = split(
+                self.rows, 5 if cv is None else cv, self.cv_groups, random_state, self.strata
+            )
+            folds = make_folds(self.rows, pairs)
+        folds.prepare()
+        return folds
+
+    def within(self, folds: Folds) -> "Problem":
+        """Give the problem on the rows of `folds`, to be tuned on them."""
+        return replace(self, rows=folds.whole, folds=folds)
+
+
+def prepare(
+    X: Table,
+    y: Any,
+    sample_weight: Any,
+    intercept: bool,
+    read: Callable[[Any, int], Array] | None = None,
+    **labels: Any,
+) -> Problem:
+    """Check and encode the data. `read` checks a target that is not one column of numbers."""
+    encoder, design = Encoder.learn(X, intercept, checked=False)
+    target = read(y, design.shape[0]) if read else as_numbers(y, "y", design.shape[0])
+    problem = Problem.of(encoder, design, target, sample_weight, encoder.rounding(X), **labels)
+    if not encoder.variables:
+        rows = problem.rows
+        rows.check = lambda: encoder.transform(design)
+        # Tall rows are about to be summed, and a bad cell shows in their sums at no cost.
+        if rows.is_sparse or not rows.is_tall or len(rows) < len(target) or design.size < 1_000_000:
+            rows.check()
+    if target.ndim == 1:
+        return problem
+    names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])
+    return replace(problem, target_names=[str(name) for name in names])
+
+
+def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
+    """Give the sorted classes, and each row's position among them."""
+    values = as_column(y, name, n_rows)
+    if pd.isna(values).any():
+        raise InputError(
+            f"{name} is missing (NaN) at row {pd.isna(values).argmax()}. Drop such rows."
+        )
+    if values.dtype.kind == "O":
+        values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise InputError(
+            f"{name} has an infinite value (inf) at row {np.isinf(values).argmax()}. Correct it."
+        )
+    try:
+        classes, codes = np.unique(values, return_inverse=True)
+    except TypeError as error:
+        raise InputError(f"Unknown label type: {name} mixes text and numbers. Use one.") from error
+    if values.dtype.kind == "c" or (
+        values.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any()
+    ):
+        raise InputError(f"Unknown label type: {name} is continuous. Use a regression method.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{name} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. Merge rare "
+            "classes or, if it is a quantity, use a regression method."
+        )
+    return classes, codes.astype(np.float64)
+
+
+def with_classes(problem: Problem, classes: Array, positive: Any = None) -> Problem:
+    """Attach the classes that have weight. Of two, the `positive` one goes last."""
+    rows = problem.rows
+    order = np.flatnonzero(rows.class_weights(len(classes)))
+    if len(order) < 2:
+        raise InputError(
+            f"The target has only one class, {label(classes[order[0]])!r}. A classifier needs rows "
+            "of at least two classes."
+        )
+    if positive is not None:
+        names = [label(each).casefold() for each in classes[order]]
+        if len(order) > 2 or label(positive).casefold() not in names:
+            raise InputError(
+                "--positive-class must be one of exactly two classes. They are "
+                f"{listing(map(label, classes[order]))}, and it is {positive!r}."
+            )
+        order = order if names[1] == label(positive).casefold() else order[::-1]
+    return replace(problem, rows=rows.recoded(order, len(classes)), classes=classes[order])
+
+
+def prepare_classes(
+    X: Table, y: Any, sample_weight: Any, intercept: bool, **labels: Any
+) -> Problem:
+    """Check and encode the data of a classification."""
+    found = []
+
+    def read(values: Any, n_rows: int) -> Vector:
+        classes, codes = read_classes(values, "y", n_rows)
+        found.append(classes)
+        return codes
+
+    return with_classes(prepare(X, y, sample_weight, intercept, read, **labels), found[0])

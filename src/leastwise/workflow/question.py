@@ -1,0 +1,123 @@
+"""What to predict from what, and the reading of the columns that have other jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, warn
+from leastwise.data import frames
+from leastwise.data.encoding import Variable
+from leastwise.data.formula import Formula, parse_formula
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.problem import read_classes
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to predict, from what, and which columns have other jobs."""
+
+    target_or_formula: str
+    weights: str | None = None
+    cv_groups: str | None = None
+    clusters: str | None = None
+    drop: Sequence[str] = ()
+    missing: str = "drop"
+    task: str | None = None
+    """Either "regression", "classification", or None to go by the target."""
+    positive_class: Any = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that have other jobs, by job."""
+        jobs = {
+            "sample_weight": self.weights,
+            "cv_groups": self.cv_groups,
+            "clusters": self.clusters,
+        }
+        return {job: name for job, name in jobs.items() if name is not None}
+
+    def resolved(self, names: list[str]) -> "Question":
+        """Match its column names to a table's, whatever their letter case."""
+        jobs: dict[str, Any] = {
+            job: frames.find_column(names, getattr(self, job))
+            for job in ("weights", "cv_groups", "clusters")
+            if getattr(self, job) is not None
+        }
+        drop = [self.drop] if isinstance(self.drop, str) else self.drop
+        target = self.target_or_formula
+        if "~" not in str(target) or target in names:
+            target = frames.find_column(names, target)
+        return replace(
+            self,
+            target_or_formula=target,
+            drop=[frames.find_column(names, n) for n in drop],
+            **jobs,
+        )
+
+    def formula(self, names: list[str]) -> Formula:
+        """Give the model, in which "." and a bare target take every column with no other job."""
+        spare = [name for name in names if name not in {*self.drop, *self.labels.values()}]
+        target = self.target_or_formula
+        if target in names:
+            return Formula.of_columns(target, [name for name in spare if name != target])
+        formula = parse_formula(target, spare)
+        frames.require_columns(names, [*formula.sources, *formula.mentioned])
+        clashes = [name for name in self.drop if name in formula.sources]
+        if clashes:
+            raise InputError(
+                f"The formula uses {clashes[0]!r}, which is to be dropped. Choose one."
+            )
+        return formula
+
+
+def choose_task(question: Question, response: Variable, frame: pd.DataFrame | None) -> str:
+    """Give the task, and say how it was chosen where the target leaves room for doubt."""
+    task, name = question.task, response.name
+    if task is None and frame is not None:
+        values = pd.Series(np.ravel(replace(response).evaluate(frame)))
+        task = "regression"
+        count = values.nunique()
+        typed = frame[name] if name in frame.columns else values
+        if frames.holds_levels(name, typed) or typed.dtype.kind == "b" or count == 2:
+            task = "classification"
+            warn(
+                f"The target {name!r} is treated as {count:,} classes. --task regression overrides "
+                "that."
+            )
+        elif 2 < count <= 20 and (values % 1 == 0).all():
+            warn(
+                f"The target {name!r} has only {count} whole values, and is treated as a quantity. "
+                "If they are classes, pass --task classification."
+            )
+    task = choice("task", task or "regression", ("regression", "classification"))
+    if task == "regression" and question.positive_class is not None:
+        raise InputError("--positive-class needs a target of classes. Pass --task classification.")
+    return task
+
+
+def read_target(
+    response: Variable, frame: pd.DataFrame, task: str | None, learn: bool = True
+) -> tuple[Any, Any]:
+    """Give the response as numbers and None, or as class numbers and the classes."""
+    if learn:
+        response.learn(frame)
+    if response.width > 1:
+        raise InputError(f"The response {response.name!r} has several columns. Use one.")
+    if task == "regression":
+        return replace(response, levels=None).read(frame)[:, 0], None
+    values = frames.as_class_labels(np.ravel(response.evaluate(frame)))
+    classes, codes = read_classes(values, repr(response.name), len(frame))
+    return codes, classes
+
+
+def read_weights(name: str, frame: pd.DataFrame) -> Any:
+    weights = Variable(name).read(frame)[:, 0]
+    if (weights < 0).any():
+        raise InputError(
+            f"Column {name!r} has the negative weight {weights.min():g} at row "
+            f"{frame.index[int(weights.argmin())]}. Weights must be 0 or more."
+        )
+    return weights

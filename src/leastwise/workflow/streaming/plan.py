@@ -1,0 +1,144 @@
+"""What the first rows of a stream settle: its terms, its task, and how a batch becomes rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing
+from leastwise.core.types import Array, Indices
+from leastwise.data import frames
+from leastwise.data.batches import Batch, reading, require_names
+from leastwise.data.encoding import Variable, sources_of
+from leastwise.data.formula import Formula
+from leastwise.data.sheet import Sheet
+from leastwise.data.sources import Source
+from leastwise.workflow import screening
+from leastwise.workflow.question import Question, choose_task, read_target, read_weights
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a batch becomes rows, and which cell of the cross-validation each row is in."""
+
+    names: list[str]
+    question: Question
+    formula: Formula
+    text: tuple[str, ...] = ()
+    """The columns of a text file that hold labels, even in a batch where they look like numbers."""
+    refuses_case_clashes: bool = False
+    marks: frozenset[str] = frozenset()
+    """The decimal marks of the first rows."""
+    n_cells: int = 1
+    seed: int = 0
+    n_in_time: int | None = None
+    """The number of rows, if cells are consecutive."""
+
+    def usable(self, batch: Batch) -> tuple[pd.DataFrame, Array, "pd.Series[int]"]:
+        """Give the complete rows of positive weight, their positions, and each column's gaps."""
+        require_names(batch, self.names)
+        if isinstance(batch.table, Sheet) and batch.table.is_text:
+            options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
+            batch = replace(batch, table=replace(batch.table, options=options, marks=self.marks))
+        # Predictors come first, so that the design can be a view of the frame.
+        used = [*sources_of(self.formula.variables), *self.formula.response.sources]
+        frame = batch.frame(list(dict.fromkeys([*used, *self.question.labels.values()])))
+        gaps = frame.isna().to_numpy()
+        positions = batch.position + np.arange(len(frame))
+        counts = pd.Series(0, frame.columns)
+        if gaps.any():
+            lost = gaps.any(axis=1)
+            counts = pd.Series(gaps.sum(axis=0), frame.columns)
+            frame = frame.iloc[np.flatnonzero(~lost)]
+            positions = positions[~lost]
+        if self.question.weights is not None and len(frame):
+            positive = read_weights(self.question.weights, frame) > 0
+            frame, positions = frame[positive], positions[positive]
+        return frame, positions, counts
+
+    def cells(self, frame: pd.DataFrame, positions: Array) -> Array:
+        """Give each row's fold or, with `cv_groups`, its group's label."""
+        if self.question.cv_groups is not None:
+            return labels_of(frame[self.question.cv_groups])
+        if self.n_in_time is not None:
+            return np.asarray(positions * self.n_cells // self.n_in_time)
+        return self.deal(positions) if self.n_cells > 1 else np.zeros(len(frame), np.intp)
+
+    def deal(self, keys: Array) -> Indices:
+        """Send positions or labels to folds, as if at random, by a hash."""
+        mixed = pd.util.hash_array(keys) + np.uint64(self.seed)
+        return (pd.util.hash_array(mixed) % np.uint64(self.n_cells)).astype(np.intp)
+
+    def response(self, frame: pd.DataFrame) -> Array:
+        """Give the target as numbers or, for classes, as labels."""
+        unlearnt = replace(self.formula.response, levels=[])  # so C() leaves the column as it is
+        if self.question.task == "regression":
+            return np.asarray(read_target(unlearnt, frame, "regression", learn=False)[0])
+        return np.ravel(unlearnt.evaluate(frame))
+
+    def weights(self, frame: pd.DataFrame) -> Array | None:
+        return None if self.question.weights is None else read_weights(self.question.weights, frame)
+
+
+def labels_of(column: "pd.Series[Any]") -> Array:
+    codes, values = pd.factorize(column)
+    return np.array([frames.label(value) for value in values], dtype=object)[codes]
+
+
+def make_plan(source: Source, question: Question) -> Plan:
+    """Settle the terms from the first rows."""
+    return source.head(partial(_plan, question))
+
+
+def _plan(question: Question, batches: list[Batch]) -> Plan:
+    names = batches[0].names
+    question = question.resolved(names)
+    formula = question.formula(names)
+    learnt = [
+        variable.name for variable in (formula.response, *formula.variables) if variable.learns
+    ]
+    if learnt or question.missing != "drop":
+        raise InputError(
+            f"{listing(learnt) or '--missing impute'} would learn from all the rows at once, so it "
+            "does not stream. Compute it beforehand; poly(x, 3, raw=True) and log(x) do stream."
+        )
+    pieces = []
+    for batch in batches:
+        with reading(batch.where):
+            require_names(batch, names)
+            pieces.append(batch.frame(formula.sources))
+    factors = [name for name, dtype in pieces[0].dtypes.items() if dtype == "category"]
+    head = pd.concat(pieces).astype(dict.fromkeys(factors, "category"))
+    if question.target_or_formula in names:
+        usable = screening.usable_predictors(head, [v.name for v in formula.variables], whole=False)
+        formula = Formula.of_columns(formula.response.name, usable)
+    text = [name for name in formula.sources if pd.api.types.infer_dtype(head[name]) == "string"]
+    for name in set(text) - {formula.response.name}:
+        if any(type(v) is Variable and v.name == name for v in formula.variables):
+            frames.refuse_false_factor(name, head[name])
+    table = batches[0].table
+    strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
+    marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
+    return Plan(names, question, formula, tuple(text), strict, marks)
+
+
+def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
+    """Give enough different values of the target's columns to tell classes from a quantity."""
+    frame = plan.usable(batch)[0][plan.formula.response.sources]
+    return frame.drop_duplicates()[:21] if len(frame) else None
+
+
+def _fewest(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([first, second]).drop_duplicates()[:21]
+
+
+def find_task(source: Source, plan: Plan) -> str:
+    """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
+    targets = source.head(lambda batches: _some_targets(plan, batches[0]))
+    if source.rereadable and (targets is None or len(targets) <= 20):
+        targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)
+    elif targets is None or (len(targets) <= 2 and plan.formula.response.name not in plan.text):
+        raise InputError("The first rows do not show whether the target is classes. Give the task.")
+    return choose_task(plan.question, plan.formula.response, targets)
