@@ -1,5 +1,7 @@
 """The logistic lasso and the group lassos."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -255,3 +257,16 @@ def test_the_logit_series_is_exact_at_every_scale():
     logit(residuals, np.ones(301, np.intp), np.ones(301), totals)
     np.testing.assert_allclose(residuals, expit(-scores), rtol=1e-14)
     np.testing.assert_allclose(totals[:, 0], -log_expit(scores).sum(axis=1), rtol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.ConvergenceWarning")
+@pytest.mark.parametrize("kind", [lw.LogisticLasso, lw.LogisticGroupLasso])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_unpenalised_columns_that_separate_are_named(kind, n_classes):
+    X, y = classification(90, 4, n_classes)
+    model = kind(penalty_factor=[0, 1, 1, 1])
+    with warnings.catch_warnings(action="error"):
+        model.fit(X, y)
+    X[:, 0] = y == 1
+    with pytest.warns(lw.DataWarning, match="penalty_factor is 0 separate"):
+        model.fit(X, y)

@@ -1,5 +1,7 @@
 """The commands and their flags. Nothing heavy is imported until one of them runs."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -172,4 +174,5 @@ def predict(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # or a last collection would spend half a second on Numba's objects
     app(prog_name="leastwise")

@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.core.blas import add_cross_products
 from leastwise.core.columns import Block, Columns, reciprocal
 from leastwise.core.dense_moments import read_only
-from leastwise.core.jit import kernel
+from leastwise.core.jit import allocating_kernel, kernel
 from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
@@ -146,7 +146,7 @@ class DenseBlock(Block):
         return np.concatenate(parallel_map(lambda part: self.columns[part] @ residual, parts))
 
 
-@kernel
+@allocating_kernel
 def _standardise(
     raw: Matrix, share: Vector, root: Vector, target: Vector, heaviest: int, summary: Matrix,
     out: Array,

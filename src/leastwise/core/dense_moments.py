@@ -70,8 +70,8 @@ def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Momen
 
     # Each shard holds a matrix of its own, so there are fewer of them where it is large.
     shards = shares(len(blocks), n * width * (1 + width / 40))
-    if len(shards) > 2 and n < 24 * width * len(shards):
-        shards = spans(len(blocks), 2)
+    if len(shards) > 2:
+        shards = spans(len(blocks), min(len(shards), max(n // (24 * width), 1) * 2))
     return Moments.merge(parallel_map(add_up, shards))
 
 

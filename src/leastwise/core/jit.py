@@ -35,15 +35,17 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop that Python calls."""
+    """Compile a loop that Python calls. It may not allocate, and so compiles sooner."""
+    return _compile(function, fastmath=_REORDER, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a loop that Python calls, and that makes arrays of its own."""
     return _compile(function, fastmath=_REORDER)
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a loop that only kernels call, and that allocates nothing.
-
-    Leaving out Python's entry and the counting of references halves the compile time.
-    """
+    """Compile a loop that only kernels call. Leaving out Python's entry halves the compile time."""
     return _compile(function, fastmath=_REORDER, no_cpython_wrapper=True, _nrt=False)
 
 

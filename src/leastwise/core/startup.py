@@ -13,5 +13,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # age the new objects, which spares them two collections
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()

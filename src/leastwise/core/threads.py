@@ -119,4 +119,5 @@ def shares(length: int, work: float) -> list[slice]:
 
     The cuts never depend on the number of threads, so neither does the rounding of any result.
     """
-    return spans(length, 1 << min(max(int(work / 250_000).bit_length() - 1, 0), 3))
+    count = 1 << min(max(int(work / 250_000).bit_length() - 1, 0), 3)
+    return spans(length, count if work < 2e7 else 16)  # so that no thread waits long for the last

@@ -5,9 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from leastwise.core.errors import warn
 from leastwise.core.path import ModelPath, join
 from leastwise.core.rows import Rows
-from leastwise.core.types import Vector
+from leastwise.core.types import Mask, Vector
 from leastwise.estimators.arguments import (
     alpha_grid,
     choice,
@@ -20,12 +21,13 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import TunedPenalty
 from leastwise.solvers.constrained import PenalisedProblem, solve_at_norm
 from leastwise.solvers.lasso.engine import NetProblem, NetSettings
+from leastwise.solvers.logistic.newton import Classes, maximise
 from leastwise.solvers.logistic.passing import likelihood
 from leastwise.solvers.newton_path.driver import NewtonPath
 from leastwise.solvers.newton_path.elastic_net import NetPenalty
 from leastwise.solvers.newton_path.groups import GroupPenalty, GroupSettings
+from leastwise.solvers.newton_path.restricted import MAX_HESSIAN
 from leastwise.solvers.newton_path.squared_error import squared_error
-from leastwise.solvers.source import LossSource
 from leastwise.tuning.absent_classes import on_present_classes
 from leastwise.tuning.class_scores import class_loss
 from leastwise.tuning.curve import cross_validate
@@ -40,16 +42,31 @@ def pose(
     rows: Rows, n_classes: int, centred: bool, settings: NetSettings | GroupSettings
 ) -> PathProblem:
     """Give the solver for squared error (no classes) or the likelihood, with either penalty."""
-    source: LossSource
-    if n_classes:
-        source = likelihood(rows, n_classes, centred, n_classes == 2, screened=True)
-    elif isinstance(settings, NetSettings):
+    if not n_classes and isinstance(settings, NetSettings):
         return NetProblem(rows.standard_form(centred), settings)
-    else:
-        source = squared_error(rows, centred)
+    if not n_classes:
+        assert isinstance(settings, GroupSettings)
+        error = squared_error(rows, centred)
+        return NewtonPath(error, GroupPenalty(error, settings))
+    source = likelihood(rows, n_classes, centred, n_classes == 2, screened=True)
     if isinstance(settings, NetSettings):
+        unbounded = np.isinf(settings.lower) & np.isinf(settings.upper)
+        _notice_separation(source, (settings.factors == 0) & unbounded)
         return NewtonPath(source, NetPenalty(source, settings))
+    _notice_separation(source, settings.factors[settings.labels] == 0)
     return NewtonPath(source, GroupPenalty(source, settings))
+
+
+def _notice_separation(source: Classes, unpenalised: Mask) -> None:
+    members = np.flatnonzero(unpenalised & (source.standard.scale > 0))
+    if (
+        0 < len(members) * source.n_scores <= MAX_HESSIAN
+        and maximise(source, members, None, 100).separation
+    ):
+        warn(
+            "The columns whose penalty_factor is 0 separate the classes, so there is no minimum "
+            "and their coefficients are arbitrarily large. Give them a small positive factor."
+        )
 
 
 class Penalized(Selecting):

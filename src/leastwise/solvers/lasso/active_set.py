@@ -4,6 +4,8 @@ A coefficient is *free* when it lies strictly between its bounds and off the kin
 free set the problem is a linear system, whose Cholesky factor R (upper, R'R = G + ridge) is
 updated as columns join and leave. `order` lists the free columns as R has them, `side` holds
 their signs (0 if not free), and z solves R'z = what is left of their gradient.
+
+Every first fit waits for this to compile, so it passes ranges, which compile faster than slices.
 """
 
 import numpy as np
@@ -23,39 +25,38 @@ L1, L2, LOWER, UPPER, SLACK = range(5)  # the rows of a stacked `Penalty`
 
 
 @subroutine
-def _subtract_four(out: Vector, A: Matrix, start: int, rows: Indices, weights: Vector) -> None:
-    """Subtract four weighted rows of A, from column `start` on, with one store an element."""
-    a, b, c, d = A[rows[0], start:], A[rows[1], start:], A[rows[2], start:], A[rows[3], start:]
-    wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
-    for i in range(len(out)):
-        out[i] -= wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+def _subtract_four(
+    out: Vector, A: Matrix, start: int, stop: int, rows: Indices, weights: Vector, at: int
+) -> None:
+    """From `out[start:stop]`, subtract the four weighted rows of A listed from `at` on."""
+    a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+    wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i] -= wa * A[a, i] + wb * A[b, i] + wc * A[c, i] + wd * A[d, i]
 
 
 @subroutine
-def _dot(x: Vector, y: Vector) -> float:
+def _dot(x: Vector, y: Vector, start: int, stop: int) -> float:
     total = 0.0
-    for i in range(len(x)):
+    for i in range(np.uint64(start), np.uint64(stop)):
         total += x[i] * y[i]
     return total
 
 
 @subroutine
-def _forward(R: Matrix, k: int, sides: Matrix, rows: Indices) -> None:
-    """Overwrite each row v of `sides` with the solution x of R'x = v."""
+def _forward(R: Matrix, k: int, work: Matrix, first: int, stop: int, rows: Indices) -> None:
+    """Overwrite each row v of `work[first:stop]` with the solution x of R'x = v."""
     for top in range(0, k, 4):
         end = min(top + 4, k)
-        rows[0] = top
-        rows[1] = top + 1
-        rows[2] = top + 2
-        rows[3] = top + 3
-        for r in range(len(sides)):
-            x = sides[r]
+        for r in range(first, stop):
+            x = work[r]
             for i in range(top, end):
                 for above in range(top, i):
                     x[i] -= x[above] * R[above, i]
                 x[i] /= R[i, i]
+                rows[i] = i
             if end < k:
-                _subtract_four(x[end:k], R, end, rows, x[top:])
+                _subtract_four(x, R, end, k, rows, x, top)
 
 
 @subroutine
@@ -73,13 +74,13 @@ def _join(
         for r in range(size):
             for i in range(known):
                 work[r, i] = gram[order[start + r], order[i]]
-        _forward(R, known, work[:size], scratch)
+        _forward(R, known, work, FIRST, size, scratch)
         kept = 0
         for r in range(size):
             j, x = order[start + r], work[r]
             for i in range(known, k):
-                x[i] = (gram[j, order[i]] - _dot(x[:i], work[i - known])) / R[i, i]
-            pivot = gram[j, j] + ridge[j] - _dot(x[:k], x)
+                x[i] = (gram[j, order[i]] - _dot(x, work[i - known], FIRST, i)) / R[i, i]
+            pivot = gram[j, j] + ridge[j] - _dot(x, x, FIRST, k)
             if strict and k > first and pivot < _DEPENDENT:
                 side[j] = 0.0
                 continue
@@ -122,14 +123,12 @@ def _leave(
             continue
         order[at], z[at] = order[i], z[i]
         for r in range(i - at):
-            x, y = row[at:size], work[r, at:size]
-            length = np.sqrt(x[0] * x[0] + y[0] * y[0])
-            cos, sin = x[0] / length, y[0] / length
-            for t in range(len(x)):
-                x[t], y[t] = cos * x[t] + sin * y[t], cos * y[t] - sin * x[t]
-            z[at], work[r, size] = cos * z[at] + sin * work[r, size], (
-                cos * work[r, size] - sin * z[at]
-            )  # fmt: skip
+            gone = work[r]
+            length = np.sqrt(row[at] * row[at] + gone[at] * gone[at])
+            cos, sin = row[at] / length, gone[at] / length
+            for t in range(np.uint64(at), np.uint64(size)):
+                row[t], gone[t] = cos * row[t] + sin * gone[t], cos * gone[t] - sin * row[t]
+            z[at], gone[size] = cos * z[at] + sin * gone[size], cos * gone[size] - sin * z[at]
         at += 1
     return size
 
@@ -142,7 +141,7 @@ def _step(
     """Move toward the minimum over the free set. Fix and count the columns that reach a limit."""
     move, limit, step, leaving = work[0], work[1], 1.0, 0
     for i in range(k - 1, -1, -1):
-        move[i] = (z[i] - _dot(R[i, i + 1 : k], move[i + 1 :])) / R[i, i]
+        move[i] = (z[i] - _dot(R[i], move, i + 1, k)) / R[i, i]
         j = order[i]
         limit[i] = penalty[UPPER if move[i] > 0.0 else LOWER, j]
         if penalty[L1, j] > 0.0 and move[i] * side[j] < 0.0:
@@ -180,7 +179,7 @@ def _refresh(
     for at in range(0, count, 4):
         rows[count], rows[count + 1], rows[count + 2] = 0, 0, 0
         weights[count], weights[count + 1], weights[count + 2] = 0.0, 0.0, 0.0
-        _subtract_four(gradient, gram, FIRST, rows[at:], weights[at:])
+        _subtract_four(gradient, gram, FIRST, len(coef), rows, weights, at)
     return size
 
 
@@ -233,7 +232,7 @@ def solve(
     ridge = work[-1]
     z = work[-2]
     slopes = work[-3]
-    gradient = work[-4, :m]
+    gradient = work[-4]
     a, size, moved, first = 0, 0.0, True, True
     while a < len(alphas):
         alpha = alphas[a]
@@ -271,7 +270,7 @@ def solve(
         for i in range(k):
             j = order[i]
             z[i] = gradient[j] - ridge[j] * coef[j] - alpha * penalty[L1, j] * side[j]
-        _forward(R, k, work[-2:-1], scratch)
+        _forward(R, k, work, len(work) - 2, len(work) - 1, scratch)
         # A bold step goes the whole way and fixes every column that passed its limit. That is
         # usually right and much quicker, but only careful steps are sure to end.
         leaving = 1

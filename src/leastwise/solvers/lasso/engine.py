@@ -156,7 +156,7 @@ def certificate_facts(
     if not converged.all():
         worst = np.where(converged, -1.0, gaps).argmax()
         warn(
-            f"The fit did not converge in max_iter={max_iter} at {np.sum(~converged)} of "
+            f"The fit did not converge, with max_iter={max_iter}, at {np.sum(~converged)} of "
             f"{len(alphas)} alphas. At alpha={alphas[worst]:.4g} the duality gap is "
             f"{gaps[worst]:.3g}; the rule is a gap under {wanted:.3g} with every optimality "
             "condition met. Raise max_iter or tol.",

@@ -6,11 +6,11 @@ its loss, its dual_cost and, flattened, the Hessian of its intercepts.
 
 import numpy as np
 
-from leastwise.core.jit import kernel
+from leastwise.core.jit import allocating_kernel
 from leastwise.core.types import Indices, Matrix, Vector
 
 
-@kernel
+@allocating_kernel
 def softmax(scores: Matrix, codes: Indices, share: Vector, anchored: bool, totals: Matrix) -> None:
     """Each model has m consecutive rows. If `anchored`, class 0 scores 0 and has no row."""
     m = len(scores) // len(totals)
@@ -53,7 +53,7 @@ _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _HALVINGS = 0.5 ** np.arange(1024)
 
 
-@kernel
+@allocating_kernel
 def logit(scores: Matrix, codes: Indices, share: Vector, totals: Matrix) -> None:
     """Do as `softmax` does for two classes, the first anchored, in a fraction of the time."""
     n = len(codes)

@@ -6,7 +6,7 @@ group is worked on, the rows of the next are fetched: `later` names one of them.
 
 import numpy as np
 
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.simd import PACK_BYTES, add_up, load, multiply_add, prefetch, repeat, store
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
@@ -209,7 +209,7 @@ def _restart(M: Array, rows: Indices, images: Array, pulls: Matrix, work: Matrix
             images[lane, i] = 0.0
 
 
-@kernel
+@allocating_kernel
 def descend(
     M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, kinks: Matrix,
     wanted: Matrix, pulls: Matrix, xs: Matrix, images: Array, count: int, budget: int,

@@ -21,6 +21,7 @@ MAX_HESSIAN = 4000
 """With more parameters than this in play, steps use the gradient alone."""
 
 _MEMORY = 2  # earlier points that a step takes into account
+_HOPELESS = 500  # Newton steps: a problem that has a minimum takes a few dozen at most
 
 
 class Outcome(NamedTuple):
@@ -88,7 +89,9 @@ class Restricted:
         iterations = np.ones(len(points.alphas), np.intp)
         earlier: list[Array] = []
         previous, stalls = np.inf, 0
-        while stalls < 5 and iterations.max() < self._max_iter and not verdicts.converged.all():
+        for _ in range(min(self._max_iter, _HOPELESS) - 1):
+            if stalls >= 5 or verdicts.converged.all():
+                break
             lanes = np.flatnonzero(~verdicts.converged)
             now, fresh = points.take(lanes), self._minimise is None
             xs, gradients = now.xs, now.gradients

@@ -65,7 +65,7 @@ class DenseOperator(Operator):
 
     def _blocks(self) -> list[slice]:
         count = -(-len(self.share) // _BLOCK_ROWS)
-        return spans(len(self.share), count if count < 8 else -(-count // 8) * 8)  # equal shares
+        return spans(len(self.share), count if count < 16 else -(-count // 16) * 16)  # equal shares
 
     def _halves(self, n_columns: int, vectors: Matrix) -> bool:
         """Whether to cut the columns in two for the threads, which have no blocks to share."""

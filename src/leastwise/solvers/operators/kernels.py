@@ -5,11 +5,11 @@ Each works on the rows of data from `start` on, and on the columns at some `plac
 
 import numpy as np
 
-from leastwise.core.jit import kernel
+from leastwise.core.jit import allocating_kernel, kernel
 from leastwise.core.types import Indices, Matrix, Vector
 
 
-@kernel
+@allocating_kernel
 def add_scores(A: Matrix, start: int, places: Indices, coefs: Matrix, scores: Matrix) -> None:
     """Add to each row of `scores` a combination of columns, four columns by two rows at a time."""
     last, n = len(places) - 1, scores.shape[1]
@@ -34,7 +34,7 @@ def add_scores(A: Matrix, start: int, places: Indices, coefs: Matrix, scores: Ma
                 first[i] += a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
 
 
-@kernel
+@allocating_kernel
 def multiply(A: Matrix, start: int, places: Indices, residuals: Matrix, out: Matrix) -> None:
     """Add to `out` the columns' products with each row of `residuals`, three by four at a time."""
     last, (count, n) = len(places) - 1, residuals.shape

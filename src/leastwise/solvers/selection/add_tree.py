@@ -9,7 +9,7 @@ subsets beats the fit with all of them. `refit` is here because it shares the co
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.jit import FIRST, kernel, subroutine
+from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Rules, Space
 
@@ -176,7 +176,7 @@ def _note_subset(terms: Indices, stack: Indices, pairs: Indices, chosen: Mask) -
     return admissible
 
 
-@kernel
+@allocating_kernel
 def _search(
     left: Matrix, errors: Matrix, terms: Indices, bounds: Matrix, stack: Indices, starts: Indices,
     pairs: Indices, n_kept: int, unexplained: float, depth: int, shard: int, n_shards: int,
@@ -253,7 +253,7 @@ def refit(space: Space, rules: Rules, subsets: Mask) -> tuple[Vector, Indices, M
     return squares + (space.factor.unexplained[0] if space.factor else 0.0), ranks, coefs
 
 
-@kernel
+@allocating_kernel
 def _refit(
     left: Matrix, errors: Matrix, starts: Indices, subsets: Mask, squares: Vector, ranks: Indices,
     coefs: Matrix,

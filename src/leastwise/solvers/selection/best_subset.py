@@ -13,7 +13,8 @@ from leastwise.core.threads import available, parallel_map
 from leastwise.core.types import EPSILON, Mask, Vector
 from leastwise.solvers.selection.add_tree import AddTree, refit
 from leastwise.solvers.selection.criteria import Criterion
-from leastwise.solvers.selection.drop_tree import DropTree, seeds
+from leastwise.solvers.selection.drop_tree import DropTree
+from leastwise.solvers.selection.seeding import seeds
 from leastwise.solvers.selection.space import TIE, Rules, Space
 
 _MAX_DROP_COLUMNS = 300  # its stack holds the cube of this many numbers
@@ -71,12 +72,15 @@ class Search:
         members = subsets.nonzero()[1].tolist()
         ends = sizes.cumsum().tolist()
         terms = (tuple(members[a:b]) for a, b in pairwise([0, *ends]))
-        for subset in map(Subset, terms, squares.tolist(), ranks.tolist(), values.tolist(), coefs):
+        found = list(map(Subset, terms, squares.tolist(), ranks.tolist(), values.tolist(), coefs))
+        for subset in found:
             _insert(
                 self.by_size[len(subset.terms)], subset, "squares", TIE * subset.squares, n_best
             )
-            if criterion:
-                _insert(self.overall, subset, "value", criterion.rounding, n_best)
+        if criterion:
+            bar = np.sort(values)[:n_best][-1] + criterion.rounding
+            for at in np.flatnonzero(values <= bar):
+                _insert(self.overall, found[at], "value", criterion.rounding, n_best)
 
     def _set_limits(self) -> None:
         goal, space = self._goal, self._space
@@ -123,11 +127,14 @@ class Search:
         self._margin = 10 * EPSILON * space.inflation * space.total
         root = np.empty((p, p))
         root[factor.kept] = factor.inverse
-        self.offer(seeds(space.gram(), space.standard.correlations, rules.keep, max_size))
+        products = np.full((p + 1, p + 1), space.total)
+        products[:p, :p] = space.gram()
+        products[p, :p] = products[:p, p] = space.standard.correlations
+        self.offer(seeds(products, rules.keep, max_size))
         inverse = root @ root.T
         coef = root @ space.target
         squares = float(factor.unexplained[0])
-        return DropTree(inverse, coef, squares, rules.keep).shards(n_shards)
+        return DropTree(products, inverse, coef, squares, rules.keep).shards(n_shards)
 
     def run(self, progress: bool) -> Vector:
         """Search until done or out of time. Give a lower bound on the squares of each size."""
@@ -166,6 +173,9 @@ class Search:
 
 def _insert(best: list[Subset], subset: Subset, key: str, rounding: float, length: int) -> None:
     """Keep a short list in order. A tie goes to the smaller subset, then to the earlier terms."""
+    if not best:
+        best.append(subset)
+        return
     at, value = len(best), getattr(subset, key)
     if len(best) == length and value > getattr(best[-1], key) + rounding:
         return

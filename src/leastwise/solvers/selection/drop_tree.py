@@ -4,48 +4,53 @@ A node is a set of *fixed* columns and *free* ones, the dearest first. Dropping 
 costs b_j² / C_jj. Child i drops the i-th and fixes those before it, so each subset occurs once.
 Dropping d more costs at least the d-th least single cost. It also costs at least the d least
 values of b_j² / cap_j together, where diag(cap) is any diagonal matrix above the root's C.
+
+Those bounds are weakest where nearly everything is dropped. So the fixed columns alone, and with
+any one more, are fitted directly, from a Cholesky factor that grows and shrinks with them.
 """
 
 from copy import copy
 
 import numpy as np
 
-from leastwise.core.jit import kernel, subroutine
-from leastwise.core.types import Indices, Mask, Matrix, Vector
+from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
-_SHARED_DEPTH = 4  # every shard walks the tree down to here, and only its own part below
+_SHARED_DEPTH = 3  # every shard walks the tree down to here, and only its own part below
 FREE, FIXED, NEXT, LOW, LABEL = range(5)  # the columns of the stack
+FACTOR, SQUARES, PULLS = range(3)  # what is known with the first k columns of the chain fitted
 
 
 class DropTree:
-    """One shard of the search. A kept column is fixed at the root."""
+    """One shard of the search. A kept column is fixed at the root.
 
-    def __init__(self, inverse: Matrix, coef: Vector, squares: float, keep: Mask) -> None:
-        free = np.flatnonzero(~keep)
-        free = free[np.argsort(-(coef[free] ** 2) / inverse.diagonal()[free], kind="stable")]
-        m, self._shard, self._keep = len(free), (0, 1), keep
-        self._C = np.empty((m + 1, m, m))
-        self._ids = np.empty((m + 1, m), np.intp)
+    `products` is the Gram matrix of the columns and then the target. `_chain` lists the fixed
+    columns of the deepest node, and then its free ones.
+    """
+
+    def __init__(
+        self, products: Matrix, inverse: Matrix, coef: Vector, squares: float, keep: Mask
+    ) -> None:
+        costs, free = coef**2 / inverse.diagonal(), np.flatnonzero(~keep)
+        free = free[np.argsort(-costs[free], kind="stable")]
+        m, self._shard, self._depth = len(free), (0, 1), 0
+        self._products, self._chain = products, np.append(np.flatnonzero(keep), free)
+        self._C, self._ids = np.empty((m + 1, m, m)), np.empty((m + 1, m), np.intp)
         self._b, self._costs = np.empty((2, m + 1, m))
-        self._squares = np.full(m + 1, squares)
-        self._stack = np.zeros((m + 1, 5), np.intp)
-        self._C[0] = inverse[np.ix_(free, free)]
-        self._b[0] = coef[free]
-        self._ids[0] = free
-        self._costs[0] = coef[free] ** 2 / inverse.diagonal()[free]
+        self._C[0], self._ids[0] = inverse[np.ix_(free, free)], free
+        self._b[0], self._costs[0] = coef[free], costs[free]
+        self._squares, self._stack = np.full(m + 1, squares), np.zeros((m + 1, 5), np.intp)
         self._stack[0, :3] = m, len(keep) - m, m - 1
-        root = np.sqrt(self._C[0].diagonal())
-        self._inverse_caps = np.zeros(len(keep))
+        root, self._inverse_caps = np.sqrt(self._C[0].diagonal()), np.zeros(len(keep))
         if m:
             largest = np.linalg.eigvalsh(self._C[0] / root / root[:, None])[-1]
             self._inverse_caps[free] = 1 / (largest * root**2)
-        self._depth = 0
 
     def shards(self, count: int) -> list["DropTree"]:
         """Divide a search that has not begun."""
         trees = [self, *(copy(self) for _ in range(count - 1))]
         for k, tree in enumerate(trees):
-            tree._shard = k, count
+            tree._shard, tree._chain = (k, count), self._chain.copy()
             for name in ("_C", "_ids", "_b", "_costs", "_squares", "_stack") if k else ():
                 setattr(tree, name, np.empty_like(getattr(self, name)))
                 getattr(tree, name)[0] = getattr(self, name)[0]
@@ -57,10 +62,13 @@ class DropTree:
 
     def advance(self, limits: Vector, tighten: bool, margin: float) -> Mask:
         """Search for a short while. Give the subsets found under the limit for their size."""
-        found = np.ones((256, len(self._keep)), np.bool_)
+        p = len(self._chain)
+        found, fits = np.zeros((256 + p, p), np.bool_), np.empty((3, p + 1, p + 1))
+        fits[SQUARES, 0], fits[PULLS, 0] = self._products.diagonal(), self._products[p]
         self._depth, count = _search(
-            self._C, self._b, self._costs, self._ids, self._squares, self._stack,
-            self._inverse_caps, self._depth, *self._shard, limits, tighten, margin, found,
+            self._C, self._b, self._costs, self._ids, self._squares, self._stack, self._chain,
+            self._inverse_caps, self._products, fits, self._depth, *self._shard, limits,
+            margin if tighten else np.inf, found,
         )  # fmt: skip
         return found[:count]
 
@@ -70,11 +78,60 @@ class DropTree:
         for depth in range(self._depth + 1):
             free, fixed, following = self._stack[depth, :3]
             for i in range(following + 1):
-                sizes = slice(fixed + i, fixed + free)
-                bounds[sizes] = np.minimum(
-                    bounds[sizes], self._squares[depth] + self._costs[depth, i]
+                sizes, least = (
+                    slice(fixed + i, fixed + free),
+                    self._squares[depth] + self._costs[depth, i],
                 )
+                bounds[sizes] = np.minimum(bounds[sizes], least)
         return bounds
+
+
+@subroutine
+def _fit_next(products: Matrix, fits: Matrix, k: int, column: int) -> None:
+    """Add a k-th row to the factor, and note what is then left of each column and of the target."""
+    row, target = fits[FACTOR, k], len(products) - 1
+    for j in range(len(row)):
+        row[j] = products[column, j]
+    for above in range(k):
+        weight = fits[FACTOR, above, column]
+        for j in range(len(row)):
+            row[j] -= weight * fits[FACTOR, above, j]
+    inverse = 1.0 / np.sqrt(row[column])
+    explained = row[target] * inverse
+    for j in range(len(row)):
+        row[j] *= inverse
+        fits[SQUARES, k + 1, j] = fits[SQUARES, k, j] - row[j] * row[j]
+        fits[PULLS, k + 1, j] = fits[PULLS, k, j] - row[j] * explained
+
+
+@subroutine
+def _note(
+    value: float, fixed: Indices, others: Indices, limits: Vector, margin: float, subset: Mask
+) -> bool:
+    """Mark a subset if it is under the limit for its size, and lower that limit to its margin."""
+    size = len(fixed) + len(others)
+    if not value < limits[size]:
+        return False
+    limits[size] = min(limits[size], value + margin)
+    for column in fixed:
+        subset[column] = True
+    for column in others:
+        subset[column] = True
+    return True
+
+
+@subroutine
+def _note_smallest(
+    fits: Matrix, fixed: Indices, free: Indices, limits: Vector, margin: float, found: Mask
+) -> int:
+    """Try the fixed columns alone, and with each free one. Count the subsets marked."""
+    squares, pulls = fits[SQUARES, len(fixed)], fits[PULLS, len(fixed)]
+    count = int(_note(squares[-1], fixed, free[:0], limits, margin, found[0]))
+    for at, column in enumerate(free):
+        value = squares[-1] - pulls[column] ** 2 / squares[column]
+        if value < limits[len(fixed) + 1]:
+            count += _note(value, fixed, free[at : at + 1], limits, margin, found[count])
+    return count
 
 
 @subroutine
@@ -88,121 +145,80 @@ def _insert(values: Vector, count: int, value: float) -> int:
     return at
 
 
-@kernel
+@subroutine
+def _fill_child(
+    node: Matrix, i: int, ratio: Vector, order: Array, count: int, child: Matrix
+) -> None:
+    """Write the upper triangle of C for the listed columns, the dearest first, without column i."""
+    for a in range(count):
+        t = order[count - 1 - a]
+        for c in range(a, count):
+            u = order[count - 1 - c]
+            child[a, c] = node[min(t, u), max(t, u)] - ratio[t] * node[i, u]
+
+
+@allocating_kernel
 def _search(
     C: Matrix, b: Matrix, costs: Matrix, ids: Indices, squares: Vector, stack: Indices,
-    inverse_caps: Vector, depth: int, shard: int, n_shards: int, limits: Vector, tighten: bool,
-    margin: float, found: Mask,
+    chain: Indices, inverse_caps: Vector, products: Matrix, fits: Matrix, depth: int, shard: int,
+    n_shards: int, limits: Vector, margin: float, found: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    p, count, work = found.shape[1], 0, 0
-    ratio, moved, singles, sums = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    """Go on from the stack for a while, and list the subsets that are under their size's limit."""
+    p, count, work, n_fitted = len(chain), 0, 0, FIRST
+    ratio, moved, singles, shares = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
     order = np.empty(p, np.uint64)
-    while depth >= 0 and count < len(found) and work < 50_000_000:
-        i, m = stack[depth, NEXT], stack[depth, FREE]
+    while depth >= 0 and count + p + 2 < len(found) and work < 50_000_000:
+        i, free = stack[depth, NEXT], stack[depth, FREE]
         if i < 0:
             depth -= 1
             continue
         stack[depth, NEXT] = i - 1
-        fixed = stack[depth, FIXED] + i
-        size = p - depth - 1
-        rest = m - i - 1
-        value = squares[depth] + costs[depth, i]
-        low = max(stack[depth, LOW], fixed)
+        fixed, size, rest = stack[depth, FIXED] + i, p - depth - 1, free - i - 1
+        value, low = squares[depth] + costs[depth, i], max(stack[depth, LOW], fixed)
         while low <= size and value >= limits[low]:
             low += 1
         label = (stack[depth, LABEL] * 31 + i) % 1_000_003
         if low > size or (depth == _SHARED_DEPTH and label % n_shards != shard):
             continue
-        if value < limits[size] and (depth >= _SHARED_DEPTH or shard == 0):
-            for level in range(depth + 1):
-                found[count, ids[level, stack[level, NEXT] + 1]] = False
-            count += 1
-            if tighten:
-                limits[size] = min(limits[size], value + margin)
-        if low == size:
+
+        if depth >= _SHARED_DEPTH or shard == 0:
+            later = ids[depth, i + 1 : free]
+            count += _note(value, chain[:fixed], later, limits, margin, found[count])
+            if low <= fixed + 1 and rest > 0:
+                while n_fitted < fixed:
+                    _fit_next(products, fits, n_fitted, chain[n_fitted])
+                    n_fitted += 1
+                count += _note_smallest(fits, chain[:fixed], later, limits, margin, found[count:])
+        low = max(low, fixed + 2)
+        if low >= size:
             continue
-        parent, pivot = C[depth], 1.0 / C[depth, i, i]
+
+        node, pivot = C[depth], 1.0 / C[depth, i, i]
         for n in range(rest):  # from the cheapest, so that both lists arrive nearly sorted
-            t = m - 1 - n
-            ratio[t] = parent[i, t] * pivot
+            t = free - 1 - n
+            ratio[t] = node[i, t] * pivot
             moved[t] = b[depth, t] - ratio[t] * b[depth, i]
-            square = moved[t] * moved[t]
-            at = _insert(singles, n, square / (parent[t, t] - ratio[t] * parent[i, t]))
-            for later in range(n, at, -1):
-                order[later] = order[later - 1]
+            at = _insert(singles, n, moved[t] ** 2 / (node[t, t] - ratio[t] * node[i, t]))
+            for place in range(n, at, -1):
+                order[place] = order[place - 1]
             order[at] = t
-            _insert(sums, n, square * inverse_caps[ids[depth, t]])
-        total, high, least = 0.0, -1, size
+            _insert(shares, n, moved[t] ** 2 * inverse_caps[ids[depth, t]])
+        total, high, least = 0.0, -1, size  # the sizes that the child can still improve
         for d in range(size - low):
-            total += sums[d]
+            total += shares[d]
             if value + max(total, singles[d]) < limits[size - d - 1]:
                 high, least = max(high, size - d - 1), size - d - 1
-        work += 20 * rest
+        work += 20 * rest + 4 * p
         if high < 0:
             continue
-        child = C[depth + 1]
+
+        _fill_child(node, i, ratio, order, rest, C[depth + 1])
         for a in range(rest):
             t = order[rest - 1 - a]
-            b[depth + 1, a], ids[depth + 1, a] = moved[t], ids[depth, t]
-            costs[depth + 1, a] = singles[rest - 1 - a]
-            for c in range(a, rest):
-                u = order[rest - 1 - c]
-                child[a, c] = parent[min(t, u), max(t, u)] - ratio[t] * parent[i, u]
+            b[depth + 1, a], costs[depth + 1, a] = moved[t], singles[rest - 1 - a]
+            ids[depth + 1, a] = chain[fixed + a] = ids[depth, t]
         work += rest * rest
-        depth += 1
+        depth, n_fitted = depth + 1, min(n_fitted, fixed)
         squares[depth], stack[depth, FREE], stack[depth, FIXED] = value, rest, fixed
-        stack[depth, NEXT] = high - fixed
-        stack[depth, LOW] = least
-        stack[depth, LABEL] = label
+        stack[depth, NEXT], stack[depth, LOW], stack[depth, LABEL] = high - fixed, least, label
     return depth, count
-
-
-def seeds(gram: Matrix, correlations: Vector, keep: Mask, max_size: int) -> Mask:
-    """Give a good subset of each size: add the best column, then swap while that helps."""
-    A = np.zeros((len(keep) + 1,) * 2)
-    A[:-1, :-1], A[-1, :-1], A[:-1, -1] = gram, correlations, correlations
-    found = np.zeros((max_size + 1, len(keep)), np.bool_)
-    _seed(A, keep, found)
-    return found[keep.sum() :]
-
-
-@subroutine
-def _sweep(A: Matrix, j: int, inside: Mask) -> None:
-    """Move a column in or out. Inside, A holds minus the inverse, and the coefficients."""
-    pivot, sign = 1.0 / A[j, j], -1.0 if inside[j] else 1.0
-    for a in range(len(A)):
-        if a != j:
-            ratio, row, other = A[a, j] * pivot, A[a], A[j]
-            for c in range(len(A)):
-                row[c] -= ratio * other[c]
-            A[a, j] = sign * ratio
-    for a in range(len(A)):
-        A[j, a] = A[a, j]
-    A[j, j], inside[j] = -pivot, not inside[j]
-
-
-@kernel
-def _seed(A: Matrix, keep: Mask, found: Mask) -> None:
-    p = len(keep)
-    for size in range(1, len(found)):
-        inside, best, most = found[size], 0, -1.0
-        for j in range(p):
-            inside[j] = found[size - 1, j]
-            gain = np.inf if keep[j] else A[p, j] ** 2 / A[j, j]
-            if not inside[j] and gain > most:
-                best, most = j, gain
-        _sweep(A, best, inside)
-        for _ in range(p):
-            out, most = -1, -1e-9 * A[p, p]
-            for i in range(p):
-                if inside[i] and not keep[i]:
-                    cost, pivot = -(A[p, i] ** 2) / A[i, i], 1.0 / A[i, i]
-                    for j in range(p):
-                        ratio = A[i, j] * pivot
-                        gain = (A[p, j] - ratio * A[p, i]) ** 2 / (A[j, j] - ratio * A[i, j]) - cost
-                        if gain > most and not inside[j]:
-                            out, best, most = i, j, gain
-            if out < 0:
-                break
-            _sweep(A, out, inside)
-            _sweep(A, best, inside)

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Matrix, Vector
@@ -113,7 +113,7 @@ def _fold_child(
     seconds[depth, j, j] += square
 
 
-@kernel
+@allocating_kernel
 def _visit(
     A: Matrix, seconds: Matrix, floors: Vector, starts: Indices, owners: Indices, needs: Indices,
     forced: Indices, by_term: Vector, by_size: Vector, g: float, df: float, inclusion: Vector,

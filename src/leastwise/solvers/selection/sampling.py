@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.jit import FIRST, kernel, subroutine
+from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Mask, Matrix, Vector
@@ -169,7 +169,7 @@ def _note_state(chosen: Mask, keep: Mask, state: Mask, inside: Indices) -> int:
     return count
 
 
-@kernel
+@allocating_kernel
 def _run(
     gram: Matrix, floors: Vector, starts: Indices, pairs: Indices, keep: Mask, by_term: Vector,
     by_size: Vector, g: float, df: float, free: Indices, draws: Matrix, chosen: Mask, L: Matrix,

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from leastwise.core.jit import kernel
+from leastwise.core.jit import allocating_kernel
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.selection.space import GRAM_FLOOR, Space
 
@@ -169,7 +169,7 @@ class ExplicitSpan(Span):
         return float(parts @ parts), len(parts)
 
 
-@kernel
+@allocating_kernel
 def _extend(
     row: Vector, k: int, column: int, W: Matrix, S: Matrix, q: Vector, coef: Vector,
     remainders: Vector, gradient: Vector, triangular: bool,
