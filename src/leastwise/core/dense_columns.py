@@ -25,7 +25,7 @@ class DenseColumns(Columns):
         n, p = len(index), X.shape[1]
         self._X = X
         self._index = index
-        self.has_every_row = np.array_equal(index, np.arange(len(X)))
+        self._has_every_row = np.array_equal(index, np.arange(len(X)))
         self._image = np.empty((p * screened, padded(n)), np.float32)
         self.screen_error = (n + 4) * float(np.finfo(np.float32).eps) / 2
         summary = np.empty((p, 3))
@@ -42,7 +42,7 @@ class DenseColumns(Columns):
 
     def _standardise(self, columns: slice | Indices, summary: Matrix, out: Array) -> None:
         raw = self._X.T[columns]
-        raw = raw if self.has_every_row else raw.take(self._index, axis=1)
+        raw = raw if self._has_every_row else raw.take(self._index, axis=1)
         raw = read_only(np.ascontiguousarray(raw, dtype=np.float64))
         heaviest = self.heaviest if self.centred else -1
         _standardise(raw, self.share, self.root, self.target, heaviest, summary, out)
@@ -60,9 +60,12 @@ class DenseColumns(Columns):
         norms[:k] = np.linalg.norm(residuals, axis=1)
         units[:k, :n] = residuals * reciprocal(norms[:k])[:, None]
         out = np.empty((len(units), p))
+        wanted = np.arange(p)
+        if unwanted is not None:
+            wanted, out[:, unwanted] = np.delete(wanted, unwanted), 0.0
         parallel_map(
-            lambda part: _multiply(self._image, units, norms, part.start, part.stop, out),
-            shares(p, n * p / 12),
+            lambda part: _multiply(self._image, units, norms, wanted[part], out),
+            shares(len(wanted), n * len(wanted) / 12),
         )
         return out[:k]
 
@@ -179,17 +182,15 @@ def _standardise(
 
 
 @kernel
-def _multiply(
-    image: Array, units: Array, norms: Vector, start: int, stop: int, out: Matrix
-) -> None:
-    """Set `out[:, start:stop]` to `norms * units @ image[start:stop].T`, for 4k units.
+def _multiply(image: Array, units: Array, norms: Vector, wanted: Indices, out: Matrix) -> None:
+    """Set `out[:, wanted]` to `norms * units @ image[wanted].T`, for a multiple of 4 units.
 
     BLAS would spend most of its time repacking the image. Three columns by four units keep
     twelve sums in registers and read the image once, in three long runs that prefetch well.
     """
-    third = (stop - start + 2) // 3
-    for a in range(start, start + third):
-        b, c = min(a + third, stop - 1), min(a + 2 * third, stop - 1)
+    third, last = (len(wanted) + 2) // 3, len(wanted) - 1
+    for at in range(third):
+        a, b, c = wanted[at], wanted[min(at + third, last)], wanted[min(at + 2 * third, last)]
         for k in range(0, len(units), 4):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0.0)
             for i in range(image.shape[1]):
@@ -202,10 +203,11 @@ def _multiply(
                 a2, b2, c2 = a2 + x * u, b2 + y * u, c2 + z * u
                 u = units[k + 3, i]
                 a3, b3, c3 = a3 + x * u, b3 + y * u, c3 + z * u
-            out[k, a], out[k + 1, a], out[k + 2, a], out[k + 3, a] = a0, a1, a2, a3
-            out[k, b], out[k + 1, b], out[k + 2, b], out[k + 3, b] = b0, b1, b2, b3
-            out[k, c], out[k + 1, c], out[k + 2, c], out[k + 3, c] = c0, c1, c2, c3
-    for k in range(len(units)):
-        products = out[k, start:stop]
-        for j in range(len(products)):
-            products[j] *= norms[k]
+            norm = norms[k]
+            out[k, a], out[k, b], out[k, c] = a0 * norm, b0 * norm, c0 * norm
+            norm = norms[k + 1]
+            out[k + 1, a], out[k + 1, b], out[k + 1, c] = a1 * norm, b1 * norm, c1 * norm
+            norm = norms[k + 2]
+            out[k + 2, a], out[k + 2, b], out[k + 2, c] = a2 * norm, b2 * norm, c2 * norm
+            norm = norms[k + 3]
+            out[k + 3, a], out[k + 3, b], out[k + 3, c] = a3 * norm, b3 * norm, c3 * norm

@@ -23,7 +23,7 @@ def next_batch(alphas: Vector, last: float, least_stop: float) -> tuple[Vector, 
 
 
 def strongest(excess: Vector, held: int, least: int = 50) -> Indices:
-    """Give those with an excess, but few enough that a working set at most triples."""
+    """Give those with an excess, but few enough that a large working set at most triples."""
     candidates = np.flatnonzero(excess > 0)
     ranked = candidates[np.argsort(-excess[candidates], kind="stable")]
     return np.sort(ranked[: max(2 * held, least)])

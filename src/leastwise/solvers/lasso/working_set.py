@@ -77,9 +77,12 @@ class WorkingSetSolver:
         return float(1e-9 * self._columns.standard.target_norm / self._penalty.l1.max())
 
     def _solve_batch(self, alphas: Vector) -> list[Solutions]:
-        pieces = []
+        pieces: list[Solutions] = []
         self._forecast(alphas.min())
         while len(alphas):
+            if isinstance(self._inner, GramSolver) and len(self._members) == len(self._gradient):
+                self._alpha = 0.0  # no later alpha is out of reach
+                return [*pieces, self._inner.solve(alphas)._replace(columns=self._members)]
             if isinstance(self._inner, DescentSolver):
                 solutions, residuals = self._inner.solve(alphas)
             else:
@@ -121,7 +124,11 @@ class WorkingSetSolver:
         idle = idle[excess[self._members[idle]] < 0]
         idle = idle[np.argsort(excess[self._members[idle]])]
         excess[self._members] = 0.0
-        self._admit(self._strongest(excess), idle)
+        joining, p = self._strongest(excess), len(self._gradient)
+        if p <= self._gram_limit and len(self._members) + len(joining) - len(idle) > p / 2:
+            self._admit(np.delete(np.arange(p), self._members))  # then nothing is left to check
+        else:
+            self._admit(joining, idle)
 
     def _strongest(self, excess: Vector) -> Indices:
         return strongest(excess, len(self._members), 200)

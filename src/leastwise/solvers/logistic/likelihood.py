@@ -57,11 +57,11 @@ class Likelihood:
 
     def hessian(self, members: Indices, theta: Matrix, among: Indices | None = None) -> Matrix:
         """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
-        chances, m = self.chances(members, theta), self.n_scores
-        among = members if among is None else among
+        among, m = members if among is None else among, self.n_scores
         if m == 1:
-            return self.operator.products(among, self.share * chances[0] * chances[1])
-        size = 1 + len(among)
+            odds = np.exp(-np.abs(self.operator.scores(members, theta[None])[0]))
+            return self.operator.products(among, self.share * odds / (1 + odds) ** 2)
+        chances, size = self.chances(members, theta), 1 + len(among)
         hessian = np.zeros((size, m, size, m))
         for a, b in combinations(range(-self.anchored, m), 2):
             weights = self.share * chances[a + self.anchored] * chances[b + self.anchored]

@@ -46,7 +46,11 @@ class BlockSolver:
             return self._descend(count, *map(np.ascontiguousarray, fields))[:count]
 
         parts = spans(len(alphas), -(-len(alphas) // LANES))
-        found = parallel_map(run, parts) if self._M.size > 20_000 else list(map(run, parts))
+        found = (
+            parallel_map(run, parts)
+            if len(self._rows) * self._M.shape[1] > 20_000
+            else list(map(run, parts))
+        )
         return np.ascontiguousarray((self._back @ np.concatenate(found).T).T)
 
     def _descend(

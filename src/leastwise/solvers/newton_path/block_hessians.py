@@ -58,6 +58,7 @@ class TurnedColumns:
         self._M = np.zeros((1, padded(len(columns.target))), np.float32)
         self._rows = np.zeros(len(scale), np.intp)
         self._values = np.zeros(len(scale))
+        self._count = 1
         self._stacks: dict[int, tuple[Indices, Array]] = {}
 
     def is_smaller_than_hessian(self, size: int) -> bool:
@@ -73,13 +74,14 @@ class TurnedColumns:
 
     def _add(self, at: Indices) -> None:
         """Turn and store groups of one size."""
-        (known, width) = self._M.shape
-        size = at.shape[1]
-        n = len(self._columns.target)
+        known, size, n = self._count, at.shape[1], len(self._columns.target)
         self._rows[at] = known + np.arange(at.size).reshape(at.shape)
-        # This grows without a second copy. It is safe, since no view of `_M` outlives a call.
-        self._M.resize((known + at.size, width), refcheck=False)
-        stored = self._M[known:].reshape(len(at), size, width)[:, :, :n]
+        self._count += at.size
+        if self._count > len(self._M):
+            old, capacity = self._M, min(self._count * 3 // 2, len(self._rows))
+            self._M = aligned_zeros((capacity, padded(n)), np.float32)
+            self._M[:known] = old[:known]
+        stored = self._M[known : self._count].reshape(len(at), size, -1)[:, :, :n]
         images = self._scale[at][:, None] * np.eye(size)
         for places, blocks in self._mixing.stacks:
             if places.shape[1] == size:

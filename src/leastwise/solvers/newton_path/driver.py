@@ -16,7 +16,9 @@ from leastwise.solvers.schedule import BATCH, count_passing, next_batch, stronge
 from leastwise.solvers.source import LossSource, original_units
 
 _FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
-_MARGIN = 0.07  # how far the forecast looks past the batch, as a share of the batch's length
+# How far the forecast looks past the batch, as a share of the batch's length. Spare blocks cost
+# little while there are few, and a missed one costs another Hessian and another check.
+_MARGIN, _WIDE_MARGIN = 0.07, 0.3
 _RIDGE_TOP = 1e300  # the alpha at which a penalty with no kink is taken to keep everything at 0
 
 
@@ -100,7 +102,8 @@ class NewtonPath:
         sizes = self._sizes(expected)
         blocks = penalty.always.copy()
         blocks[penalty.blocks(np.nonzero(known.xs[:, 1:].any(axis=0))[0])] = True
-        self._hold(blocks, sizes - max(alpha - _MARGIN * fall, 0.0) * penalty.limits)
+        margin = _WIDE_MARGIN if blocks.sum() < _FEW else _MARGIN
+        self._hold(blocks, sizes - max(alpha - margin * fall, 0.0) * penalty.limits)
 
     def _hold(self, blocks: Mask, excess: Vector) -> None:
         """Work on these blocks, and on the others with the greatest excess."""

@@ -25,6 +25,24 @@ def operator_of(rows: Rows, centred: bool, screened: bool = False) -> Operator:
     return (ScreenedOperator if screened and not rows.is_tall else DenseOperator)(rows, centred)
 
 
+def _is_in_place(rows: Rows) -> bool:
+    X = rows.X
+    return (
+        X.flags.f_contiguous
+        and X.dtype == np.float64
+        and np.array_equal(rows.index, np.arange(len(X)))
+    )
+
+
+def _by_column(rows: Rows) -> Matrix:
+    """Give the columns as the rows of a matrix: X itself, or a copy made a block at a time."""
+    if _is_in_place(rows):
+        return read_only(rows.X.T)
+    A = np.empty((rows.n_columns, len(rows)))
+    rows.map_blocks(lambda X, at: np.copyto(A[:, at], X.T))
+    return A
+
+
 class DenseOperator(Operator):
     """Every column is stored, one to a row of `_A`."""
 
@@ -36,13 +54,18 @@ class DenseOperator(Operator):
         self._store(rows)
 
     def _store(self, rows: Rows) -> None:
-        A = read_only(np.ascontiguousarray(rows.design().T, dtype=np.float64))
+        A = _by_column(rows)
         origin = A[:, self.share.argmax()] * self._centred
         remainder, scale = np.empty((2, len(A)))
 
         def summarise(part: slice) -> None:
             kernels.summarise(
-                A[part], origin[part], self.share, self._centred, remainder[part], scale[part]
+                read_only(A[part]),
+                origin[part],
+                self.share,
+                self._centred,
+                remainder[part],
+                scale[part],
             )
 
         parallel_map(summarise, shares(len(A), A.size))
@@ -51,7 +74,8 @@ class DenseOperator(Operator):
         self._describe(origin + remainder, scale)
         self._inverse = self.standard.inverse_scale()
         if self._has_large_offset():
-            self._A, self._shift = A - origin[:, None], remainder
+            self._A = np.subtract(A, origin[:, None], out=A if A.flags.writeable else None)
+            self._shift = remainder
         else:
             self._A, self._shift = A, self.standard.mean
 
@@ -126,8 +150,7 @@ class ScreenedOperator(DenseOperator):
         self.columns = DenseColumns(rows.X, rows.index, rows.y, rows.weights, self._centred, True)
         self._describe(self.columns.standard.mean, self.columns.standard.scale)
         X, p = rows.X, rows.n_columns
-        whole = X.flags.f_contiguous and X.dtype == np.float64 and self.columns.has_every_row
-        if whole and not self._has_large_offset():
+        if _is_in_place(rows) and not self._has_large_offset():
             self._A, self._place = X.T, np.arange(p)
             self._shift = self.standard.mean
             self._inverse = self.standard.inverse_scale()
@@ -156,5 +179,5 @@ class ScreenedOperator(DenseOperator):
         loss(slice(0, len(self.share)), residuals)
         residuals /= self.columns.root
         lengths = np.linalg.norm(residuals, axis=1).reshape(n_models, n_scores).max(axis=1)
-        gradients = self.columns.screen(residuals).reshape(n_models, n_scores, -1)
+        gradients = self.columns.screen(residuals, members).reshape(n_models, n_scores, -1)
         return gradients.transpose(0, 2, 1), self.columns.screen_error * lengths

@@ -6,32 +6,49 @@ Each works on the rows of data from `start` on, and on the columns at some `plac
 import numpy as np
 
 from leastwise.core.jit import allocating_kernel, kernel
+from leastwise.core.simd import PACK_BYTES, load, multiply_add, prefetch, repeat, store
 from leastwise.core.types import Indices, Matrix, Vector
+
+_WIDTH = PACK_BYTES // 8
 
 
 @allocating_kernel
 def add_scores(A: Matrix, start: int, places: Indices, coefs: Matrix, scores: Matrix) -> None:
-    """Add to each row of `scores` a combination of columns, four columns by two rows at a time."""
-    last, n = len(places) - 1, scores.shape[1]
-    w = np.empty((4, len(scores)))
+    """Add to each row of `scores` a combination of columns, four columns by two rows at a time.
+
+    Each pair of rows fetches one of the next four columns.
+    """
+    last, (count, n) = len(places) - 1, scores.shape
+    w, packed = np.empty((4, count)), n - n % _WIDTH
     for at in range(0, len(places), 4):
-        a, b = A[places[at], start:], A[places[min(at + 1, last)], start:]
-        c, d = A[places[min(at + 2, last)], start:], A[places[min(at + 3, last)], start:]
+        a, b = places[at], places[min(at + 1, last)]
+        c, d = places[min(at + 2, last)], places[min(at + 3, last)]
         for r in range(4):
-            for v in range(len(scores)):
+            for v in range(count):
                 w[r, v] = coefs[at + r, v] if at + r <= last else 0.0
-        for v in range(0, len(scores) - 1, 2):
-            first, second = scores[v], scores[v + 1]
-            a0, b0, c0, d0 = w[0, v], w[1, v], w[2, v], w[3, v]
-            a1, b1, c1, d1 = w[0, v + 1], w[1, v + 1], w[2, v + 1], w[3, v + 1]
-            for i in range(n):
-                xa, xb, xc, xd = a[i], b[i], c[i], d[i]
-                first[i] += a0 * xa + b0 * xb + c0 * xc + d0 * xd
-                second[i] += a1 * xa + b1 * xb + c1 * xc + d1 * xd
-        if len(scores) % 2:
-            first, a0, b0, c0, d0 = scores[-1], w[0, -1], w[1, -1], w[2, -1], w[3, -1]
-            for i in range(n):
-                first[i] += a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
+        for v in range(0, count - 1, 2):
+            later = places[min(at + 4 + v // 2, last)]
+            a0, b0, c0, d0 = (
+                repeat(A, w[0, v]),
+                repeat(A, w[1, v]),
+                repeat(A, w[2, v]),
+                repeat(A, w[3, v]),
+            )
+            a1, b1 = repeat(A, w[0, v + 1]), repeat(A, w[1, v + 1])
+            c1, d1 = repeat(A, w[2, v + 1]), repeat(A, w[3, v + 1])
+            for i in range(0, packed, _WIDTH):
+                prefetch(A, later, start + i)
+                xa, xb = load(A, a, start + i), load(A, b, start + i)
+                xc, xd = load(A, c, start + i), load(A, d, start + i)
+                first = multiply_add(xb, b0, multiply_add(xa, a0, load(scores, v, i)))
+                second = multiply_add(xb, b1, multiply_add(xa, a1, load(scores, v + 1, i)))
+                store(scores, v, i, multiply_add(xd, d0, multiply_add(xc, c0, first)))
+                store(scores, v + 1, i, multiply_add(xd, d1, multiply_add(xc, c1, second)))
+        for v in range(count):  # what the pairs and the packs leave
+            wa, wb, wc, wd = w[0, v], w[1, v], w[2, v], w[3, v]
+            for i in range(np.uint64(0 if v == count - 1 and count % 2 else packed), np.uint64(n)):
+                row = np.uint64(start) + i
+                scores[v, i] += wa * A[a, row] + wb * A[b, row] + wc * A[c, row] + wd * A[d, row]
 
 
 @allocating_kernel
