@@ -59,8 +59,19 @@ def test_a_test_of_models_that_may_not_be_nested_warns(kind):
     larger = kind().fit(X[:, :4], y)
     with warnings.catch_warnings(action="error"):
         assert larger.test_against(kind().fit(2 * X[:, [3, 1]] + 1, y))["df"].item() == 2
-    with pytest.warns(lw.DataWarning, match="lacks the smaller one's 'x0'"):
+    with pytest.warns(lw.DataWarning, match="'x0' could not be found"):
         larger.test_against(kind().fit(X[:, [4]], y))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_diagnostics_allow_for_cancellation_and_no_more(seed):
+    rng = np.random.default_rng(seed)
+    year = rng.uniform(1990, 2020, 100)
+    powers, wave = year[:, None] ** np.arange(1, 6), np.sin(year / 4) + 0.3 * rng.normal(size=100)
+    for model, target in ((lw.LinearRegression(), wave), (lw.Logistic(), wave > 0)):
+        assert len(model.fit(powers, target).diagnostics(powers, target)) == 100
+    with pytest.raises(lw.InputError, match="rows that were fitted"):
+        lw.LinearRegression().fit(X, y + 1e9).diagnostics(X, y[::-1] + 1e9)
 
 
 def test_gcv_claims_no_standard_error():

@@ -270,3 +270,27 @@ def test_unpenalised_columns_that_separate_are_named(kind, n_classes):
     X[:, 0] = y == 1
     with pytest.warns(lw.DataWarning, match="penalty_factor is 0 separate"):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e8, 1e12])
+@pytest.mark.parametrize("column", [0, 1, 2])
+@pytest.mark.parametrize("shape", [(200, 6), (40, 240)])
+def test_a_huge_column_does_not_hide_the_others_of_its_group(ratio, column, shape):
+    X, y = regression(*shape)
+    groups, huge = np.arange(shape[1]) // 3, np.arange(shape[1]) == column
+    fits = [lw.GroupLasso(0.1, groups=groups).fit(X * each**huge, y) for each in (1e3, ratio)]
+    assert_close(fits[1].coef_ * ratio**huge, fits[0].coef_ * 1e3**huge, 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_alpha_0_is_the_unpenalised_fit(seed):
+    for penalised, plain, (X, y) in (
+        (
+            lw.GroupLasso(0, groups=np.arange(12) // 6),
+            lw.LinearRegression(),
+            regression(100, 12, seed),
+        ),
+        (lw.LogisticLasso(0), lw.Logistic(), classification(200, 12, 2, seed)),
+    ):
+        scales = 10.0 ** np.random.default_rng(seed).integers(-3, 4, 12)
+        assert_close(penalised.fit(X * scales, y).coef_ * scales, plain.fit(X, y).coef_)

@@ -38,9 +38,9 @@ class TextLayout:
     def of(cls, head: str, delimiter: str | None, rows_needed: bool = True) -> "TextLayout":
         if "\0" in head:
             raise undecodable("the file", "it holds zero bytes")
-        delimiter = {"tab": "\t", "\\t": "\t"}.get(
-            delimiter or "", delimiter
-        ) or layout.find_delimiter(head)
+        delimiter = (
+            "\t" if delimiter in ("tab", "\\t") else delimiter or layout.find_delimiter(head)
+        )
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
             raise InputError(f'--delimiter is one plain character or "tab", not {delimiter!r}.')
         rows = layout.head_rows(head, delimiter)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Indices, Matrix, Table, Vector
+from leastwise.core.types import EPSILON, Design, Indices, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
 from leastwise.estimators.arguments import choice
@@ -116,6 +116,11 @@ class Inferential(LinearModel):
         weights = as_weights(sample_weight, n_rows)
         return np.ones(n_rows) if weights is None else weights
 
+    def _score_rounding(self, design: Design) -> Matrix:
+        """Bound the rounding error of each row's scores, which cancellation can make large."""
+        sizes = abs(design) @ np.abs(np.atleast_2d(self.coef_)).T + np.abs(self.intercept_)
+        return np.asarray(16 * EPSILON * sizes)
+
     def _check_same_rows(self, weights: Vector, same_loss: bool) -> None:
         if np.count_nonzero(weights) != self._n_rows or not same_loss:
             raise InputError(
@@ -146,14 +151,14 @@ class Inferential(LinearModel):
         if not fits_worse:
             raise InputError("The models are not nested: the smaller one fits better.")
         shared = np.isin(smaller.coef_names_, self.coef_names_ if self._encoder.variables else [])
-        if len(self._correlations):
-            distances = np.abs(smaller._correlations)[:, None] - np.abs(self._correlations)
-            shared |= np.abs(distances).min(axis=1) < 1e-9
+        mine, theirs = (np.abs(getattr(each, "_correlations", [])) for each in (self, smaller))
+        if len(mine) and len(theirs):
+            shared |= np.abs(theirs[:, None] - mine).min(axis=1) < 1e-9
         missing = [*np.array(smaller.coef_names_)[~shared]]
         if missing or smaller._centred > self._centred:
             warn(
-                f"The larger model lacks the smaller one's {listing(missing or ['Intercept'])}. "
-                "The test holds only if that is a linear combination of the larger one's columns."
+                f"The smaller model's {listing(missing or ['Intercept'])} could not be found in "
+                "the larger. The test holds only if that is a linear combination of its columns."
             )
 
 

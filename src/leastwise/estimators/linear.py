@@ -192,9 +192,12 @@ class LinearRegression(Inferential, Regressor):
         fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)
         residuals = as_numbers(self._roles.target(X, y), "y", n, True).reshape(n, -1) - fitted
         weights = self._fitted_weights(X, sample_weight, n)
-        sizes = self._total_squares + 1e-9 * weights @ fitted**2  # what rounding is relative to
+        rounding = self._score_rounding(design)
+        allowed = 1e-6 * self._total_squares + weights @ (
+            rounding * (2 * abs(residuals) + rounding)
+        )
         self._check_same_rows(
-            weights, bool((abs(weights @ residuals**2 - self._rss) <= 1e-6 * sizes).all())
+            weights, bool((abs(weights @ residuals**2 - self._rss) <= allowed).all())
         )
         precisions = weights if self.weight_type == "precision" else 1.0 * (weights > 0)
 

@@ -225,7 +225,8 @@ class Logistic(Inferential, Classifier):
         columns = class_residuals(logs, codes)
         weights = self._fitted_weights(X, sample_weight, len(logs))
         drift = abs(float(weights @ columns["deviance"] ** 2) - self._deviance)
-        self._check_same_rows(weights, drift <= 1e-6 * self._size.n)
+        allowed = 1e-6 * self._size.n + 2 * float(np.sum(weights @ self._score_rounding(design)))
+        self._check_same_rows(weights, drift <= allowed)
         if self._leverage_loading is not None:
             unit = unit_leverage(Rows(design, weights), self._leverage_loading)
             columns |= logistic_influence(

@@ -38,11 +38,8 @@ def fit_logistic(
         whitened = np.concatenate(
             rows.map_blocks(lambda X, _: factor.location.multiply(X, whitening))
         )
-        rows, members, basis = (
-            Rows(whitened, rows.y, rows.weights),
-            np.arange(len(members)),
-            whitening[members],
-        )
+        rows = Rows(whitened, rows.y, rows.weights)
+        members, basis = np.arange(len(members)), whitening[members]
     source = likelihood(rows, n_classes, centred, anchored=True)
     maximum = (
         maximise_firth(source, members, max_iter)

@@ -52,5 +52,9 @@ class BlockDiagonal:
 
 def eigenbases(blocks: Array) -> tuple[Vector, Array]:
     """Give each block's eigenvalues, those lost in rounding as 0, and its eigenvectors as rows."""
-    values, vectors = np.linalg.eigh(blocks)
-    return values * (values > 1e-13 * np.abs(values[:, -1:])), vectors.transpose(0, 2, 1).copy()
+    # With the largest column first, LAPACK keeps the digits of columns that are far smaller.
+    lengths = np.sqrt(np.abs(np.einsum("gjj->gj", blocks)))
+    order, each = np.argsort(-lengths, axis=1), np.arange(len(blocks))[:, None]
+    values, vectors = np.linalg.eigh(blocks[each[:, None], order[:, :, None], order[:, None]])
+    bases = vectors[each, order.argsort(axis=1)].transpose(0, 2, 1).copy()
+    return values * (values > 1e-13 * (np.abs(bases) @ lengths[:, :, None])[:, :, 0] ** 2), bases

@@ -10,7 +10,7 @@ from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.engine import certificate_facts
 from leastwise.solvers.lasso.penalty import Solutions
 from leastwise.solvers.newton_path.points import Known, Points
-from leastwise.solvers.newton_path.problem import Problem, WholePenalty
+from leastwise.solvers.newton_path.problem import Subproblem, WholePenalty
 from leastwise.solvers.newton_path.restricted import Restricted
 from leastwise.solvers.schedule import BATCH, count_passing, next_batch, strongest
 from leastwise.solvers.source import LossSource, original_units
@@ -30,13 +30,10 @@ class NewtonPath:
 
     def __init__(self, source: LossSource, penalty: WholePenalty) -> None:
         self._source, self._penalty = source, penalty
-        nothing = np.zeros((1, 1 + len(source.standard.scale), source.n_scores))
-        thetas = nothing.copy()
+        thetas = np.zeros((1, 1 + len(source.standard.scale), source.n_scores))
         thetas[0, 0] = source.null
-        start = self._exact_on(
-            penalty.unpenalised, Known(np.zeros(1), thetas, nothing, np.zeros(1))
-        )
-        self._known, self._null = start, float(start.losses[0])
+        self._known = self._start(penalty.unpenalised, thetas, np.zeros_like(thetas))
+        self._null = float(self._known.losses[0])
         self._restrict(penalty.unpenalised)
         if penalty.unpenalised.any():
             points = self._inner.solve(np.zeros(1)).points
@@ -44,13 +41,13 @@ class NewtonPath:
         self._find_top(thetas)
         self._restrict(penalty.unpenalised)
 
-    def _exact_on(self, blocks: Mask, known: Known) -> Known:
-        """Put in the losses, and the exact gradients by some blocks, which hold all in use."""
+    def _start(self, blocks: Mask, thetas: Array, gradients: Array) -> Known:
+        """Give a first point. Its gradient is made exact on some blocks, which hold all in use."""
         members = self._penalty.members(blocks)
         rows = np.append(0, 1 + members)
-        found = self._source.evaluate(members, known.xs[:, rows])
-        known.gradients[:, rows] = found.gradients
-        return known._replace(losses=found.losses)
+        found = self._source.evaluate(members, thetas[:, rows])
+        gradients[:, rows] = found.gradients
+        return Known(np.zeros(1), thetas, gradients, found.losses)
 
     def _sizes(self, gradient: Matrix) -> Vector:
         sizes: Vector = np.abs(self._penalty.pulls(gradient[None, 1:])[0]) * self._penalty.movable
@@ -64,8 +61,7 @@ class NewtonPath:
         sizes = self._sizes(gradients[0])
         inverse = reciprocal(penalty.grid_limits)
         contenders = (sizes + errors) * inverse >= np.max((sizes - errors) * inverse)
-        known = Known(np.zeros(1), thetas, gradients, np.zeros(1))
-        known = self._exact_on(penalty.unpenalised | (contenders & (inverse > 0)), known)
+        known = self._start(penalty.unpenalised | (contenders & (inverse > 0)), thetas, gradients)
         sizes = self._sizes(known.gradients[0])
         self.alpha_max = float(np.max(sizes * inverse))
         self._alpha = self._top = float(np.max(sizes * reciprocal(penalty.limits)))
@@ -87,7 +83,7 @@ class NewtonPath:
         alphas, thetas, gradients, losses = self._known
         xs = local.contract(thetas[:, self._rows].reshape(len(alphas), -1))
         gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
-        problem = Problem(self._source, local, members, self._null)
+        problem = Subproblem(self._source, local, members, self._null)
         known = Known(alphas, xs, gradients, losses)
         self._inner = Restricted(problem, known, self._penalty.max_iter)
 
@@ -107,10 +103,9 @@ class NewtonPath:
 
     def _hold(self, blocks: Mask, excess: Vector) -> None:
         """Work on these blocks, and on the others with the greatest excess."""
+        excess = np.where(self._penalty.movable & ~blocks, excess, 0.0)
         blocks = blocks.copy()
-        blocks[
-            strongest(np.where(self._penalty.movable & ~blocks, excess, 0.0), int(blocks.sum()))
-        ] = True
+        blocks[strongest(excess, int(blocks.sum()))] = True
         p = len(self._source.standard.scale)
         size = p * self._source.n_scores
         if size <= _FEW or (size <= _AFFORDABLE and len(self._penalty.members(blocks)) > p / 2):

@@ -7,7 +7,12 @@ from leastwise.solvers.lasso.engine import NetSettings
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.lasso.penalty import Penalty, certify_losses
 from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.newton_path.problem import Minimiser, Verdicts, free_intercepts
+from leastwise.solvers.newton_path.problem import (
+    Minimiser,
+    Verdicts,
+    free_intercepts,
+    wholly_unpenalised,
+)
 from leastwise.solvers.source import LossSource
 
 
@@ -64,8 +69,9 @@ class LocalNet:
     def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
         return self._penalty.slopes(alphas, xs, gradients)
 
-    def unpenalised(self, xs: Matrix) -> Mask:
-        return np.asarray(self._plain & (xs > self._penalty.lower) & (xs < self._penalty.upper))
+    def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
+        inside = (xs > self._penalty.lower) & (xs < self._penalty.upper)
+        return np.asarray(inside & (self._plain | wholly_unpenalised(alphas, xs)))
 
     def shrink(self, xs: Matrix, amount: float) -> Matrix:
         l1, l2, lower, upper, _ = self._penalty
@@ -93,7 +99,7 @@ class LocalNet:
 
     def certify(self, points: Points, doubts: Vector) -> Verdicts:
         alphas, xs, gradients = points.alphas, points.xs, points.gradients
-        solved = self.unpenalised(xs)
+        solved = self.unpenalised(alphas, xs)
         worst = np.where(solved, 0.0, gradients + np.copysign(doubts[:, None], gradients))
         extra = doubts * (2 * np.sum(np.abs(xs) * ~solved, axis=1) + 4 * doubts)
         wanted = self._tol * self._null - extra * (doubts > 1e-14)

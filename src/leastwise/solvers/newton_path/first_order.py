@@ -4,11 +4,11 @@ import numpy as np
 
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.newton_path.problem import Problem, Verdicts
+from leastwise.solvers.newton_path.problem import Subproblem, Verdicts
 
 
 def accelerate(
-    problem: Problem, alphas: Vector, starts: Matrix, max_iter: int
+    problem: Subproblem, alphas: Vector, starts: Matrix, max_iter: int
 ) -> tuple[Points, Verdicts, Indices]:
     """Solve each alpha in turn, the later ones from the solution before."""
     points = problem.evaluate(alphas, starts)
@@ -21,7 +21,7 @@ def accelerate(
     return points, problem.certify(points), iterations
 
 
-def _descend(problem: Problem, point: Points, max_iter: int) -> tuple[Points, int]:
+def _descend(problem: Subproblem, point: Points, max_iter: int) -> tuple[Points, int]:
     alphas, ahead = point.alphas, point
     momentum, curvature = 1.0, 0.25
     for n_iter in range(max_iter):

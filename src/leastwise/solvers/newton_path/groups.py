@@ -20,7 +20,12 @@ from leastwise.solvers.newton_path.block_matrices import (
     group_slopes,
 )
 from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.newton_path.problem import Minimiser, Verdicts, free_intercepts
+from leastwise.solvers.newton_path.problem import (
+    Minimiser,
+    Verdicts,
+    free_intercepts,
+    wholly_unpenalised,
+)
 from leastwise.solvers.newton_path.squared_error import ErrorOfRows
 from leastwise.solvers.source import LossSource
 
@@ -151,9 +156,9 @@ class LocalGroups:
     def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
         return group_slopes(np.outer(alphas, self.weights), xs, gradients, self.starts)
 
-    def unpenalised(self, xs: Matrix) -> Mask:
-        free = (self.weights == 0).repeat(np.diff(self.starts)) & (self.image.scale.ravel() != 0)
-        return np.broadcast_to(free, xs.shape)
+    def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
+        free = (self.weights == 0).repeat(np.diff(self.starts)) | wholly_unpenalised(alphas, xs)
+        return np.asarray(free & (self.image.scale.ravel() != 0))
 
     def shrink(self, xs: Matrix, amount: float) -> Matrix:
         kept = 1 - amount * self.weights * reciprocal(group_norms(xs, self.starts))
@@ -174,7 +179,7 @@ class LocalGroups:
         """The dual point is s * residual, for the largest s that keeps every group in its limit."""
         xs, gradients, starts = points.xs, points.gradients, self.starts
         kinks = np.outer(points.alphas, self.weights)
-        penalised = self.weights > 0
+        penalised = (self.weights > 0) & ~wholly_unpenalised(points.alphas, xs)
         lengths = group_norms(xs, starts)
         leeway = np.outer(doubts, self.reach)
         magnitudes = np.sqrt(2 * self.null) + np.abs(self.image(xs)).sum(axis=1)
@@ -183,7 +188,8 @@ class LocalGroups:
         pulls = (group_norms(gradients, starts) + leeway) * penalised
         s = np.where(pulls > kinks + noise, kinks * reciprocal(pulls), 1.0).min(axis=1)
         along = np.add.reduceat(gradients * xs, starts[:-1], axis=1) - leeway * lengths
-        gaps = np.maximum(kinks * lengths - s[:, None] * along, 0.0) @ penalised + 4 * doubts**2
+        slack = np.maximum(kinks * lengths - s[:, None] * along, 0.0) * penalised
+        gaps = slack.sum(axis=1) + 4 * doubts**2
         gaps += (1 - s) * np.minimum((1 - s) * points.dual_costs / 2, points.losses)
 
         off = group_norms(group_slopes(kinks, xs, gradients, starts), starts)

@@ -45,14 +45,14 @@ class LocalPenalty(Protocol):
     def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
         """Give the objective's steepest way down, which is 0 at the solution."""
 
-    def unpenalised(self, xs: Matrix) -> Mask:
+    def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         """Say which entries have neither a penalty nor a bound holding them."""
 
     def shrink(self, xs: Matrix, amount: float) -> Matrix:
         """Apply the proximal operator of `amount` times the penalty."""
 
     def minimiser(self, hessian: Matrix) -> Minimiser:
-        """Give the minimiser for a Hessian by x, which it may overwrite."""
+        """Give the minimiser for a Hessian by the standard parameters, which it may overwrite."""
 
     def ready_minimiser(self) -> Minimiser | None:
         """Give a minimiser that needs no Hessian, where there is one and it is the cheaper."""
@@ -84,6 +84,11 @@ class WholePenalty(Protocol):
     def local(self, blocks: Mask, null: float) -> LocalPenalty: ...
 
 
+def wholly_unpenalised(alphas: Vector, xs: Matrix) -> Mask:
+    """Say, in a column, which alphas are 0 and have few enough parameters for a Newton step."""
+    return np.asarray((alphas[:, None] == 0) & (xs.shape[1] <= 1500))
+
+
 def free_intercepts(source: LossSource) -> Mask:
     """Say which intercepts move. With no anchored class, the first stays at 0."""
     free = np.full(source.n_scores, source.centred)
@@ -92,7 +97,7 @@ def free_intercepts(source: LossSource) -> Mask:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Subproblem:
     """`null` is the objective of the intercept-only model."""
 
     source: LossSource
@@ -119,7 +124,7 @@ class Problem:
         """Bound the gaps. The dual point takes a Newton step in the unpenalised parameters, so that
         their gradient is exactly 0. That moves no other gradient by more than its decrement.
         """
-        free = self.local.unpenalised(points.xs)
+        free = self.local.unpenalised(points.alphas, points.xs)
         m = self.source.n_scores
         if not free[:, m:].any():
             at = np.flatnonzero(free[0])

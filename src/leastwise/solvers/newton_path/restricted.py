@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.newton_path.first_order import accelerate
 from leastwise.solvers.newton_path.points import Known, Points
-from leastwise.solvers.newton_path.problem import Minimiser, Problem, Verdicts
+from leastwise.solvers.newton_path.problem import Minimiser, Subproblem, Verdicts
 from leastwise.solvers.schedule import BATCH
 
 MAX_HESSIAN = 4000
@@ -30,20 +30,40 @@ class Outcome(NamedTuple):
     iterations: Indices
 
 
-class Restricted:
-    """Solve a `Problem` at any alphas, each from the solutions before it."""
+class _Pace:
+    """How fast the steps shrink, and so whether a fresh Hessian would repay its cost."""
 
-    def __init__(self, problem: Problem, known: Known, max_iter: int) -> None:
+    def __init__(self, pass_cost: float, size: int) -> None:
+        one_pass = pass_cost * size
+        one_round = BATCH * (2 * one_pass + 10.0 * size**2 + 1e5) + 5e6
+        self._worth = (one_pass * size / 2 + size**3 / 3 + 2e7) / one_round
+        self.wasted = 0.0  # rounds that a fresh Hessian would have saved
+        self.restart()
+
+    def restart(self) -> None:
+        self._length, self.stalls = np.inf, 0
+
+    def note(self, length: float, gained: bool, fresh: bool) -> None:
+        self.stalls = 0 if gained or 0 < length < 0.9 * self._length else self.stalls + 1
+        if not fresh:
+            self.wasted += min(1.0, 3 * length / max(self._length, 1e-300))
+        self._length = length
+
+    @property
+    def wants_hessian(self) -> bool:
+        return self.wasted > self._worth
+
+
+class Restricted:
+    """Solve a `Subproblem` at any alphas, each from the solutions before it."""
+
+    def __init__(self, problem: Subproblem, known: Known, max_iter: int) -> None:
         self.problem, self._known, self._max_iter = problem, known, max_iter
         self._minimise: Minimiser | None = problem.local.ready_minimiser()
         self._curvature = 1.0
         size = known.xs.shape[1]
         self._first_order = size > MAX_HESSIAN and self._minimise is None
-        one_pass = problem.source.pass_cost * size
-        one_step = 10.0 * size**2 + 1e5
-        hessian = one_pass * size / 2 + size**3 / 3 + 2e7
-        self._worth = hessian / (BATCH * (2 * one_pass + one_step) + 5e6)
-        self._wasted = 0.0  # steps that a fresh Hessian would have saved
+        self._pace = _Pace(problem.source.pass_cost, size)
 
     def solve(self, alphas: Vector) -> Outcome:
         problem, known = self.problem, self._known
@@ -76,7 +96,8 @@ class Restricted:
         if self._minimise is None:
             hessian = self.problem.hessian(xs[len(xs) // 2])
             m = self.problem.source.n_scores
-            self._curvature, self._wasted = hessian[:m, :m].trace(), 0.0
+            self._curvature = hessian[:m, :m].trace()
+            self._pace.wasted = 0.0
             self._minimise = self.problem.local.minimiser(hessian)
         if bends is None:
             return self._minimise(alphas, xs, gradients)
@@ -88,9 +109,9 @@ class Restricted:
         verdicts = problem.certify(points)
         iterations = np.ones(len(points.alphas), np.intp)
         earlier: list[Array] = []
-        previous, stalls = np.inf, 0
+        self._pace.restart()
         for _ in range(min(self._max_iter, _HOPELESS) - 1):
-            if stalls >= 5 or verdicts.converged.all():
+            if self._pace.stalls >= 5 or verdicts.converged.all():
                 break
             lanes = np.flatnonzero(~verdicts.converged)
             now, fresh = points.take(lanes), self._minimise is None
@@ -98,24 +119,22 @@ class Restricted:
             if not problem.source.is_quadratic:
                 slopes = problem.local.slopes(points.alphas, points.xs, points.gradients)
                 earlier = [*earlier[-_MEMORY:], np.stack([points.xs, points.gradients, slopes])]
-                if len(earlier) > 1 and not fresh:
-                    xs, gradients = _best_in_span(np.array(earlier)[:, :, lanes])
+            mixed = len(earlier) > 1 and not fresh  # then the step may not even start downhill
+            if mixed:
+                xs, gradients = _best_in_span(np.array(earlier)[:, :, lanes])
             xs = self._step(now.alphas, xs, gradients, now.curvatures.trace(axis1=1, axis2=2))
             trials = problem.evaluate(now.alphas, xs)
-            failed = self._backtrack(now, trials, 0 if len(earlier) > 1 and not fresh else 50)
+            failed = self._backtrack(now, trials, 0 if mixed else 50)
             points.put(lanes, trials)
             verdicts.put(lanes, problem.certify(trials))
             iterations[lanes] += 1
 
-            length = float(np.abs(trials.xs - now.xs).max())
             gained = (trials.objectives < now.objectives - 1e-15 * problem.null).any()
-            stalls = 0 if gained or 0 < length < 0.9 * previous else stalls + 1
-            self._wasted += 0 if fresh else min(1.0, 3 * length / max(previous, 1e-300))
-            previous = length
-            if failed or stalls or self._wasted > self._worth:
+            self._pace.note(float(np.abs(trials.xs - now.xs).max()), bool(gained), fresh)
+            troubled = failed or self._pace.stalls > 0
+            earlier = [] if troubled else earlier
+            if troubled or self._pace.wants_hessian:
                 self._discard()
-            if failed or stalls:
-                earlier = []
         return Outcome(points, verdicts, iterations)
 
     def _backtrack(self, now: Points, trials: Points, halvings: int) -> bool:

@@ -78,10 +78,8 @@ class DropTree:
         for depth in range(self._depth + 1):
             free, fixed, following = self._stack[depth, :3]
             for i in range(following + 1):
-                sizes, least = (
-                    slice(fixed + i, fixed + free),
-                    self._squares[depth] + self._costs[depth, i],
-                )
+                sizes = slice(fixed + i, fixed + free)
+                least = self._squares[depth] + self._costs[depth, i]
                 bounds[sizes] = np.minimum(bounds[sizes], least)
         return bounds
 
