@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 REPEATS = 3
 PATIENCE = 2.0  # a peer is stopped once a run takes this many times the fastest peer's time
@@ -63,7 +64,8 @@ def best_time(run, score, limit=None, enough=lambda score: True):
                 result, start = timed(run), time.perf_counter()
                 while repeat == 0 and result.seconds < 0.05 and time.perf_counter() < start + 0.3:
                     run()  # one quick call is not enough to warm a new process
-                pipe.send((result.seconds, score(result.answer)))
+                with threadpool_limits(1):  # idle BLAS threads would spin into the next run
+                    pipe.send((result.seconds, score(result.answer)))
         except (ImportError, MissingPeerError):
             pipe.send(None)
 

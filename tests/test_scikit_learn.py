@@ -26,7 +26,7 @@ def program(module):
         make_pipeline(StandardScaler(), module.Lasso(**tight)), {"lasso__alpha": [0.01, 0.1, 1]}
     ).fit(X, y)
     tuned = pickle.loads(pickle.dumps(module.LassoCV(cv=5, **tight).fit(X, y)))
-    nets = module.ElasticNetCV(l1_ratio=[0.3, 0.9], alphas=20, **tight).fit(X, y)
+    nets = module.ElasticNetCV(l1_ratio=[0.3, 0.9], **tight).fit(X, y)
     ridge = module.RidgeCV(alphas=[0.1, 3, 100]).fit(X, Y)
     return [
         search.cv_results_["mean_test_score"], search.predict(X),

@@ -95,14 +95,18 @@ def models_at(path: ModelPath, positions: Indices) -> ModelPath:
 
 def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
     """Stack coefficients that are each given on their own columns, keeping the columns in use."""
-    support = np.unique(np.concatenate([own[values.any(axis=0)] for own, values in pieces]))
-    places = np.full(1 + np.concatenate([own for own, _ in pieces]).max(initial=0), len(support))
-    places[support] = np.arange(len(support))
-    stacked = np.zeros((sum(len(values) for _, values in pieces), len(support) + 1))
-    row = 0
+    columns = np.concatenate([own for own, _ in pieces])
+    sizes = np.concatenate(
+        [values[0] if len(values) == 1 else values.any(axis=0) for _, values in pieces]
+    )
+    used = np.bincount(columns, sizes != 0) > 0
+    support = np.flatnonzero(used)
+    places = np.where(used, used.cumsum() - 1, len(support))  # a spare column takes the zeros
+    stacked, row = np.zeros((sum(len(values) for _, values in pieces), len(support) + 1)), 0
     for own, values in pieces:
-        stacked[row : row + len(values), places[own]] = values  # the last column takes the zeros
-        row += len(values)
+        for line in values:
+            stacked[row][places[own]] = line
+            row += 1
     return support, stacked[:, :-1]
 
 

@@ -134,7 +134,8 @@ class Search:
         inverse = root @ root.T
         coef = root @ space.target
         squares = float(factor.unexplained[0])
-        return DropTree(products, inverse, coef, squares, rules.keep).shards(n_shards)
+        tree = DropTree(products, inverse, coef, squares, rules.keep)
+        return tree.shards(n_shards if p > 44 else 1)  # fewer columns take a few milliseconds
 
     def run(self, progress: bool) -> Vector:
         """Search until done or out of time. Give a lower bound on the squares of each size."""
