@@ -49,6 +49,13 @@ def subroutine(function: Function) -> Function:
     return _compile(function, fastmath=_REORDER, no_cpython_wrapper=True, _nrt=False)
 
 
+def inlined(function: Function) -> Function:
+    """Compile a subroutine into its caller, where it is too brief to repay a call."""
+    return _compile(
+        function, fastmath=_REORDER, no_cpython_wrapper=True, _nrt=False, forceinline=True
+    )
+
+
 def exact_kernel(function: Function) -> Function:
     """Compile a loop whose every rounding must happen as written."""
     return _compile(function)

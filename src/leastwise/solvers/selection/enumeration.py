@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from leastwise.core.jit import allocating_kernel, subroutine
+from leastwise.core.jit import allocating_kernel, inlined, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Matrix, Vector
@@ -68,7 +68,7 @@ def _scale(values: Vector, factor: float) -> None:
         values[i] *= factor
 
 
-@subroutine
+@inlined
 def _list_if_likely(top: Vector, masks: Indices, log: float, mask: int) -> None:
     at = len(top) - 1
     if log > top[at]:
@@ -78,7 +78,7 @@ def _list_if_likely(top: Vector, masks: Indices, log: float, mask: int) -> None:
         top[at], masks[at] = log, mask
 
 
-@subroutine
+@inlined
 def _add_column(A: Matrix, seconds: Matrix, depth: int, j: int, pivot: float) -> None:
     """Start the child that adds column j: what it leaves of the later ones, and empty sums."""
     child, end = depth + 1, np.uint64(A.shape[1])
@@ -89,7 +89,7 @@ def _add_column(A: Matrix, seconds: Matrix, depth: int, j: int, pivot: float) ->
             seconds[child, a, c] = 0.0
 
 
-@subroutine
+@inlined
 def _fold_child(
     A: Matrix, seconds: Matrix, depth: int, j: int, pivot: float, shrink: float, noise: float,
     row: Vector, image: Vector,
