@@ -1,14 +1,13 @@
 """Draw docs/performance.png from the table in docs/performance.md."""
 
-import re
 from pathlib import Path
 
 from matplotlib import pyplot
 
 page = Path(__file__).parents[1] / "docs" / "performance.md"
-cells = [line.replace("*", "").split(" | ") for line in page.read_text().splitlines()]
-rows = [row for row in cells if len(row) == 8 and re.match(r"\| `", row[0])][::-1]
-names = [row[0].strip("|` ") for row in rows]
+cells = [line.replace("*", "").split("|")[1:-1] for line in page.read_text().splitlines()]
+rows = [row for row in cells if len(row) == 8 and row[0].startswith(" `")][::-1]
+names = [row[0].strip("` ") for row in rows]
 ratios, targets = ([float(row[k]) for row in rows] for k in (4, 5))
 colours = ["#2166ac" if r >= t else "#d95f02" for r, t in zip(ratios, targets, strict=True)]
 
