@@ -34,7 +34,7 @@ def program(module):
         nets.alphas_, nets.mse_path_, nets.l1_ratio_, nets.coef_,
         ridge.alpha_, ridge.best_score_, ridge.coef_, ridge.intercept_,
         module.Ridge(alpha=3.0, random_state=0).fit(X, y, weights).coef_,
-        module.Ridge(alpha=[1.0, 50.0]).fit(X, Y).predict(X),
+        module.Ridge(alpha=np.array([1.0, 50.0])).fit(X, Y).predict(X),
         module.Lasso(0.1, positive=True, selection="random", **tight).fit(X, Y, weights).coef_,
         module.ElasticNet(fit_intercept=False, **tight).fit(X, y).coef_,
         module.LinearRegression().fit(X, y[:, None]).predict(X),
