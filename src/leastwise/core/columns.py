@@ -37,6 +37,13 @@ def reciprocal(values: Vector) -> Vector:
     return inverse
 
 
+def centred_target(y: Vector, share: Vector, centred: bool) -> tuple[Vector, float]:
+    """Give y less its mean, with every digit kept beside a large offset, and the mean."""
+    origin = y[share.argmax()] if centred else 0.0
+    remainder = share @ (y - origin) if centred else 0.0
+    return y - origin - remainder, float(origin + remainder)
+
+
 class Gram:
     """Standard columns known by their Gram matrix, from moments with one target."""
 
@@ -97,10 +104,8 @@ class Columns(ABC):
         self.share: Vector = weights / weights.sum()
         self.root: Vector = np.sqrt(self.share)
         self.heaviest = int(weights.argmax())
-        origin = y[self.heaviest] if centred else 0.0
-        remainder = self.share @ (y - origin) if centred else 0.0
-        self.target = self.root * (y - origin - remainder)
-        self._target_mean = float(origin + remainder)
+        deviations, self._target_mean = centred_target(y, self.share, centred)
+        self.target = self.root * deviations
 
     def _describe(self, mean: Vector, scale: Vector, correlations: Vector) -> None:
         norm = float(np.linalg.norm(self.target))

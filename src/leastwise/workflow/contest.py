@@ -18,10 +18,9 @@ from leastwise.estimators.problem import Problem
 from leastwise.tuning.class_scores import class_scores
 from leastwise.workflow.comparison import BASELINE, Entry
 from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.fitting import adapted
+from leastwise.workflow.fitting import for_formula
 from leastwise.workflow.methods import METHODS
 from leastwise.workflow.nesting import Nesting
-from leastwise.workflow.question import Question
 from leastwise.workflow.streaming.fitting import refuse_unstreamable
 
 
@@ -86,7 +85,7 @@ def _try(name: str, problem: Problem, test: Rows | None, intercept: bool) -> Tri
     if name == BASELINE:
         model = ClassBaseline() if problem.n_classes else Baseline()
     else:
-        model = adapted(METHODS[name].tuned(), Question(""), intercept)
+        model = for_formula(METHODS[name].tuned(), intercept)
     if not problem.rows.in_memory:
         refuse_unstreamable(model, rereadable=True)
     with collecting() as notices:

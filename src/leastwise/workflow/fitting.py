@@ -42,8 +42,8 @@ def task_of(estimator: Any) -> str:
     return "classification" if isinstance(estimator, Classifier) else "regression"
 
 
-def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
-    """Copy an estimator, and set what the formula and the named columns imply."""
+def for_formula(estimator: Any, intercept: bool) -> LinearModel:
+    """Copy an estimator, and take its intercept away if the formula has none."""
     if not isinstance(estimator, LinearModel):
         raise InputError(
             f"estimator must be one of leastwise's, such as lw.Lasso(), not {estimator!r}."
@@ -54,6 +54,13 @@ def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
         raise InputError(f"{name} always has an intercept. Remove the - 1 from the formula.")
     if not intercept:
         model.set_params(fit_intercept=False)
+    return model
+
+
+def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
+    """Copy an estimator, and set what the formula and the named columns imply."""
+    model = for_formula(estimator, intercept)
+    name, parameters = type(model).__name__, model.get_params()
     if question.clusters is not None and "cov_type" not in parameters:
         raise InputError(f"{name} has no standard errors, so it takes no clusters.")
     if question.clusters is not None and parameters["cov_type"] == "classical":

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.columns import Gram, Standard
+from leastwise.core.columns import Gram
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Matrix, Vector
-from leastwise.solvers.factor import rounding_noise
 from leastwise.solvers.logistic.likelihood import Likelihood, proved_separation
+from leastwise.solvers.operators.base import described
 from leastwise.solvers.source import Evaluation, Separation
 
 _CHEAP_HESSIAN = 400  # parameters: up to here, a Hessian costs less than another pass would
@@ -43,8 +43,7 @@ class PassingLikelihood:
         logs = np.log(rows.class_weights(n_classes)) * centred
         self.null = (logs - logs[0])[anchored:]
         mean, scale = self._form.standard.mean, self._form.standard.scale
-        varies = rounding_noise(mean, scale, rows.rounding) < 1
-        self.standard = Standard(mean, scale * varies, np.zeros(0), 0.0, 1.0)
+        self.standard = described(mean, scale, rows.rounding)
         self._last: tuple[Indices, Matrix, Matrix] | None = None
 
     def _total(self, task: Callable[[Likelihood], Any], merge: Any = _add) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.newton_path.points import Points
+from leastwise.solvers.newton_path.points import Points, put
 from leastwise.solvers.newton_path.problem import Subproblem, Verdicts
 
 
@@ -16,7 +16,7 @@ def accelerate(
     x = starts[:1]
     for lane in np.arange(len(alphas))[:, None]:
         point, iterations[lane] = _descend(problem, problem.evaluate(alphas[lane], x), max_iter)
-        points.put(lane, point)
+        put(points, lane, point)
         x = point.xs
     return points, problem.certify(points), iterations
 

@@ -23,9 +23,11 @@ class Points(NamedTuple):
     def take(self, lanes: Indices | Mask | slice) -> "Points":
         return Points(*(field[lanes] for field in self))
 
-    def put(self, lanes: Indices | Mask, others: "Points") -> None:
-        for field, values in zip(self, others, strict=True):
-            field[lanes] = values
+
+def put(record: tuple[Array, ...], lanes: Indices | Mask, others: tuple[Array, ...]) -> None:
+    """Overwrite some rows of every field."""
+    for field, values in zip(record, others, strict=True):
+        field[lanes] = values
 
 
 class Known(NamedTuple):

@@ -24,10 +24,6 @@ class Verdicts(NamedTuple):
     doubts: Vector
     """How far any column's gradient at the dual point may be from the one computed."""
 
-    def put(self, lanes: Indices, others: "Verdicts") -> None:
-        for field, values in zip(self, others, strict=True):
-            field[lanes] = values
-
 
 class LocalPenalty(Protocol):
     """A penalty on the intercepts and a working set."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.newton_path.first_order import accelerate
-from leastwise.solvers.newton_path.points import Known, Points
+from leastwise.solvers.newton_path.points import Known, Points, put
 from leastwise.solvers.newton_path.problem import Minimiser, Subproblem, Verdicts
 from leastwise.solvers.schedule import BATCH
 
@@ -77,7 +77,7 @@ class Restricted:
             bar = known.losses[nearest] + alphas * problem.local.values(safe)
             worse = ~self._no_worse(points.objectives, bar)
             if worse.any():
-                points.put(worse, problem.evaluate(alphas[worse], safe[worse]))
+                put(points, worse, problem.evaluate(alphas[worse], safe[worse]))
                 self._discard()
             outcome = self._refine(points)
         points = outcome.points
@@ -125,8 +125,8 @@ class Restricted:
             xs = self._step(now.alphas, xs, gradients, now.curvatures.trace(axis1=1, axis2=2))
             trials = problem.evaluate(now.alphas, xs)
             failed = self._backtrack(now, trials, 0 if mixed else 50)
-            points.put(lanes, trials)
-            verdicts.put(lanes, problem.certify(trials))
+            put(points, lanes, trials)
+            put(verdicts, lanes, problem.certify(trials))
             iterations[lanes] += 1
 
             gained = (trials.objectives < now.objectives - 1e-15 * problem.null).any()
@@ -145,10 +145,10 @@ class Restricted:
             if not uphill.any():
                 break
             halfway = (now.xs[uphill] + trials.xs[uphill]) / 2
-            trials.put(uphill, self.problem.evaluate(now.alphas[uphill], halfway))
+            put(trials, uphill, self.problem.evaluate(now.alphas[uphill], halfway))
             uphill = ~self._no_worse(trials.objectives, now.objectives)
         if failed:
-            trials.put(uphill, now.take(uphill))
+            put(trials, uphill, now.take(uphill))
         return failed
 
 

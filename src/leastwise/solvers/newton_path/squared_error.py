@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.core.columns import Gram
+from leastwise.core.columns import Gram, centred_target
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.operators.dense import ScreenedOperator, operator_of
@@ -63,10 +63,8 @@ class ErrorOfMoments(_SquaredError):
 class ErrorOfRows(_SquaredError):
     def __init__(self, rows: Rows, centred: bool) -> None:
         self._operator = operator = operator_of(rows, centred, screened=True)
-        origin = rows.y[operator.share.argmax()] * centred
-        remainder = operator.share @ (rows.y - origin) * centred
-        self._target = rows.y - origin - remainder
-        self.standard = replace(operator.standard, target_mean=float(origin + remainder))
+        self._target, mean = centred_target(rows.y, operator.share, centred)
+        self.standard = replace(operator.standard, target_mean=mean)
         self.dense_columns = operator.columns if isinstance(operator, ScreenedOperator) else None
         """The columns whose Gram matrix is the Hessian, if they are dense."""
 

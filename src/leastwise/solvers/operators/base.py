@@ -15,6 +15,12 @@ RowLoss = Callable[[slice, Matrix], Matrix]
 """Overwrite the scores of some rows with their weighted residuals, and give sums over the rows."""
 
 
+def described(mean: Vector, scale: Vector, rounding: Vector | float) -> Standard:
+    """Describe columns alone. One that varies only by its rounding counts as constant."""
+    varies = rounding_noise(mean, scale, rounding) < 1
+    return Standard(mean, scale * varies, np.zeros(0), 0.0, 1.0)
+
+
 class Operator(ABC):
     """A standard column is (stored column - `_shift`) * `_inverse`, with a mean square of 1.
 
@@ -56,8 +62,7 @@ class Operator(ABC):
         return columns
 
     def _describe(self, mean: Vector, scale: Vector) -> None:
-        scale = scale * (rounding_noise(mean, scale, self._rounding) < 1)
-        self.standard = Standard(mean, scale, np.zeros(0), 0.0, 1.0)
+        self.standard = described(mean, scale, self._rounding)
 
     def _scorer(self, members: Indices, thetas: Array) -> Callable[[slice], Matrix]:
         flat = thetas.transpose(1, 0, 2).reshape(1 + len(members), -1)

@@ -127,9 +127,7 @@ class Search:
         self._margin = 10 * EPSILON * space.inflation * space.total
         root = np.empty((p, p))
         root[factor.kept] = factor.inverse
-        products = np.full((p + 1, p + 1), space.total)
-        products[:p, :p] = space.gram()
-        products[p, :p] = products[:p, p] = space.standard.correlations
+        products = space.gram_with_target()
         self.offer(seeds(products, rules.keep, max_size))
         inverse = root @ root.T
         coef = root @ space.target

@@ -97,6 +97,13 @@ class Space:
             self._gram = self._block.cross(everything).T if self._block else self.T.T @ self.T
         return self._gram
 
+    def gram_with_target(self) -> Matrix:
+        """Give the Gram matrix of the columns and then the target, in a new array."""
+        products = np.full((self.n_columns + 1,) * 2, self.total)
+        products[:-1, :-1] = self.gram()
+        products[-1, :-1] = products[:-1, -1] = self.standard.correlations
+        return products
+
     def gram_rows(self, columns: Indices) -> Matrix:
         return self._block.cross(columns) if self._block else self.gram()[columns]
 
