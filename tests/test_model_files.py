@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import io
 import json
 from pathlib import Path
@@ -40,6 +41,20 @@ def test_format_1_files_still_open(kind):
         1e-12,
     )
     assert kind.__name__ in model.summary()
+
+
+@pytest.mark.parametrize(("name", "rows"), [("streamed", "rows"), ("imputing", "rows-with-gaps")])
+def test_format_1_files_of_streams_and_imputation_still_open(name, rows):
+    expected = json.loads((FORMAT_1 / "expected-intervals.json").read_text())[name]
+    model = lw.load(FORMAT_1 / f"{name}.json")
+    found = model.predict_interval(pd.read_csv(FORMAT_1 / f"{rows}.csv"))
+    assert_close(found, pd.DataFrame(expected), 1e-12)
+
+
+def test_the_format_1_files_are_those_that_the_release_saved():
+    files = sorted(FORMAT_1.iterdir(), key=lambda path: path.name)
+    digest = hashlib.sha256("".join(path.read_text() for path in files).encode()).hexdigest()
+    assert digest == "83b606ad72049cd35dd0681cc6d1b3f68c926a7af972e0128d9e090c2420575a"
 
 
 @pytest.mark.filterwarnings("ignore:The target")
