@@ -36,7 +36,14 @@ Target = Annotated[str | None, _flag("The column to predict.", "COLUMN")]
 Formula = Annotated[str | None, _flag('In place of --target: "y ~ . - id + log(x) + a:b".', "TEXT")]
 Drop = Annotated[list[str] | None, _flag("Leave out columns. Repeat it, or use commas.", "COLUMNS")]
 Weights = Annotated[str | None, _flag("A column of row weights.", "COLUMN")]
-Missing = Annotated[str, _flag("drop: leave out rows with a gap. impute: fill gaps.", "HOW")]
+Missing = Annotated[
+    str | None,
+    _flag(
+        "drop: leave out rows with a gap (the default, unless too few would be left). keep: give "
+        "gaps a level or an indicator of their own. impute: fill gaps with a typical value.",
+        "HOW",
+    ),
+]
 Folds = Annotated[int, _flag("The number of cross-validation folds.", "N")]
 CvGroup = Annotated[
     str | None, _flag("Hold out together the rows that share this label.", "COLUMN")
@@ -51,9 +58,9 @@ Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json"
 Method = Annotated[
     str | None,
     _flag(
-        "ols (the default), ridge, lasso, elastic-net, group-lasso, best-subset, forward, "
-        "backward, stepwise, stagewise, lars or bayes. For classes: logistic (the default), lda, "
-        "logistic-lasso, logistic-group-lasso or logistic-stepwise.",
+        "ols (the default), ridge, lasso, relaxed-lasso, elastic-net, group-lasso, best-subset, "
+        "forward, backward, stepwise, stagewise, lars or bayes. For classes: logistic (the "
+        "default), lda, logistic-ridge, logistic-lasso, logistic-group-lasso or logistic-stepwise.",
         "NAME",
     ),
 ]
@@ -88,7 +95,7 @@ def compare(
     positive_class: Positive = None,
     drop: Drop = None,
     weights: Weights = None,
-    missing: Missing = "drop",
+    missing: Missing = None,
     folds: Folds = 10,
     cv_group: CvGroup = None,
     time_ordered: Annotated[
@@ -130,7 +137,7 @@ def fit(
     cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, or cluster.", "KIND")] = None,
     cluster: Annotated[str | None, _flag("Errors correlate within this label.", "COLUMN")] = None,
     firth: Annotated[bool, _flag("Keep a separated logistic fit finite.", None, "--firth")] = False,
-    missing: Missing = "drop",
+    missing: Missing = None,
     folds: Folds = 10,
     cv_group: CvGroup = None,
     seed: Seed = 0,

@@ -3,6 +3,7 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -19,16 +20,20 @@ from leastwise.data.sheet import Sheet
 from leastwise.data.sources import Source
 from leastwise.estimators.access import (
     context_of,
+    fit_problem,
     named_coefficients,
 )
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.problem import Problem
 from leastwise.workflow.compare import compare
 from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.fitting import fit_dataset
+from leastwise.workflow.fitting import fit_dataset, folds_needed
+from leastwise.workflow.gaps import gap_counts
+from leastwise.workflow.leaks import notice_suspects
 from leastwise.workflow.methods import find_method
 from leastwise.workflow.model_files import load, save
 from leastwise.workflow.predicting import prediction_table, read_inputs
 from leastwise.workflow.question import Question
-from leastwise.workflow.screening import gap_counts
 from leastwise.workflow.streaming.fitting import fit_source
 from leastwise.workflow.streaming.plan import find_task, make_plan
 
@@ -59,7 +64,7 @@ def _compare(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         cv=flags.folds, random_state=flags.seed, task=flags.task,
         positive_class=flags.positive_class, weights=flags.weights, cv_groups=flags.cv_group,
         time_ordered=flags.time_ordered, drop=split_names(flags.drop, names),
-        missing=flags.missing, progress=True,
+        missing=given.missing(flags), progress=True,
     )  # fmt: skip
     if flags.as_json:
         result = {
@@ -102,16 +107,24 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
     task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
     question = Question(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
-        split_names(flags.drop, names), flags.missing, task, flags.positive_class,
+        split_names(flags.drop, names), given.missing(flags), task, flags.positive_class,
     )  # fmt: skip
     if isinstance(table, Source):
-        task = task or find_task(table, make_plan(table, question))
-        method = flags.method or _USUAL_METHODS[task]
-        model = fit_source(table, replace(question, task=task), given.estimator(flags, method))
+        question = replace(question, task=task or find_task(table, make_plan(table, question)))
+        method = flags.method or _USUAL_METHODS[str(question.task)]
+        fit = partial(fit_source, table, question)
     else:
-        dataset = Dataset.of(table, question)
+        n_folds = folds_needed(given.estimator(flags, flags.method)) if flags.method else 0
+        dataset = Dataset.of(table, question, n_folds)
         method = flags.method or _USUAL_METHODS[str(dataset.question.task)]
-        model = fit_dataset(dataset, given.estimator(flags, method))
+        fit = partial(fit_dataset, dataset)
+        if flags.formula is None:
+            notice_suspects(dataset.frame, dataset.problem())
+
+    def tune(model: LinearModel, problem: Problem) -> LinearModel:
+        return find_method(method).suited_to(problem).fit(model, problem)
+
+    model = fit(given.estimator(flags, method), tune if flags.alpha is None else fit_problem)
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
     else:

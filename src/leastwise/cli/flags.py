@@ -9,6 +9,7 @@ from leastwise.core.errors import InputError
 from leastwise.data import examples
 from leastwise.data.layout import ReadOptions
 from leastwise.estimators.base import CrossValidating, LinearModel
+from leastwise.workflow.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.methods import find_method
 
 Flags = SimpleNamespace
@@ -36,6 +37,10 @@ def target_or_formula(flags: Flags) -> str:
     if wanted is None:
         raise InputError("Name the column to predict with --target, or give --formula.")
     return wanted
+
+
+def missing(flags: Flags) -> str:
+    return DROP_IF_POSSIBLE if flags.missing is None else str(flags.missing)
 
 
 def check_outputs(flags: Flags, inputs: list[str]) -> None:

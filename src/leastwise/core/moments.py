@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.path import ModelPath
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.types import Design, Indices, Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,11 @@ class Moments:
         """Give the moments of some of the columns."""
         scatter = self.scatter[np.ix_(columns, columns)]
         return Moments(self.weight, self.origin[columns], self.remainder[columns], scatter)
+
+    def combined(self, matrix: Design) -> "Moments":
+        """Give the moments of the columns times a sparse matrix."""
+        scatter = np.ascontiguousarray(matrix.T @ (matrix.T @ self.scatter).T)
+        return Moments(self.weight, self.origin @ matrix, self.remainder @ matrix, scatter)
 
     def products(self, centred: bool) -> Matrix:
         """Give the mean cross-products, about the means or about zero, in a new array."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.core.types import Array, Design, Indices, Matrix, Vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,3 +118,12 @@ def join(paths: Sequence[ModelPath]) -> ModelPath:
     intercepts = np.concatenate([path.intercepts for path in paths])
     facts = {name: np.concatenate([path.facts[name] for path in paths]) for name in paths[0].facts}
     return replace(paths[0], support=support, values=values, intercepts=intercepts, facts=facts)
+
+
+def mapped(path: ModelPath, matrix: Design) -> ModelPath:
+    """Give the models whose coefficients are a sparse matrix times those of a path."""
+    part = matrix[:, path.support]
+    support = np.unique(part.indices).astype(np.intp)
+    flat = path.values.reshape(path.intercepts.size, len(path.support))
+    values = (part.tocsr()[support] @ flat.T).T.reshape(*path.intercepts.shape, len(support))
+    return replace(path, n_columns=matrix.shape[0], support=support, values=values)

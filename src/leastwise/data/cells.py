@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.data.frames import DATE, spelling
+from leastwise.data.frames import DATE, find_code, spelling
 from leastwise.data.layout import ReadOptions
 
 _MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", ".")
@@ -107,7 +107,8 @@ class _Column:
         dates = _matches(text, DATE) & ~numeric
         if 2 * numeric.sum() < max(present.sum(), 1) or 2 * dates.sum() >= present.sum():
             return None
-        return text
+        has_strays = numeric.sum() < present.sum()
+        return None if has_strays and find_code(pc.unique(text).to_pandas()) else text
 
     def values(self, marks: Callable[[], frozenset[str]], doubted: bool) -> Any:
         if self.numbers is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import combinations, product
 from math import prod
 from typing import Any
 
@@ -15,73 +15,13 @@ from leastwise.core.terms import Term, Terms
 from leastwise.core.types import EPSILON, Array, Design, Table, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_design, check_finite
+from leastwise.data.variables import GapIndicator, Variable, sources_of
 
-MAX_LEVELS = 100_000
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 2_000_000_000  # stored numbers in a design that is built from a frame: 16 GB
 
-
-@dataclass
-class Variable:
-    """A column of a frame, as numbers or as a factor."""
-
-    name: str
-    levels: list[str] | None = None
-    width: int = 1
-    precision: float = EPSILON
-
-    @property
-    def sources(self) -> list[str]:
-        """The columns that it reads."""
-        return [self.name]
-
-    @property
-    def learns(self) -> bool:
-        """Whether its values, and not only its levels, depend on the training rows."""
-        return False
-
-    def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
-        return frame[self.name]
-
-    def learn(self, frame: pd.DataFrame) -> None:
-        values = self.evaluate(frame)
-        if not isinstance(values, pd.Series):
-            self.width = values.shape[1]
-        elif frames.holds_levels(self.name, values):
-            if not isinstance(values.dtype, pd.CategoricalDtype):
-                frames.refuse_false_factor(self.name, values)
-            self.levels = frames.find_levels(values)
-            if len(self.levels) > MAX_LEVELS:
-                raise InputError(
-                    f"Column {self.name!r} has {len(self.levels):,} levels, and the limit is "
-                    f"{MAX_LEVELS:,}. Drop it, or merge its rare levels."
-                )
-        elif str(values.dtype).lower() in ("float32", "float[pyarrow]"):
-            self.precision = float(np.finfo(np.float32).eps)
-
-    def read(self, frame: pd.DataFrame) -> Array:
-        """Give a code for each row of a factor, or else a matrix of finite numbers."""
-        values = self.evaluate(frame)
-        if self.levels is not None:
-            return frames.to_codes(self.name, pd.Series(values), self.levels)
-        if isinstance(values, pd.Series):
-            values = frames.to_numbers(self.name, values)[:, None]
-        check_finite(values, lambda row, _: f"column {self.name!r}, at row {frame.index[row]}")
-        return values
-
-    def labels(self, full: bool) -> list[str]:
-        """Name its columns. Unless `full`, a factor's first level is the reference and has none."""
-        if self.levels is None:
-            several = [f"{self.name}[{k + 1}]" for k in range(self.width)]
-            return several if self.width > 1 else [self.name]
-        if full or len(self.levels) == 1:
-            return [f"{self.name}[{level}]" for level in self.levels]
-        return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
-
-
-def sources_of(variables: Sequence[Variable]) -> list[str]:
-    """Name the columns that some variables read, once each."""
-    return list(dict.fromkeys(name for variable in variables for name in variable.sources))
+Product = list[tuple[int, bool]]
+"""Variables by position, each with whether it has a column for every level."""
 
 
 @dataclass
@@ -90,10 +30,12 @@ class Encoder:
 
     n_features: int
     variables: list[Variable] = field(default_factory=list)
-    products: list[list[tuple[int, bool]]] = field(default_factory=list)
-    """For each term: its variables by position, and whether each keeps its reference level."""
+    products: list[Product] = field(default_factory=list)
+    """The runs of columns in the design. Most terms are one product."""
     fills: dict[str, Any] = field(default_factory=dict)
     """What replaces a missing value in each column, where that was asked for."""
+    margins: list[int] = field(default_factory=list, metadata={"optional": True})
+    """The products that stand in for an absent margin, as part of the term that follows them."""
 
     @classmethod
     def learn(cls, X: Table, intercept: bool, checked: bool = True) -> tuple["Encoder", Design]:
@@ -117,14 +59,25 @@ class Encoder:
     def of_terms(
         cls, variables: list[Variable], terms: Sequence[Sequence[int]], intercept: bool
     ) -> "Encoder":
-        """Code a factor by contrasts if the term without it is in the model, else in full."""
-        present = {frozenset(term) for term in (*terms, *[()] * intercept)}
-        products = []
+        """Code each term so that it adds just what the terms before it do not span."""
+        spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
+        encoder = cls(len(sources_of(variables)), variables)
         for term in terms:
-            products.append([(v, frozenset(term) - {v} not in present) for v in term])
-            if len(term) == 1 and variables[term[0]].levels is not None:
-                present.add(frozenset())  # its indicators sum to an intercept
-        return cls(len(sources_of(variables)), variables, products)
+            *margins, whole = _new_products(variables, term, spanned)
+            encoder.margins += range(len(encoder.products), len(encoder.products) + len(margins))
+            encoder.products += [*margins, whole]
+        return encoder
+
+    def by_term(self) -> list[list[Product]]:
+        """Give each term's products. The last has all the term's variables."""
+        margins, terms = set(self.margins), []
+        own: list[Product] = []
+        for place, each in enumerate(self.products):
+            own.append(each)
+            if place not in margins:
+                terms.append(own)
+                own = []
+        return terms
 
     @property
     def sources(self) -> list[str]:
@@ -135,12 +88,15 @@ class Encoder:
         if not self.variables:
             return Terms(self.n_features)
         terms = []
-        for factors in self.products:
-            names = [self.variables[v].name for v, _ in factors]
-            labels = [self.variables[v].labels(full) for v, full in reversed(factors)]
-            columns = tuple(":".join(reversed(parts)) for parts in product(*labels))
+        for products in self.by_term():
+            names = [self.variables[v].name for v, _ in products[-1]]
+            columns = tuple(name for each in products for name in self._labels(each))
             terms.append(Term(":".join(names), columns, frozenset(names)))
         return Terms(terms)
+
+    def _labels(self, factors: Product) -> list[str]:
+        labels = [self.variables[v].labels(full) for v, full in reversed(factors)]
+        return [":".join(reversed(parts)) for parts in product(*labels)]
 
     def rounding(self, X: Table) -> Vector | float:
         """Give the relative rounding of each design column, as the data stored it."""
@@ -148,10 +104,11 @@ class Encoder:
             single = getattr(X, "dtype", None) == np.float32
             return float(np.finfo(np.float32).eps) if single else EPSILON
         by_term = [sum(self.variables[v].precision for v, _ in term) for term in self.products]
-        return np.repeat(by_term, [self._size(term) for term in self.products])
+        return np.repeat(by_term, [self.size(term) for term in self.products])
 
-    def _size(self, term: list[tuple[int, bool]]) -> int:
-        return prod(len(self.variables[v].labels(full)) for v, full in term)
+    def size(self, factors: Product) -> int:
+        """Count the columns of a product."""
+        return prod(self.variables[v].size(full) for v, full in factors)
 
     def transform(self, X: Table, owner: str = "the model") -> Design:
         """Give the design matrix. Frames are matched by name, and arrays by position."""
@@ -163,10 +120,11 @@ class Encoder:
             variables = [Variable(name) for name in frame.columns]
             by_position = self.of_terms(variables, [[v] for v in range(len(variables))], True)
             return self._checked(by_position.transform(frame), owner)
-        frame = self._inputs(frame)
+        given = self._inputs(frame)
+        frame = frames.filled(given, self.fills)
         dtypes = set(frame.dtypes)
         if not (self._is_plain and all(dtype.kind in "fiub" for dtype in dtypes)):
-            return self._expand(frame)
+            return self._expand(frame, given)
         dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
         if all(isinstance(each, np.dtype) for each in dtypes):  # `na_value` would force a copy
             return self._checked(frame.to_numpy(dtype), owner, frame.index)
@@ -179,15 +137,13 @@ class Encoder:
         return numeric and all(len(term) == 1 for term in self.products)
 
     def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Give the columns that it reads, with their gaps filled; as a view where that can be."""
+        """Give the columns that it reads, as a view where that can be."""
         if len(frame) == 0:
             raise InputError("The data has no rows.")
         sources = self.sources
         frames.require_columns(frame, sources)
         leading = sources == list(frame.columns[: len(sources)])
-        return frames.filled(
-            frame.iloc[:, : len(sources)] if leading else frame[sources], self.fills
-        )
+        return frame.iloc[:, : len(sources)] if leading else frame[sources]
 
     def _checked(self, X: Table, owner: str, row_labels: "pd.Index[Any] | None" = None) -> Design:
         design = as_design(X)
@@ -204,10 +160,11 @@ class Encoder:
         check_finite(design, describe)
         return design
 
-    def _expand(self, frame: pd.DataFrame) -> Design:
+    def _expand(self, frame: pd.DataFrame, unfilled: pd.DataFrame) -> Design:
         """Multiply out the terms, as a sparse matrix if factors make it mostly zeros."""
-        sizes = [self._size(term) for term in self.products]
-        per_row = sum(prod(self.variables[v].width for v, _ in term) for term in self.products)
+        sizes = [self.size(term) for term in self.products]
+        widths = [v.size(False) if v.sums_to_zero else v.width for v in self.variables]
+        per_row = sum(prod(widths[v] for v, _ in term) for term in self.products)
         n, p = len(frame), sum(sizes)
         sparse = p > max(200, 8 * per_row)
         if p > MAX_COLUMNS or n * (per_row if sparse else p) > MAX_CELLS:
@@ -217,7 +174,7 @@ class Encoder:
                 f"{widest!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} stored "
                 "numbers. Drop terms, or merge rare levels."
             )
-        read = [variable.read(frame) for variable in self.variables]
+        read = [v.read(unfilled if isinstance(v, GapIndicator) else frame) for v in self.variables]
         dense = np.zeros((0 if sparse else n, p), order="F")
         pieces = []
         start = 0
@@ -235,21 +192,53 @@ class Encoder:
             start += size
         return as_design(sp.hstack(pieces, format="csc")) if sparse else dense
 
-    def _entries(self, term: list[tuple[int, bool]], read: list[Array]) -> tuple[Array, Array]:
+    def _entries(self, term: Product, read: list[Array]) -> tuple[Array, Array]:
         """Give each row's values in a term, and their columns. The first variable runs fastest."""
         n = len(read[0])
         values = np.ones((n, 1))
         columns = np.zeros((n, 1), np.intp)
         stride = 1
         for v, full in term:
-            levels = self.variables[v].levels
-            size = len(self.variables[v].labels(full))
-            if levels is None:
-                values = (read[v][:, :, None] * values[:, None]).reshape(n, -1)
+            variable, own = self.variables[v], read[v]
+            size = variable.size(full)
+            if variable.sums_to_zero and not full:
+                own = variable.contrasts(full).tocsr()[own].toarray()
+            if own.ndim == 2:
+                values = (own[:, :, None] * values[:, None]).reshape(n, -1)
                 columns = (stride * np.arange(size)[:, None] + columns[:, None]).reshape(n, -1)
             else:
-                codes = read[v][:, None] - (len(levels) - size)
+                codes = own[:, None] - (variable.size(True) - size)
                 values = values * (codes >= 0)
                 columns = columns + stride * np.maximum(codes, 0)
             stride *= size
         return values, columns
+
+
+def _new_products(
+    variables: list[Variable], term: Sequence[int], spanned: set[frozenset[int]]
+) -> list[Product]:
+    """Give the products that a term adds to those `spanned`, and mark them as spanned.
+
+    A term spans the contrasts of every subset of its factors, each times its numbers. Two such
+    subsets that differ by one factor join into a product with a column for every level of it.
+    """
+    factors = [v for v in term if variables[v].is_factor]
+    numbers = frozenset(term) - set(factors)
+    if factors and prod(variables[v].size(True) for v in term) > 2 * MAX_COLUMNS:
+        raise InputError(
+            f"{':'.join(variables[v].name for v in term)!r} has too many combinations of levels. "
+            f"The limit is {MAX_COLUMNS:,} columns. Drop the term, or merge rare levels."
+        )
+    subsets = (
+        numbers.union(some) for k in range(len(factors) + 1) for some in combinations(factors, k)
+    )
+    # From the variables of each new product to those of them that have every level.
+    new: dict[frozenset[int], frozenset[int]] = {
+        s: frozenset() for s in subsets if s not in spanned
+    }
+    spanned.update(new)
+    for v in reversed(factors):
+        for subset in [each for each in new if v in each]:
+            if new.get(subset - {v}) == new[subset]:
+                new[subset] = new.pop(subset - {v}) | {v}
+    return [[(v, v in full) for v in term if v in subset] for subset, full in new.items()]

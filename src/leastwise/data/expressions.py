@@ -14,7 +14,7 @@ import pandas as pd
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import EPSILON, Array
 from leastwise.data import frames
-from leastwise.data.encoding import Variable
+from leastwise.data.variables import Variable
 
 MAX_DEGREE = 100
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Indices
-from leastwise.data.encoding import Encoder, Variable, sources_of
+from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
-from leastwise.data.frames import filled, typical_value
+from leastwise.data.frames import GAP_LEVEL, filled, holds_levels, typical_value
+from leastwise.data.variables import Variable, sources_of
 
 MAX_TERMS = 20_000
 MAX_LENGTH = 100_000
@@ -39,19 +40,22 @@ class Formula:
         variables = [self.response, *self.variables]
         return list(dict.fromkeys(name for variable in variables for name in variable.sources))
 
-    def learn(self, frame: pd.DataFrame, train: Indices | None, impute: bool) -> Encoder:
+    def learn(self, frame: pd.DataFrame, train: Indices | None, missing: str) -> Encoder:
         """Learn transforms and fill values from the rows `train`, or all.
 
         Levels come from all rows, so that one absent from a training set is only a column of 0.
         """
         variables = [replace(variable) for variable in self.variables]
         fills = {}
-        if impute:
-            for name in sources_of(variables):
-                column = frame[name] if train is None else frame[name].iloc[train]
-                if frame[name].isna().all():
-                    raise InputError(f"Column {name!r} is empty, so it cannot be filled. Drop it.")
-                fills[name] = typical_value(name, frame[name] if column.isna().all() else column)
+        for name in sources_of(variables) if missing != "drop" else ():
+            whole = frame[name]
+            column = whole if train is None else whole.iloc[train]
+            if whole.isna().all():
+                raise InputError(f"Column {name!r} is empty, so it cannot be filled. Drop it.")
+            if missing == "keep" and whole.hasnans and holds_levels(name, whole):
+                fills[name] = GAP_LEVEL
+            else:
+                fills[name] = typical_value(name, whole if column.isna().all() else column)
         frame = filled(frame, fills)
         training = frame if train is None else frame.iloc[train]
         for variable in variables:

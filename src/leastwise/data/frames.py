@@ -14,6 +14,8 @@ from pandas.api import types
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Array, Indices, Table, Vector
 
+GAP_LEVEL = "(missing)"
+
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = (
     r"(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})|(19|20)\d\d-[01]\d"
@@ -96,6 +98,20 @@ def holds_dates(column: "pd.Series[Any]") -> bool:
     if kind != "string":
         return kind.startswith(("date", "time", "period"))
     return bool(pd.Series(column.dropna().unique()).str.fullmatch(DATE, case=False).mean() > 0.5)
+
+
+def find_code(text: "pd.Series[Any]") -> str | None:
+    """Give a sample code, if a column of mostly digits is an identifier and not a quantity.
+
+    Its numbers are then whole and long, and its other cells are several different codes, such as
+    "PC 17599" or "85123A". Cells such as "12 kg" and "about 300" are not codes.
+    """
+    distinct = pd.Series(text.dropna().unique(), dtype=object)
+    whole = distinct.str.fullmatch(r"\d+")
+    others = distinct[~whole]
+    codes = others[others.str.fullmatch(r"[A-Z][^a-z]*\d.*|[A-Z]\S*\d+|\d{4,}-?[A-Z]\d*")]
+    mixed = len(codes) >= 3 and 2 * len(codes) > len(others) and whole.sum() >= 3
+    return str(codes.iloc[0]) if mixed and distinct[whole].str.len().median() >= 3 else None
 
 
 def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
@@ -188,7 +204,8 @@ def spelling(level: str) -> str:
 def typical_value(name: str, column: "pd.Series[Any]") -> Any:
     """Give what fills a column's gaps: the median of numbers, or the commonest level."""
     if holds_levels(name, column):
-        return label(column.mode().iloc[0])
+        codes, levels = pd.factorize(column)  # a tie goes to the first seen, whatever its name
+        return label(levels[int(np.bincount(codes[codes >= 0]).argmax())])
     # The lower median is a value that the column takes, in case a formula uses it as a factor.
     return float(np.nanquantile(to_numbers(name, column), 0.5, method="lower"))
 

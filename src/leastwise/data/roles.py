@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from leastwise.data.encoding import Variable
 from leastwise.data.frames import require_columns, require_frame
+from leastwise.data.variables import Variable
 
 
 @dataclass(frozen=True)

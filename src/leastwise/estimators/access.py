@@ -7,6 +7,7 @@ import pandas as pd
 from leastwise.core.terms import Terms
 from leastwise.core.types import Table
 from leastwise.data.encoding import Encoder
+from leastwise.data.recoding import Restatement
 from leastwise.data.roles import Roles
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.linear import LinearRegression
@@ -37,6 +38,13 @@ def problem_for(model: LinearModel, X: Table, y: Any) -> Problem:
 def fit_problem(model: LinearModel, problem: Problem) -> Any:
     """Fit to data that has passed the input step, and give the model."""
     return model._solve(problem)
+
+
+def restate(model: LinearModel, problem: Problem) -> None:
+    """Make a fit to the same data in another form, or another coding, into a fit of `problem`."""
+    if model._terms.column_names != problem.terms.column_names:
+        model._restate(Restatement(model._encoder, problem.encoder, model._centred), problem)
+    model._describe(problem)
 
 
 def has_intercept(model: LinearModel) -> bool:

@@ -1,5 +1,6 @@
 """What all estimators share: the input step, prediction, names and the summary."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from leastwise.core.threads import using
 from leastwise.core.types import Array, Design, Table
 from leastwise.data.arrays import as_numbers
 from leastwise.data.frames import require_frame
+from leastwise.data.recoding import Restatement
 from leastwise.estimators.problem import Problem, prepare
 from leastwise.tuning.folds import Folds
 
@@ -64,6 +66,11 @@ class LinearModel(BaseEstimator):
             )
         with using(getattr(self, "n_jobs", None)):
             self._fit(problem)
+        self._describe(problem)
+        return self
+
+    def _describe(self, problem: Problem) -> None:
+        """Record the names and the size of the data."""
         self._encoder, self._terms = problem.encoder, problem.terms
         self._n_rows, self._roles = len(problem.rows), problem.roles
         self._target_names = list(problem.target_names)
@@ -71,7 +78,20 @@ class LinearModel(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if problem.encoder.variables:
             self.feature_names_in_ = np.array(problem.encoder.sources, dtype=object)
-        return self
+
+    def _restate(self, restatement: Restatement, problem: Problem) -> None:
+        """Express the fit in the columns of another coding of its terms, that of `problem`."""
+        self.coef_, intercept = restatement.models(self.coef_, self.intercept_)
+        self.intercept_ = intercept if np.ndim(intercept) else float(intercept)
+        path = getattr(self, "path_", None)
+        if path is not None:
+            coefs = np.array([path.coef(i) for i in range(len(path))])
+            coefs, intercepts = restatement.models(coefs, path.intercepts)
+            support = np.flatnonzero(coefs.reshape(-1, coefs.shape[-1]).any(axis=0))
+            self.path_ = replace(
+                path, n_columns=coefs.shape[-1], support=support, values=coefs[..., support],
+                intercepts=intercepts, terms=problem.terms,
+            )  # fmt: skip
 
     def _encode(self, X: Table) -> Design:
         check_is_fitted(self)

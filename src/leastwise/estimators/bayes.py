@@ -14,7 +14,7 @@ from leastwise.estimators.arguments import choice, integer, number, per_column
 from leastwise.estimators.base import Regressor, Selecting
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.searching import make_rules
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.solvers.selection.bayes import Prior
 from leastwise.solvers.selection.enumeration import MAX_TERMS, enumerate_models
 from leastwise.solvers.selection.sampling import sample_models
@@ -76,6 +76,7 @@ class BayesianSelection(Selecting, Regressor):
         rows, terms = problem.rows, problem.terms
         check_factor_size(rows.n_columns)
         SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
+        notice_large_counts(rows)
         if rows.total_weight - self.fit_intercept <= 2:
             raise InputError(
                 f"The posterior has no variance with {rows.total_weight:g} rows "

@@ -7,6 +7,7 @@ from sklearn.base import TransformerMixin
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
+from leastwise.data.recoding import Restatement
 from leastwise.estimators.arguments import integer, number, numbers
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
@@ -92,6 +93,12 @@ class LDA(TransformerMixin, Classifier):
         self.coef_, self.intercept_ = (
             np.diff(each, axis=0) if n_classes == 2 else each for each in (coef, intercept)
         )
+
+    def _restate(self, restatement: Restatement, problem: Problem) -> None:
+        super()._restate(restatement, problem)
+        self.scalings_ = restatement.models(self.scalings_.T, 0.0)[0].T
+        self.means_ = restatement.rows(self.means_)
+        self._centre = restatement.rows(self._centre[None])[0]
 
     def transform(self, X: Table) -> Matrix:
         """Give the discriminant coordinates, the most telling first."""

@@ -19,7 +19,7 @@ from leastwise.estimators.inferential import (
     warn_of_dependence,
 )
 from leastwise.estimators.problem import Problem
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.inference.estimates import Estimates, geometry, test_result
 from leastwise.inference.influence import least_squares_influence
 from leastwise.inference.sandwich import Scores, robust_spread, unit_leverage
@@ -71,12 +71,14 @@ class LinearRegression(Inferential, Regressor):
             choice("weight_type", self.weight_type, ("frequency", "precision")) == "precision"
         )
         rows = problem.rows
-        fit = least_squares(rows, self.fit_intercept)
+        fit = least_squares(rows, self.fit_intercept, problem.unit_free)
         path = dense_path(fit.coef, fit.intercept)
         self._keep_targets(path, rows.all_y.ndim)
         self.coef_ = fit.coef if rows.all_y.ndim > 1 else self.coef_
         self.rank_ = fit.rank + bool(self.fit_intercept)
         self._size = SampleSize(len(rows), False) if precision else SampleSize.of(rows)
+        if not precision:
+            notice_large_counts(rows)
         self._weighted = rows.all_weights is not None
         self._rss, self._total_squares = fit.rss, fit.total_squares
         self._target_means = fit.target_mean

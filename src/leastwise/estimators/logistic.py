@@ -21,7 +21,7 @@ from leastwise.estimators.inferential import (
     warn_of_dependence,
 )
 from leastwise.estimators.problem import Problem
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.inference.estimates import Estimates, test_result
 from leastwise.inference.influence import class_residuals, logistic_influence
 from leastwise.inference.log_odds import explain_separation, log_odds_estimates, robust_log_odds
@@ -83,7 +83,10 @@ class Logistic(Inferential, Classifier):
         rows = problem.rows.recoded(order, n_classes)
         check_factor_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
-        fit = fit_logistic(rows, n_classes, self.fit_intercept, self.firth, max_iter)
+        fit = fit_logistic(
+            rows, n_classes, self.fit_intercept, self.firth, max_iter, problem.unit_free
+        )
+        notice_large_counts(rows)
         self.coef_, self.intercept_ = fit.coef, fit.intercept
         if n_classes > 2:
             self.coef_ = np.insert(fit.coef, order[0], 0.0, axis=0)

@@ -35,6 +35,8 @@ class Problem:
     target_names: Sequence[str] = ()
     classes: Array | None = None
     """For a classification, the labels that the target's numbers stand for."""
+    unit_free: bool = False
+    """Whether, of equally good fits, the shortest in standard units is wanted."""
 
     @property
     def n_classes(self) -> int:

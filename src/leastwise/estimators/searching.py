@@ -14,7 +14,7 @@ from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.base import CrossValidating, Selecting
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import cv_table
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.tuning.curve import Loss, cross_validate
@@ -140,6 +140,7 @@ class Searching(CrossValidating, Selecting):
             )
         if free:
             SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
+            notice_large_counts(rows)
         return None
 
     def _conclude(self, problem: Problem, path: ModelPath, scope: Scope, size: int) -> None:

@@ -33,3 +33,15 @@ class SampleSize:
             "The weights are not whole numbers, yet they are read as counts, so the sample size is "
             f"their sum, {self.n:.6g}. If that is not meant, {remedy}."
         )
+
+
+def notice_large_counts(rows: Rows) -> None:
+    """Warn of whole weights so large that they may be populations or precisions, not counts."""
+    if rows.total_weight >= 100 * len(rows) and not rows.fractional:
+        warn(
+            f"The weights are read as counts, so these {len(rows):,} rows stand for "
+            f"{rows.total_weight:,.0f} observations, and tests and criteria are as sure as that "
+            "many would make them. If each row is one observation, such as a region's mean, set "
+            'the weight type of least squares to "precision", or rescale the weights to sum to '
+            "the number of rows."
+        )

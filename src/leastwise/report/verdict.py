@@ -9,7 +9,8 @@ from leastwise.estimators.access import (
 )
 from leastwise.report.document import Document, Grid
 from leastwise.report.summary import counted, modelled, p_value
-from leastwise.workflow.comparison import BASELINE, Comparison, study_of
+from leastwise.workflow.comparison import Comparison, study_of
+from leastwise.workflow.recommendation import BASELINE
 from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
@@ -38,7 +39,7 @@ def describe_comparison(comparison: Comparison) -> Document:
 def headline(comparison: Comparison) -> str:
     order = " in time order" if study_of(comparison).time_ordered else ""
     context = context_of(comparison.best_)
-    n_folds = study_of(comparison).n_folds
+    n_folds = len(study_of(comparison).nesting.tested)
     assert context.roles.response is not None
     return (
         f"Predicting {context.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "

@@ -37,11 +37,11 @@ class LeastSquares:
         return self.factor.unidentified
 
 
-def least_squares(rows: Rows, centred: bool) -> LeastSquares:
-    """Minimise RSS and, among the minimisers, |coef|₂."""
+def least_squares(rows: Rows, centred: bool, standardize: bool = False) -> LeastSquares:
+    """Minimise RSS and, among the minimisers, |coef|₂, in standard units if `standardize`."""
     if rows.is_wide:
         ones = np.ones(rows.n_columns)
-        spectra = [row_spectrum(single, centred, False, ones) for single in rows.targets()]
+        spectra = [row_spectrum(single, centred, standardize, ones) for single in rows.targets()]
         if all(spectra):
             return _from_spectra([spectrum for spectrum in spectra if spectrum])
     factor = factorize(rows, centred)
@@ -54,7 +54,7 @@ def least_squares(rows: Rows, centred: bool) -> LeastSquares:
     for k in range(len(total) * rows.rereadable):
         if total[k] > 0 and (cheap or inflation > _MAX_LOSS or total[k] > _MAX_LOSS * rss[k]):
             intercept[k], rss[k] = _refine(rows, k, factor, basic[k], intercept[k])
-    coef = shortest(factor, basic)
+    coef = shortest(factor, basic, standardize)
     intercept += (basic - coef) @ factor.mean
     return LeastSquares(coef, intercept, factor.target_mean, rss, total, len(factor.kept), factor)
 
@@ -94,16 +94,18 @@ def _refine(
     return intercept, max(rss, 0.0)
 
 
-def shortest(factor: Factor, basic: Matrix) -> Matrix:
+def shortest(factor: Factor, basic: Matrix, standardize: bool) -> Matrix:
     """Turn solutions (rows) that leave out the dependent columns into those of least length."""
     involved = np.flatnonzero(factor.mix.any(axis=1))
     if len(involved) == 0:
         return basic
     columns = np.concatenate([factor.kept[involved], factor.dependent])
-    constraints = np.vstack([np.eye(len(involved)), factor.original_mix[involved].T])
+    mix = factor.mix if standardize else factor.original_mix
+    units = np.where(standardize & (factor.scale > 0), factor.scale, 1.0)
+    constraints = np.vstack([np.eye(len(involved)), mix[involved].T])
     order = np.argsort(-np.abs(constraints).max(axis=1))  # large rows first keeps QR accurate
     Q, R, pivots = linalg.qr(constraints[order], mode="economic", pivoting=True)
-    coef = basic.copy()
-    weights = linalg.solve_triangular(R, basic[:, factor.kept[involved[pivots]]].T, trans="T")
-    coef[:, columns[order]] = (Q @ weights).T
+    coef, solved = basic.copy(), factor.kept[involved[pivots]]
+    weights = linalg.solve_triangular(R, (basic * units)[:, solved].T, trans="T")
+    coef[:, columns[order]] = (Q @ weights).T / units[columns[order]]
     return coef

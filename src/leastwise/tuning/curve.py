@@ -69,7 +69,8 @@ def cross_validate(
     with Progress("Cross-validating", len(folds.folds), progress) as counter:
 
         def score(fold: Fold) -> Vector:
-            losses = loss(fold.test, fit(fold.train))
+            path = fit(fold.train)
+            losses = loss(fold.test, path if fold.complete is None else fold.complete(path))
             counter.advance()
             return losses
 

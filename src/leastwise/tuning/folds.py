@@ -1,13 +1,15 @@
 """Training and held-out sets, built so that they share one pass over the data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices
 
@@ -18,6 +20,8 @@ _MAX_CELLS = 40
 class Fold:
     train: Rows
     test: Rows
+    complete: Callable[[ModelPath], ModelPath] | None = None
+    """Gives coefficients to the levels that the test rows have and the training rows lack."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices,
     order = np.arange(len(strata))
     order = order if random_state is None else check_random_state(random_state).permutation(order)
     folds = np.empty(len(strata), np.intp)
+    strata = pd.factorize(strata)[0]  # in order of appearance, so that their names do not matter
     folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
 
@@ -94,10 +99,11 @@ def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
         cells = [cell for cell in cells if len(cell)]
         roles = roles[:, used]
         whole = rows.union(cells)
-        folds = [
-            Fold(*(rows.union([cells[c] for c in np.flatnonzero(role == r)]) for r in (1, 2)))
-            for role in roles
-        ]
+
+        def union(chosen: Array) -> Rows:
+            return rows.union([cells[c] for c in np.flatnonzero(chosen)])
+
+        folds = [Fold(union(role == 1), union(role == 2)) for role in roles]
     folds = [fold for fold in folds if len(fold.test)]
     if not folds or not all(len(fold.train) for fold in folds):
         raise InputError(

@@ -10,26 +10,24 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.threads import using
-from leastwise.core.types import Vector
 from leastwise.data.output import replacing
 from leastwise.estimators.access import (
     context_of,
     named_coefficients,
-    terms_in_use,
 )
-from leastwise.estimators.base import LinearModel, Selecting
+from leastwise.estimators.base import Selecting
 from leastwise.tuning.curve import Curve
 from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.fitting import adapted
 from leastwise.workflow.methods import METHODS
+from leastwise.workflow.nesting import Nesting
+from leastwise.workflow.recommendation import BASELINE, Entry
 from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from leastwise.report.document import Document
-
-BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,9 @@ class Study:
     random_state: Any
     time_ordered: bool
     n_jobs: int | None
-    n_folds: int
+    nesting: Nesting
+    suspects: dict[str, str]
+    """The columns that may leak the target, each with why."""
 
     def python_call(self) -> str:
         given = {
@@ -54,36 +54,6 @@ class Study:
             f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
         ]
         return f"lw.compare(data, {target!r}, {', '.join(named)})"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A method's model on all rows, and its scores on each outer fold."""
-
-    name: str
-    model: LinearModel
-    scores: dict[str, Vector]
-    weights: Vector
-
-    def curve(self, score: str = "loss") -> Curve:
-        scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC
-        scored |= ~scored.any()
-        return Curve(self.scores[score][None, scored], self.weights[scored])
-
-    @property
-    def separated(self) -> bool:
-        """Whether the classes were separated on all rows, or in any training set."""
-        return bool(
-            getattr(self.model, "separated_", False) or np.any(self.scores.get("separated", 0))
-        )
-
-    @property
-    def loss(self) -> float:
-        return float(self.curve().mean[0])
-
-    @property
-    def n_terms(self) -> int:
-        return len(terms_in_use(self.model))
 
 
 class Comparison:
@@ -196,10 +166,12 @@ def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability
     problem = study.dataset.problem()
     if not problem.rows.in_memory:
         raise InputError("splitting the rows needs them in memory.")
-    if question.cv_groups or question.weights or study.time_ordered:
+    if question.weights or not study.nesting.at_random:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
     if not isinstance(comparison.best_, Selecting) or name in (BASELINE, "bayes"):
         name = "lasso" if comparison.classes_ is None else "logistic-lasso"
-    estimator = adapted(METHODS[name].tuned(), question, study.dataset.formula.intercept)
+    method = METHODS[name]
+    estimator = adapted(method.tuned(), question, study.dataset.formula.intercept)
+    estimator.set_params(**method.settings(problem) if method.settings else {})
     with using(study.n_jobs):
         return name, split_many(estimator, problem, 40, study.random_state, progress)

@@ -1,27 +1,32 @@
 """Score every method on the same held-out rows, with all tuning inside each training set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
-from leastwise.core.path import dense_path
+from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
-from leastwise.estimators.access import (
-    fit_problem,
-)
+from leastwise.core.types import Vector
+from leastwise.estimators.access import restate
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.class_scores import class_scores
-from leastwise.workflow.comparison import BASELINE, Entry
+from leastwise.workflow.codings import Codings
 from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.fitting import for_formula
-from leastwise.workflow.methods import METHODS
+from leastwise.workflow.methods import METHODS, Method
 from leastwise.workflow.nesting import Nesting
+from leastwise.workflow.recommendation import BASELINE, Entry
+from leastwise.workflow.streaming.dataset import StreamedDataset
 from leastwise.workflow.streaming.fitting import refuse_unstreamable
+
+Outcome = tuple[LinearModel | None, dict[str, float]]
 
 
 class Trial(NamedTuple):
@@ -33,77 +38,86 @@ class Trial(NamedTuple):
 
 
 def run_contest(
-    dataset: Dataset, nesting: Nesting, names: list[str], progress: bool
-) -> list[Entry]:
-    """Fit the baseline and every method to each outer training set, and to all rows."""
-    names = [BASELINE, *names]
-    everything = range(len(nesting.cells))
-    shared_problem = dataset.problem()
-    varies = dataset.varies_by_fold
-    shared_cells = _cells(shared_problem, nesting, everything)
+    dataset: Dataset | StreamedDataset, scored: Dataset | StreamedDataset, nesting: Nesting,
+    names: list[str], progress: bool,
+) -> list[Entry]:  # fmt: skip
+    """Fit the baseline and every method to each outer training set, and to all rows.
+
+    `nesting` cuts the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
+    """
+    original = replace(dataset.problem(), cv_groups=None, unit_free=True)
+    baseline = Method(ClassBaseline if original.n_classes else Baseline)
+    methods = {BASELINE: baseline} | {name: METHODS[name].suited_to(original) for name in names}
+    shared, varies = Codings(scored, nesting), scored.varies_by_fold
     failed: dict[str, InputError] = {}
 
     def run_fold(tested: int | None) -> dict[str, Trial]:
-        problem, cells = shared_problem, shared_cells
-        used = everything if tested is None else nesting.training(tested)
+        used = range(len(nesting.cells)) if tested is None else nesting.training(tested)
+        codings = shared
         if varies and tested is not None:
-            problem = dataset.problem(np.sort(np.concatenate([nesting.cells[c] for c in used])))
-            cells = _cells(problem, nesting, used)
-        training = problem.within(nesting.folds([cells[c] for c in used]))
-        test, trials = None if tested is None else cells[tested], {}
-        for name in names:
+            train = np.sort(np.concatenate([nesting.cells[c] for c in used]))
+            codings = Codings(scored, nesting, train)
+        problems = {each: codings.training(used, each) for each in (False, True)}
+        if tested is None:
+            finish = partial(_keep, original)
+            if not codings.is_original:  # tests and intervals need the formula's own coding
+                problems[False] = original
+        else:
+            finish = partial(_score, codings.test_rows(tested), codings.for_test(tested))
+        trials = {}
+        for name, method in methods.items():
             try:
                 if name not in failed:
-                    trials[name] = _try(name, training, test, dataset.formula.intercept)
+                    intercept = dataset.formula.intercept or name == BASELINE
+                    model, notices = _fit(method, problems[method.every_level], intercept)
+                    trials[name] = Trial(*finish(model, method.every_level), notices)
             except InputError as error:
                 failed.setdefault(name, error)
             counter.advance()
         return trials
 
-    with Progress("Comparing", len(names) * (len(nesting.tested) + 1), progress) as counter:
-        final, *folds = shared_problem.rows.each(run_fold, [None, *nesting.tested])
-    if len(failed) == len(names) - 1 > 0 or BASELINE in failed:
+    with Progress("Comparing", len(methods) * (len(nesting.tested) + 1), progress) as counter:
+        final, *folds = original.rows.each(run_fold, [None, *nesting.tested])
+    if len(failed) == len(names) > 0 or BASELINE in failed:
         raise next(iter(failed.values()))
-    weights = [shared_cells[c].total_weight for c in nesting.tested]
-    entries = []
-    for name in names:
-        if name in failed:
-            warn(f"{name} is left out: {failed[name]}")
-        else:
-            entries.append(_entry(name, final[name], [fold[name] for fold in folds], weights))
-    return entries
+    for name in (name for name in names if name in failed):
+        warn(f"{name} is left out: {failed[name]}")
+    trials = {
+        name: [each[name] for each in (final, *folds)] for name in methods if name not in failed
+    }
+    _pass_on_notices(trials)
+    weights = np.array([shared.test_rows(c).total_weight for c in nesting.tested])
+    return [_entry(name, each, weights) for name, each in trials.items()]
 
 
-def _cells(problem: Problem, nesting: Nesting, used: Sequence[int]) -> list[Rows]:
-    """Give the rows of every cell, after the pass that those in use share."""
-    cells = [problem.rows.subset(index) for index in nesting.cells]
-    nesting.folds([cells[c] for c in used]).prepare()
-    return cells
-
-
-def _try(name: str, problem: Problem, test: Rows | None, intercept: bool) -> Trial:
-    if name == BASELINE:
-        model = ClassBaseline() if problem.n_classes else Baseline()
-    else:
-        model = for_formula(METHODS[name].tuned(), intercept)
+def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel, list[Warning]]:
+    model = for_formula(method.tuned(), intercept)
     if not problem.rows.in_memory:
         refuse_unstreamable(model, rereadable=True)
     with collecting() as notices:
-        fit_problem(model, problem)
-    return Trial(model, {}, notices) if test is None else Trial(None, _score(model, test), notices)
+        method.fit(model, problem)
+    return model, notices
 
 
-def _score(model: LinearModel, test: Rows) -> dict[str, float]:
+def _keep(original: Problem, model: LinearModel, every_level: bool) -> Outcome:
+    restate(model, original)
+    return model, {}
+
+
+def _score(
+    test: Rows, ready: Callable[[ModelPath, bool], ModelPath], model: LinearModel, every_level: bool
+) -> Outcome:
     coef, intercept = np.atleast_2d(model.coef_), np.ravel(model.intercept_)
     path = (
         dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
     )
+    path = ready(path, every_level)
     if not hasattr(model, "classes_"):
         # Use rows if they are at hand: a quadratic form loses the digits of a near-exact fit.
         rows = test.subset(test.index) if test.in_memory else test
-        return {"loss": float(rows.mean_squared_errors(path)[0])}
+        return None, {"loss": float(rows.mean_squared_errors(path)[0])}
     found = class_scores(test, path, ["loss", "error", "auc"])
-    return {
+    return None, {
         "loss": float(found["loss"][0]),
         "accuracy": 1 - float(found["error"][0]),
         "auc": float(found["auc"][0]),
@@ -111,13 +125,21 @@ def _score(model: LinearModel, test: Rows) -> dict[str, float]:
     }
 
 
-def _entry(name: str, final: Trial, folds: list[Trial], weights: list[float]) -> Entry:
-    """Gather a method's trials. Pass on its notices, and the first fit of a fold left unproved."""
+def _pass_on_notices(trials: dict[str, list[Trial]]) -> None:
+    """Say once what the fits to all rows said, and name the first fit of a fold left unproved."""
+    speakers: dict[tuple[str, type[Warning]], list[str]] = {}
+    for name, (final, *folds) in trials.items():
+        for notice in final.notices:
+            speakers.setdefault((str(notice), type(notice)), []).append(name)
+        unproved = [n for fold in folds for n in fold.notices if isinstance(n, ConvergenceWarning)]
+        if unproved:
+            warn(f"{name}, in a fold: {unproved[0]}", ConvergenceWarning)
+    for (message, kind), names in speakers.items():
+        warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind)
+
+
+def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:
+    final, *folds = trials
     assert final.model is not None
-    for notice in final.notices:
-        warn(f"{name}: {notice}", type(notice))
-    unproved = [n for fold in folds for n in fold.notices if isinstance(n, ConvergenceWarning)]
-    if unproved:
-        warn(f"{name}, in a fold: {unproved[0]}", ConvergenceWarning)
     scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
-    return Entry(name, final.model, scores, np.array(weights))
+    return Entry(name, final.model, scores, weights)

@@ -1,5 +1,7 @@
 """Fit any estimator to a formula."""
 
+from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from sklearn.base import clone
@@ -13,8 +15,13 @@ from leastwise.estimators.access import (
 from leastwise.estimators.base import CrossValidating, LinearModel
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.linear import LinearRegression
+from leastwise.estimators.problem import Problem
 from leastwise.workflow.dataset import Dataset
+from leastwise.workflow.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.question import Question
+
+Solve = Callable[[LinearModel, Problem], LinearModel]
+"""Fit an estimator to a problem, and give it back."""
 
 
 def fit(
@@ -25,17 +32,29 @@ def fit(
     weights: str | None = None,
     clusters: str | None = None,
     cv_groups: str | None = None,
+    missing: str = DROP_IF_POSSIBLE,
+    positive_class: Any = None,
 ) -> Any:
     """Fit a copy of `estimator`, by default least squares, to a formula on a frame.
 
-    A formula reads "y ~ . - id + log(x) + a:b". Rows with a missing value are left out, with a
-    warning. The result is the fitted copy, and it predicts from a frame by column name.
-    `weights`, `clusters` and `cv_groups` name columns, which "." then leaves out.
+    A formula reads "y ~ . - id + log(x) + a:b". The result is the fitted copy, and it predicts
+    from a frame by column name.
+
+    weights, clusters, cv_groups : column names, which "." then leaves out.
+    missing : "drop", "impute" or "keep", as in `compare`. The model fills new rows in the same way.
+    positive_class : of two classes, the one whose log-odds are modelled.
     """
-    dataset = Dataset.of(
-        data, Question(formula, weights, cv_groups, clusters, task=task_of(estimator))
+    question = Question(
+        formula, weights, cv_groups, clusters, (), missing, task_of(estimator), positive_class
     )
+    dataset = Dataset.of(data, question, folds_needed(estimator))
     return fit_dataset(dataset, LinearRegression() if estimator is None else estimator)
+
+
+def folds_needed(estimator: Any) -> int:
+    """Give the number of folds that an estimator tunes on, or 0 if it is not given by a number."""
+    tunes = isinstance(estimator, CrossValidating) and getattr(estimator, "criterion", "cv") == "cv"
+    return int(estimator.cv) if tunes and isinstance(estimator.cv, Integral) else 0
 
 
 def task_of(estimator: Any) -> str:
@@ -70,8 +89,6 @@ def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
     return model
 
 
-def fit_dataset(dataset: Dataset, estimator: Any) -> LinearModel:
+def fit_dataset(dataset: Dataset, estimator: Any, solve: Solve = fit_problem) -> LinearModel:
     model = adapted(estimator, dataset.question, dataset.formula.intercept)
-    problem = dataset.with_intercept(has_intercept(model)).problem()
-    fitted: LinearModel = fit_problem(model, problem)
-    return fitted
+    return solve(model, dataset.with_intercept(has_intercept(model)).problem())

@@ -1,17 +1,18 @@
 """Outer folds that score a method, each with the inner folds that tune it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices
 from leastwise.data.frames import label
 from leastwise.estimators.problem import Problem
-from leastwise.tuning.folds import Fold, Folds, leave_each_out, split
+from leastwise.tuning.folds import split
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Nesting:
 
     cells: list[Indices]
     time_ordered: bool
+    at_random: bool = False
+    """Whether single rows were shuffled into the cells."""
 
     @classmethod
     def of(cls, problem: Problem, cv: Any, time_ordered: bool, random_state: Any) -> "Nesting":
@@ -32,7 +35,8 @@ class Nesting:
             )
         if time_ordered:  # the first outer fold needs two earlier cells, to tune on
             return cls(np.array_split(index, wanted), True).with_every_class(problem)
-        groups = None if problem.cv_groups is None else problem.cv_groups[index]
+        groups = problem.cv_groups
+        groups = None if groups is None else pd.factorize(groups[index])[0]  # whatever their names
         stand_in = Rows(np.empty((len(index), 0)), rows.y)
         pairs = split(
             stand_in,
@@ -41,7 +45,8 @@ class Nesting:
             random_state,
             None if problem.strata is None else problem.strata[index],
         )
-        return cls([index[test] for _, test in pairs if len(test)], False).with_every_class(problem)
+        cells = [index[test] for _, test in pairs if len(test)]
+        return cls(cells, False, groups is None).with_every_class(problem)
 
     def with_every_class(self, problem: Problem) -> "Nesting":
         """Refuse folds in which a method would be scored on a class that it never saw."""
@@ -67,10 +72,8 @@ class Nesting:
         """Give the cells on which a method is trained before it is tested on cell k."""
         return [c for c in range(k if self.time_ordered else len(self.cells)) if c != k]
 
-    def folds(self, cells: Sequence[Rows]) -> Folds:
-        """Give the folds that tune on some cells."""
-        if not self.time_ordered:
-            return leave_each_out(cells[0], cells)
-        union: Callable[[Sequence[Rows]], Rows] = cells[0].union
-        folds = [Fold(union(cells[:k]), cells[k]) for k in range(1, len(cells))]
-        return Folds(union(cells), folds, cells)
+    def inner(self, used: Sequence[int]) -> list[tuple[list[int], int]]:
+        """Give the training cells and the held-out cell of each fold that tunes on some cells."""
+        if self.time_ordered:
+            return [(list(used[:k]), used[k]) for k in range(1, len(used))]
+        return [([c for c in used if c != held_out], held_out) for held_out in used]

@@ -9,10 +9,11 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, warn
 from leastwise.data import frames
-from leastwise.data.encoding import Variable
 from leastwise.data.formula import Formula, parse_formula
+from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import read_classes
+from leastwise.workflow.gaps import DROP_IF_POSSIBLE
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Question:
     cv_groups: str | None = None
     clusters: str | None = None
     drop: Sequence[str] = ()
-    missing: str = "drop"
+    missing: str = DROP_IF_POSSIBLE
     task: str | None = None
     """Either "regression", "classification", or None to go by the target."""
     positive_class: Any = None

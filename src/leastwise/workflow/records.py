@@ -8,17 +8,20 @@ import pandas as pd
 
 from leastwise.core.path import ModelPath
 from leastwise.core.terms import Term, Terms
-from leastwise.data.encoding import Encoder, Variable
+from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
 from leastwise.data.roles import Roles
+from leastwise.data.variables import GapIndicator, Variable
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates
 from leastwise.solvers.selection.criteria import Criterion
 
-# These names and the records' fields are part of the file format.
+# These names and the records' fields are part of the file format. An optional field is left out
+# where it is empty.
 _RECORDS: dict[str, Any] = {
     "column": Variable, "expression": Expression, "encoder": Encoder, "roles": Roles, "term": Term,
     "path": ModelPath, "sample-size": SampleSize, "estimates": Estimates, "criterion": Criterion,
+    "gap-indicator": GapIndicator,
 }  # fmt: skip
 _KINDS = {record: kind for kind, record in _RECORDS.items()}
 
@@ -69,10 +72,12 @@ def encode(value: Any) -> Any:
         return {"kind": "terms", "terms": encode(value.definition)}
     if type(value) not in _KINDS:
         raise TypeError(f"{type(value).__name__} cannot be written to a model file")
-    return {
-        "kind": _KINDS[type(value)],
-        **{f.name: encode(getattr(value, f.name)) for f in fields(value)},
-    }
+    names = [
+        each.name
+        for each in fields(value)
+        if not each.metadata.get("optional") or getattr(value, each.name)
+    ]
+    return {"kind": _KINDS[type(value)], **{name: encode(getattr(value, name)) for name in names}}
 
 
 def decode(value: Any) -> Any:

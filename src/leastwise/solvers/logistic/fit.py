@@ -28,7 +28,7 @@ class LogisticFit:
 
 
 def fit_logistic(
-    rows: Rows, n_classes: int, centred: bool, firth: bool, max_iter: int
+    rows: Rows, n_classes: int, centred: bool, firth: bool, max_iter: int, standardize: bool
 ) -> LogisticFit:
     factor = factorize(rows, centred)
     members, basis = factor.kept, np.eye(len(factor.kept))
@@ -52,6 +52,6 @@ def fit_logistic(
     parameters = to_original @ maximum.theta
     basic = np.zeros((n_classes - 1, factor.n_columns))
     basic[:, factor.kept] = parameters[1:].T
-    coef = shortest(factor, basic)
+    coef = shortest(factor, basic, standardize)
     intercept = parameters[0] + (basic - coef) @ factor.mean
     return LogisticFit(coef, intercept, maximum, factor, source, members, to_original)

@@ -1,19 +1,20 @@
 """A question about a streamed table, answered with the same `Problem` as any other."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from leastwise.core.errors import InputError
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
-from leastwise.core.types import Array
-from leastwise.data import frames
+from leastwise.core.types import Array, Indices, Vector
+from leastwise.data import frames, recoding
 from leastwise.data.batches import Batch
 from leastwise.data.cluster import ClusterSource, is_dask_frame
 from leastwise.data.encoding import Encoder
@@ -24,8 +25,8 @@ from leastwise.data.roles import Roles
 from leastwise.data.sheet import Sheet
 from leastwise.data.sources import Source
 from leastwise.estimators.problem import Problem, read_classes, with_classes
+from leastwise.workflow.gaps import notice_gaps
 from leastwise.workflow.question import Question, choose_task
-from leastwise.workflow.screening import notice_gaps
 from leastwise.workflow.streaming.passes import Passes
 from leastwise.workflow.streaming.plan import (
     Plan,
@@ -57,12 +58,12 @@ def as_source(data: Any) -> Source | None:
 
 @dataclass(frozen=True)
 class StreamedDataset:
-    """The result of the first pass. `cells` numbers the folds that have rows."""
+    """The result of the first pass. `places` numbers the folds that have rows."""
 
-    question: Question
-    formula: Formula
-    whole: Problem
-    n_cells: int
+    plan: Plan
+    tally: Tally
+    places: dict[Any, int]
+    passes: Passes
     varies_by_fold = False
 
     @classmethod
@@ -90,12 +91,58 @@ class StreamedDataset:
         notice_gaps(tally.gaps, tally.n_seen - tally.counts.total(), tally.n_seen, plan.formula)
         if not tally.moments:
             raise InputError("Every weight is zero. Give at least one row a positive weight.")
-        places = _places(tally, n_cells)
-        problem = _problem(source, plan, tally, places, positions)
-        return cls(plan.question, plan.formula, problem, max(places.values()) + 1)
+        return cls(plan, tally, _places(tally, n_cells), Passes(source, positions))
 
-    def problem(self, train: None = None) -> Problem:
-        return self.whole
+    @property
+    def question(self) -> Question:
+        return self.plan.question
+
+    @property
+    def formula(self) -> Formula:
+        return self.plan.formula
+
+    @property
+    def n_cells(self) -> int:
+        return max(self.places.values()) + 1
+
+    def encoder(self, train: Indices | None = None) -> Encoder:
+        return self.tally.encoder(self.plan)
+
+    @cached_property
+    def _whole(self) -> Problem:
+        return self.encoded(self.encoder())
+
+    def problem(self) -> Problem:
+        return self._whole
+
+    def encoded(self, encoder: Encoder) -> Problem:
+        """Give every row, under any encoding of the formula's variables."""
+        plan, tally, places, question = self.plan, self.tally, self.places, self.question
+        classes = _classes(tally)
+        counts = np.bincount(list(places.values()), [tally.counts[cell] for cell in places])
+        rows = StreamedRows(
+            _moments_by_cell(tally, encoder, places, classes),
+            counts.astype(np.intp),
+            tally,
+            self.passes,
+            partial(_read, plan, encoder, places, classes),
+            question.weights is not None,
+            encoder.rounding(None),
+        )
+        roles = Roles(plan.formula.response, question.weights, "," in plan.marks)
+        clustered = question.clusters is not None
+        problem = Problem(rows, encoder, encoder.terms(), clustered=clustered, roles=roles)
+        return (
+            problem if classes is None else with_classes(problem, classes, question.positive_class)
+        )
+
+    def level_weights(self, encoder: Encoder, cells: Sequence[Indices]) -> dict[int, pd.DataFrame]:
+        """Do as `Dataset.level_weights` does."""
+        found: dict[int, dict[str, Vector]] = {}
+        for (v, level, cell), weight in self.tally.level_weights.items():
+            sums = found.setdefault(v, {}).setdefault(level, np.zeros(len(cells)))
+            sums[self.places[cell]] += weight
+        return {v: pd.DataFrame(sums).T for v, sums in found.items() if len(sums) > 1}
 
     def sample(self) -> None:
         """No rows are kept to draw."""
@@ -122,34 +169,18 @@ def _moments_by_cell(
     tally: Tally, encoder: Encoder, places: dict[Any, int], classes: Array | None
 ) -> list[list[Moments]]:
     """Give the moments of the design, for each cell and within it each class."""
-    keys = column_keys(encoder)
+    wide = recoding.with_every_level(encoder)
+    keys, combination = column_keys(wide), None
+    if wide.products != encoder.products:  # the target is the last column
+        combination = sp.block_diag([recoding.embedding(encoder, wide), [[1.0]]], format="csc")
+    width = len(keys) + 1 if combination is None else combination.shape[1]
     names: list[Any] = [0] if classes is None else [frames.label(each) for each in classes]
-    by_cell = [[Moments.empty(len(keys) + 1) for _ in names] for _ in set(places.values())]
+    by_cell = [[Moments.empty(width) for _ in names] for _ in set(places.values())]
     for (cell, name), moments in tally.aligned(keys).items():
         by_class, k = by_cell[places[cell]], names.index(name)
+        moments = moments if combination is None else moments.combined(combination)
         by_class[k] = Moments.merge([by_class[k], moments])
     return by_cell
-
-
-def _problem(
-    source: Source, plan: Plan, tally: Tally, places: dict[Any, int], positions: bool
-) -> Problem:
-    encoder = tally.encoder(plan)
-    classes = _classes(tally)
-    question = plan.question
-    counts = np.bincount(list(places.values()), [tally.counts[cell] for cell in places])
-    rows = StreamedRows(
-        _moments_by_cell(tally, encoder, places, classes),
-        counts.astype(np.intp),
-        tally,
-        Passes(source, partial(_read, plan, encoder, places, classes), positions),
-        question.weights is not None,
-        encoder.rounding(None),
-    )
-    roles = Roles(plan.formula.response, question.weights, "," in plan.marks)
-    clustered = question.clusters is not None
-    problem = Problem(rows, encoder, encoder.terms(), clustered=clustered, roles=roles)
-    return problem if classes is None else with_classes(problem, classes, question.positive_class)
 
 
 def _read(

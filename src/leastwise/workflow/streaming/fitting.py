@@ -19,7 +19,7 @@ from leastwise.estimators.logistic_stepwise import LogisticStepwise
 from leastwise.estimators.ridge import RidgeCV
 from leastwise.estimators.stagewise import Stagewise
 from leastwise.tuning.folds import leave_each_out
-from leastwise.workflow.fitting import adapted, task_of
+from leastwise.workflow.fitting import Solve, adapted, task_of
 from leastwise.workflow.question import Question
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_source
 
@@ -63,7 +63,9 @@ def refuse_unstreamable(model: Any, rereadable: bool) -> None:
         )
 
 
-def fit_source(source: Source, question: Question, estimator: Any) -> LinearModel:
+def fit_source(
+    source: Source, question: Question, estimator: Any, solve: Solve = fit_problem
+) -> LinearModel:
     model: Any = adapted(estimator, question, True)
     refuse_unstreamable(model, source.rereadable)
     tunes = isinstance(model, CrossValidating) and getattr(model, "criterion", "cv") == "cv"
@@ -89,5 +91,4 @@ def fit_source(source: Source, question: Question, estimator: Any) -> LinearMode
                 raise InputError(f"There are too few rows for {n_folds} folds.")
             cells = [problem.rows.subset(np.array([cell])) for cell in range(dataset.n_cells)]
             problem = problem.within(leave_each_out(problem.rows, cells))
-        fitted: LinearModel = fit_problem(model, problem)
-    return fitted
+        return solve(model, problem)

@@ -1,6 +1,5 @@
 """Passes that several fits share. Each fit runs on a thread, and waits until all want the data."""
 
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -15,20 +14,20 @@ from leastwise.data.sources import Source, merged
 
 Reader = Callable[[Batch], tuple[Rows, Array] | None]
 """From a batch to its rows and their cells."""
-Request = tuple[Mask, Callable[[Rows], Any], Callable[[Any, Any], Any]]
+Request = tuple[Reader, Mask, Callable[[Rows], Any], Callable[[Any, Any], Any]]
 
 
 class Passes:
-    def __init__(self, source: Source, read: Reader, positions: bool) -> None:
-        self.source, self._read, self._positions = source, read, positions
+    def __init__(self, source: Source, positions: bool) -> None:
+        self.source, self._positions = source, positions
         self._lock, self._running = threading.Lock(), 1
         self._waiting: list[tuple[Request, Future[Any]]] = []
 
-    def total(self, cells: Mask, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
+    def total(self, read: Reader, cells: Mask, task: Callable[[Rows], Any], merge: Any) -> Any:
         """Merge `task` over the rows of some cells, in the next pass."""
         answer: Future[Any] = Future()
         with self._lock:
-            self._waiting.append(((cells, task, merge), answer))
+            self._waiting.append(((read, cells, task, merge), answer))
             self._serve()
         return answer.result()
 
@@ -37,20 +36,20 @@ class Passes:
             return
         (requests, answers) = zip(*self._waiting, strict=True)
         self._waiting = []
-        read = self._read
 
         def run(batch: Batch) -> list[Any] | None:
-            found = read(batch)
-            if found is None:
-                return None
-            pieces = (found[0].subset(wanted[found[1]].nonzero()[0]) for wanted, _, _ in requests)
-            return [
-                task(piece) if len(piece) else None
-                for piece, (_, task, _) in zip(pieces, requests, strict=True)
-            ]
+            readings = {read: read(batch) for read in {request[0] for request in requests}}
+            results = []
+            for read, wanted, task, _ in requests:
+                found = readings[read]
+                if found is None:
+                    return None
+                piece = found[0].subset(wanted[found[1]].nonzero()[0])
+                results.append(task(piece) if len(piece) else None)
+            return results
 
         def merge(first: list[Any], second: list[Any]) -> list[Any]:
-            return list(map(merged, (request[2] for request in requests), first, second))
+            return list(map(merged, (request[3] for request in requests), first, second))
 
         try:
             for answer, result in zip(

@@ -11,10 +11,10 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Array, Indices
 from leastwise.data import frames
 from leastwise.data.batches import Batch, reading, require_names
-from leastwise.data.encoding import Variable, sources_of
 from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
 from leastwise.data.sources import Source
+from leastwise.data.variables import Variable, sources_of
 from leastwise.workflow import screening
 from leastwise.workflow.question import Question, choose_task, read_target, read_weights
 
@@ -101,8 +101,9 @@ def _plan(question: Question, batches: list[Batch]) -> Plan:
     ]
     if learnt or question.missing != "drop":
         raise InputError(
-            f"{listing(learnt) or '--missing impute'} would learn from all the rows at once, so it "
-            "does not stream. Compute it beforehand; poly(x, 3, raw=True) and log(x) do stream."
+            f"{listing(learnt) or f'--missing {question.missing}'} would learn from all the rows "
+            "at once, so it does not stream. Compute it beforehand; poly(x, 3, raw=True) and "
+            "log(x) do stream."
         )
     pieces = []
     for batch in batches:

@@ -12,7 +12,7 @@ from leastwise.core.moments import Moments
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Vector
-from leastwise.workflow.streaming.passes import Passes
+from leastwise.workflow.streaming.passes import Passes, Reader
 from leastwise.workflow.streaming.tally import Tally
 
 
@@ -23,13 +23,14 @@ class StreamedRows(Rows):
 
     def __init__(
         self, by_cell: list[list[Moments]], counts: Indices, tally: Tally, passes: Passes,
-        weighted: bool, rounding: Vector | float,
+        read: Reader, weighted: bool, rounding: Vector | float,
     ) -> None:  # fmt: skip
         width = len(by_cell[0][0].origin) - 1
         super().__init__(
             np.empty((0, width)), np.zeros(1), np.ones(1) if weighted else None, rounding
         )
         self._by_cell, self._counts, self._tally, self._passes = by_cell, counts, tally, passes
+        self._read = read
         self._cells = np.ones(len(counts), np.bool_)
         self._order = np.arange(len(by_cell[0]))
 
@@ -93,7 +94,7 @@ class StreamedRows(Rows):
     def total(self, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
         order, n_classes = self._order, len(self._by_cell[0])
         renumbered = task if n_classes == 1 else lambda rows: task(rows.recoded(order, n_classes))
-        return self._passes.total(self._cells, renumbered, merge)
+        return self._passes.total(self._read, self._cells, renumbered, merge)
 
     def each(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._passes.together(task, items)

@@ -1,10 +1,10 @@
 """The first pass: moments of every cell and class, although levels are not yet known.
 
 A batch gives each of its own levels an indicator. Tallies merge by matching columns, an absent
-one being 0. Every column of the final design is one of these, so in the end it is picked out.
+one being 0. Every column of the final design is a combination of these, and is made at the end.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -15,11 +15,12 @@ import pandas as pd
 from leastwise.core.errors import InputError, listing
 from leastwise.core.moments import Moments
 from leastwise.core.rows import MAX_FACTOR_SIZE, Rows, check_factor_size
-from leastwise.core.types import Array
+from leastwise.core.types import Array, Vector
 from leastwise.data import frames
 from leastwise.data.batches import Batch
-from leastwise.data.encoding import Encoder, Variable, sources_of
+from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
+from leastwise.data.variables import Variable, sources_of
 from leastwise.estimators.problem import MAX_CLASSES
 from leastwise.workflow.streaming.plan import Plan, labels_of
 
@@ -27,14 +28,11 @@ _FEW_GROUPS = 32  # up to this many, groups are dealt evenly to folds and not by
 
 
 def column_keys(encoder: Encoder) -> list[tuple[Any, ...]]:
-    """Identify each design column by its term and its levels, whatever the coding."""
+    """Identify each column, where every level has one, by its term and its levels."""
     keys = []
     for t, term in enumerate(encoder.products):
-        parts = []
-        for v, full in reversed(term):
-            levels = encoder.variables[v].levels
-            size = len(encoder.variables[v].labels(full))
-            parts.append(range(size) if levels is None else levels[len(levels) - size :])
+        variables = [encoder.variables[v] for v, _ in reversed(term)]
+        parts = [range(each.width) if each.levels is None else each.levels for each in variables]
         keys += [(t, *combination) for combination in product(*parts)]
     return keys
 
@@ -53,6 +51,8 @@ class Tally:
     fractional: bool = False
     log_weight: float = 0.0
     classes: dict[str, Any] = field(default_factory=dict)
+    level_weights: dict[tuple[int, str, Any], float] = field(default_factory=dict)
+    """By variable, level and cell, in order of appearance. Only folds need it."""
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "Tally":
@@ -68,12 +68,24 @@ class Tally:
             tally.classes = {frames.label(value): value for value in values.unique().tolist()}
             tally._check_classes()
         rows = Rows(encoder.transform(frame), y, plan.weights(frame))
-        for (cell, label), index in _grouped(plan, plan.cells(frame, positions), labels).items():
+        cells = plan.cells(frame, positions)
+        if cells.dtype == object and len(set(cells)) > max(_FEW_GROUPS, plan.n_cells):
+            cells = plan.deal(cells)
+        if plan.n_cells > 1:
+            tally._weigh_levels(frame, cells, rows.weights)
+        for (cell, label), index in _grouped(plan, cells, labels).items():
             tally.moments[cell, label] = rows.subset(index).moments()
             tally.counts[cell] += len(index)
         if rows.all_weights is not None:
             tally.fractional, tally.log_weight = rows.fractional, rows.log_weight
         return tally
+
+    def _weigh_levels(self, frame: pd.DataFrame, cells: Array, weights: Vector) -> None:
+        for v, variable in enumerate(self.variables):
+            if variable.levels is not None:
+                sums = pd.Series(weights).groupby([variable.read(frame), cells], sort=False).sum()
+                for (code, cell), weight in zip(sums.index, sums, strict=True):
+                    self.level_weights[v, variable.levels[code], cell] = weight
 
     def _learn_columns(self, plan: Plan, frame: pd.DataFrame) -> Encoder:
         """Give the encoder in which every level of this batch has an indicator."""
@@ -149,7 +161,10 @@ class Tally:
             )
         moments: dict[tuple[Any, Any], Moments] = {}
         counts: Counter[Any] = Counter()
+        level_weights: dict[tuple[int, str, Any], float] = defaultdict(float)
         for part in (self, other):
+            for (v, level, cell), weight in part.level_weights.items():
+                level_weights[v, level, target[cell]] += weight
             for (cell, name), each in part.aligned(keys).items():
                 key = target[cell], name
                 moments[key] = Moments.merge([moments[key], each]) if key in moments else each
@@ -167,6 +182,7 @@ class Tally:
             fractional=self.fractional or other.fractional,
             log_weight=self.log_weight + other.log_weight,
             classes=other.classes | self.classes,
+            level_weights=level_weights,
             **totals,
         )
         joined._check_classes()
@@ -195,8 +211,6 @@ def _grouped(plan: Plan, cells: Array, labels: Array | None) -> dict[Any, Any]:
     """Give the positions of the rows of each cell and class."""
     if plan.n_cells == 1 and labels is None:
         return {(0, 0): np.arange(len(cells))}
-    if plan.question.cv_groups is not None and len(set(cells)) > max(_FEW_GROUPS, plan.n_cells):
-        cells = plan.deal(cells)
     keys = pd.DataFrame({"cell": cells, "class": 0 if labels is None else labels})
     return dict(keys.groupby(["cell", "class"]).indices)
 

@@ -1,0 +1,118 @@
+"""The inputs of a design: a column of numbers, a factor, or the indicator of a column's gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import EPSILON, Array, Design
+from leastwise.data import frames
+from leastwise.data.arrays import check_finite
+
+MAX_LEVELS = 100_000
+
+
+@dataclass
+class Variable:
+    """A column of a frame, as numbers or as a factor."""
+
+    name: str
+    levels: list[str] | None = None
+    width: int = 1
+    precision: float = EPSILON
+    sums_to_zero: bool = field(default=False, kw_only=True, metadata={"optional": True})
+    """Whether a factor's coefficients are departures from their mean, not from a reference."""
+
+    @property
+    def is_factor(self) -> bool:
+        """Whether it has levels to contrast. A single level is only a constant column."""
+        return self.levels is not None and len(self.levels) > 1
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns that it reads."""
+        return [self.name]
+
+    @property
+    def learns(self) -> bool:
+        """Whether its values, and not only its levels, depend on the training rows."""
+        return False
+
+    def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
+        return frame[self.name]
+
+    def learn(self, frame: pd.DataFrame) -> None:
+        values = self.evaluate(frame)
+        if not isinstance(values, pd.Series):
+            self.width = values.shape[1]
+        elif frames.holds_levels(self.name, values):
+            if not isinstance(values.dtype, pd.CategoricalDtype):
+                frames.refuse_false_factor(self.name, values)
+            self.levels = frames.find_levels(values)
+            if len(self.levels) > MAX_LEVELS:
+                raise InputError(
+                    f"Column {self.name!r} has {len(self.levels):,} levels, and the limit is "
+                    f"{MAX_LEVELS:,}. Drop it, or merge its rare levels."
+                )
+        elif str(values.dtype).lower() in ("float32", "float[pyarrow]"):
+            self.precision = float(np.finfo(np.float32).eps)
+
+    def read(self, frame: pd.DataFrame) -> Array:
+        """Give a code for each row of a factor, or else a matrix of finite numbers."""
+        values = self.evaluate(frame)
+        if self.levels is not None:
+            return frames.to_codes(self.name, pd.Series(values), self.levels)
+        if isinstance(values, pd.Series):
+            values = frames.to_numbers(self.name, values)[:, None]
+        check_finite(values, lambda row, _: f"column {self.name!r}, at row {frame.index[row]}")
+        return values
+
+    def labels(self, full: bool) -> list[str]:
+        """Name its columns. Unless `full`, a factor's first level is the reference and has none."""
+        if self.levels is None:
+            several = [f"{self.name}[{k + 1}]" for k in range(self.width)]
+            return several if self.width > 1 else [self.name]
+        if full or len(self.levels) == 1:
+            return [f"{self.name}[{level}]" for level in self.levels]
+        if self.sums_to_zero:
+            return [f"{self.name}[S.{level}]" for level in self.levels[:-1]]
+        return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
+
+    def size(self, full: bool) -> int:
+        """Count its columns."""
+        return self.width if self.levels is None else len(self.levels) - self.is_factor * (not full)
+
+    def contrasts(self, full: bool) -> Design:
+        """Give a factor's columns, with a row for each level. For numbers, give the identity."""
+        identity = sp.eye_array(self.size(True), format="csc")
+        if full or not self.is_factor:
+            return identity
+        if not self.sums_to_zero:
+            return identity[:, 1:]
+        size = self.size(full)
+        return sp.vstack([sp.eye_array(size), sp.csc_array(-np.ones((1, size)))], format="csc")
+
+
+@dataclass
+class GapIndicator(Variable):
+    """A column that is 1 where another has a gap. It reads the frame before any gap is filled."""
+
+    @classmethod
+    def of(cls, column: str) -> "GapIndicator":
+        return cls(f"missing({column})")
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.name.removeprefix("missing(").removesuffix(")")]
+
+    def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any]":
+        return frame[self.sources[0]].isna()
+
+
+def sources_of(variables: Sequence[Variable]) -> list[str]:
+    """Name the columns that some variables read, once each."""
+    return list(dict.fromkeys(name for variable in variables for name in variable.sources))
