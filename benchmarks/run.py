@@ -6,6 +6,7 @@ from dataclasses import replace
 import large
 import neighbours
 import numpy as np
+import real_tables
 import resources
 import searches
 import workloads
@@ -13,6 +14,8 @@ from race import race
 from rows import ROWS
 
 EXTRAS = {
+    "tables": real_tables.recommendations,
+    "noise": real_tables.noise,
     "start-up": resources.start_up,
     "compare": resources.comparisons,
     "stream": large.stream,
