@@ -1,6 +1,7 @@
 """Data and independent checks that several test files share."""
 
 import json
+import warnings
 from itertools import combinations
 from pathlib import Path
 
@@ -76,6 +77,16 @@ def assert_close(actual, expected, tol=1e-8):
     expected = np.asarray(expected, dtype=float)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1.0
     np.testing.assert_allclose(np.asarray(actual, dtype=float), expected, rtol=0, atol=tol * scale)
+
+
+def noticed(work):
+    """Give the result, or None if the input is refused, and the text of every warning or error."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return work(), " ".join(str(each.message) for each in caught)
+        except lw.InputError as error:
+            return None, str(error)
 
 
 def reference(name):

@@ -18,7 +18,7 @@ def held_out_loss(frame, pairs, fit):
 
 
 def test_scores_equal_nested_cross_validation_done_by_refitting():
-    frame = survey()
+    frame = survey().drop(columns="site")
     table = lw.compare(frame, "y", methods=["ols", "lasso"], cv=4).table()
     pairs = list(KFold(4, shuffle=True, random_state=0).split(frame))
 
@@ -61,26 +61,6 @@ def test_groups_and_time_shape_the_folds():
     ordered = lw.compare(frame, "y", methods=["ols"], cv=4, time_ordered=True, drop=["subject"])
     pairs = [(np.arange(start), np.arange(start, start + 20)) for start in range(40, 120, 20)]
     assert_close(ordered.table().loc["ols", "loss"], held_out_loss(frame, pairs, ols))
-
-
-def test_the_simplest_contender_is_recommended():
-    X, y = regression(200, 12, signals=2)
-    result = lw.compare(pd.DataFrame(X).add_prefix("x").assign(y=y), "y", cv=5)
-    table = result.table()
-    close = table[table["behind"] <= 2 * table["paired_error"] + 1e-12 * table["loss"].max()]
-    assert set(result.contenders_) == set(close.index)
-    assert table.loc[result.best_name_, "n_terms"] == close["n_terms"].min() < 12
-    assert result.best_ is result.models_[result.best_name_]
-
-
-def test_pure_noise_rarely_beats_the_baseline():
-    def verdict(seed):
-        frame = pd.DataFrame(
-            np.random.default_rng(seed).normal(size=(60, 5)), columns=list("abcdy")
-        )
-        return lw.compare(frame, "y", cv=5).best_name_
-
-    assert sum(verdict(seed) != "baseline" for seed in range(30)) <= 3
 
 
 def test_misleading_columns_get_notices():

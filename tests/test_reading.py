@@ -118,7 +118,7 @@ def test_limits_are_refused_before_anything_is_built():
     frame = pd.DataFrame({name: np.arange(3000) % 1500 for name in "abc"}).assign(
         y=np.arange(3000.0)
     )
-    with pytest.raises(lw.InputError, match=r"columns, .* from 'C\(a\):C\(b\):C\(c\)'. The limits"):
+    with pytest.raises(lw.InputError, match=r"'C\(a\):C\(b\):C\(c\)' has too many combinations"):
         lw.fit("y ~ C(a):C(b):C(c)", frame)
 
 

@@ -1,6 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import assert_close, case_data, cases, lstsq, net_options, regression, stored_folds
+from helpers import (
+    assert_close,
+    case_data,
+    cases,
+    classification,
+    lstsq,
+    net_options,
+    noticed,
+    regression,
+    stored_folds,
+)
 from sklearn import model_selection as splitters
 
 import leastwise as lw
@@ -86,3 +97,39 @@ def test_progress_goes_to_standard_error_when_asked_for(shown, monkeypatch, caps
     lw.LassoCV(alphas=5, progress=shown).fit(*regression(40, 3))
     captured = capsys.readouterr()
     assert (captured.out, "Cross-validating: 20%" in captured.err) == ("", shown)
+
+
+@pytest.mark.parametrize(
+    ("model", "scale", "end"),
+    [
+        (lw.LassoCV(alphas=[3, 2, 1]), 1, "smallest"),
+        (lw.LassoCV(eps=0.3, relax=[1, 0.9]), 1, "smallest"),
+        (lw.ElasticNetCV(), 1e5, "smallest"),
+        (lw.GroupLassoCV(alphas=5, eps=0.3), 1, "smallest"),
+        (lw.RidgeCV([1e4, 1e3, 100]), 1, "smallest"),
+        (lw.LogisticLassoCV(alphas=5, eps=0.5), 1, "smallest"),
+        (lw.RidgeCV(), 0, "largest"),
+        (lw.LassoCV(alphas=[0.03, 0.01, 0.001]), 0, "largest"),
+    ],
+)
+def test_a_grid_that_ends_too_soon_warns(model, scale, end):
+    X, y = classification(80, 30) if isinstance(model, lw.LogisticLassoCV) else regression(80, 30)
+    y = scale * y if scale else np.random.default_rng(5).normal(size=80)
+    assert f"it is the {end} tried" in noticed(lambda: model.fit(X, y))[1]
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.05, 1.0, 100.0])
+@pytest.mark.parametrize("model", [lw.LassoCV(), lw.RidgeCV(100), lw.GroupLassoCV(alphas=20)])
+def test_a_curve_that_is_flat_at_its_edge_does_not_warn(model, noise):
+    X, y = regression(200, 3, noise=noise)
+    assert noticed(lambda: model.fit(X, y))[1] == ""
+
+
+def test_compare_continues_a_grid_that_ends_too_soon():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 1)) + 2e-2 * rng.normal(size=(100, 2))
+    y = X[:, 0] + 10 * (X[:, 0] - X[:, 1]) + 0.05 * rng.normal(size=100)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y)
+    assert "edge" in noticed(lambda: lw.LassoCV(standardize=True).fit(X, y))[1]
+    lasso = noticed(lambda: lw.compare(frame, "y", methods=["lasso"], cv=3))[0].models_["lasso"]
+    assert (lasso.eps, len(lasso.alphas_)) == (pytest.approx(1e-6), 199)

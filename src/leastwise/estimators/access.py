@@ -61,6 +61,14 @@ def terms_in_use(model: LinearModel) -> list[str]:
     return model._terms.used_by(model.coef_)
 
 
+def columns_in_use(model: LinearModel) -> set[str]:
+    """Name the columns of a frame that have some part in a prediction."""
+    encoder, used = model._encoder, set(terms_in_use(model))
+    terms = zip(model._terms.names, encoder.by_term(), strict=True)
+    places = {v for name, products in terms if name in used for v, _ in products[-1]}
+    return {name for v in places for name in encoder.variables[v].sources}
+
+
 def has_interval_for_new_rows(model: LinearModel) -> bool:
     """With precision weights, a new row's interval would depend on its own weight."""
     if not isinstance(model, LinearRegression):

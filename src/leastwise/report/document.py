@@ -81,7 +81,13 @@ class Grid:
                 padding = [" " * (widths[j] - cell_len(row[j])) for j in panel]
                 right = [pad + row[j] for pad, j in zip(padding[1:], panel[1:], strict=True)]
                 yield "  ".join(["", row[0] + padding[0], *right]).rstrip()
-        yield from [f"  {self.footnote}"] * bool(self.footnote)
+        yield from textwrap.wrap(
+            self.footnote,
+            WIDTH,
+            initial_indent="  ",
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        )
 
     def html(self) -> str:
         escape = html.escape

@@ -108,7 +108,7 @@ def render(comparison: Comparison, command: str | None, progress: bool) -> str:
         verdict=verdict.verdict(comparison),
         comparison=[
             verdict.scores(comparison),
-            _picture("Lower is better", comparison.plot, len(comparison.models_)),
+            _picture("Lower is better", comparison.plot, len(verdict.distinct_scores(comparison))),
         ],
         variables=[*variables, verdict.coefficients(comparison, 60)],
         pictures=pictures,

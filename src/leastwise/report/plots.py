@@ -14,6 +14,7 @@ from leastwise.estimators.access import (
 )
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
+from leastwise.report.verdict import distinct_scores
 
 WITH_DATA = {
     "residuals": data_plots.plot_residuals, "qq": data_plots.plot_qq, "fit": data_plots.plot_fit,
@@ -82,7 +83,7 @@ def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
 
 
 def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
-    table = comparison.table()
+    table = distinct_scores(comparison)
     loss = "log loss" if comparison.classes_ is not None else "mean squared error"
     ax = canvas.start(ax, f"held-out {loss}, with its standard error")
     marks = {}

@@ -1,16 +1,19 @@
 """A comparison in plain words and two tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from leastwise.estimators.access import (
+    columns_in_use,
     context_of,
     terms_in_use,
 )
 from leastwise.report.document import Document, Grid
 from leastwise.report.summary import counted, modelled, p_value
-from leastwise.workflow.comparison import Comparison, study_of
-from leastwise.workflow.recommendation import BASELINE
+from leastwise.workflow.comparison import Comparison, recommendation_of, study_of
+from leastwise.workflow.recommendation import BASELINE, Entry, Recommendation
 from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
@@ -37,13 +40,12 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 
 def headline(comparison: Comparison) -> str:
-    order = " in time order" if study_of(comparison).time_ordered else ""
-    context = context_of(comparison.best_)
-    n_folds = len(study_of(comparison).nesting.tested)
+    nesting, context = study_of(comparison).nesting, context_of(comparison.best_)
+    order = " in time order" * nesting.time_ordered + " of whole groups" * nesting.grouped
     assert context.roles.response is not None
     return (
         f"Predicting {context.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(context.terms), 'term')}, {n_folds} held-out folds{order}"
+        f"{counted(len(context.terms), 'term')}, {len(nesting.tested)} held-out folds{order}"
     )
 
 
@@ -52,10 +54,28 @@ def in_words(names: list[str]) -> str:
 
 
 def verdict(comparison: Comparison) -> list[str]:
-    sentences = _recommendation(comparison)
-    table = comparison.table()
+    """Say which model to use, why, what would be simpler, and what to beware of."""
+    found = recommendation_of(comparison)
+    best, twins = found.best, found.answers[found.best.name]
+    sentences = [f"Recommended: {best.name}, with {_terms(best)}.", _why(found)]
+    if best.name == BASELINE:
+        sentences[0] = "Recommended: the baseline, which uses no predictor."
+    elif twins:
+        sentences[0] += f" {in_words(twins)} arrive{'s' * (len(twins) == 1)} at the same model."
+    if found.simpler is not None:
+        sentences.append(
+            f"A simpler alternative is {found.simpler.name}, which has "
+            f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
+        )
+    used = columns_in_use(best.model)
+    sentences += [
+        f"Beware: this model uses {name!r}, which {reason}."
+        for name, reason in study_of(comparison).suspects.items()
+        if name in used
+    ][:3]
     if comparison.classes_ is None:
         return sentences
+    table = comparison.table()
     separated = list(table.index[table["separated"]])
     warning = (
         f"{in_words(separated)} separated the classes, so it cannot be trusted and is never "
@@ -64,33 +84,61 @@ def verdict(comparison: Comparison) -> list[str]:
     return [*sentences, modelled(comparison.best_), *[warning] * bool(separated)]
 
 
-def _recommendation(comparison: Comparison) -> list[str]:
-    best, leader = comparison.best_name_, comparison.leader_
-    others = [name for name in comparison.contenders_ if name != leader]
-    kept = terms_in_use(comparison.best_)
-    if best == BASELINE:
-        return [
-            "Recommended: the baseline, which uses no predictor. No method predicts clearly "
-            "better, so this data does not show that any of these columns helps."
-        ]
+def _terms(entry: Entry) -> str:
+    kept = terms_in_use(entry.model)
     names = (
         in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
     )
-    reason = (
-        f"{leader} has the least held-out loss, and no other method is within two standard errors "
-        "of it."
+    return f"{counted(len(kept), 'term')}: {names}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:,.0%}" if share >= 0.0995 else f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
+
+
+def _cost(entry: Entry, other: Entry) -> str:
+    """Give an entry's held-out error beside another's, with the margin that chance leaves."""
+    mean, margin = entry.minus(other)
+    if entry.loss > 10 * other.loss:
+        return "over ten times the held-out error"
+    if abs(mean) + margin <= 1e-9 * other.loss:
+        return "the same held-out error"
+    return (
+        f"{_percent(abs(mean) / other.loss)} {'more' if mean > 0 else 'less'} held-out error "
+        f"(give or take {_percent(margin / other.loss)})"
     )
-    if others:
-        reason = (
-            f"{leader} has the least held-out loss, but {in_words(others)} "
-            f"{'are' if len(others) > 1 else 'is'} within two standard errors of it. Of these, "
-            f"none has fewer terms than {best}."
+
+
+def _why(found: Recommendation) -> str:
+    """Say in one sentence why this model, and how close the call was."""
+    best, rival = found.best, found.rival
+    if found.reason == "no gain":
+        closest = "" if rival is None else f": the best, {rival.name}, has {_cost(rival, best)}"
+        return (
+            "This data does not show that any column helps, as no method is clearly "
+            f"better{closest}."
         )
-    return [f"Recommended: {best}, with {counted(len(kept), 'term')}: {names}.", reason]
+    assert rival is not None
+    if found.reason == "better":
+        return (
+            f"It is clearly better than the usual choice, {rival.name}, with {_cost(best, rival)}."
+        )
+    if found.reason == "smaller":
+        return (
+            f"It needs {counted(rival.n_terms - best.n_terms, 'term')} fewer than {rival.name} and "
+            f"predicts as well, with {_cost(best, rival)}."
+        )
+    mean, margin = rival.minus(best)
+    call = (
+        "It predicts best" if mean > margin else "The call is close, but no model clearly beats it"
+    )
+    return f"{call}: the best of the others, {rival.name}, has {_cost(rival, best)}."
 
 
 def scores(comparison: Comparison) -> Grid:
-    table = comparison.table()
+    """Give a row for each different model."""
+    answers = recommendation_of(comparison).answers
+    table = distinct_scores(comparison)
     marks = {
         **dict.fromkeys(comparison.contenders_, "contender"),
         comparison.best_name_: "recommended",
@@ -99,15 +147,21 @@ def scores(comparison: Comparison) -> Grid:
         marks |= dict.fromkeys(table.index[table.pop("separated")], "separated")
         table = table.rename(columns={"loss": "log loss", "auc": "AUC"})
     table = table.assign(verdict=[marks.get(name, "") for name in table.index])
-    return Grid.of("Held-out scores", table.rename(columns=_HEADINGS))
+    same = "; ".join(" = ".join([name, *answers[name]]) for name in table.index if answers[name])
+    grid = Grid.of("Held-out scores", table.rename(columns=_HEADINGS))
+    return replace(grid, footnote=f"One row stands for each model: {same}." if same else "")
+
+
+def distinct_scores(comparison: Comparison) -> pd.DataFrame:
+    table = comparison.table()
+    return table[table.index.isin(recommendation_of(comparison).answers)]
 
 
 def coefficients(comparison: Comparison, limit: int) -> Grid:
-    table = comparison.coefficients().drop(columns=BASELINE)
+    every = comparison.coefficients()
+    table = every[[name for name in recommendation_of(comparison).answers if name != BASELINE]]
     if len(table) > limit:  # show first what the recommended model uses, then what most models do
-        votes = (table != 0).sum(axis=1) + 100 * (
-            comparison.coefficients()[comparison.best_name_] != 0
-        )
+        votes = (table != 0).sum(axis=1) + 100 * (every[comparison.best_name_] != 0)
         table = table.iloc[np.argsort(-votes.to_numpy(), kind="stable")]
     shown = pd.DataFrame(
         np.where(table == 0, ".", table.astype(object)), table.index, table.columns

@@ -16,12 +16,11 @@ from leastwise.estimators.access import (
     named_coefficients,
 )
 from leastwise.estimators.base import Selecting
-from leastwise.tuning.curve import Curve
 from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.fitting import adapted
 from leastwise.workflow.methods import METHODS
 from leastwise.workflow.nesting import Nesting
-from leastwise.workflow.recommendation import BASELINE, Entry
+from leastwise.workflow.recommendation import BASELINE, Entry, Recommendation, recommend
 from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
@@ -63,7 +62,9 @@ class Comparison:
     ----------
     leader_ : the name of the method with the least held-out loss.
     contenders_ : the names of those within two paired standard errors of the leader.
-    best_name_, best_ : the contender with the fewest terms, and its model, refitted on all rows.
+    best_name_, best_ : the recommended contender, and its model, refitted on all rows. It is the
+        lasso, unless another method is clearly better, or is smaller and surely almost as good.
+        It is the baseline if nothing predicts.
     models_ : every method's refitted model, by name.
     n_rows_, notices_, classes_
     """
@@ -73,28 +74,11 @@ class Comparison:
         self.n_rows_, self.notices_ = context_of(entries[0].model).n_rows, notices
         self.classes_ = getattr(entries[0].model, "classes_", None)
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
-        leader = min(
-            (entry for entry in entries if not entry.separated), key=lambda entry: entry.loss
-        )
-        gaps = np.array([entry.scores["loss"] - leader.scores["loss"] for entry in entries])
-        self._behind = Curve(gaps, leader.weights)
-        rounding = 1e-12 * entries[0].loss
-        close = self._behind.mean <= 2 * self._behind.std_error + rounding
-        contenders = [
-            entry
-            for entry, near in zip(entries, close, strict=True)
-            if near and not entry.separated
-        ]
-        fewest = [e for e in contenders if e.n_terms == min(each.n_terms for each in contenders)]
-        # An empty model is the baseline, whichever method arrived at it.
-        best = next(
-            entry for entry in fewest
-            if entry.name == BASELINE or entry.loss <= min(e.loss for e in fewest) + rounding
-        )  # fmt: skip
-        self.leader_ = leader.name
-        self.contenders_ = [entry.name for entry in contenders]
-        self.best_name_ = best.name
-        self.best_ = self.models_[best.name]
+        self._recommendation = found = recommend(entries)
+        self.leader_ = found.leader.name
+        self.contenders_ = [entry.name for entry in found.contenders]
+        self.best_name_ = found.best.name
+        self.best_ = self.models_[self.best_name_]
 
     def table(self) -> pd.DataFrame:
         """Give a row for each method, the least loss first.
@@ -105,13 +89,14 @@ class Comparison:
         """
         entries = self._entries
         loss = np.array([entry.loss for entry in self._entries])
+        behind = [entry.minus(self._recommendation.leader) for entry in entries]
         columns = {
             "loss": loss,
             "std_error": [entry.curve().std_error[0] for entry in entries],
             "r2": 1 - loss / (loss[0] or np.nan),
             "n_terms": [entry.n_terms for entry in entries],
-            "behind": self._behind.mean,
-            "paired_error": self._behind.std_error,
+            "behind": [each.mean for each in behind],
+            "paired_error": [each.margin / 2 for each in behind],
         }
         if self.classes_ is not None:
             del columns["r2"]
@@ -159,6 +144,10 @@ def study_of(comparison: Comparison) -> Study:
     return comparison._study
 
 
+def recommendation_of(comparison: Comparison) -> Recommendation:
+    return comparison._recommendation
+
+
 def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability]:
     """Measure how surely each term matters, by the recommended method if it selects."""
     study, name = comparison._study, comparison.best_name_
@@ -166,7 +155,7 @@ def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability
     problem = study.dataset.problem()
     if not problem.rows.in_memory:
         raise InputError("splitting the rows needs them in memory.")
-    if question.weights or not study.nesting.at_random:
+    if question.weights or study.nesting.grouped or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
     if not isinstance(comparison.best_, Selecting) or name in (BASELINE, "bayes"):
         name = "lasso" if comparison.classes_ is None else "logistic-lasso"

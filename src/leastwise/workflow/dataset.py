@@ -136,7 +136,7 @@ def _choose_missing(frame: pd.DataFrame, formula: Formula, question: Question, n
     if suffices(frame[complete]) or not suffices(frame[kept]):
         return "drop"
     warn(
-        f"Only {complete.sum():,} of {len(frame):,} rows have no missing value, which is too few. "
-        "So the gaps are kept, as with --missing keep."
+        f"Dropping the rows with a missing value would leave {complete.sum():,} of {len(frame):,}, "
+        "which is too few. So the gaps are kept, as with --missing keep."
     )
     return "keep"

@@ -21,8 +21,8 @@ class Nesting:
 
     cells: list[Indices]
     time_ordered: bool
-    at_random: bool = False
-    """Whether single rows were shuffled into the cells."""
+    grouped: bool = False
+    """Whether rows that belong together, such as copies, were kept in one cell."""
 
     @classmethod
     def of(cls, problem: Problem, cv: Any, time_ordered: bool, random_state: Any) -> "Nesting":
@@ -46,7 +46,7 @@ class Nesting:
             None if problem.strata is None else problem.strata[index],
         )
         cells = [index[test] for _, test in pairs if len(test)]
-        return cls(cells, False, groups is None).with_every_class(problem)
+        return cls(cells, False, groups is not None).with_every_class(problem)
 
     def with_every_class(self, problem: Problem) -> "Nesting":
         """Refuse folds in which a method would be scored on a class that it never saw."""

@@ -13,6 +13,8 @@ from leastwise.core.types import Indices, Mask
 from leastwise.workflow.dataset import Dataset
 from leastwise.workflow.nesting import Nesting
 
+_MANY_COPIES = 0.25  # from this share of the rows on, the tests that count them are far off too
+
 
 def outer_folds(
     dataset: Dataset, n_folds: int, time_ordered: bool, random_state: Any
@@ -35,10 +37,12 @@ def outer_folds(
             "scores. Remove the copies, unless they are separate subjects."
         )
         return dataset, nesting
-    warn(
-        f"{found}. Copies are held out together, or they would flatter the held-out scores. Tests "
-        "and criteria still count every copy: remove them, unless they are separate subjects."
-    )
+    if copied.mean() >= _MANY_COPIES:
+        warn(
+            f"{found}. Copies are held out together, or they would flatter the held-out scores. "
+            "Tests and criteria still count every copy: remove them, unless they are separate "
+            "subjects."
+        )
     groups = np.zeros(len(rows.all_y), np.intp)
     groups[rows.index] = patterns
     return dataset, Nesting.of(replace(problem, cv_groups=groups), n_folds, False, random_state)
@@ -120,5 +124,5 @@ def _copied_rows(patterns: Indices, rows: Rows, nesting: Nesting) -> Mask:
     copied: Mask = twins.transform("nunique").to_numpy() > 1
     # A fit's loss on its own rows is too low by about twice this share, for each copied row.
     optimism = min(rows.n_columns / twins.ngroups, 0.25)
-    flatters = copied.mean() * optimism > 0.01 and agreement - chance > 0.8 * (1 - chance)
+    flatters = copied.mean() * optimism > 0.02 and agreement - chance > 0.8 * (1 - chance)
     return copied if flatters else none

@@ -1,0 +1,136 @@
+"""Row numbers, functions of the target, identifiers, copied rows and tables of counts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, noticed, survey
+
+import leastwise as lw
+
+RNG = np.random.default_rng(0)
+Y = survey()["y"]
+
+
+def notices(frame, target="y", **options):
+    return noticed(lambda: lw.compare(frame, target, methods=[], **options))[1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(1, 121),
+        np.arange(120.0)[::-1],
+        np.delete(np.arange(1000, 1130), np.arange(5, 105, 10)),
+        RNG.permutation(120),
+        RNG.permutation(200)[:120],
+    ],
+    ids=["counting", "falling", "with-rows-removed", "shuffled", "sampled"],
+)
+def test_a_row_number_is_pointed_out_whatever_its_name(values):
+    assert "'X' looks like a row number" in notices(survey().assign(X=values))
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        np.exp(Y),
+        (1 / Y).round(3),
+        np.log(Y).mask(Y.index < 5),
+        1 * (Y > 10),
+        pd.cut(Y, 4, labels=list("dbca")).astype(str),
+    ],
+    ids=["exp", "rounded-reciprocal", "log-with-gaps", "threshold", "named-bands"],
+)
+def test_a_function_of_the_target_is_pointed_out(leak):
+    assert "Column 'z' " in notices(survey().assign(z=leak), missing="keep")
+
+
+def test_a_column_that_the_classes_were_cut_from_is_pointed_out(cli, tmp_path):
+    survey().assign(high=Y > 10).to_csv(tmp_path / "a.csv", index=False)
+    flags = tmp_path / "a.csv", "--target", "high"
+    result = cli("compare", *flags, "--methods", "lda", "--folds", 3)
+    assert "'y' alone separates" in result.err
+    assert "uses 'y', which alone separates" in " ".join(result.out.split())
+    assert "'y' alone separates" in cli("fit", *flags).err
+
+
+def test_ordinary_columns_raise_no_alarm():
+    frame = survey().assign(
+        salary=RNG.choice(np.arange(20_000, 90_000), 120, replace=False),
+        extreme=Y.max() == Y,
+        strong=Y + 0.3 * Y.std() * RNG.normal(size=120),
+    )
+    assert notices(frame.sort_values("salary")) == ""
+
+
+@pytest.mark.parametrize("code", ["PC {}", "A/5. {}", "C{}", "{}B"])
+@pytest.mark.parametrize("stream", [[], ["--stream"]])
+def test_an_identifier_of_mostly_digits_is_left_out(code, stream, cli, tmp_path):
+    tickets = [code.format(17000 + k) if k % 9 == 0 else str(30000 + k // 3) for k in range(120)]
+    survey().assign(ticket=tickets).to_csv(tmp_path / "a.csv", index=False)
+    assert "'ticket' is left out" in cli("fit", tmp_path / "a.csv", "--target", "y", *stream).err
+    assert list(lw.read_table(tmp_path / "a.csv")["ticket"]) == tickets
+
+
+@pytest.mark.parametrize("stray", ["{} kg", "about {}", "<{}"])
+def test_a_quantity_with_stray_cells_is_still_refused(stray, cli, tmp_path):
+    cells = [stray.format(500 + k) if k % 9 == 0 else str(300 + k) for k in range(120)]
+    survey().assign(mass=cells).to_csv(tmp_path / "a.csv", index=False)
+    assert "row 2 has" in cli("fit", tmp_path / "a.csv", "--target", "y", code=2).err
+
+
+@pytest.mark.parametrize("n_copied", [40, 12])
+def test_copied_rows_are_held_out_together(n_copied):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 31))).add_prefix("v")
+    frame = pd.concat([noise, noise[:n_copied], noise[:n_copied]], ignore_index=True)
+    result, said = noticed(lambda: lw.compare(frame, "v0", methods=["ols", "ridge"]))
+    assert f"{3 * n_copied} of {len(frame)} rows repeat" in said
+    assert result.best_name_ == "baseline"
+    assert result.table()["r2"].max() < 0.1
+    assert "flatters" in notices(frame, "v0", time_ordered=True)
+
+
+def doses():
+    alive = np.array([6, 9, 13, 17, 24, 29, 31, 35])
+    return pd.DataFrame(
+        {"dose": np.tile(np.arange(8.0), 2), "y": np.repeat([1, 0], 8), "n": [*alive, *40 - alive]}
+    )
+
+
+def test_a_table_of_counts_is_judged_as_its_subjects():
+    table = doses()
+    subjects = table.loc[table.index.repeat(table["n"])].drop(columns="n")
+    counted, said = noticed(lambda: lw.compare(table, "y", weights="n", methods=["logistic"]))
+    listed, other = noticed(lambda: lw.compare(subjects, "y", methods=["logistic"]))
+    assert counted.best_name_ == listed.best_name_ == "logistic"
+    assert_close(counted.table()["loss"], listed.table()["loss"], 0.02)
+    assert_close(counted.best_.coef_table(), listed.best_.coef_table())
+    assert (counted.n_rows_, "320 subjects" in said, "repeat" in other) == (16, True, False)
+
+
+def test_counts_of_noise_do_not_pass_for_skill():
+    def verdict(seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame({"g": list("abcdef") * 2, "y": np.repeat([0, 1], 6)})
+        table["n"] = rng.poisson(30, 12)
+        result = noticed(lambda: lw.compare(table, "y", weights="n", methods=["logistic"]))[0]
+        return result.best_name_
+
+    assert sum(verdict(seed) != "baseline" for seed in range(10)) <= 2
+
+
+def test_survey_weights_are_not_dealt_to_folds():
+    frame = survey().assign(people=RNG.integers(100, 900, 120))
+    result, said = noticed(lambda: lw.compare(frame, "y", weights="people", methods=["ols"]))
+    scaled = frame.assign(people=frame["people"] / 1000)
+    expected = noticed(lambda: lw.compare(scaled, "y", weights="people", methods=["ols"]))[0]
+    assert "held out whole" in said
+    assert_close(result.table()["loss"], expected.table()["loss"])
+
+
+def test_huge_whole_weights_point_to_precision(cli, tmp_path):
+    survey().assign(people=RNG.integers(100, 900, 120)).to_csv(tmp_path / "a.csv", index=False)
+    command = "fit", tmp_path / "a.csv", "--target", "y", "--weights", "people"
+    assert "precision" in cli(*command).err
+    assert "precision" not in cli(*command, "--weight-type", "precision").err
+    assert noticed(lambda: lw.fit("y ~ dose", doses(), weights="n"))[1] == ""
