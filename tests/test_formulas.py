@@ -69,8 +69,16 @@ def test_a_dot_leaves_out_the_response_and_columns_with_other_jobs():
         ("y ~ np.load(age)", "cannot call"),
         ("y ~ poly(age, print(1))", "plain values"),
         ("y ~ poly(age, 100000)", "limit"),
-        ("y ~ I(age ^ 2)", "cannot hold"),
-        ("y ~ (age + dose + site + smoker) ** 30", "limit"),
+        ("y ~ poly(age, 0)", "degree must be from 1"),
+        ("y ~ bs(age, df=0)", "df must be from 1"),
+        (f"y ~ bs(age, None, {list(np.linspace(21, 69, 200).tolist())})", "knots.*limit"),
+        (f"y ~ cr(age, None, {list(np.linspace(21, 69, 200).tolist())})", "knots.*limit"),
+        (f"I({' + '.join(['y'] * 1500)}) ~ age", "limit on length"),
+        (f"y ~ I({' + '.join(['age'] * 1500)})", "Cannot read|limit on length"),
+        ("y ~ age ** 0.5", r"whole number.*I\("),
+        ("y ~ cut(age, c(30, 40))", "in no interval"),
+        ("y ~ 0", "no term"),
+        ("site ~ age", "classes.*Logistic"),
         ("y ~ . - agee", "no column 'agee'. Did you mean 'age'"),
         ("y ~ log(age - 50)", r"NaN.*'log\(age - 50\)', at row"),
         ("y ~ log(site)", "'site' must hold numbers"),
@@ -78,6 +86,7 @@ def test_a_dot_leaves_out_the_response_and_columns_with_other_jobs():
         ("y + age ~ dose", "one response"),
         ("y ~ y + age", "both sides"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_bad_formulas_are_refused(formula, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

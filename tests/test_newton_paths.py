@@ -294,3 +294,22 @@ def test_alpha_0_is_the_unpenalised_fit(seed):
     ):
         scales = 10.0 ** np.random.default_rng(seed).integers(-3, 4, 12)
         assert_close(penalised.fit(X * scales, y).coef_ * scales, plain.fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_group_fit_on_wildly_scaled_columns_is_within_tol(seed):
+    X, y = classification(200, 40, 3, seed)
+    rng = np.random.default_rng(seed)
+    X, factors = X * 10 ** rng.uniform(-4, 4, 40), np.arange(10) % 3
+    model = lw.LogisticGroupLasso(3.0, groups=np.arange(40) % 10, penalty_factor=factors).fit(X, y)
+    shares = np.bincount(y) / len(y)
+    assert model.dual_gap_ <= -1e-6 * shares @ np.log(shares)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_group_fit_proves_its_minimum_beside_nearly_dependent_free_columns(seed):
+    X, y = regression(250, 20, seed)
+    X += 10.0 ** np.random.default_rng(seed).integers(1, 6, 20)
+    options = {"groups": np.arange(20) % 5, "penalty_factor": [0, 0, 1, 0.1, 0.1]}
+    model = lw.GroupLasso(3e-5, fit_intercept=False, standardize=True, **options).fit(X, y)
+    assert model.dual_gap_ <= 1e-6 * np.mean(y**2) / 2

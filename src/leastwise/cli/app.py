@@ -28,8 +28,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, TSV, gzip, Parquet or xlsx file; - for standard input; or example:diabetes "
-        "(also iris, wine, breast-cancer).",
+        help="A text, gzip, Parquet, spreadsheet, Stata, SPSS or SAS file; - for standard input; "
+        "or example:diabetes (also iris, wine, breast-cancer).",
     ),
 ]
 Target = Annotated[str | None, _flag("The column to predict.", "COLUMN")]
@@ -70,7 +70,9 @@ Stream = Annotated[
 Scheduler = Annotated[str | None, _flag("Stream on the Dask cluster at this address.", "ADDRESS")]
 Encoding = Annotated[str | None, _flag("The text encoding, if it is not UTF-8.", "NAME")]
 Sheet = Annotated[str | None, _flag("The sheet of a spreadsheet.", "NAME")]
-Delimiter = Annotated[str | None, _flag("The separator of cells, if it is not found.", "CHAR")]
+Delimiter = Annotated[
+    str | None, _flag("What separates cells: a character, tab or spaces.", "CHAR")
+]
 Decimal = Annotated[str | None, _flag("The decimal mark: . or ,", "CHAR")]
 Na = Annotated[list[str] | None, _flag("One more spelling of a missing value.", "TEXT")]
 Factor = Annotated[list[str] | None, _flag("Columns whose values are labels.", "COLUMNS")]
@@ -179,7 +181,9 @@ def predict(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # only a terminal keeps its own code page
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     atexit.register(gc.freeze)  # or a last collection would spend half a second on Numba's objects
     app(prog_name="leastwise")

@@ -14,6 +14,7 @@ from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, warn
 from leastwise.data.batches import Batch, reading
+from leastwise.data.cells import joined_signs
 from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
 from leastwise.data.sheet import Sheet
@@ -66,6 +67,8 @@ def _compare(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         time_ordered=flags.time_ordered, drop=split_names(flags.drop, names),
         missing=given.missing(flags), progress=True,
     )  # fmt: skip
+    if flags.save is not None:  # before any output, whose reader may hang up
+        save(comparison.best_, flags.save)
     if flags.as_json:
         result = {
             "n_rows": comparison.n_rows_,
@@ -79,8 +82,6 @@ def _compare(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         print_json(result | _classes(comparison.best_))
     else:
         print(comparison.summary())
-    if flags.save is not None:
-        save(comparison.best_, flags.save)
     if flags.report is not None:
         from leastwise.report.page import render
 
@@ -125,12 +126,12 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
         return find_method(method).suited_to(problem).fit(model, problem)
 
     model = fit(given.estimator(flags, method), tune if flags.alpha is None else fit_problem)
+    if flags.save is not None:
+        save(model, flags.save)
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
     else:
         print(model.summary())
-    if flags.save is not None:
-        save(model, flags.save)
 
 
 def _describe(model: Any) -> dict[str, Any]:
@@ -152,12 +153,15 @@ def _describe(model: Any) -> dict[str, Any]:
 def _predict(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
     model, n_rows, n_empty = load(flags.model), 0, 0
     gaps: Any = 0
+    signs: dict[str, str] = {}
     batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
     with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
         for batch in batches:
             assert isinstance(batch.table, Sheet)
             with reading(batch.where):
-                predictions, missing = prediction_table(model, read_inputs(model, batch.table))
+                frame, own_signs = read_inputs(model, batch.table)
+                signs = joined_signs(signs, own_signs)
+                predictions, missing = prediction_table(model, frame)
             write_csv(predictions, file, header=n_rows == 0)
             n_rows, gaps = n_rows + len(predictions), gaps + missing
             n_empty += int(predictions.iloc[:, 0].isna().sum())

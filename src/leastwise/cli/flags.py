@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from leastwise.core.errors import InputError
 from leastwise.data import examples
 from leastwise.data.layout import ReadOptions
+from leastwise.data.output import check_writable
 from leastwise.estimators.base import CrossValidating, LinearModel
 from leastwise.workflow.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.methods import find_method
@@ -50,15 +51,20 @@ def check_outputs(flags: Flags, inputs: list[str]) -> None:
         if getattr(flags, flag, None) is None:
             continue
         path = Path(getattr(flags, flag)).expanduser()
-        for other, role in taken.items():
-            if path.resolve() == other.resolve() or (
-                path.exists() and other.exists() and path.samefile(other)
-            ):
-                raise InputError(
-                    f"--{flag} would overwrite {other}, which is {role}. Choose another name."
-                )
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise InputError(f"--{flag} cannot write {path}. Name a file in a folder that exists.")
+        try:
+            for other, role in taken.items():
+                if path.resolve() == other.resolve() or (
+                    path.exists() and other.exists() and path.samefile(other)
+                ):
+                    raise InputError(
+                        f"--{flag} would overwrite {other}, which is {role}. Choose another name."
+                    )
+            check_writable(path)
+        except OSError as error:
+            raise InputError(
+                f"--{flag} cannot write {path}: {error.strerror}. Name a file that may be written, "
+                "in a folder that exists."
+            ) from error
         taken[path] = f"written by --{flag}"
 
 

@@ -1,15 +1,19 @@
 """How kernels are compiled.
 
 Numba's disk cache notices edits to a kernel's own file only, so a kernel and the compiled
-subroutines that it calls share a file.
+subroutines that it calls share a file. Only this file and `simd.py` are added to what it notices.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,13 +28,43 @@ FIRST: Any = np.intp(0)
 cpu_target.target_context.refresh()
 
 
+_SHARED_SOURCE = hashlib.sha256(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py"))
+).hexdigest()
+_DAMAGE = OSError, EOFError, pickle.UnpicklingError, ValueError
+
+
+class _KernelCache(FunctionCache):
+    """A cache that knows of the code which all kernels share, and whose faults cost a compile."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), _SHARED_SOURCE
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._emptied_on_damage():
+            return super().load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with self._emptied_on_damage():
+            super().save_overload(signature, data)
+
+    @contextmanager
+    def _emptied_on_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE:
+            with suppress(OSError):
+                self.flush()
+
+
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function
     )
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder can be written, so each process compiles
-            compiled.enable_caching()
+            compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -6,6 +6,8 @@ import time
 from types import TracebackType
 from typing import Self
 
+from leastwise.core.threads import checkpoint
+
 _QUIET_SECONDS = 1.0
 
 
@@ -29,6 +31,7 @@ class Progress:
             print("\r" + " " * self._width + "\r", end="", file=sys.stderr, flush=True)
 
     def advance(self, steps: float = 1, detail: str = "") -> None:
+        checkpoint()
         with self._lock:
             self._done += steps
             now = time.monotonic()

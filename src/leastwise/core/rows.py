@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from leastwise.core.columns import Columns, Gram
 from leastwise.core.dense_columns import DenseColumns
 from leastwise.core.dense_moments import dense_moments, take_rows
-from leastwise.core.errors import InputError
+from leastwise.core.limits import check_factor_size
 from leastwise.core.moments import Moments
 from leastwise.core.path import ModelPath
 from leastwise.core.sparse import SparseColumns, sparse_moments
@@ -19,9 +19,6 @@ from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import EPSILON, Array, Design, Indices, Matrix, Vector
 
 Result = TypeVar("Result")
-
-MAX_FACTOR_SIZE = 15_000
-"""The side of the largest square matrix that is formed: 1.8 GB, and a fit needs a few."""
 
 
 class Rows:
@@ -228,7 +225,7 @@ class Rows:
         """
         index, n, p = self.index, len(self), self.n_columns
         X = self.design().tocsr() if self.is_sparse else self.X
-        blocks = spans(n, -(-n // max(least_rows, 256, 400_000 // p)))
+        blocks = spans(n, -(-n // max(least_rows, 256, 400_000 // max(p, 1))))
 
         def run(share: slice) -> Result:
             total = None
@@ -252,13 +249,3 @@ class Rows:
             errors = (self.predictions(path) - self.y[:, None]) ** 2
             return self.weights @ errors / self.total_weight
         return self._moments.errors_of(path)
-
-
-def check_factor_size(size: int) -> None:
-    """Refuse, before allocating, a square matrix that is too large."""
-    if size > MAX_FACTOR_SIZE:
-        raise InputError(
-            f"This method needs a {size:,} by {size:,} matrix, and the limit is "
-            f"{MAX_FACTOR_SIZE:,} a side. Use fewer columns, or the lasso or the elastic net, "
-            "which have no such limit."
-        )

@@ -2,7 +2,7 @@
 
 LLVM will not vectorise a loop that prefetches. A *pack* is 32 bytes of one row of a matrix, and
 LLVM fits it to any processor. Each function's body says what it means, and runs when compilation
-is off. After an edit here, clear Numba's cache: it does not notice.
+is off.
 """
 
 from collections.abc import Callable

@@ -3,66 +3,58 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import count, pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import joblib
 import numba
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+
+from leastwise.core.blas_threads import serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Numba's count honours the CPU affinity, and joblib lowers it inside its workers.
-_CORES: int = numba.config.NUMBA_NUM_THREADS
+# joblib's count honours a container's CPU quota. Numba's is lowered inside joblib's workers.
+_CORES: int = min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
 _allowed = ContextVar("threads", default=_CORES)
+_stop_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("stop", default=())
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_CORES - 1, 1), "leastwise")
 
 
-class _Process:
-    """The pool, and the hold on BLAS, whose thread count is global to the process."""
-
-    def __init__(self) -> None:
-        self.limit: Any = None
-        self.reset()
-
-    def reset(self) -> None:
-        """Start afresh. A forked child inherits neither threads nor their claims."""
-        if self.limit is not None:
-            self.limit.restore_original_limits()
-        self.pool = ThreadPoolExecutor(max(_CORES - 1, 1), "leastwise")
-        self.lock = threading.Lock()
-        self.holders, self.limit = 0, None
+if hasattr(os, "register_at_fork"):  # a forked child inherits no thread
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-_process = _Process()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_process.reset)
+def checkpoint() -> None:
+    """End this thread's work if it has been called off. Every long loop passes through here.
+
+    Python delivers Ctrl-C to the main thread alone, and this is how the others learn of it.
+    """
+    for signal in _stop_signals.get():
+        if signal.is_set():
+            raise CancelledError
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread until the last caller leaves."""
-    with _process.lock:
-        if _process.holders == 0:
-            _process.limit = _blas().limit(limits=1)
-        _process.holders += 1
+def stoppable() -> Iterator[threading.Event]:
+    """Call off the threads that were given this block's context, if it ends with an error."""
+    signal = threading.Event()
+    token = _stop_signals.set((*_stop_signals.get(), signal))
     try:
-        yield
+        yield signal
+    except BaseException:
+        signal.set()
+        raise
     finally:
-        with _process.lock:
-            _process.holders -= 1
-            if _process.holders == 0:
-                _process.limit.restore_original_limits()
-                _process.limit = None
+        _stop_signals.reset(token)
 
 
 @contextmanager
@@ -85,26 +77,34 @@ def available() -> int:
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `task` to each item, on the calling thread and the pool. Nested calls run serially."""
     n_helpers = min(_allowed.get(), len(items)) - 1
-    if n_helpers < 1:
-        return [task(item) for item in items]
     results: dict[int, Result] = {}
-    tickets, failed = count(), threading.Event()
+    tickets, errors = count(), []
 
     def work() -> None:
+        while (i := next(tickets)) < len(items):
+            checkpoint()
+            results[i] = task(items[i])
+
+    def work_beside_others() -> None:
         _allowed.set(1)
         try:
-            while (i := next(tickets)) < len(items) and not failed.is_set():
-                results[i] = task(items[i])
-        except BaseException:
-            failed.set()
-            raise
+            with serial_blas():
+                work()
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
 
-    with serial_blas():
-        helpers = [_process.pool.submit(copy_context().run, work) for _ in range(n_helpers)]
-        copy_context().run(work)
+    if n_helpers < 1:
+        work()
+        return list(results.values())
+    with stoppable() as stop:
+        helpers = [_pool().submit(copy_context().run, work_beside_others) for _ in range(n_helpers)]
+        copy_context().run(work_beside_others)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    if errors:  # the others are only this one's consequence
+        raise next((each for each in errors if isinstance(each, KeyboardInterrupt)), errors[0])
     return [results[i] for i in range(len(items))]
 
 

@@ -17,9 +17,11 @@ from leastwise.core.errors import InputError, listing
 from leastwise.data.frames import require_frame
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet, typed_sheet
+from leastwise.data.spaces import TabbedStream
 from leastwise.data.text import TextLayout, undecodable
 
 BATCH_CELLS = 4_500_000
+_BLOCK_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,12 @@ class Batch:
         return list(self.table.columns)
 
     def frame(self, names: list[str]) -> pd.DataFrame:
-        return self.table.frame(names) if isinstance(self.table, Sheet) else self.table[names]
+        return self.frame_and_signs(names)[0]
+
+    def frame_and_signs(self, names: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+        """Give some columns, and the percent or currency sign of each that a file holds."""
+        table = self.table
+        return table.frame_and_signs(names) if isinstance(table, Sheet) else (table[names], {})
 
 
 Part = Callable[[], Iterable[Batch]]
@@ -71,32 +78,56 @@ def parquet_batches(path: str, group: int, first_row: int, options: ReadOptions)
             first_row += len(batch)
 
 
+def _decompressed(raw: Any, path: str) -> Any:
+    return pa.CompressedInputStream(raw, "gzip") if path.lower().endswith(".gz") else raw
+
+
 def text_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
     encoding = options.encoding or "utf-8"
     with reading(path):
-        with pa.input_stream(path) as stream:
-            head = codecs.getincrementaldecoder(encoding)().decode(stream.read(4_000_000))
-        layout = TextLayout.of(head.removeprefix("\ufeff"), options.delimiter, rows_needed=False)
-        ragged: list[Any] = []
-        first_row, names, done = 1, None, 0
         with pa.OSFile(path) as raw:
-            stream = pa.CompressedInputStream(raw, "gzip") if path.lower().endswith(".gz") else raw
-            reader = pyarrow.csv.open_csv(stream, **layout.arrow_options(ragged, encoding))
-            for batch in chain(reader, [reader.schema.empty_table()]):
-                # The reader runs ahead, so only some of the ragged rows lie within this batch.
-                ragged.sort(key=lambda row: row.number)
-                mine: list[Any] = []
-                while ragged and (
-                    not len(batch) or ragged[0].number <= first_row + len(batch) + len(mine)
-                ):
-                    mine.append(ragged.pop(0))
-                columns, numbers = layout.data_cells(pa.table(batch), mine, first_row, options)
-                first_row += len(batch) + len(mine)
+            start = _decompressed(raw, path).read(4_000_000)
+        head = codecs.getincrementaldecoder(encoding)().decode(start)
+        layout = TextLayout.of(head.removeprefix("\ufeff"), options.delimiter)
+        names, done = None, 0
+        with pa.OSFile(path) as raw:
+            stream = _decompressed(raw, path)
+            if layout.by_spaces:
+                stream, encoding = TabbedStream(stream, encoding), "utf-8"
+            for table, ragged, first_row in _blocks(stream, layout, encoding):
+                columns, numbers = layout.data_cells(table, ragged, first_row, options)
                 if len(numbers):
                     names = names or layout.names(columns, options)
                     sheet = layout.sheet(names, columns, numbers, options)
                     read, done = done, raw.tell()
                     yield Batch(sheet, path, done - read)
+
+
+def _blocks(stream: Any, layout: TextLayout, encoding: str) -> Iterator[tuple[Any, list[Any], int]]:
+    """Give each block's rows of the usual width, its other rows, and the number of its first."""
+    ragged: list[Any] = []
+    first_row = 1
+    try:
+        reader = pyarrow.csv.open_csv(
+            stream, **layout.arrow_options(ragged, _BLOCK_BYTES, encoding)
+        )
+        for batch in chain(reader, [reader.schema.empty_table()]):
+            # The reader runs ahead, so only some of the ragged rows lie within this batch.
+            ragged.sort(key=lambda row: row.number)
+            mine: list[Any] = []
+            while ragged and (
+                not len(batch) or ragged[0].number <= first_row + len(batch) + len(mine)
+            ):
+                mine.append(ragged.pop(0))
+            yield pa.table(batch), mine, first_row
+            first_row += len(batch) + len(mine)
+    except pa.ArrowInvalid as error:
+        if "straddl" not in str(error) and "Empty CSV" not in str(error):
+            raise
+        raise InputError(
+            f"Row {first_row + len(ragged)} is over {_BLOCK_BYTES >> 20} MB long, which is the "
+            "limit when streaming. Look there for a quote that is not closed."
+        ) from error
 
 
 def frame_batches(frames: Iterable[Any], where: str = "the frames") -> Iterator[Batch]:

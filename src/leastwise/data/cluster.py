@@ -4,14 +4,18 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+import leastwise
 from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.threads import using
 from leastwise.data.batches import Batch, Part, frame_batches
 from leastwise.data.sources import Result, Source, merged, reduce_part
+
+_PATIENCE = 20  # seconds
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -32,7 +36,36 @@ def connected(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
+        _await_workers(client, address)
+        _check_versions(client)
         yield
+
+
+def _await_workers(client: Any, address: str) -> None:
+    if client.nthreads():
+        return
+    warn(f"The scheduler at {address} has no worker. Waiting {_PATIENCE} s for one.")
+    try:  # a waiting task is what makes an adaptive cluster start a worker
+        client.submit(int, pure=False).result(timeout=_PATIENCE)
+    except TimeoutError as error:
+        raise InputError(
+            f"The scheduler at {address} has no worker. Start one with: dask worker {address}"
+        ) from error
+
+
+def _check_versions(client: Any) -> None:
+    def version() -> str:  # a local function is sent whole, so the worker need not have it
+        try:
+            return str(import_module("leastwise").__version__)
+        except ImportError:
+            return "none"
+
+    for worker, found in client.run(version).items():
+        if found != leastwise.__version__:
+            raise InputError(
+                f"The worker {worker} has version {found} of leastwise, and this is version "
+                f"{leastwise.__version__}. Install the same one on every machine."
+            )
 
 
 def _partition(number: int, frame: Any) -> Part:
@@ -62,7 +95,7 @@ class ClusterSource(Source):
     @classmethod
     def of_source(cls, source: Source) -> "ClusterSource":
         """Let the workers read the files, which they must see under the same names."""
-        return cls(source.parts, source.lengths)
+        return cls(source.parts, source.lengths, stamps=source.stamps)
 
     def head(self, look: Callable[[list[Batch]], Result]) -> Result:
         import dask
@@ -82,12 +115,9 @@ class ClusterSource(Source):
             self.lengths = [count or 0 for count in dask.compute(*counts)]
         return sum(self.lengths)
 
-    def reduce(
-        self, task: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], positions: bool = True
-    ) -> Any:
+    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool) -> Any:
         import dask
 
-        self.n_passes += 1
         if positions:
             self.count()
         starts = np.cumsum([0, *(self.lengths or [0] * len(self.parts))]).tolist()

@@ -116,6 +116,8 @@ class Encoder:
         if frame is None and self._is_plain:
             return self._checked(X, owner)
         frame = frames.require_frame(X) if frame is None else frame
+        if not self.n_features:  # the formula has only an intercept
+            return np.zeros((len(frame), 0))
         if not self.variables:
             variables = [Variable(name) for name in frame.columns]
             by_position = self.of_terms(variables, [[v] for v in range(len(variables))], True)

@@ -3,7 +3,8 @@
 import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,10 +14,8 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import EPSILON, Array
-from leastwise.data import frames
+from leastwise.data import frames, transforms
 from leastwise.data.variables import Variable
-
-MAX_DEGREE = 100
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
@@ -26,46 +25,85 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
 _PLAIN = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-_LEARNT = ("center", "scale", "poly", "bs", "cr")
-TRANSFORMS = ("I", "C", "Q", *_PLAIN, *_LEARNT)
+_LEARNT = ("center", "scale", *transforms.CURVES)
+_FACTORS = ("C", "factor", "relevel")
+TRANSFORMS = ("I", "Q", *_FACTORS, "cut", *_PLAIN, *_LEARNT)
+_WORDS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "Inf": np.inf, "inf": np.inf}
+_SUM, _TREATMENT = ("Sum", "Sum()", "contr.sum"), ("Treatment", "contr.treatment")
 
 
 @dataclass
 class Expression(Variable):
     """A transform of columns. `state` holds what each call in it learnt from the training rows."""
 
-    state: dict[str, dict[str, Any]] = field(default_factory=dict)
+    state: dict[str, transforms.State] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, text: str) -> "Expression":
+        call = cls(text)._factor_call()
+        options = [] if call is None else [*call.args[1:], *(each.value for each in call.keywords)]
+        return cls(text, sums_to_zero=any(ast.unparse(each) in _SUM for each in options))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (RecursionError, MemoryError) as error:
+            raise InputError(
+                f"The expression {self.name[:60]!r}... is past the limit on length. Compute it "
+                "beforehand, as a column."
+            ) from error
+        except SyntaxError as error:
+            raise InputError(
+                f"Cannot read {self.name[:200]!r} in the formula. Check its syntax, and put "
+                "`backticks` around a name that holds spaces or symbols."
+            ) from error
+        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+            raise InputError(f"Cannot compute {self.name[:200]!r}: {error}") from error
 
     def _parse(self) -> ast.expr:
         # Quoted text stays as it is, and a `name` becomes Q("name").
         text = re.sub(
             r"""("[^"]*"|'[^']*')|`([^`]*)`""", lambda m: m[1] or f"Q({m[2]!r})", self.name
         )
-        try:
+        with self._explained():
             return ast.parse(text, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            raise InputError(
-                f"Cannot read {self.name!r} in the formula. Check its syntax."
-            ) from error
 
     @property
     def sources(self) -> list[str]:
-        return list(dict.fromkeys(self._columns(self._parse())))
+        with self._explained():
+            return list(dict.fromkeys(self._columns(self._parse())))
 
     @property
     def learns(self) -> bool:
-        calls = [node for node in ast.walk(self._parse()) if isinstance(node, ast.Call)]
-        return any(
-            self._function(call) in _LEARNT and not self._options(call)[1].get("raw")
-            for call in calls
-        )
+        def call_learns(call: ast.Call) -> bool:
+            name = ast.unparse(call.func)
+            if name not in ("cut", *_LEARNT):
+                return False
+            options, keywords = self._options(call)
+            if name == "cut":
+                return np.ndim(options[0] if options else keywords.get("breaks", 0)) == 0
+            return not keywords.get("raw")
 
-    def reordered(self, levels: list[str]) -> list[str]:
-        """Put sorted levels in the order that C() asks for."""
-        call = self._parse()
-        column = pd.Series(pd.Categorical(levels, levels))
-        options, keywords = self._options(call) if isinstance(call, ast.Call) else ([], {})
-        return frames.find_levels(_categorical(column, None, *options, **keywords))
+        with self._explained():
+            nodes = ast.walk(self._parse())
+            return any(call_learns(node) for node in nodes if isinstance(node, ast.Call))
+
+    def _factor_call(self) -> ast.Call | None:
+        node = self._parse()
+        with self._explained():
+            return node if isinstance(node, ast.Call) and self._function(node) in _FACTORS else None
+
+    @property
+    def leading_levels(self) -> list[str] | None:
+        call = self._factor_call()
+        if call is None:
+            return None
+        with self._explained():
+            options, keywords = self._options(call)
+            return transforms.leading_levels(*options, **keywords)
 
     def _function(self, call: ast.Call) -> str:
         name = ast.unparse(call.func)
@@ -79,13 +117,11 @@ class Expression(Variable):
 
     def _columns(self, node: ast.expr) -> list[str]:
         """Give the columns that a node reads, and refuse any node that is not allowed."""
+        if (name := _column_name(node)) is not None:
+            return [name]
         match node:
-            case ast.Name():
-                return [node.id]
             case ast.Constant(value=int() | float() | str()):
                 return []
-            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
-                return [name]
             case ast.Call() if self._function(node) != "Q":
                 self._options(node)
                 return self._columns(node.args[0])
@@ -102,24 +138,19 @@ class Expression(Variable):
 
     def _options(self, call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
         try:
-            keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-            options = [ast.literal_eval(argument) for argument in call.args[1:]]
+            keywords = {str(each.arg): _plain_value(each.value) for each in call.keywords}
+            options = [_plain_value(argument) for argument in call.args[1:]]
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"In {self.name!r}, what follows the column must be plain values, as in "
-                'poly(x, 3), bs(x, df=5) or C(x, reference="a").'
+                'poly(x, 3), bs(x, df=5), C(x, reference="a") or C(x, Sum).'
             ) from error
-        sizes = [
-            *options,
-            keywords.get("df"),
-            keywords.get("degree"),
-            len(np.ravel(keywords.get("knots", 0))),
-        ]
-        spline = self._function(call) in ("poly", "bs", "cr")
-        if spline and any(isinstance(size, int | float) and size > MAX_DEGREE for size in sizes):
-            raise InputError(f"In {self.name!r}, the limit on degree and df is {MAX_DEGREE}.")
         if any(name.startswith("_") for name in keywords):
             raise InputError(f"In {self.name!r}, {listing(keywords)} is not an option.")
+        if "contrasts" in keywords:
+            keywords["reference"] = keywords.pop("contrasts")
+        if self._function(call) in transforms.CURVES:
+            transforms.check_curve_size(self._function(call), options, keywords)
         return options, keywords
 
     def learn(self, frame: pd.DataFrame) -> None:
@@ -133,13 +164,8 @@ class Expression(Variable):
     def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
         if not self.sources:
             raise InputError(f"{self.name!r} uses no column. Remove it from the formula.")
-        try:
-            with np.errstate(all="ignore"):  # NaN and infinity are refused later, by row
-                values = self._value(self._parse(), frame)
-        except InputError:
-            raise
-        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
-            raise InputError(f"Cannot compute {self.name!r}: {error}") from error
+        with self._explained(), np.errstate(all="ignore"):  # NaN is refused later, by row
+            values = self._value(self._parse(), frame)
         if np.ndim(values) == 2:
             return np.asarray(values, dtype=np.float64)
         return pd.Series(values, index=frame.index)
@@ -152,11 +178,9 @@ class Expression(Variable):
 
     def _value(self, node: ast.expr, frame: pd.DataFrame) -> Any:
         numbers = partial(self._numbers, frame=frame)
+        if (name := _column_name(node)) is not None:
+            return frame[name]
         match node:
-            case (
-                ast.Name(id=name) | ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)])
-            ):
-                return frame[name]
             case ast.Constant():
                 return node.value
             case ast.UnaryOp():
@@ -169,48 +193,40 @@ class Expression(Variable):
                 return np.where(gaps, np.nan, _OPERATORS[type(op)](*sides))
         assert isinstance(node, ast.Call)
         name, (options, keywords) = self._function(node), self._options(node)
-        if name == "C":
-            return _categorical(
-                pd.Series(self._value(node.args[0], frame)), self.levels, *options, **keywords
-            )
-        if name in _LEARNT:
-            state = self.state.setdefault(ast.unparse(node), {})
-            return _learnt(name, numbers(node.args[0]), options, keywords, state)
+        if name in _FACTORS:
+            column = pd.Series(self._value(node.args[0], frame), frame.index)
+            first = transforms.leading_levels(*options, **keywords)
+            return transforms.categorical(column, first) if self.levels is None else column
+        if name in ("cut", *_LEARNT):
+            x, state = numbers(node.args[0]), self.state.setdefault(ast.unparse(node), {})
+            if name == "cut":
+                return transforms.cut(x, state, *options, **keywords)
+            return transforms.learnt(name, x, options, keywords, state)
         if options or keywords:
             raise InputError(f"In {self.name!r}, {name} takes one argument.")
         return numbers(node.args[0]) if name == "I" else getattr(np, name)(numbers(node.args[0]))
 
 
-def _categorical(
-    column: "pd.Series[Any]", known: list[str] | None, reference: Any = None, levels: Any = None
-) -> "pd.Series[Any]":
-    if known is not None:
-        return column
-    found = frames.find_levels(column)
-    first = [frames.label(level) for level in [reference, *(levels or [])] if level is not None]
-    if not set(first) <= set(found):
-        raise InputError(
-            f"C() names the levels {listing(first)}, but the data has {listing(found)}."
-        )
-    labels = column.map(frames.label, na_action="ignore")
-    return pd.Series(pd.Categorical(labels, list(dict.fromkeys(first + found))), column.index)
+def _column_name(node: ast.expr) -> str | None:
+    """Give the column that a node names, if it does. A name may have dots, as in R."""
+    match node:
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(str(name))]):
+            return name
+        case ast.Attribute(ast.Name() | ast.Attribute()) if not node.attr.startswith("__"):
+            head = _column_name(node.value)
+            return head and f"{head}.{node.attr}"
+    return None
 
 
-def _learnt(
-    name: str, x: Array, options: list[Any], keywords: dict[str, Any], state: dict[str, Any]
-) -> Array:
-    from formulaic.transforms import TRANSFORMS as transforms
-
-    if not np.isfinite(x).all():
-        return np.where(np.isfinite(x), 0.0, x)  # so that the error names the row at fault
-    if name == "poly" and not state and not keywords.get("raw"):
-        degree = options[0] if options else keywords.get("degree", 1)
-        if len(np.unique(x)) <= degree:
-            raise ValueError("the degree must be below the number of distinct values. Lower it.")
-    # New rows may lie outside the training range, and a spline must not repeat the intercept.
-    defaults = {"bs": {"extrapolation": "extend"}, "cr": {"constraints": "center"}}.get(name, {})
-    result = transforms[name](x, *options, **{**defaults, **keywords}, _state=state)
-    result = getattr(result, "__wrapped__", result)
-    return (
-        np.column_stack(list(result.values())) if isinstance(result, dict) else np.asarray(result)
-    )
+def _plain_value(node: ast.expr) -> Any:
+    """Read an option, as Python or R writes it. A coding gives its reference level, or None."""
+    match node:
+        case ast.Name(id=word) if word in _WORDS:
+            return _WORDS[word]
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_plain_value(operand)
+        case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
+            return list(map(_plain_value, items))
+        case ast.Call(function, levels, keywords) if ast.unparse(function) in _TREATMENT:
+            return next(map(_plain_value, [*levels, *(each.value for each in keywords)]), None)
+    return None if ast.unparse(node) in (*_SUM, *_TREATMENT) else ast.literal_eval(node)

@@ -1,9 +1,7 @@
 """Finding files, and reading a whole table from one, from standard input or from an example."""
 
-import csv
 import glob
 import gzip
-import io
 import os
 import sys
 import zlib
@@ -14,11 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 from pyarrow import parquet
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.data import examples
+from leastwise.core.limits import total_memory
+from leastwise.data import examples, spreadsheets, statistical
 from leastwise.data.frames import require_columns
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet, typed_sheet
@@ -26,9 +24,7 @@ from leastwise.data.text import text_sheet, undecodable
 
 PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".txt", ".gz")
-
-
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WHOLE_ONLY = (*spreadsheets.SUFFIXES, *statistical.SUFFIXES)
 
 
 def read_table(
@@ -49,7 +45,8 @@ def read_table(
 
     encoding : of a text file that is not UTF-8.
     sheet : the name of a spreadsheet's sheet.
-    delimiter, decimal : the separator of cells, and the decimal mark.
+    delimiter, decimal : the separator of cells (a character, "tab" or "spaces"), and the
+        decimal mark.
     na : more spellings of a missing value.
     factor : columns whose values are labels, even if they look like numbers or dates.
     case : "fold" merges levels that differ only in letter case, and "keep" keeps them apart.
@@ -67,11 +64,14 @@ def open_sheet(source: str, options: ReadOptions) -> Sheet:
         return typed_sheet(pa.table(examples.load(source)), options)
     suffix = Path(source).suffix.lower()
     try:
+        if suffix in statistical.SUFFIXES:
+            frame = statistical.labelled_frame(Path(source).expanduser())
+            return typed_sheet(pa.Table.from_pandas(frame, preserve_index=False), options)
         raw = sys.stdin.buffer.read() if source == "-" else Path(source).expanduser().read_bytes()
         if suffix in PARQUET:
             return typed_sheet(parquet.read_table(pa.BufferReader(raw)), options)
-        if suffix in _SPREADSHEETS:
-            return text_sheet(_spreadsheet_text(raw, options.sheet), options, ",")
+        if suffix in spreadsheets.SUFFIXES:
+            return spreadsheets.spreadsheet(raw, options)
         text = (gzip.decompress(raw) if suffix == ".gz" else raw).decode(
             options.encoding or "utf-8"
         )
@@ -81,66 +81,52 @@ def open_sheet(source: str, options: ReadOptions) -> Sheet:
         ) from error
     except (UnicodeError, LookupError) as error:
         raise undecodable(source, error) from error
-    return text_sheet(text.removeprefix("\ufeff"), options, options.delimiter)
-
-
-def _spreadsheet_text(raw: bytes, name: str | None) -> str:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-        names = book.sheet_names
-        if name is not None and name not in names:
-            raise InputError(f"There is no sheet {name!r}. Pass --sheet one of {listing(names)}.")
-        if name is None and len(names) > 1:
-            warn(f"Reading the first of the sheets {listing(names)}. --sheet chooses another.")
-        rows = book.get_sheet_by_name(name or names[0]).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(
-            f"The file is not a readable spreadsheet ({error}). Save it again."
-        ) from error
-    out = io.StringIO()
-    csv.writer(out).writerows([_cell_text(cell) for cell in row] for row in rows)
-    return out.getvalue()
-
-
-def _cell_text(cell: object) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return text_sheet(text.removeprefix("\ufeff"), options)
 
 
 def find_files(source: str | os.PathLike[str]) -> list[str]:
     """Give the files that a name, a folder or a pattern stands for, in the order of their names."""
     path = Path(source).expanduser()
-    found = [path] if path.is_file() else sorted(map(Path, glob.glob(str(path), recursive=True)))
     if path.is_dir():
-        found = sorted(
-            each
-            for each in path.rglob("*")
-            if each.suffix.lower() in (*PARQUET, *_TEXT)
-            and not any(part[0] in "._" for part in each.relative_to(path).parts)
+        found = _tables_in(path)
+    else:
+        found = (
+            [path] if path.is_file() else sorted(map(Path, glob.glob(str(path), recursive=True)))
         )
-        if any("=" in part for each in found for part in each.relative_to(path).parts[:-1]):
-            warn(
-                f"The name=value folders of {source} are not read as columns. A Dask frame has "
-                "them."
-            )
-    files = [str(each.absolute()) for each in found if each.is_file()]
-    if not files or any(each.lower().endswith(_SPREADSHEETS) for each in files):
+    found = [each for each in found if each.is_file()]
+    if not found or any(each.suffix.lower() in _WHOLE_ONLY for each in found):
         raise InputError(
             f"There is no CSV or Parquet file at {source}. Only those can be streamed."
         )
-    return files
+    if any("=" in part and part not in path.parts for each in found for part in each.parts[:-1]):
+        warn(f"The name=value folders of {source} are not read as columns. A Dask frame has them.")
+    return [str(each.absolute()) for each in found]
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    """Give the CSV and Parquet files that are not hidden, and name the other files."""
+    files = sorted(
+        each
+        for each in folder.rglob("*")
+        if each.is_file() and not any(part[0] in "._" for part in each.relative_to(folder).parts)
+    )
+    skipped = [each for each in files if each.suffix.lower() not in (*PARQUET, *_TEXT)]
+    if 0 < len(skipped) < len(files):
+        warn(
+            f"Skipped {listing(each.relative_to(folder) for each in skipped)} in {folder}: only "
+            f"files that end in {', '.join((*_TEXT, *PARQUET))} are read. Convert any that "
+            "hold rows."
+        )
+    return [each for each in files if each.suffix.lower() in (*PARQUET, *_TEXT)]
 
 
 def exceeds_memory(path: str) -> bool:
-    """Say whether reading a file whole would need more memory than there is."""
-    with suppress(OSError, ValueError, AttributeError, pa.ArrowException):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        with suppress(OSError, ValueError):
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        needed = os.path.getsize(path) * (30 if path.lower().endswith(".gz") else 8)
-        if path.lower().endswith(PARQUET):
+    """Say whether a file that can be streamed would need more memory than there is, if whole."""
+    name = path.lower()
+    with suppress(OSError, pa.ArrowException):
+        needed = os.path.getsize(path) * (30 if name.endswith(".gz") else 8)
+        if name.endswith(PARQUET):
             about = parquet.read_metadata(path)
             needed = 5 * 8 * about.num_rows * about.num_columns
-        return needed > memory
+        return needed > total_memory() and not name.endswith(_WHOLE_ONLY)
     return False

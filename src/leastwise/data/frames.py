@@ -1,5 +1,6 @@
 """Data frames of any library as pandas frames, and their columns as numbers or levels."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -9,10 +10,12 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Array, Indices, Table, Vector
+from leastwise.data import arrow
 
 GAP_LEVEL = "(missing)"
 
@@ -24,15 +27,22 @@ DATE = (
 
 
 def as_frame(data: Table) -> pd.DataFrame | None:
-    """Give a pandas frame with distinct text names, or None if `data` is not a frame."""
+    """Give a pandas frame with distinct text names and no Arrow dtype, or None for a non-frame."""
     if not isinstance(data, pd.DataFrame):
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             return None
         # These categories come in order of appearance, which should not pick the reference level.
         unordered = [name for name, dtype in frame.schema.items() if dtype == nw.Categorical]
-        data = frame.with_columns(*(nw.col(name).cast(nw.String) for name in unordered)).to_pandas()
-        data = data.astype(dict.fromkeys(unordered, "category")) if unordered else data
+        table = frame.to_arrow()
+        unnamed, named, _ = arrow.stored_index(table.schema)
+        index = [name for name in (*unnamed, *named) if name in table.column_names]
+        data = arrow.to_frame(table, unordered)
+        data = data.set_index(index) if index else data
+    backed = [j for j, dtype in enumerate(data.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+    data = data.copy(deep=False) if backed else data
+    for j in backed:
+        data.isetitem(j, arrow.as_pandas(pa.array(data.iloc[:, j].array), True).array)
     names = [str(name) for name in data.columns]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
@@ -167,15 +177,8 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
             f"{column.index[int(codes.argmin())]}. Drop those rows, or fill the values in."
         )
     positions = pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
-    if (positions < 0).any():  # "01" in training is the 1 of a file that has only digits
-        known, new = (
-            pd.to_numeric(pd.Series(list(v), dtype=object), errors="coerce")
-            for v in (levels, values)
-        )
-        by_number = dict(zip(known.dropna(), known.dropna().index, strict=True))
-        positions = np.where(positions < 0, new.map(by_number).fillna(-1), positions).astype(
-            np.intp
-        )
+    if is_number(values.dtype) and values.dtype.kind != "b":
+        positions = _match_numbers(name, values, levels, positions)
     if (positions < 0).any():
         raise InputError(
             f"Column {name!r} has the level {listing(values[positions < 0])} (first at row "
@@ -183,6 +186,23 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
             f"{listing(levels)}. Recode those rows, or fit again with them."
         )
     return positions[codes].astype(np.intp)
+
+
+def _match_numbers(name: str, values: Any, levels: list[str], positions: Array) -> Array:
+    """Find numbers among levels that are spelt otherwise: 1 is "01", if no other level is 1."""
+    respelt: dict[str, list[int]] = {}
+    for k, level in enumerate(levels):
+        if re.fullmatch(r"[+-]?(0\d+(\.\d*)?|\d*\.\d*0|\d+\.|\.\d+)|\+\d+(\.\d+)?", level):
+            respelt.setdefault(label(float(level) if "." in level else int(level)), []).append(k)
+    for at, value in enumerate(values if respelt else ()):
+        found = respelt.get(label(value), []) + [positions[at]] * int(positions[at] >= 0)
+        if len(found) > 1:
+            raise InputError(
+                f"Column {name!r} has the number {label(value)}, which could be any of the levels "
+                f"{listing(levels[k] for k in found)}. Give the column as text."
+            )
+        positions[at] = found[0] if found else -1
+    return positions
 
 
 def class_codes(values: Any, classes: Iterable[object], name: str = "y") -> Indices:
@@ -216,7 +236,9 @@ def filled(frame: pd.DataFrame, fills: dict[str, Any]) -> pd.DataFrame:
     frame = frame.copy(deep=False) if gappy else frame
     for name in gappy:
         column, fill = frame[name], fills[name]
-        if not isinstance(fill, str):
+        if column.dtype.kind in "iu" and not isinstance(fill, str) and fill % 1 == 0:
+            frame[name] = column.fillna(int(fill))  # as floats, long integers would merge
+        elif not isinstance(fill, str):
             frame[name] = pd.Series(to_numbers(name, column), frame.index).fillna(fill)
         else:
             labels = (

@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.data import spaces
 
 HEAD_ROWS = 200
 
@@ -29,6 +32,8 @@ class ReadOptions:
 
 def head_rows(text: str, delimiter: str) -> list[list[str]]:
     """Split the first rows of a text into cells."""
+    if len(text) > csv.field_size_limit():  # a setting of the process, which is only ever raised
+        csv.field_size_limit(min(len(text), 2**31 - 1))
     try:
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -43,15 +48,24 @@ def find_delimiter(text: str) -> str:
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):
         return text[4]
 
+    @cache
     def agreement(delimiter: str) -> int:
+        """Count rows by their lines, so that a quote which swallows some does not hide them."""
         widths = Counter(len(row) for row in head_rows(text, delimiter) if len(row) > 1)
-        return max(widths.values(), default=0)
+        by_line = Counter(line.count(delimiter) for line in lines if delimiter in line)
+        swallowed = 2 * widths.total() < by_line.total()
+        return max((by_line if swallowed else widths).values(), default=0)
 
+    lines = [line for line in re.split(r"\r\n?|\n", text, maxsplit=HEAD_ROWS)[:HEAD_ROWS] if line]
     # Decimal commas split rows evenly too, so a comma wins only if it is strictly better.
-    candidates = [each for each in "\t;|," if each in text]
-    best = max(candidates, key=agreement, default=",")
-    lines = sum(map(bool, text.splitlines()[:HEAD_ROWS]))
-    return best if best == "," or 2 * agreement(best) >= min(lines, 40) else ","
+    best = max((each for each in "\t;|," if each in text), key=agreement, default=",")
+    best = best if 2 * agreement(best) >= min(len(lines), 40) else ","
+    by_spaces = spaces.rows_in_step(lines)
+    if 2 * by_spaces <= len(lines):
+        return best
+    hidden = sum(any(map(spaces.holds_several_numbers, line.split("\t"))) for line in lines)
+    tabs_are_partial = best == "\t" and by_spaces == agreement(best) and 2 * hidden >= len(lines)
+    return spaces.SPACES if by_spaces > agreement(best) or tabs_are_partial else best
 
 
 def find_header(rows: list[list[str]]) -> int:
@@ -62,7 +76,7 @@ def find_header(rows: list[list[str]]) -> int:
     usual = Counter(count for count in reversed(filled) if count).most_common(1)[0][0]
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
     used = [i for i, count in enumerate(filled) if count]
-    numeric = [any(map(_is_number, row)) for row in rows]
+    numeric = [any(map(is_number, row)) for row in rows]
     for i, following in zip(used, [*used[1:], used[-1]], strict=True):
         row, count = rows[i], filled[i]
         unnamed_index = count == usual - 1 and len(row) == width and not row[0]
@@ -84,7 +98,7 @@ def name_columns(header: list[str], used: list[bool], options: ReadOptions) -> l
     if len(names) == len(used) - 1 and used[-1]:  # R leaves out the header's cell for row names
         names.insert(0, "")
     names = (names + [""] * len(used))[: max(len(used), len(names))]
-    if all(_is_number(name) for name in names if name):
+    if all(is_number(name) for name in names if name):
         raise InputError(
             f"The first row holds numbers ({listing(filter(None, names), 4)}), not column names. "
             "Add a header row."
@@ -120,7 +134,7 @@ def without_duplicates(names: list[str], options: ReadOptions) -> list[str | Non
     return distinct
 
 
-def _is_number(text: str) -> bool:
+def is_number(text: str) -> bool:
     try:
         float(text.replace(",", "."))
     except ValueError:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,22 @@ import pandas as pd
 from leastwise.core.errors import InputError
 
 
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{uuid.uuid4().hex}.part")
+
+
+def check_writable(path: Path) -> None:
+    """Raise the OSError that writing a file would, and leave nothing behind."""
+    target = path.resolve()
+    if path.exists() and not path.is_file() and not path.is_dir():
+        return  # opening a pipe would wait for its reader
+    if target.exists():
+        target.open("a").close()
+    draft = _draft_of(target)
+    draft.touch(exist_ok=False)
+    draft.unlink()
+
+
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[TextIO]:
     """Write beside `path`, and move the file into place only if the block succeeds."""
@@ -24,9 +41,11 @@ def replacing(path: str | PathLike[str]) -> Iterator[TextIO]:
                 yield file
             return
         target = target.resolve()
-        draft = target.with_name(f".{uuid.uuid4().hex}.part")
+        draft = _draft_of(target)
         try:
             with draft.open("x", encoding="utf-8", newline="") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

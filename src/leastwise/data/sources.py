@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from leastwise.core.errors import InputError, collecting
 from leastwise.core.progress import Progress
-from leastwise.core.threads import parallel_map
+from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.data.batches import (
     Batch,
     Part,
@@ -28,6 +28,23 @@ from leastwise.data.files import PARQUET
 from leastwise.data.layout import ReadOptions
 
 Result = TypeVar("Result")
+Stamp = tuple[int, int, int] | None
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def _counted(task: Callable[[Batch], Any], batch: Batch) -> tuple[int, Any]:
+    return len(batch), task(batch)
+
+
+def _merge_counted(merge: Any, first: tuple[int, Any], second: tuple[int, Any]) -> tuple[int, Any]:
+    return first[0] + second[0], merged(merge, first[1], second[1])
 
 
 class Source:
@@ -35,15 +52,18 @@ class Source:
 
     def __init__(
         self, parts: Sequence[Part], lengths: list[int] | None = None, size: float = 0.0,
-        rereadable: bool = True,
+        rereadable: bool = True, stamps: dict[str, Stamp] | None = None,
     ) -> None:  # fmt: skip
+        self.stamps = stamps or {}
+        """How each of its files stood when it was opened."""
+        self._n_rows: int | None = None
         self.parts, self.lengths, self._size, self.rereadable = parts, lengths, size, rereadable
         self.progress, self.n_passes = False, 0
 
     @classmethod
     def of_files(cls, paths: list[str], options: ReadOptions) -> "Source":
         parts: list[Part] = []
-        lengths = []
+        lengths, stamps = [], {path: _stamp(path) for path in paths}
         for path in paths:
             if not path.lower().endswith(PARQUET):
                 parts.append(partial(text_batches, path, options))
@@ -54,9 +74,8 @@ class Source:
                 parts.append(partial(parquet_batches, path, group, first_row, options))
                 lengths.append(about.row_group(group).num_rows)
                 first_row += lengths[-1]
-        return cls(
-            parts, lengths if len(lengths) == len(parts) else None, sum(map(os.path.getsize, paths))
-        )
+        size = sum(map(os.path.getsize, paths))
+        return cls(parts, lengths if len(lengths) == len(parts) else None, size, stamps=stamps)
 
     @classmethod
     def of_frames(cls, frames: Iterable[Any]) -> "Source":
@@ -107,6 +126,28 @@ class Source:
                 "files or a list of frames."
             )
         self.n_passes += 1
+        try:
+            found = self._pass(partial(_counted, task), partial(_merge_counted, merge), positions)
+        finally:  # a change may also be the cause of an error
+            self._refuse_changed_files()
+        n_rows, total = found or (0, None)
+        if self._n_rows not in (None, n_rows):
+            raise InputError(
+                f"The data changed between passes, from {self._n_rows:,} rows to {n_rows:,}. Fit "
+                "a copy that nothing writes to."
+            )
+        self._n_rows = n_rows
+        return total
+
+    def _refuse_changed_files(self) -> None:
+        for path, stamp in self.stamps.items():
+            if _stamp(path) != stamp:
+                raise InputError(
+                    f"{path} changed while it was being read, so its passes would not agree. Fit "
+                    "a copy that nothing writes to."
+                )
+
+    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool) -> Any:
         lock, rows, total = threading.Lock(), 0, None
         with Progress(f"Pass {self.n_passes}", self._size, self.progress) as counter:
 
@@ -138,6 +179,7 @@ def reduce_part(
 ) -> Any:  # fmt: skip
     total = None
     for batch in filter(len, part()):
+        checkpoint()
         try:
             with collecting():  # what is worth saying was said of the first batches
                 total = merged(merge, total, task(replace(batch, position=position)))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from leastwise.core.errors import InputError
-from leastwise.data import layout
+from leastwise.data import layout, quotes, spaces
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
 
@@ -33,25 +33,41 @@ class TextLayout:
     n_above: int
     """The rows above the data, the header included."""
     width: int
+    by_spaces: bool = False
+    """Whether runs of spaces separate the cells. The text is then read with tabs in their place."""
 
     @classmethod
-    def of(cls, head: str, delimiter: str | None, rows_needed: bool = True) -> "TextLayout":
+    def of(cls, head: str, delimiter: str | None) -> "TextLayout":
         if "\0" in head:
             raise undecodable("the file", "it holds zero bytes")
         delimiter = (
             "\t" if delimiter in ("tab", "\\t") else delimiter or layout.find_delimiter(head)
         )
+        by_spaces = delimiter == spaces.SPACES
+        if by_spaces:
+            head, delimiter = spaces.with_tabs(head), "\t"
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-            raise InputError(f'--delimiter is one plain character or "tab", not {delimiter!r}.')
-        rows = layout.head_rows(head, delimiter)
-        at = layout.find_header(rows)
-        widths = [len(row) for row in rows[at + 1 :] if any(row)]
-        widths = widths or [len(rows[at])] * (not rows_needed)
-        if not widths:
-            raise InputError("The file has a header and no rows of data.")
-        return cls(delimiter, rows[at], at + 1, max(sorted(set(widths)), key=widths.count))
+            raise InputError(f'--delimiter is one character, "tab" or "spaces", not {delimiter!r}.')
+        return cls.of_rows(layout.head_rows(head, delimiter), delimiter, by_spaces)
 
-    def arrow_options(self, ragged: list[Any], encoding: str = "utf8") -> dict[str, Any]:
+    @classmethod
+    def of_rows(
+        cls, rows: list[list[str]], delimiter: str, by_spaces: bool = False
+    ) -> "TextLayout":
+        at = layout.find_header(rows)
+        if (
+            sum(line.count(delimiter) > 0 for cell in rows[at] for line in cell.splitlines()[1:])
+            > 1
+        ):
+            raise quotes.stray_quote(at + 1)
+        # A row with a cell of several lines may have been cut short by a stray quote.
+        widths = [len(row) for row in rows[at + 1 :] if any(row) and "\n" not in "".join(row)]
+        width = max(sorted(set(widths)), key=widths.count, default=len(rows[at]))
+        return cls(delimiter, rows[at], at + 1, width, by_spaces)
+
+    def arrow_options(
+        self, ragged: list[Any], block_size: int, encoding: str = "utf8"
+    ) -> dict[str, Any]:
         """Give the options that read every row as text, and put those of other widths aside."""
         names = [str(j) for j in range(self.width)]
 
@@ -61,7 +77,7 @@ class TextLayout:
 
         return {
             "read_options": pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=1 << 23, encoding=encoding
+                column_names=names, use_threads=False, block_size=block_size, encoding=encoding
             ),
             "parse_options": pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False,
@@ -87,11 +103,13 @@ class TextLayout:
             cells = next(iter(layout.head_rows(row.text, self.delimiter)), [])
             if row.number <= self.n_above or not any(cells):
                 continue
-            if len(cells) < named or any(cells[self.width :]):
+            if len(cells) < named or any(cells[self.width :]) or self.by_spaces:
+                if len(row.text.strip().splitlines()) > 1:
+                    raise quotes.stray_quote(row.number)
                 raise InputError(
                     f"Row {row.number} has {len(cells)} cells, and the others have {self.width}: "
                     f"{row.text[:80]!r}. Correct or delete it, or put quotes around any cell that "
-                    f"holds {self.delimiter!r}."
+                    f"holds {'a space' if self.by_spaces else repr(self.delimiter)}."
                 )
             mended[row.number] = (cells + [""] * self.width)[: self.width]
         if mended:
@@ -101,7 +119,15 @@ class TextLayout:
             numbers = np.append(numbers, list(mended))
             table = pa.concat_tables([table, extra]).take(numbers.argsort())
             numbers = np.sort(numbers)
-        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+        columns = [column.combine_chunks() for column in table.columns]
+        quotes.refuse_swallowed_rows(columns, numbers, self.delimiter)
+        return self.rows_of_data(columns, numbers, options)
+
+    def rows_of_data(
+        self, columns: list[Any], numbers: Any, options: ReadOptions
+    ) -> tuple[list[Any], Any]:
+        """Trim the cells, and leave out the header, what is above it, and empty rows."""
+        columns = list(map(_trimmed, columns))
         filled = np.zeros(len(numbers), np.bool_)
         for column in columns:
             filled |= pc.binary_length(column).to_numpy() > 0
@@ -132,6 +158,10 @@ class TextLayout:
         return Sheet(named, pd.Index(numbers), options, expects_commas=self.delimiter == ";")
 
 
+def no_rows() -> InputError:
+    return InputError("The file has a header and no rows of data.")
+
+
 def _trimmed(column: Any) -> Any:
     column = pc.utf8_trim_whitespace(column)
     if pc.any(pc.starts_with(column, '"')).as_py():  # a space before a quote hides it from Arrow
@@ -139,16 +169,18 @@ def _trimmed(column: Any) -> Any:
     return column
 
 
-def text_sheet(text: str, options: ReadOptions, delimiter: str | None) -> Sheet:
-    found = TextLayout.of(text[:4_000_000], delimiter)
+def text_sheet(text: str, options: ReadOptions) -> Sheet:
+    found = TextLayout.of(text[:4_000_000], options.delimiter)
+    text = spaces.with_tabs(text) if found.by_spaces else text
+    data = (text.rstrip("\r\n") + "\n").encode()
     ragged: list[Any] = []
     try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader((text.rstrip("\r\n") + "\n").encode()), **found.arrow_options(ragged)
-        )
+        # In blocks this large, no cell is too long.
+        reading = found.arrow_options(ragged, min(len(data) + 1, 1 << 30))
+        table = pyarrow.csv.read_csv(pa.BufferReader(data), **reading)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"The file is not a table of text ({error}). Check its quotes.") from error
     columns, numbers = found.data_cells(table, ragged, 1, options)
     if len(numbers) == 0:
-        raise InputError("The file has a header and no rows of data.")
+        raise no_rows()
     return found.sheet(found.names(columns, options), columns, numbers, options)

@@ -42,6 +42,11 @@ class Variable:
         """Whether its values, and not only its levels, depend on the training rows."""
         return False
 
+    @property
+    def leading_levels(self) -> list[str] | None:
+        """The levels that C() puts first. It is None where the values are not wrapped in C()."""
+        return None
+
     def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
         return frame[self.name]
 
@@ -60,6 +65,15 @@ class Variable:
                 )
         elif str(values.dtype).lower() in ("float32", "float[pyarrow]"):
             self.precision = float(np.finfo(np.float32).eps)
+
+    def learn_levels(self, frame: pd.DataFrame) -> None:
+        """Take a factor's levels from other rows, and keep whatever else was learnt."""
+        self.levels = None
+        Variable.learn(self, frame)
+
+    def unlearnt(self) -> "Variable":
+        """Give it as it was before it saw any rows."""
+        return type(self)(self.name, sums_to_zero=self.sums_to_zero)
 
     def read(self, frame: pd.DataFrame) -> Array:
         """Give a code for each row of a factor, or else a matrix of finite numbers."""

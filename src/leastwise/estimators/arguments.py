@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.limits import check_factor_size, check_memory
+from leastwise.core.rows import Rows
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.solvers.lasso.engine import NetSettings
@@ -134,14 +136,30 @@ def net_settings(
     )
 
 
-def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float]) -> Vector:
+def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float], rows: Rows) -> Vector:
     """Give the alphas in falling order. A count stands for equal ratios down to eps * alpha_max."""
     if alphas is not None and not isinstance(alphas, Integral):
         return np.sort(numbers("alphas", alphas))[::-1].copy()
     count = integer("alphas", 100 if alphas is None else alphas, 1)
+    in_use = min(rows.n_columns, 2 * len(rows))
+    check_memory(count * (in_use + 100), f"A path of alphas={count:,}", "Ask for fewer alphas.")
     ratio = number("eps", eps, 0.0, 1.0, exclusive=True)
     top = alpha_max() or 1.0  # at 0 no column can enter, and any grid gives the same models
     return top * ratio ** np.linspace(0, 1, count)
+
+
+def _in_column_order(groups: Any, terms: Terms) -> Any:
+    """Give a label for each column, where a dict or a series names the columns or the terms."""
+    named = by_name(groups)
+    if not isinstance(named, Mapping):
+        return groups
+    pairs = list(zip(terms.column_names, np.array(terms.names)[terms.owners], strict=True))
+    lacking = [column for column, term in pairs if column not in named and term not in named]
+    if len(lacking) == len(pairs) and not isinstance(groups, Mapping):
+        return groups  # its index names something else
+    if lacking:
+        raise InputError(f"groups has no label for {listing(lacking)}. Name every column or term.")
+    return [named[column if column in named else term] for column, term in pairs]
 
 
 def group_settings(
@@ -153,7 +171,7 @@ def group_settings(
     names = None
     penalty_factor = by_name(penalty_factor)
     if groups is not None:
-        given = np.asarray(groups)
+        given = np.asarray(_in_column_order(groups, terms))
         if given.ndim != 1 or len(given) not in (len(labels), len(terms)) or pd.isna(given).any():
             raise InputError(
                 f"groups needs a label for each of the {len(labels)} columns (n_features="
@@ -168,7 +186,10 @@ def group_settings(
         penalty_factor = [penalty_factor.get(name, 1.0) for name in names.tolist()]
     elif isinstance(penalty_factor, Mapping):
         penalty_factor = penalty_factors(penalty_factor, terms)[terms.sizes.cumsum() - 1]
-    count = int(labels.max()) + 1
+    count, sizes = int(labels.max()) + 1, np.bincount(labels)
+    if orthonormalize:
+        owner = terms.names[terms.owners[np.argmax(labels == sizes.argmax())]]
+        check_factor_size(sizes.max(), f"Orthonormalising the group of {owner!r}")
     factors = numbers("penalty_factor", 1.0 if penalty_factor is None else penalty_factor)
     if len(factors) not in (1, count):
         raise InputError(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +17,7 @@ from leastwise.data.arrays import as_numbers
 from leastwise.data.frames import require_frame
 from leastwise.data.recoding import Restatement
 from leastwise.estimators.problem import Problem, prepare
+from leastwise.estimators.refitting import Recipe
 from leastwise.tuning.folds import Folds
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class LinearModel(BaseEstimator):
 
     coef_: Array
     intercept_: Any
+    _needs_terms: ClassVar[bool] = True
 
     def _arguments(self) -> dict[str, Any]:
         """Give the constructor's arguments, among other attributes. `get_params` is far slower."""
@@ -54,8 +56,31 @@ class LinearModel(BaseEstimator):
 
     def _learn(self, X: Table, y: Any, sample_weight: Any, **labels: Any) -> Self:
         with using(getattr(self, "n_jobs", None)):
-            self._solve(self._prepare(X, y, sample_weight, **labels))
-        return self
+            recipe = self._recipe()
+            frame = None if recipe is None else recipe.frame(X)
+            if recipe is None or frame is None:
+                return self._solve(self._prepare(X, y, sample_weight, **labels))
+            labels["sample_weight"] = sample_weight
+            return self._solve(
+                recipe.problem(frame, y, self._centred, is_classifier(self), **labels)
+            )
+
+    def _recipe(self) -> Recipe | None:
+        """Give the formula that the model was fitted by, or that it has from `clone`."""
+        if self.__sklearn_is_fitted__():
+            return Recipe.of(self._encoder, self._roles)
+        return vars(self).get("_inherited")
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        if (recipe := self._recipe()) is not None:
+            twin._inherited = recipe
+        return twin
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        recipe = self._recipe()
+        formula = "" if recipe is None else f" with the formula {str(recipe)[:N_CHAR_MAX]!r}"
+        return f"{super().__repr__(N_CHAR_MAX)}{formula}"
 
     def _solve(self, problem: Problem) -> Self:
         """Fit to data that has passed the input step."""
@@ -63,6 +88,11 @@ class LinearModel(BaseEstimator):
             raise InputError(
                 "A column is called 'Intercept', which is the name of the model's own intercept. "
                 "Rename or drop it, or fit with no intercept."
+            )
+        if self._needs_terms and not problem.rows.n_columns:
+            raise InputError(
+                f"{type(self).__name__} needs a predictor. For the intercept alone, use "
+                "LinearRegression or Logistic."
             )
         with using(getattr(self, "n_jobs", None)):
             self._fit(problem)
@@ -76,6 +106,7 @@ class LinearModel(BaseEstimator):
         self._target_names = list(problem.target_names)
         self.n_features_in_ = problem.encoder.n_features
         self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("_inherited", None)
         if problem.encoder.variables:
             self.feature_names_in_ = np.array(problem.encoder.sources, dtype=object)
 
@@ -99,7 +130,10 @@ class LinearModel(BaseEstimator):
         return self._encoder.transform(X, type(self).__name__)
 
     def _scores(self, X: Table) -> Array:
-        scores: Array = self._encode(X) @ np.ascontiguousarray(self.coef_).T + self.intercept_
+        return self._scores_of(self._encode(X))
+
+    def _scores_of(self, design: Design) -> Array:
+        scores: Array = design @ np.ascontiguousarray(self.coef_).T + self.intercept_
         return scores
 
     @property

@@ -7,13 +7,13 @@ import pandas as pd
 from scipy.special import betaln, logit
 from sklearn.utils.validation import check_is_fitted
 
-from leastwise.core.errors import InputError
-from leastwise.core.rows import check_factor_size
+from leastwise.core.errors import InputError, warn
+from leastwise.core.limits import check_factor_size
 from leastwise.core.terms import Terms
 from leastwise.estimators.arguments import choice, integer, number, per_column
 from leastwise.estimators.base import Regressor, Selecting
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.searching import make_rules
+from leastwise.estimators.searching import listed_models, make_rules
 from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.solvers.selection.bayes import Prior
 from leastwise.solvers.selection.enumeration import MAX_TERMS, enumerate_models
@@ -84,8 +84,19 @@ class BayesianSelection(Selecting, Regressor):
             )
         rules, prior = self._prior(terms, rows.total_weight)
         space = Space(rows, self.fit_intercept)
-        n_best = integer("n_best", self.n_best, 1)
+        n_best = listed_models(self.n_best, len(terms), len(terms) + 30)
         n_free = int(np.sum(~rules.keep & ~prior.banned))
+        if (
+            isinstance(self.model_prior, str)
+            and self.model_prior == "uniform"
+            and n_free > max(rows.total_weight, 22)
+        ):
+            warn(
+                f"The uniform prior expects half of the {n_free:,} terms to matter, which "
+                f"{rows.total_weight:g} rows cannot support, so the search is slow and may select "
+                'nothing. Set model_prior="beta-binomial", or a small probability such as '
+                f"{min(5 / n_free, 0.1):.1g}."
+            )
         method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
         feasible = n_free <= (22 if method == "auto" else MAX_TERMS) and len(terms) < 63
         if method == "enumerate" and not feasible:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
-from leastwise.core.types import EPSILON, Design, Indices, Matrix, Table, Vector
+from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
 from leastwise.estimators.arguments import choice
@@ -32,6 +32,31 @@ class Inferential(LinearModel):
     _correlations: Vector
     """Of each column with the first target. They tell whether two fits share a column."""
     rank_: int
+    _needs_terms = False
+
+    def _scores(self, X: Table) -> Array:
+        design = self._encode(X)
+        if len(self._estimates[0].nulls):
+            self._notice_undetermined(design, row_index(X))
+        return self._scores_of(design)
+
+    def _notice_undetermined(self, design: Design, labels: pd.Index | None) -> None:
+        def determined(X: Design, _: slice) -> Mask:
+            return self._estimates[0].determined(with_intercept(X, self._centred))
+
+        n = design.shape[0]
+        loose = np.flatnonzero(~np.concatenate(Rows(design, np.zeros(n)).map_blocks(determined)))
+        if len(loose):
+            warn(
+                f"The data does not determine {len(loose):,} of these {n:,} predictions (first at "
+                f"row {loose[0] if labels is None else labels[loose[0]]}). Those rows break a "
+                "dependence among the columns that held in training, so their values are "
+                "arbitrary. Remove the redundant terms, or use a penalty."
+            )
+
+    def _fitted_rows(self, X: Table, *by_row: Any) -> tuple[Any, ...]:
+        check_is_fitted(self)
+        return self._roles.complete_rows(self._encoder, X, *by_row)
 
     def _parameters(self) -> pd.Index:
         return pd.Index(["Intercept"] * self._centred + self.coef_names_, name="column")
@@ -170,6 +195,19 @@ def row_index(X: Table) -> pd.Index | None:
 def check_cov_type(cov_type: str, problem: Problem) -> None:
     if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
         raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
+
+
+def warn_of_nested_columns(problem: Problem, estimates: Estimates, centred: bool) -> None:
+    names = (
+        ["Intercept"] * centred + problem.terms.column_names if estimates.blind is not None else []
+    )
+    if names:
+        nested = estimates.is_blind_to(estimates.loading[: len(names)])
+        warn(
+            f"{listing(np.array(names)[nested])} rest on the rows of a single cluster, so "
+            "cluster-robust errors cannot be estimated for them, and their tests are withheld. "
+            "The other tests hold."
+        )
 
 
 def warn_of_dependence(problem: Problem, unidentified: Any, rank: int) -> None:

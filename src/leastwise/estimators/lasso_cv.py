@@ -34,7 +34,8 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
     scoring : a scikit-learn scorer or its name. The default is mean squared error.
     rule : "min", or "1se" for the largest alpha within one standard error of the minimum.
     relax : also choose a blend, blend * the fit + (1 - blend) * the unpenalised fit of its
-        columns. True tries 1, 0.75, 0.5, 0.25 and 0; or give the values.
+        columns. True tries 1, 0.75, 0.5, 0.25 and 0; or give the values. A blend under 1 is the
+        minimum of no objective, so its `dual_gap_` is NaN.
 
     The other arguments are those of `ElasticNet`.
 
@@ -98,7 +99,7 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
         blends = self._blends()
         folds = self._split(problem)
         whole = folds.whole.standard_form(self.fit_intercept)
-        grids = [self._grid(whole, each) for each in settings]
+        grids = [self._grid(whole, each, folds.whole) for each in settings]
 
         def fit(rows: Rows, form: Gram | Columns | None = None) -> ModelPath:
             form = form or rows.standard_form(self.fit_intercept)
@@ -134,8 +135,8 @@ class ElasticNetCV(TunedPenalty, Selecting, Regressor):
             self.cv_results_ = cv_table(candidates, curve)
             self.cv_results_.insert(0, "l1_ratio", ratios.repeat(len(mine)))
 
-    def _grid(self, form: Gram | Columns, settings: NetSettings) -> Vector:
-        return alpha_grid(self.alphas, self.eps, lambda: NetProblem(form, settings).alpha_max)
+    def _grid(self, form: Gram | Columns, settings: NetSettings, rows: Rows) -> Vector:
+        return alpha_grid(self.alphas, self.eps, lambda: NetProblem(form, settings).alpha_max, rows)
 
     def _blends(self) -> Vector:
         if isinstance(self.relax, bool | np.bool_):

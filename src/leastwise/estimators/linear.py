@@ -17,12 +17,13 @@ from leastwise.estimators.inferential import (
     check_cov_type,
     row_index,
     warn_of_dependence,
+    warn_of_nested_columns,
 )
 from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.inference.estimates import Estimates, geometry, test_result
 from leastwise.inference.influence import least_squares_influence
-from leastwise.inference.sandwich import Scores, robust_spread, unit_leverage
+from leastwise.inference.sandwich import Scores, robust_spread, unit_leverage, without_nested
 from leastwise.solvers.least_squares import LeastSquares, least_squares
 from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
@@ -85,6 +86,7 @@ class LinearRegression(Inferential, Regressor):
         self._correlations = np.empty(0) if fit.factor is None else fit.factor.correlations
         self._log_weights = rows.log_weight if precision else 0.0
         self._estimates = self._infer(problem, fit, path, precision)
+        warn_of_nested_columns(problem, self._estimates[0], self._centred)
         warn_of_dependence(problem, fit.unidentified, self.rank_)
 
     @property
@@ -98,7 +100,8 @@ class LinearRegression(Inferential, Regressor):
         rows, df = problem.rows, self._size.n - self.rank_
         values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
         if fit.factor is None or len(fit.factor.dependent) * rows.n_columns > 25_000_000:
-            return [Estimates.untestable(v, df) for v in values]
+            nulls = fit.null_sample[None, 0 if self.fit_intercept else 1 :]
+            return [Estimates.untestable(v, nulls, df) for v in values]
         shape = geometry(fit.factor)
         if self.cov_type == "classical" or df <= 0:
             spreads = np.sqrt(self._variances).tolist()
@@ -118,7 +121,8 @@ class LinearRegression(Inferential, Regressor):
             spread, n_clusters = robust_spread(
                 rows, [shape.loading], partial(scores, k=k), self.cov_type, self._size.n
             )
-            estimates.append(Estimates(v, *shape, spread, n_clusters - 1 if n_clusters else df))
+            found = Estimates(v, *shape, spread, n_clusters - 1 if n_clusters else df)
+            estimates.append(without_nested(found, rows, shape.loading) if n_clusters else found)
         return estimates
 
     def fit_statistics(self) -> pd.DataFrame:
@@ -189,6 +193,7 @@ class LinearRegression(Inferential, Regressor):
         After a formula fit, X may be the whole frame and y left out. Under frequency weights the
         figures are those of one of a row's repeats.
         """
+        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
         design = self._encode(X)
         n = design.shape[0]
         fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)

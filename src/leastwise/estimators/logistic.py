@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.special import expit
 
 from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
-from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.limits import check_factor_size
+from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Table
 from leastwise.data.arrays import as_column
 from leastwise.data.frames import class_codes, label
@@ -19,6 +20,7 @@ from leastwise.estimators.inferential import (
     check_cov_type,
     row_index,
     warn_of_dependence,
+    warn_of_nested_columns,
 )
 from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize, notice_large_counts
@@ -38,7 +40,7 @@ class Logistic(Inferential, Classifier):
     Parameters
     ----------
     reference : the class that the others are compared with; by default the first. With two
-        classes it changes nothing: the coefficients always favour `classes_[1]`.
+        classes the coefficients always favour `classes_[1]`: use `lw.fit(positive_class=)`.
     firth : for two classes, add half the log determinant of the information. That keeps the
         coefficients finite, and removes most of their bias.
     cov_type : as in `LinearRegression`. "HC2" and "HC3" need two classes.
@@ -80,6 +82,17 @@ class Logistic(Inferential, Classifier):
         order, n_classes = self._order(), len(self.classes_)
         if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
+        if (
+            n_classes == 2
+            and label(self.reference) == label(self.classes_[1])
+            and self.reference is not None
+        ):
+            first, second = map(label, self.classes_)
+            warn(
+                f"With two classes, reference={self.reference!r} changes nothing: the coefficients "
+                f"are the log-odds of {second!r} against {first!r}. For the reverse, pass "
+                f"positive_class={first!r} to lw.fit."
+            )
         rows = problem.rows.recoded(order, n_classes)
         check_factor_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
@@ -97,6 +110,7 @@ class Logistic(Inferential, Classifier):
         self.rank_ = len(fit.maximum.upper)
         self._counts = problem.rows.class_weights(n_classes)
         self._infer(rows, fit)
+        warn_of_nested_columns(problem, self._estimates[0], self._centred)
         warn_of_dependence(problem, fit.factor.unidentified, len(fit.factor.kept) + self._centred)
         self._review(problem, fit)
 
@@ -223,6 +237,7 @@ class Logistic(Inferential, Classifier):
         With two classes `fitted` is that of `classes_[1]`, and there are leverage and Cook's
         distance. With more, it is that of the row's own class.
         """
+        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
         design, logs = self._encode(X), self.predict_log_proba(X)
         codes = class_codes(as_column(self._roles.target(X, y), "y", len(logs)), self.classes_)
         columns = class_residuals(logs, codes)

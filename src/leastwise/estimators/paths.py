@@ -66,6 +66,6 @@ def penalized_path(
             positive=positive, tol=tol, max_iter=max_iter,
         )  # fmt: skip
         net = pose(problem.rows, problem.n_classes, fit_intercept, settings)
-        grid = alpha_grid(alphas, eps, lambda: net.alpha_max)
+        grid = alpha_grid(alphas, eps, lambda: net.alpha_max, problem.rows)
         with Progress("Solving the path", len(grid), progress) as counter:
             return replace(net.solve(grid, counter.advance), terms=problem.terms)

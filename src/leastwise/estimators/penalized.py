@@ -109,7 +109,7 @@ class PenalizedCV(TunedPenalty, Penalized):
         rule = choice("rule", self.rule, ("min", "1se"))
         folds = self._split(problem)
         solver = pose(folds.whole, problem.n_classes, self._centred, settings)
-        grid = alpha_grid(self.alphas, self.eps, lambda: solver.alpha_max)
+        grid = alpha_grid(self.alphas, self.eps, lambda: solver.alpha_max, folds.whole)
         path = solver.solve(grid)
 
         def fit(rows: Rows, n_classes: int = 0) -> ModelPath:

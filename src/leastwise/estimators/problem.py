@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing
+from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Table, Vector
@@ -15,6 +15,7 @@ from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import label
 from leastwise.data.roles import Roles
+from leastwise.data.transforms import reordered
 from leastwise.tuning.folds import Folds, make_folds, split
 
 MAX_CLASSES = 200
@@ -89,6 +90,7 @@ def prepare(
     **labels: Any,
 ) -> Problem:
     """Check and encode the data. `read` checks a target that is not one column of numbers."""
+    _notice_other_order(X, y=y, sample_weight=sample_weight, **labels)
     encoder, design = Encoder.learn(X, intercept, checked=False)
     target = read(y, design.shape[0]) if read else as_numbers(y, "y", design.shape[0])
     problem = Problem.of(encoder, design, target, sample_weight, encoder.rounding(X), **labels)
@@ -102,6 +104,28 @@ def prepare(
         return problem
     names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])
     return replace(problem, target_names=[str(name) for name in names])
+
+
+def prepare_encoded(
+    encoder: Encoder, design: Design, y: Any, classifies: bool, roles: Roles, **labels: Any
+) -> Problem:
+    """Check one target, and join it to a design that a formula has made."""
+    n = design.shape[0]
+    classes, target = read_classes(y, "y", n) if classifies else (None, as_numbers(y, "y", n))
+    problem = replace(Problem.of(encoder, design, target, **labels), roles=roles)
+    return problem if classes is None else with_classes(problem, classes)
+
+
+def _notice_other_order(X: Table, **by_row: Any) -> None:
+    """Warn of values whose index has the labels of X's rows in another order."""
+    for name, values in by_row.items() if isinstance(X, pd.DataFrame) else ():
+        if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(X.index):
+            continue
+        if len(values) == len(X) and values.index.isin(X.index).all():
+            warn(
+                f"X and {name} have the same row labels in different orders, and are matched by "
+                f"position. To match them by label, pass {name}.loc[X.index]."
+            )
 
 
 def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
@@ -133,23 +157,30 @@ def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
     return classes, codes.astype(np.float64)
 
 
-def with_classes(problem: Problem, classes: Array, positive: Any = None) -> Problem:
-    """Attach the classes that have weight. Of two, the `positive` one goes last."""
-    rows = problem.rows
+def with_classes(problem: Problem, classes: Array) -> Problem:
+    """Attach the classes that have weight: a formula's reference first, and the positive last."""
+    rows, response, positive = problem.rows, problem.roles.response, problem.roles.positive_class
     order = np.flatnonzero(rows.class_weights(len(classes)))
     if len(order) < 2:
         raise InputError(
             f"The target has only one class, {label(classes[order[0]])!r}. A classifier needs rows "
             "of at least two classes."
         )
+    first = [] if response is None else response.leading_levels or []
+    names = [label(each) for each in classes[order]]
+    order = order[[names.index(name) for name in reordered(names, first)]]
     if positive is not None:
         names = [label(each).casefold() for each in classes[order]]
-        if len(order) > 2 or label(positive).casefold() not in names:
+        if first and names[0] == positive.casefold():
+            raise InputError(
+                f"{positive!r} is both the reference and the positive class. Choose one."
+            )
+        if len(order) > 2 or positive.casefold() not in names:
             raise InputError(
                 "--positive-class must be one of exactly two classes. They are "
                 f"{listing(map(label, classes[order]))}, and it is {positive!r}."
             )
-        order = order if names[1] == label(positive).casefold() else order[::-1]
+        order = order if names[1] == positive.casefold() else order[::-1]
     return replace(problem, rows=rows.recoded(order, len(classes)), classes=classes[order])
 
 

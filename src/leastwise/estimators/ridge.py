@@ -185,7 +185,7 @@ class RidgeCV(TunedPenalty, Regressor):
             """Tune for one target. The grid depends only on X, so targets share it."""
             folds = None if by_formula else self._split(replace(problem, rows=rows))
             spectrum = spectrum_of(folds.whole if folds else rows)
-            grid = self._grid(spectrum)
+            grid = self._grid(spectrum, rows)
             if folds is None:
                 return (
                     spectrum,
@@ -209,11 +209,11 @@ class RidgeCV(TunedPenalty, Regressor):
         if by_formula and len(curve.weights) == 1:
             self.alpha_1se_ = self.cv_results_["std_error"] = np.nan
 
-    def _grid(self, spectrum: Spectrum) -> Vector:
+    def _grid(self, spectrum: Spectrum, rows: Rows) -> Vector:
         eps = number("eps", self.eps, 0.0, 1.0, exclusive=True)
         squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
         ratio = eps**2 * max(squares[-1] / squares[0], 1e-8)
-        return alpha_grid(self.alphas, ratio, lambda: squares[0] / eps)
+        return alpha_grid(self.alphas, ratio, lambda: squares[0] / eps, rows)
 
     def _formula_curve(self, rows: Rows, spectrum: Spectrum, grid: Vector, rule: str) -> Curve:
         if self.cv is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.limits import check_memory
 from leastwise.core.path import ModelPath, models_at, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.terms import Terms
@@ -38,6 +39,13 @@ def make_rules(terms: Terms, keep: Any) -> Rules:
         kept[[int(place), *margins[int(place)]]] = True
     needs = {t: needed for t, needed in enumerate(margins) if needed}
     return Rules(np.append(0, terms.sizes.cumsum()), kept, needs)
+
+
+def listed_models(n_best: Any, n_terms: int, n_numbers: int) -> int:
+    """Check how many models to list, where each place on the list stores `n_numbers`."""
+    count = min(integer("n_best", n_best, 1), 1 << min(n_terms, 62))
+    check_memory(count * n_numbers, f"n_best={n_best:,}", "Ask for fewer models.")
+    return count
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,17 @@ from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.rows import Rows
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import choice, integer, number
+from leastwise.estimators.arguments import choice, number
 from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.searching import Scope, Searching, by_size, make_rules, signed
+from leastwise.estimators.searching import (
+    Scope,
+    Searching,
+    by_size,
+    listed_models,
+    make_rules,
+    signed,
+)
 from leastwise.solvers.selection.best_subset import Goal, Search, Subset
 from leastwise.solvers.selection.space import Space
 from leastwise.tuning.scoring import squared_error
@@ -91,7 +98,7 @@ class BestSubset(Searching, Regressor):
             scope.max_size,
             proved,
             None if folds or fixed else criterion,
-            integer("n_best", self.n_best, 1),
+            listed_models(self.n_best, rules.n_terms, (scope.max_size + 2) * (rows.n_columns + 30)),
             seconds,
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
+from leastwise.core.limits import check_factor_size, check_memory
 from leastwise.core.path import ModelPath, models_at, with_facts
 from leastwise.core.rows import Rows
 from leastwise.estimators.arguments import choice
@@ -81,7 +82,10 @@ class Walking(Searching):
 
     def _fit(self, problem: Problem) -> None:
         folds = self._begin(problem, self._criteria)
-        rules = make_rules(problem.terms, self.keep)
+        rules, sizes = make_rules(problem.terms, self.keep), problem.terms.sizes
+        widest = f"The term {problem.terms.names[sizes.argmax()]!r}"
+        check_factor_size(sizes.max(), widest)
+        check_memory(sizes.max() * sizes.sum(), widest, "Merge its rare levels, or use the lasso.")
         route = self._route(folds is not None)
         rows = folds.whole if folds else problem.rows
         path, moves, model, scope, criterion = self._walk(rows, rules, route)

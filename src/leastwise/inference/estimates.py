@@ -1,6 +1,6 @@
 """Estimates with their covariance: tables, intervals, and tests of hypotheses and of terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,27 +32,38 @@ class Estimates:
     spread: Matrix | float
     df: float
     """Of the t and F distributions. Infinity gives the normal and chi-squared."""
+    blind: Matrix | None = field(default=None, metadata={"optional": True})
+    """Orthonormal directions (columns) among the coordinates, along which `spread` is not valid."""
 
     @classmethod
-    def untestable(cls, values: Vector, df: float) -> "Estimates":
-        """Give estimates of which no combination is determined."""
-        nothing = np.empty((len(values), 0))
-        return cls(values, nothing, np.empty(0, np.intp), 0, nothing.T, np.nan, df)
+    def untestable(cls, values: Vector, nulls: Matrix, df: float) -> "Estimates":
+        """Give estimates with no covariance. `nulls` is then a random sample of its kind."""
+        return cls(values, np.empty((len(values), 0)), np.empty(0, np.intp), 0, nulls, np.nan, df)
 
     def _spread(self, coordinates: Matrix) -> Matrix:
         spread: Matrix = np.dot(coordinates, self.spread)
+        spread[self.is_blind_to(coordinates)] = np.nan
         return spread
+
+    def is_blind_to(self, coordinates: Matrix) -> Mask:
+        """Say which directions (rows) have a part whose variance is not known."""
+        if self.blind is None:
+            return np.zeros(len(coordinates), np.bool_)
+        parts = np.linalg.norm(coordinates @ self.blind, axis=1)
+        return np.asarray(parts > 1e-4 * np.linalg.norm(coordinates, axis=1))
 
     @property
     def identified(self) -> Mask:
         return np.asarray(~self.nulls.any(axis=0) & self.loading.any(axis=1))
 
+    def determined(self, combinations: Design) -> Mask:
+        """Say which combinations (rows) of the leading parameters the data determines."""
+        nulls = self.nulls[:, : combinations.shape[1]].T
+        size = abs(combinations) @ np.abs(nulls)
+        return np.asarray((np.abs(combinations @ nulls) <= 1e-5 * size).all(axis=1))
+
     def estimable(self, combinations: Design) -> Mask:
-        """Say which combinations of the parameters (rows) the data determines."""
-        drift = combinations @ self.nulls.T
-        size = abs(combinations) @ np.abs(self.nulls.T)
-        estimable: Mask = (np.abs(drift) <= 1e-5 * size).all(axis=1)
-        return estimable & (len(self.kept) > 0)
+        return self.determined(combinations) & (len(self.kept) > 0)
 
     def covariance(self) -> Matrix:
         root = self._spread(self.loading)
@@ -60,7 +71,10 @@ class Estimates:
 
     def std_errors(self, combinations: Design) -> Vector:
         """Give the standard error of each combination (row), or NaN if it is not estimable."""
-        errors = np.linalg.norm(combinations @ self._spread(self.loading), axis=1)
+        if self.blind is None:
+            errors = np.linalg.norm(combinations @ self._spread(self.loading), axis=1)
+        else:
+            errors = np.linalg.norm(self._spread(combinations @ self.loading), axis=1)
         return np.where(self.estimable(combinations), errors, np.nan)
 
     def quantile(self, level: float) -> float:
@@ -92,7 +106,7 @@ class Estimates:
     def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
         """Test that the coordinates are 0 along orthonormal directions (columns)."""
         df, square = basis.shape[1], np.nan
-        if df and np.isfinite(self.spread).all():
+        if df and np.isfinite(self.spread).all() and not self.is_blind_to(basis.T).any():
             U, d, _ = np.linalg.svd(self._spread(basis.T), full_matrices=False)
             if d[-1] > 1e-7 * d[0]:  # else, as with too few clusters, the covariance is singular
                 square = np.sum((distance @ U / d) ** 2)
@@ -132,7 +146,7 @@ class Estimates:
         design = np.zeros((len(self.kept), len(self.values)))
         design[skip:, kept] = invert_upper(self.loading[kept, skip:])
         others = np.setdiff1d(np.arange(len(self.values)), self.kept)
-        if len(self.nulls):
+        if len(self.nulls) and len(kept):
             design[:, others] = -design[:, kept] @ self.nulls[:, kept].T @ self.nulls[:, others]
         return design
 
@@ -185,7 +199,9 @@ class Estimates:
         if len(self.kept) < len(self.values):
             return np.inf
         design = self.design()[self.n_intercepts :, self.n_intercepts :]
-        return float(np.linalg.cond(design / np.linalg.norm(design, axis=0)))
+        return (
+            float(np.linalg.cond(design / np.linalg.norm(design, axis=0))) if design.size else 1.0
+        )
 
 
 def _new_directions(columns: Matrix, known: Matrix, floor: float) -> Matrix:

@@ -9,7 +9,7 @@ from leastwise.core.errors import listing
 from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.inference.estimates import Estimates, geometry
-from leastwise.inference.sandwich import Scores, robust_spread
+from leastwise.inference.sandwich import Scores, robust_spread, without_nested
 from leastwise.solvers.factor import invert_upper
 from leastwise.solvers.logistic.fit import LogisticFit
 
@@ -38,8 +38,9 @@ def robust_log_odds(estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type
         return Scores(residuals[:, 1:], piece.weights, chances[:, 0] * chances[:, 1])
 
     loadings = np.split(estimates.loading, len(models))
-    spread, _ = robust_spread(rows, loadings, scores, cov_type, rows.total_weight)
-    return replace(estimates, spread=spread)
+    spread, n_clusters = robust_spread(rows, loadings, scores, cov_type, rows.total_weight)
+    found = replace(estimates, spread=spread)
+    return without_nested(found, rows, geometry(fit.factor).loading) if n_clusters else found
 
 
 def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str]) -> str:

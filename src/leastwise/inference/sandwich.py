@@ -1,6 +1,7 @@
 """Leverage, and covariances that do not assume equal or independent errors."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 from leastwise.core.errors import InputError, warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import Design, Matrix, Vector
-from leastwise.inference.estimates import with_intercept
+from leastwise.inference.estimates import Estimates, with_intercept
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
 
@@ -70,6 +71,33 @@ def robust_spread(
             )
     values, vectors = np.linalg.eigh(meat)
     return vectors * np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0)), size
+
+
+def without_nested(estimates: Estimates, rows: Rows, loading: Matrix) -> Estimates:
+    """Mark the combinations of columns that are 0 outside one cluster.
+
+    The residuals sum to 0 along these, so the sandwich finds no variance there. `loading` makes
+    the weighted columns orthonormal. Give each cluster a random number s. A unit combination then
+    lies within one cluster if it is an eigenvector of Z' diag(s) Z along which s does not vary.
+    """
+    sizes = np.linalg.norm(estimates.spread, axis=0)
+    if sizes.min() > 1e-5 * sizes.max():
+        return estimates
+
+    def task(piece: Rows) -> Matrix:
+        assert piece.clusters is not None
+        s = pd.util.hash_array(piece.clusters[piece.index]) / 2.0**64
+        roots = np.sqrt(piece.weights * np.array([s, s * s]))
+        return np.array([_meat(piece, [loading], root[:, None]) for root in roots])
+
+    first, second = rows.total(task)
+    means, vectors = np.linalg.eigh(first)
+    nested = loading @ vectors[:, np.sum(vectors * (second @ vectors), axis=0) - means**2 < 1e-11]
+    if not nested.size:
+        return estimates
+    by_class = np.kron(np.eye(len(estimates.values) // len(loading)), nested)[estimates.kept]
+    blind = np.linalg.qr(np.linalg.solve(estimates.loading[estimates.kept], by_class))[0]
+    return replace(estimates, blind=blind)
 
 
 def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:

@@ -46,7 +46,9 @@ def plot_model(
             f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
         )
     if kind in WITH_DATA:
-        y = None if X is None else context_of(model).roles.target(X, y)
+        roles = context_of(model).roles
+        X, y = roles.complete_rows(context_of(model).encoder, X, y)
+        y = None if X is None else roles.target(X, y)
         if y is None or len(context_of(model).target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax)

@@ -9,6 +9,7 @@ from leastwise.core.errors import listing
 from leastwise.data.frames import label
 from leastwise.estimators.access import (
     context_of,
+    has_intercept,
     named_coefficients,
     separation_notice,
 )
@@ -67,7 +68,7 @@ def _estimates(model: Any) -> list[str | Grid]:
     facts = [
         f"{words} = {', '.join(map(number, np.ravel(getattr(model, name))))}"
         for name, words in _FACTS.items()
-        if hasattr(model, name)
+        if not np.isnan(getattr(model, name, np.nan)).all()
     ]
     blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
     if hasattr(model, "alpha_1se_"):
@@ -75,7 +76,10 @@ def _estimates(model: Any) -> list[str | Grid]:
         near = "" if np.isnan(model.alpha_1se_) else near
         blocks.append(f"Held-out loss is least at alpha = {number(model.alpha_min_)}{near}.")
         if getattr(model, "blend_", 1.0) < 1:
-            blocks.append(f"The fit is relaxed, with a blend of {number(model.blend_)}.")
+            blocks.append(
+                f"The fit is relaxed, with a blend of {number(model.blend_)}. A blend minimises no "
+                "one objective, so it has no duality gap."
+            )
     table = named_coefficients(model).to_frame("estimate")
     title = "Coefficients, in the original units"
     if hasattr(model, "inclusion_probabilities_"):
@@ -154,8 +158,8 @@ def _inference(model: Any) -> list[str | Grid]:
     ]
     if table["std_error"].isna().any():
         blocks.append(
-            "A dash marks what the data cannot give: the coefficient is not identified, or no "
-            "degrees of freedom are left."
+            "A dash marks what the data cannot give: the coefficient is not identified, it "
+            "rests on one cluster, or no degrees of freedom are left."
         )
     terms = context_of(model).terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
@@ -168,7 +172,10 @@ def _inference(model: Any) -> list[str | Grid]:
             )
         )
     for key, row in statistics.iterrows():
-        blocks.append((f"{key[0]}: " if len(statistics) > 1 else "") + _fit_sentences(row))
+        blocks.append(
+            (f"{key[0]}: " if len(statistics) > 1 else "")
+            + _fit_sentences(row, has_intercept(model))
+        )
     return blocks
 
 
@@ -176,7 +183,7 @@ def p_value(value: float) -> str:
     return "<1e-16" if value < 1e-16 else number(value, 3)
 
 
-def _fit_sentences(row: "pd.Series[float]") -> str:
+def _fit_sentences(row: "pd.Series[float]", centred: bool) -> str:
     n = {name: number(value) for name, value in row.items()}
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
     if "deviance" in row:
@@ -184,8 +191,13 @@ def _fit_sentences(row: "pd.Series[float]") -> str:
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "
             f"with no predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
         )
+    r2 = (
+        "R²"
+        if centred
+        else "With no intercept, R² is measured from 0 and not from the mean: uncentred R²"
+    )
     return (
-        f"R² {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
+        f"{r2} {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
         f"{number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, p-value "
         f"{p_value(row['f_p_value'])}. {criteria} Condition number {n['condition_number']}."
     )

@@ -171,7 +171,7 @@ def coefficients(comparison: Comparison, limit: int) -> Grid:
 
 
 def describe_stability(stability: Stability, method: str = "the estimator") -> Document:
-    table = stability.table().sort_values(["p_value", "frequency"], ascending=[True, False])
+    table = stability.table().sort_values(["frequency", "p_value"], ascending=[False, True])
     sure = list(table.index[table["p_value"] < 0.05])
     names = in_words(sure) if len(sure) <= 12 else counted(len(sure), "term")
     finding = (

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg
 
 from leastwise.core.columns import reciprocal
+from leastwise.core.limits import check_factor_size
 from leastwise.core.moments import Moments
-from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.factor import rounding_noise
 

@@ -15,7 +15,8 @@ from scipy.linalg import lapack
 
 from leastwise.core.columns import reciprocal
 from leastwise.core.errors import warn
-from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.limits import check_factor_size
+from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, Design, Indices, Matrix, Vector
 
 _ARITHMETIC = 16 * EPSILON  # what factorising adds to the error of a standard column

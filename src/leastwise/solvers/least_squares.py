@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
+from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, Indices, Matrix, Vector
 from leastwise.solvers.factor import Factor, factorize
@@ -28,6 +29,10 @@ class LeastSquares:
     rank: int
     factor: Factor | None
     """None where there are more columns than rows and no coefficient can be tested."""
+    null_sample: Vector
+    """A random intercept and coefficients that fit 0 to every row. Unless the coefficients are
+    identified, they give almost surely another value to any row that the data does not determine.
+    """
 
     @property
     def unidentified(self) -> Indices:
@@ -43,7 +48,7 @@ def least_squares(rows: Rows, centred: bool, standardize: bool = False) -> Least
         ones = np.ones(rows.n_columns)
         spectra = [row_spectrum(single, centred, standardize, ones) for single in rows.targets()]
         if all(spectra):
-            return _from_spectra([spectrum for spectrum in spectra if spectrum])
+            return _from_spectra(rows, [spectrum for spectrum in spectra if spectrum])
     factor = factorize(rows, centred)
     basic = factor.projected.T @ factor.whitening.T
     intercept = factor.target_mean - basic @ factor.mean
@@ -56,10 +61,25 @@ def least_squares(rows: Rows, centred: bool, standardize: bool = False) -> Least
             intercept[k], rss[k] = _refine(rows, k, factor, basic[k], intercept[k])
     coef = shortest(factor, basic, standardize)
     intercept += (basic - coef) @ factor.mean
-    return LeastSquares(coef, intercept, factor.target_mean, rss, total, len(factor.kept), factor)
+    null = np.zeros(rows.n_columns)
+    if len(factor.dependent):
+        null[factor.dependent] = _random_coefficients(factor.scale[factor.dependent])
+        null[factor.kept] = -factor.original_mix @ null[factor.dependent]
+    return LeastSquares(
+        coef, intercept, factor.target_mean, rss, total, len(factor.kept), factor,
+        np.append(-null @ factor.mean, null),
+    )  # fmt: skip
 
 
-def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
+def _random_coefficients(scale: Vector) -> Vector:
+    return np.random.default_rng(0).normal(size=len(scale)) / np.where(scale > 0, scale, 1.0)
+
+
+def _from_spectra(rows: Rows, spectra: list[RowSpectrum]) -> LeastSquares:
+    mean, null = spectra[0].mean, _random_coefficients(spectra[0].scale)
+    null -= spectra[0].shortest_fit(
+        rows.predictions(dense_path(null[None], -null[None] @ mean))[:, 0]
+    )
     fits = [spectrum.path(np.zeros(1)) for spectrum in spectra]
     return LeastSquares(
         np.array([fit.coef(0) for fit in fits]),
@@ -69,6 +89,7 @@ def _from_spectra(spectra: list[RowSpectrum]) -> LeastSquares:
         np.array([each.total_weight * (each.unexplained + each.q @ each.q) for each in spectra]),
         len(spectra[0].d),
         None,
+        np.append(-null @ mean, null),
     )
 
 

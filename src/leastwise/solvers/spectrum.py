@@ -14,8 +14,9 @@ from scipy.linalg import lapack
 
 from leastwise.core.columns import Columns, reciprocal
 from leastwise.core.errors import warn
+from leastwise.core.limits import check_factor_size
 from leastwise.core.path import ModelPath, dense_path
-from leastwise.core.rows import Rows, check_factor_size
+from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, Design, Matrix, Vector
 from leastwise.solvers.factor import Factor, factorize
 
@@ -35,7 +36,7 @@ class Spectrum(ABC):
         standardize: bool, factors: Vector,
     ) -> None:  # fmt: skip
         self._centred, self.total_weight = centred, rows.total_weight
-        self._mean, self._scale, self.target_mean = mean, scale, target_mean
+        self.mean, self.scale, self.target_mean = mean, scale, target_mean
         self._free = np.flatnonzero((factors == 0) & (scale > 0))
         # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
         self._stretch = reciprocal(np.sqrt(factors)) * (scale > 0 if standardize else scale)
@@ -77,9 +78,9 @@ class Spectrum(ABC):
 
     def path(self, alphas: Vector) -> ModelPath:
         coordinates = self.d * self.q / (self.d**2 + alphas[:, None] / self.total_weight)
-        values = self._standard_coefs(coordinates) * reciprocal(self._scale)
+        values = self._standard_coefs(coordinates) * reciprocal(self.scale)
         rss = self.total_weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
-        intercepts = self.target_mean - values @ self._mean
+        intercepts = self.target_mean - values @ self.mean
         return dense_path(values, intercepts, alpha=alphas, df=self.df(alphas), rss=rss)
 
     def gcv(self, alphas: Vector) -> Vector:
@@ -94,7 +95,7 @@ class Spectrum(ABC):
         """Give each model's duality gap, from its optimality conditions worked out afresh."""
         gaps = np.zeros(len(path))
         for i, alpha in enumerate(path.alphas):
-            coef = path.coef(i) * self._scale
+            coef = path.coef(i) * self.scale
             shrink = alpha / self.total_weight
             if 0 < alpha < np.inf:
                 slope = self._gradient(coef) * self._stretch - shrink * coef * reciprocal(
@@ -222,6 +223,11 @@ class RowSpectrum(Spectrum):
         # Squaring loses small singular values. None was lost if no column explains what is left.
         missed = np.abs(columns.correlate(left[None])).max() > 1e-9 * standard.target_norm
         self.accurate = not missed and (rank == 0 or self.d[-1] ** 2 > 1e-8 * largest)
+
+    def shortest_fit(self, values: Vector) -> Vector:
+        """Give the least-squares coefficients for other centred values than the target's."""
+        coordinates = (self._columns.root * values) @ self._U / self.d
+        return np.asarray(self._standard_coefs(coordinates[None])[0] * reciprocal(self.scale))
 
     def _standard_coefs(self, coordinates: Matrix) -> Matrix:
         dual = coordinates / self.d @ self._U.T

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices
@@ -59,6 +59,8 @@ def split(
                 f"Cannot make {cv} folds from {available} {unit} (n_samples={n}). Cross-validation "
                 f"needs at least 2 folds, and no more folds than {unit}."
             )
+        if random_state is None and groups is None and strata is None:
+            _notice_sorted_target(rows.all_y)
         kind = splitters.KFold if groups is None else splitters.GroupKFold
         if strata is not None:
             kind = splitters.StratifiedKFold if groups is None else splitters.StratifiedGroupKFold
@@ -72,6 +74,16 @@ def split(
         return [(everything[train], everything[test]) for train, test in pairs]
     except (ValueError, IndexError) as error:
         raise InputError(f"cv cannot split these {n:,} rows: {error}") from error
+
+
+def _notice_sorted_target(y: Array) -> None:
+    steps = np.diff(y.reshape(len(y), -1)[:, 0])
+    against, along = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    if len(y) >= 10 and 20 * against < along:
+        warn(
+            "The rows are sorted by the target, and the folds are consecutive, so each fold lies "
+            "outside the range that it is trained on. Set random_state to shuffle them."
+        )
 
 
 def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices, Indices]]:

@@ -50,7 +50,15 @@ def scorer_loss(scoring: Any, predictor: Any, classes: Any = None) -> Loss:
         y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
         models = (predictor(path.coef(i), path.intercept(i)) for i in range(len(path)))
-        return -np.array([scorer(model, X, y, **weights) for model in models])
+        try:
+            return -np.array([scorer(model, X, y, **weights) for model in models])
+        except TypeError as error:
+            if "sample_weight" not in str(error):
+                raise
+            raise InputError(
+                f"scoring={scoring!r} takes no sample_weight, so it cannot score weighted rows. "
+                "Choose a scorer that does, or fit without weights."
+            ) from error
 
     return loss
 

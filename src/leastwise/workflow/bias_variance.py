@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from leastwise.core.errors import InputError
+from leastwise.core.limits import check_memory
 from leastwise.core.types import Design, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.arguments import integer, number
@@ -86,6 +87,7 @@ def bias_variance(
             errors = _parameters(clone(model).fit(X, np.column_stack([mean, sigma * basis])))
             errors[0] -= truth
         else:
+            check_memory(count * sum(new.shape), f"n_simulations={count:,}", "Ask for fewer.")
             rng = np.random.default_rng(seed)
             draws = (mean + sigma * rng.normal(size=len(mean)) for _ in range(count))
             errors = np.vstack([_parameters(clone(model).fit(X, y)) for y in draws]) - truth

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.threads import using
 from leastwise.core.types import Table
+from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparison import Comparison, Study
@@ -84,11 +85,13 @@ def _open(
         raise InputError("Folds follow either groups or time. Give only one of the two.")
     if source is None:
         dataset = Dataset.of(data, question, cv + 2 * time_ordered)
+        _require_predictor(dataset.formula)
         return dataset, *outer_folds(dataset, cv, time_ordered, random_state)
     source.progress = progress
     streamed = StreamedDataset.of(
         source, question, cv + 2 * time_ordered, random_state, time_ordered
     )
+    _require_predictor(streamed.formula)
     if streamed.problem().n_classes and not source.rereadable:
         raise InputError(
             "Classes are scored in further passes, and this source can be read only once."
@@ -98,6 +101,11 @@ def _open(
     cells = [np.array([cell]) for cell in range(streamed.n_cells)]
     notice_whole_rows(streamed.problem().rows, "the data is streamed")
     return streamed, streamed, Nesting(cells, time_ordered).with_every_class(streamed.problem())
+
+
+def _require_predictor(formula: Formula) -> None:
+    if not formula.terms:
+        raise InputError("A comparison needs a predictor. Add one on the right of ~.")
 
 
 def _choose_methods(methods: Sequence[str] | None, problem: Problem, task: str | None) -> list[str]:

@@ -11,7 +11,6 @@ from leastwise.core.types import Indices, Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
-from leastwise.data.roles import Roles
 from leastwise.data.sheet import Sheet
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem, with_classes
@@ -35,7 +34,7 @@ class Dataset:
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
         names = list(table.columns)
         question = question.resolved(names)
-        formula = question.formula(names)
+        formula = question.formula(table)
         needed = list(dict.fromkeys([*formula.sources, *question.labels.values()]))
         frame = table.frame(needed) if isinstance(table, Sheet) else table[needed]
         if question.target_or_formula in names:
@@ -91,10 +90,8 @@ class Dataset:
         if question.weights is not None:
             labels["sample_weight"] = read_weights(question.weights, frame)
         problem = Problem.of(encoder, encoder.transform(frame), target, **labels)
-        problem = replace(problem, roles=Roles(response, question.weights, self.decimal_comma))
-        return (
-            problem if classes is None else with_classes(problem, classes, question.positive_class)
-        )
+        problem = replace(problem, roles=question.roles(response, self.decimal_comma))
+        return problem if classes is None else with_classes(problem, classes)
 
     def level_weights(self, encoder: Encoder, cells: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         """Give, for each factor, the weight of each level (row) in each cell (column).

@@ -15,24 +15,38 @@ from leastwise.estimators.access import (
 )
 
 
-def read_inputs(model: Any, sheet: Sheet) -> pd.DataFrame:
-    """Type the columns that a model reads. What was a factor in training stays one."""
+def read_inputs(model: Any, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Type the columns that a model reads, and give their signs. A factor stays one."""
     encoder = context_of(model).encoder
     names = list(sheet.columns)
     if context_of(model).roles.decimal_comma:
         sheet = replace(sheet, expects_commas=True)
-    wanted = encoder.sources or model.coef_names_
+    wanted = encoder.sources if encoder.variables else model.coef_names_
     if not encoder.variables and not set(wanted) <= set(names):
         if len(names) != len(wanted):
             raise InputError(
                 f"The model was fitted to {len(wanted)} unnamed columns, and the data has "
                 f"{len(names)}. Give just those, in order, or name them x0, x1 and so on."
             )
-        return sheet.frame()
+        return sheet.frame_and_signs(None)
     found = {name: name if name in sheet.columns else find_column(names, name) for name in wanted}
-    factors = [found[v.name] for v in encoder.variables if v.levels is not None and v.name in found]
-    sheet = replace(sheet, options=replace(sheet.options, factor=tuple(factors)))
-    return sheet.frame(found.values()).set_axis(list(found), axis=1)
+    factors = tuple(
+        found[v.name]
+        for v in encoder.variables
+        if v.levels is not None and v.name in found and not _respelt(sheet, found[v.name], v.levels)
+    )
+    sheet = replace(sheet, options=replace(sheet.options, factor=factors))
+    frame, signs = sheet.frame_and_signs(found.values())
+    return frame.set_axis(list(found), axis=1), signs
+
+
+def _respelt(sheet: Sheet, name: str, levels: list[str]) -> bool:
+    """Say whether a factor's cells are whole numbers that lost a leading 0 or gained a ".0"."""
+    if not sheet.is_text:
+        return False
+    cells = replace(sheet, options=replace(sheet.options, factor=(name,))).frame([name])[name]
+    written = cells.cat.categories.astype(str)
+    return bool(not written.isin(levels).all() and written.str.fullmatch(r"-?\d+(\.0)?").all())
 
 
 def prediction_table(model: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Series[int]"]:

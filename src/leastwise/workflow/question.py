@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, warn
+from leastwise.core.errors import InputError, listing, warn
 from leastwise.data import frames
-from leastwise.data.formula import Formula, parse_formula
+from leastwise.data.formula import Formula
+from leastwise.data.formula_parser import parse_formula
+from leastwise.data.roles import Roles
+from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import read_classes
@@ -40,6 +43,17 @@ class Question:
         }
         return {job: name for job, name in jobs.items() if name is not None}
 
+    def roles(self, response: Variable, decimal_comma: bool) -> Roles:
+        """Give what a model keeps of the question."""
+        positive = self.positive_class
+        return Roles(
+            response, self.weights, decimal_comma,
+            formula=self.target_or_formula if self.target_or_formula != response.name else None,
+            missing=None if self.missing == "drop" else self.missing,
+            clusters=self.clusters, cv_groups=self.cv_groups,
+            positive_class=None if positive is None else frames.label(positive),
+        )  # fmt: skip
+
     def resolved(self, names: list[str]) -> "Question":
         """Match its column names to a table's, whatever their letter case."""
         jobs: dict[str, Any] = {
@@ -58,13 +72,24 @@ class Question:
             **jobs,
         )
 
-    def formula(self, names: list[str]) -> Formula:
+    def formula(self, table: Sheet | pd.DataFrame) -> Formula:
         """Give the model, in which "." and a bare target take every column with no other job."""
-        spare = [name for name in names if name not in {*self.drop, *self.labels.values()}]
-        target = self.target_or_formula
+        names, target = list(table.columns), self.target_or_formula
+        index = table.by_name_only if isinstance(table, Sheet) else ()
+        busy = {*self.drop, *self.labels.values()}
+        spare = [name for name in names if name not in busy and name not in index]
         if target in names:
-            return Formula.of_columns(target, [name for name in spare if name != target])
-        formula = parse_formula(target, spare)
+            formula = Formula.of_columns(target, [name for name in spare if name != target])
+        else:
+            formula = parse_formula(target, spare)
+        unused = [
+            name for name in index if name not in {*busy, *formula.sources, *formula.mentioned}
+        ]
+        if unused and set(spare) <= set(formula.sources):
+            warn(
+                f"The file stores {listing(unused)} as its index, so that is not a predictor. To "
+                "use it, name it in the formula."
+            )
         frames.require_columns(names, [*formula.sources, *formula.mentioned])
         clashes = [name for name in self.drop if name in formula.sources]
         if clashes:
@@ -108,10 +133,22 @@ def read_target(
     if response.width > 1:
         raise InputError(f"The response {response.name!r} has several columns. Use one.")
     if task == "regression":
-        return replace(response, levels=None).read(frame)[:, 0], None
+        return _read_numbers(replace(response, levels=None), frame), None
     values = frames.as_class_labels(np.ravel(response.evaluate(frame)))
     classes, codes = read_classes(values, repr(response.name), len(frame))
     return codes, classes
+
+
+def _read_numbers(response: Variable, frame: pd.DataFrame) -> Any:
+    values = response.evaluate(frame)
+    if isinstance(values, pd.Series) and frames.holds_levels(response.name, values):
+        levels = pd.Series(values.dropna().unique(), dtype=object)
+        if pd.to_numeric(levels, errors="coerce").isna().all():
+            raise InputError(
+                f"The target {response.name!r} holds the classes {listing(levels, 4)}, not "
+                "numbers. Use a classifier, such as lw.Logistic() or --method logistic."
+            )
+    return response.read(frame)[:, 0]
 
 
 def read_weights(name: str, frame: pd.DataFrame) -> Any:

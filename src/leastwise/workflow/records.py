@@ -75,9 +75,13 @@ def encode(value: Any) -> Any:
     names = [
         each.name
         for each in fields(value)
-        if not each.metadata.get("optional") or getattr(value, each.name)
+        if not each.metadata.get("optional") or _is_set(getattr(value, each.name))
     ]
     return {"kind": _KINDS[type(value)], **{name: encode(getattr(value, name)) for name in names}}
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or bool(value)
 
 
 def decode(value: Any) -> Any:

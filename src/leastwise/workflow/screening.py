@@ -36,7 +36,10 @@ def _unusable(name: str, column: "pd.Series[Any]") -> str | None:
         counts = _ID_NAME.search(name) and n >= 10 and column.is_unique and (column % 1 == 0).all()
         return "it looks like an identifier. To use it, name it in --formula." if counts else None
     if frames.holds_dates(column):
-        return "it holds dates. Turn them into numbers, or pass --factor to use them as labels."
+        return (
+            "it holds dates or durations. Turn them into numbers, or pass --factor to use them as "
+            "labels."
+        )
     kind = pd.api.types.infer_dtype(column)
     code = frames.find_code(column.astype(str)) if kind in ("string", "mixed-integer") else None
     if code is not None:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
+from leastwise.core.limits import check_memory
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, using
@@ -81,6 +82,8 @@ def stability(
             problem = dataset.with_intercept(has_intercept(estimator)).problem()
         else:
             problem = problem_for(estimator, X, y)
+            if problem.rows.check is not None:  # no half-sample would make the deferred check
+                problem.rows.check()
         return split_many(
             estimator, problem, integer("n_splits", n_splits, 1), random_state, progress
         )
@@ -92,6 +95,7 @@ def split_many(
     rows = problem.rows
     rng = np.random.default_rng(random_state)
     names = problem.terms.names
+    check_memory(n_splits * (len(names) + 200), f"n_splits={n_splits:,}", "Ask for fewer.")
     index, strata = rows.index, problem.strata
     if len(index) < 8 or rows.all_y.ndim > 1:
         raise InputError(

@@ -6,7 +6,7 @@ from leastwise.core.columns import Block, Columns
 from leastwise.core.dense_columns import DenseBlock
 from leastwise.core.jit import kernel, subroutine
 from leastwise.core.sparse import SparseBlock
-from leastwise.core.threads import parallel_map
+from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.lasso.penalty import Penalty, Solutions, certify
@@ -63,6 +63,7 @@ class DescentSolver:
         # A sweep's largest step, as a share of the slack, at which the certificate is worth trying.
         threshold, sweeps, wake = 1.0, 0, True
         while True:
+            checkpoint()
             sweeps += 1
             before = coef.copy()
             self._sweep(alpha, coef, residual, wake)

@@ -142,7 +142,9 @@ class NetProblem:
         mixed = blends[:, None] * coefs[:, None] + (1 - blends[:, None]) * refits[:, None]
         facts = models_at(path, np.arange(len(path)).repeat(len(blends))).facts
         relaxed = self._path(path.support, mixed.reshape(len(path) * len(blends), -1))
-        return replace(relaxed, facts={**facts, "blend": np.tile(blends, len(path))})
+        facts["blend"] = np.tile(blends, len(path))
+        facts["dual_gap"] = np.where(facts["blend"] == 1, facts["dual_gap"], np.nan)
+        return replace(relaxed, facts=facts)
 
 
 def certificate_facts(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from leastwise.core.jit import kernel
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso import active_set
 from leastwise.solvers.lasso.penalty import ROUNDING, Penalty, Solutions, certify
@@ -89,6 +90,7 @@ class GramSolver:
         sweep_first = m >= 150 and self._has_ridge
         done = 0
         while done < len(alphas):
+            checkpoint()
             own = correlations[min(done, len(correlations) - 1) :]
             if sweep_first and iterations[done] == 0:
                 self._descend(alphas[done], own[0], penalty)

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import block_diag, lapack
 
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.source import LossSource, Separation
@@ -75,6 +76,7 @@ def maximise(
         upper = np.kron(block_diag(1.0, R), cholesky(now.curvatures[0]))[skip:, skip:]
         age = 0
     for n_iter in range(1, max_iter + 2):
+        checkpoint()
         gradient = now.gradients[0].ravel()[skip:]
         step = np.zeros(theta.size)
         for _ in range(2):
@@ -136,6 +138,7 @@ def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maxim
     pairs: list[tuple[Vector, Vector]] = []
     last = None
     for n_iter in range(1, max_iter + 2):
+        checkpoint()
         chances = source.chances(members, theta)
         inverse = np.zeros((size, size - skip))
         inverse[skip:] = lapack.dtrtri(upper)[0] if size > skip else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from leastwise.core.simd import aligned_zeros
-from leastwise.core.threads import parallel_map, spans
+from leastwise.core.threads import checkpoint, parallel_map, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.logistic.newton import cholesky
 from leastwise.solvers.newton_path.block_hessians import Curvature
@@ -62,6 +62,7 @@ class BlockSolver:
         settled = np.ones(LANES, np.bool_)
         for _ in range(20):
             in_use = np.count_nonzero(xs, axis=1)
+            checkpoint()
             budget = 11 + min(in_use.max() // (50 if self._whole else 15), 80) * 5
             descend(
                 self._M, self._rows, self._whole, self._values, self._starts, kinks, wanted, pulls,

@@ -54,7 +54,7 @@ class LocalNet:
     """A `LocalPenalty` whose x is the standard parameters themselves."""
 
     def __init__(self, penalty: Penalty, tol: float, null: float) -> None:
-        self._penalty, self._tol, self._null = penalty, tol, null
+        self._penalty, self.tol, self._null = penalty, tol, null
         self._plain = (penalty.l1 == 0) & (penalty.l2 == 0)
 
     def expand(self, xs: Matrix) -> Matrix:
@@ -88,7 +88,7 @@ class LocalNet:
         hessian *= 1 / scale[:, None]
         np.fill_diagonal(hessian, 1 + 1e-10)
         scaled = Penalty(l1 / scale, l2 / scale**2, lower * scale, upper * scale, slack / scale)
-        solver = GramSolver(hessian, np.zeros(len(scale)), scaled, 0.0, self._tol / 4, 200)
+        solver = GramSolver(hessian, np.zeros(len(scale)), scaled, 0.0, self.tol / 4, 200)
 
         def minimise(alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
             new = solver.minimise_about(alphas, xs * scale, gradients / scale)
@@ -102,7 +102,7 @@ class LocalNet:
         solved = self.unpenalised(alphas, xs)
         worst = np.where(solved, 0.0, gradients + np.copysign(doubts[:, None], gradients))
         extra = doubts * (2 * np.sum(np.abs(xs) * ~solved, axis=1) + 4 * doubts)
-        wanted = self._tol * self._null - extra * (doubts > 1e-14)
+        wanted = self.tol * self._null - extra * (doubts > 1e-14)
         gaps, converged = certify_losses(
             self._penalty,
             alphas,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.newton_path.points import Points, put
 from leastwise.solvers.newton_path.problem import Subproblem, Verdicts
@@ -25,6 +26,7 @@ def _descend(problem: Subproblem, point: Points, max_iter: int) -> tuple[Points,
     alphas, ahead = point.alphas, point
     momentum, curvature = 1.0, 0.25
     for n_iter in range(max_iter):
+        checkpoint()
         if n_iter % 10 == 0 and problem.certify(point).converged[0]:
             return point, n_iter
         curvature *= 0.9

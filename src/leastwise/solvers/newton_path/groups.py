@@ -182,17 +182,18 @@ class LocalGroups:
         penalised = (self.weights > 0) & ~wholly_unpenalised(points.alphas, xs)
         lengths = group_norms(xs, starts)
         leeway = np.outer(doubts, self.reach)
-        magnitudes = np.sqrt(2 * self.null) + np.abs(self.image(xs)).sum(axis=1)
-        noise = ROUNDING * np.outer(magnitudes, self.reach)
+        sizes = np.add.reduceat(np.abs(self.image(xs)), starts[:-1], axis=1)
+        rounding = ROUNDING * (np.sqrt(2 * self.null) + sizes.sum(axis=1))
+        noise = np.outer(rounding, self.reach)
 
         pulls = (group_norms(gradients, starts) + leeway) * penalised
         s = np.where(pulls > kinks + noise, kinks * reciprocal(pulls), 1.0).min(axis=1)
-        along = np.add.reduceat(gradients * xs, starts[:-1], axis=1) - leeway * lengths
+        along = np.add.reduceat(gradients * xs, starts[:-1], axis=1) - doubts[:, None] * sizes
         slack = np.maximum(kinks * lengths - s[:, None] * along, 0.0) * penalised
         gaps = slack.sum(axis=1) + 4 * doubts**2
         gaps += (1 - s) * np.minimum((1 - s) * points.dual_costs / 2, points.losses)
 
         off = group_norms(group_slopes(kinks, xs, gradients, starts), starts)
         optimal = (off <= np.maximum(100 * self.tol * points.alphas[:, None], noise)).all(axis=1)
-        closed = gaps <= self.tol * self.null + 2 * np.sum(noise * lengths, axis=1)
+        closed = gaps <= self.tol * self.null + 2 * rounding * sizes.sum(axis=1)
         return Verdicts(gaps, optimal & closed, doubts)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+from leastwise.solvers.lasso.penalty import ROUNDING
 from leastwise.solvers.newton_path.points import Points
 from leastwise.solvers.source import LossSource
 
@@ -27,6 +28,9 @@ class Verdicts(NamedTuple):
 
 class LocalPenalty(Protocol):
     """A penalty on the intercepts and a working set."""
+
+    @property
+    def tol(self) -> float: ...
 
     def expand(self, xs: Matrix) -> Matrix:
         """Turn xs into flat standard parameters. The map is symmetric, so it also turns gradients
@@ -125,11 +129,30 @@ class Subproblem:
         if not free[:, m:].any():
             at = np.flatnonzero(free[0])
             doubts = _decrements(points.curvatures[:, at[:, None], at], points.gradients[:, at])
-        else:
-            gradients = self.local.contract(points.gradients)
-            lanes = zip(points.xs, gradients, free, strict=True)
-            doubts = np.array([self._decrement(*lane) for lane in lanes])
-        return self.local.certify(points, doubts)
+            return self.local.certify(points, doubts)
+        gradients = self.local.contract(points.gradients)
+        lanes = zip(points.xs, gradients, free, strict=True)
+        doubts = np.array([self._decrement(*lane) for lane in lanes])
+        verdicts = self.local.certify(points, doubts)
+        # Beside nearly dependent columns, even a gradient of pure rounding has a large decrement.
+        rounding = ROUNDING * (np.sqrt(2 * self.null) + np.abs(self.local.expand(points.xs)).sum(1))
+        level = np.abs(gradients * free).max(axis=1) <= rounding
+        for lane in np.flatnonzero(level & ~verdicts.converged & (free.shape[1] <= 1500)):
+            exact = self._certify_after_step(
+                points.take(np.array([lane])), gradients[lane], free[lane]
+            )
+            verdicts.gaps[lane] = exact.gaps[0] + 4 * doubts[lane] ** 2
+            verdicts.converged[lane] = (
+                exact.converged[0] and 40 * doubts[lane] ** 2 <= self.local.tol * self.null
+            )
+        return verdicts
+
+    def _certify_after_step(self, point: Points, gradient: Vector, free: Mask) -> Verdicts:
+        """Work out how the dual point's step moves each gradient, in place of bounding that."""
+        hessian = self.hessian(point.xs[0])
+        step = np.linalg.lstsq(hessian[np.ix_(free, free)], gradient[free], rcond=1e-14)[0]
+        moved = self.local.expand((gradient - hessian[:, free] @ step)[None] * ~free)
+        return self.local.certify(point._replace(gradients=moved), np.zeros(1))
 
     def _decrement(self, x: Vector, gradient: Vector, free: Mask) -> float:
         by_row = free.reshape(-1, self.source.n_scores)

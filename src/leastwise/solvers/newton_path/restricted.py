@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.newton_path.first_order import accelerate
 from leastwise.solvers.newton_path.points import Known, Points, put
@@ -111,6 +112,7 @@ class Restricted:
         earlier: list[Array] = []
         self._pace.restart()
         for _ in range(min(self._max_iter, _HOPELESS) - 1):
+            checkpoint()
             if self._pace.stalls >= 5 or verdicts.converged.all():
                 break
             lanes = np.flatnonzero(~verdicts.converged)

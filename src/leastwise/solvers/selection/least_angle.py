@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import kernel
 from leastwise.core.path import ModelPath, align, with_facts
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Space
 from leastwise.solvers.selection.span import Span
@@ -79,6 +80,7 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
     squares, fits, knots = space.total, [], []
     tied, everything = np.empty(p, np.intp), np.ones(p, np.bool_)
     while True:
+        checkpoint()
         nonzero = (coef != 0).nonzero()[0]
         fits.append((nonzero, coef[nonzero]))
         knots.append((alpha, squares, min(len(nonzero), space.rank)))

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.progress import Progress
-from leastwise.core.threads import parallel_map
+from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.add_tree import refit
 from leastwise.solvers.selection.bayes import Posterior, Prior, augmented_gram
@@ -34,6 +34,7 @@ def sample_models(
         L, visits = np.zeros((side + 1, side + 1)), Counter[bytes]()
         for batch, total in enumerate(sums):
             for start in range(0, length, 4096):
+                checkpoint()
                 draws = own.random((min(4096, length - start), 4))
                 if batch == start == 0:  # accept any first few moves, so that chains start apart
                     draws[: min(len(free), 20), 3] = 0.0

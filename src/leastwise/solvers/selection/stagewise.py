@@ -3,7 +3,9 @@
 import numpy as np
 
 from leastwise.core.jit import kernel
+from leastwise.core.limits import check_memory
 from leastwise.core.path import ModelPath, with_facts
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.selection.space import Space
 
@@ -14,6 +16,8 @@ def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPat
     The fact `correlation` is the largest that is left, as a share of the target's length.
     """
     p, norm = space.n_columns, space.standard.target_norm
+    too_many = f"A path of max_steps={max_steps:,}", "Lower max_steps, or raise step."
+    check_memory(3 * max_steps, *too_many)
     gradient = space.standard.correlations * (space.noise < 1)
     columns, moves, peaks = np.zeros(max_steps + 1, np.intp), *np.zeros((2, max_steps + 1))
     rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
@@ -21,13 +25,20 @@ def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPat
         rows, slots = space.gram(), np.arange(p)
     least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
     while True:
-        done, wanted = _move(rows, slots, gradient, step or 0.0, least, done, columns, moves, peaks)
-        if wanted < 0:
+        checkpoint()
+        stop = min(done + 1 + 100_000_000 // p, max_steps)
+        done, wanted = _move(
+            rows, slots, gradient, step or 0.0, least, done, columns, moves[: stop + 1], peaks
+        )
+        if wanted < 0 and (done < stop or stop == max_steps):
             break
+        if wanted < 0:
+            continue
         slots[wanted] = slots.max() + 1
         rows = np.vstack([rows, rows]) if slots[wanted] == len(rows) else rows
         rows[slots[wanted]] = space.gram_row(wanted) * (space.noise < 1)
     support, places = np.unique(columns[:done], return_inverse=True)
+    check_memory(done * len(support), *too_many)
     coefs = np.zeros((done + 1, len(support)))
     coefs[np.arange(1, done + 1), places] = moves[:done]
     falls = np.abs(moves[:done]) * (2 * peaks[:done] - np.abs(moves[:done]))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from leastwise.core.path import ModelPath, align
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Vector
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import TIE, Rules, Space
@@ -59,6 +60,7 @@ def walk(model: Model, rules: Rules, criterion: Criterion, route: Route) -> list
     size, term, adding, moves = int(chosen.sum()), -1, True, []
     value = float(criterion(model.loss, model.rank, size))
     while True:
+        checkpoint()
         model.record()
         moves.append(Move(term, adding, size, model.rank, model.loss, value))
         best, term = np.inf, -1

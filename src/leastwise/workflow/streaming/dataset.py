@@ -21,7 +21,6 @@ from leastwise.data.encoding import Encoder
 from leastwise.data.files import find_files
 from leastwise.data.formula import Formula
 from leastwise.data.layout import ReadOptions
-from leastwise.data.roles import Roles
 from leastwise.data.sheet import Sheet
 from leastwise.data.sources import Source
 from leastwise.estimators.problem import Problem, read_classes, with_classes
@@ -129,12 +128,10 @@ class StreamedDataset:
             question.weights is not None,
             encoder.rounding(None),
         )
-        roles = Roles(plan.formula.response, question.weights, "," in plan.marks)
+        roles = question.roles(plan.formula.response, "," in plan.marks)
         clustered = question.clusters is not None
         problem = Problem(rows, encoder, encoder.terms(), clustered=clustered, roles=roles)
-        return (
-            problem if classes is None else with_classes(problem, classes, question.positive_class)
-        )
+        return problem if classes is None else with_classes(problem, classes)
 
     def level_weights(self, encoder: Encoder, cells: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         """Do as `Dataset.level_weights` does."""
@@ -187,7 +184,7 @@ def _read(
     plan: Plan, encoder: Encoder, places: dict[Any, int], classes: Array | None, batch: Batch
 ) -> tuple[Rows, Array] | None:
     """Give a batch's rows and their cells, in a later pass."""
-    frame, positions, _ = plan.usable(batch)
+    frame, positions, *_ = plan.usable(batch)
     if len(frame) == 0:
         return None
     y, cells = plan.response(frame), plan.cells(frame, positions)

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from typing import Any
 
 from leastwise.core.rows import Rows
-from leastwise.core.threads import using
+from leastwise.core.threads import stoppable, using
 from leastwise.core.types import Array, Mask
 from leastwise.data.batches import Batch
 from leastwise.data.sources import Source, merged
@@ -79,12 +79,13 @@ class Passes:
 
         with self._lock:
             self._running += len(items) - 1
-        threads = [
-            threading.Thread(target=copy_context().run, args=(run, *pair), daemon=True)
-            for pair in zip(items, results, strict=True)
-        ]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+        with stoppable():
+            threads = [
+                threading.Thread(target=copy_context().run, args=(run, *pair), daemon=True)
+                for pair in zip(items, results, strict=True)
+            ]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
         return [result.result() for result in results]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,15 @@ from leastwise.data.sources import Source
 from leastwise.data.variables import Variable, sources_of
 from leastwise.workflow import screening
 from leastwise.workflow.question import Question, choose_task, read_target, read_weights
+
+
+class Usable(NamedTuple):
+    """A batch's complete rows of positive weight and their positions, and facts of its columns."""
+
+    frame: pd.DataFrame
+    positions: Array
+    gaps: "pd.Series[int]"
+    signs: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -36,15 +45,16 @@ class Plan:
     n_in_time: int | None = None
     """The number of rows, if cells are consecutive."""
 
-    def usable(self, batch: Batch) -> tuple[pd.DataFrame, Array, "pd.Series[int]"]:
-        """Give the complete rows of positive weight, their positions, and each column's gaps."""
+    def usable(self, batch: Batch) -> Usable:
         require_names(batch, self.names)
         if isinstance(batch.table, Sheet) and batch.table.is_text:
             options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
             batch = replace(batch, table=replace(batch.table, options=options, marks=self.marks))
         # Predictors come first, so that the design can be a view of the frame.
         used = [*sources_of(self.formula.variables), *self.formula.response.sources]
-        frame = batch.frame(list(dict.fromkeys([*used, *self.question.labels.values()])))
+        frame, signs = batch.frame_and_signs(
+            list(dict.fromkeys([*used, *self.question.labels.values()]))
+        )
         gaps = frame.isna().to_numpy()
         positions = batch.position + np.arange(len(frame))
         counts = pd.Series(0, frame.columns)
@@ -56,7 +66,7 @@ class Plan:
         if self.question.weights is not None and len(frame):
             positive = read_weights(self.question.weights, frame) > 0
             frame, positions = frame[positive], positions[positive]
-        return frame, positions, counts
+        return Usable(frame, positions, counts, signs)
 
     def cells(self, frame: pd.DataFrame, positions: Array) -> Array:
         """Give each row's fold or, with `cv_groups`, its group's label."""
@@ -95,7 +105,7 @@ def make_plan(source: Source, question: Question) -> Plan:
 def _plan(question: Question, batches: list[Batch]) -> Plan:
     names = batches[0].names
     question = question.resolved(names)
-    formula = question.formula(names)
+    formula = question.formula(batches[0].table)
     learnt = [
         variable.name for variable in (formula.response, *formula.variables) if variable.learns
     ]
@@ -127,7 +137,7 @@ def _plan(question: Question, batches: list[Batch]) -> Plan:
 
 def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
     """Give enough different values of the target's columns to tell classes from a quantity."""
-    frame = plan.usable(batch)[0][plan.formula.response.sources]
+    frame = plan.usable(batch).frame[plan.formula.response.sources]
     return frame.drop_duplicates()[:21] if len(frame) else None
 
 

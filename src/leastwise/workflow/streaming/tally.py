@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.limits import MAX_FACTOR_SIZE, check_factor_size
 from leastwise.core.moments import Moments
-from leastwise.core.rows import MAX_FACTOR_SIZE, Rows, check_factor_size
+from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Vector
 from leastwise.data import frames
 from leastwise.data.batches import Batch
+from leastwise.data.cells import joined_signs
 from leastwise.data.encoding import Encoder
-from leastwise.data.expressions import Expression
+from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable, sources_of
 from leastwise.estimators.problem import MAX_CLASSES
 from leastwise.workflow.streaming.plan import Plan, labels_of
@@ -48,6 +50,7 @@ class Tally:
     counts: Counter[Any]
     gaps: "pd.Series[int]"
     n_seen: int
+    signs: dict[str, str]
     fractional: bool = False
     log_weight: float = 0.0
     classes: dict[str, Any] = field(default_factory=dict)
@@ -56,8 +59,8 @@ class Tally:
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "Tally":
-        frame, positions, gaps = plan.usable(batch)
-        tally = cls([], [], [], {}, Counter(), gaps, len(batch))
+        frame, positions, gaps, signs = plan.usable(batch)
+        tally = cls([], [], [], {}, Counter(), gaps, len(batch), signs)
         if len(frame) == 0:
             return tally
         encoder = tally._learn_columns(plan, frame)
@@ -106,7 +109,7 @@ class Tally:
         # With levels already set, C() hands back the column as it is.
         variable, order = replace(template, levels=[]), "number"
         values = variable.evaluate(frame)
-        wrapped = isinstance(template, Expression) and template.name.startswith("C(")
+        wrapped = template.leading_levels is not None
         if isinstance(values, pd.Series) and (
             wrapped or frames.holds_levels(template.name, values)
         ):
@@ -147,6 +150,7 @@ class Tally:
         totals: dict[str, Any] = {
             "gaps": self.gaps + other.gaps,
             "n_seen": self.n_seen + other.n_seen,
+            "signs": joined_signs(self.signs, other.signs),
         }
         if not self.moments or not other.moments:
             return replace(self if self.moments else other, **totals)
@@ -201,7 +205,7 @@ class Tally:
                     )
                 if plan.refuses_case_clashes and variable.name in plan.text:
                     _refuse_case_clashes(variable.name, levels)
-                levels = variable.reordered(levels) if isinstance(variable, Expression) else levels
+                levels = reordered(levels, variable.leading_levels or [])
                 variable = replace(variable, levels=levels)
             variables.append(variable)
         return Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
