@@ -9,12 +9,14 @@ demo: .venv/demo/ready
 test: .venv/test/ready
 	.venv/test/bin/pytest -q -n 2 --dist loadgroup
 
-# The checked kernels get a cache of their own.
+SOLVER_TESTS = $(patsubst %,tests/test_%.py,moments lasso least_squares best_subset stepwise \
+	least_angle bayes logistic newton_paths)
+
+# The checked kernels get a cache of their own. A kernel may divide by 0, which NumPy warns of.
 test-kernels: .venv/test/ready
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked .venv/test/bin/pytest -q -n 2 \
-		tests/test_moments.py tests/test_lasso.py tests/test_least_squares.py \
-		tests/test_best_subset.py tests/test_least_angle.py tests/test_bayes.py \
-		tests/test_logistic.py tests/test_newton_paths.py
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked .venv/test/bin/pytest -q -n 2 $(SOLVER_TESTS)
+	NUMBA_DISABLE_JIT=1 .venv/test/bin/pytest -q -n 2 -m "not needs_jit" \
+		-W ignore::RuntimeWarning $(SOLVER_TESTS)
 
 lint: .venv/test/ready
 	.venv/test/bin/pip install -q -e ".[lint]"

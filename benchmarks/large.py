@@ -61,9 +61,9 @@ def cluster():
     from distributed import Client, LocalCluster
 
     from leastwise.data.batches import Batch
-    from leastwise.workflow.question import Question
+    from leastwise.workflow.datasets.spec import ModelSpec
     from leastwise.workflow.streaming.plan import Plan
-    from leastwise.workflow.streaming.tally import Tally
+    from leastwise.workflow.streaming.sufficient_stats import SufficientStats
 
     with tempfile.TemporaryDirectory() as folder:
         write(path := f"{folder}/a.parquet", 8_000_000)
@@ -81,10 +81,10 @@ def cluster():
                 seconds,
                 None,
             )
-        head, question = frame.head(1000), Question("y ~ .", task="regression")
-        plan = Plan(list(head), question, question.formula(list(head)))
+        head, question = frame.head(1000), ModelSpec("y ~ .", task="regression")
+        plan = Plan(list(head), question, question.formula(head))
         yield (
             "kB sent for each partition",
-            len(pickle.dumps(Tally.of(plan, Batch(head, "")))) / 1000,
+            len(pickle.dumps(SufficientStats.of(plan, Batch(head, "")))) / 1000,
             None,
         )

@@ -25,6 +25,7 @@ def weak_survey(seed):
     )
 
 
+@pytest.mark.needs_jit
 @cases("bma")
 def test_the_posterior_matches_bms(case):
     model = lw.BayesianSelection(model_prior=case["model_prior"].replace("_", "-")).fit(
@@ -39,6 +40,7 @@ def test_the_posterior_matches_bms(case):
         assert_close(ours.probability, theirs["probability"])
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds)
 def test_enumeration_equals_brute_force(seed):
@@ -64,9 +66,10 @@ def test_enumeration_equals_brute_force(seed):
     assert_close(model.inclusion_probabilities_, inclusion)
     assert_close(model.coef_, mean)
     assert_close(model.coef_std_, np.sqrt(square - mean**2))
-    assert model.selected_ == list(np.array(model._terms.names)[inclusion > 0.5])
+    assert model.selected_ == list(np.array(model._result.terms.names)[inclusion > 0.5])
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("prior", ["uniform", "beta-binomial"])
 def test_chains_agree_with_enumeration(seed, prior):
@@ -88,6 +91,7 @@ def test_chains_agree_with_enumeration(seed, prior):
         )
 
 
+@pytest.mark.needs_jit
 def test_short_chains_warn_and_overwhelming_evidence_does_not_overflow():
     with pytest.warns(lw.ConvergenceWarning, match="chains disagree"):
         lw.BayesianSelection(max_iter=40).fit(*regression(80, 60))

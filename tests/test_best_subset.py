@@ -77,7 +77,7 @@ def test_factors_and_interactions_equal_brute_force(seed, criterion, sizes):
     frame["y"] += frame["dose"] * (frame["site"] == "west") * 0.4 - 0.1 * frame["age"]
     formula = "y ~ age + dose + site + smoker + noise + dose:site + age:smoker"
     model = lw.fit(formula, frame, lw.BestSubset(criterion, keep=["noise"], sizes=sizes))
-    X, names = model._encode(frame), model._terms.names
+    X, names = model._encode(frame), model._result.terms.names
     needs = [(5, 1), (5, 2), (6, 0), (6, 3)]
     every = list(all_subsets(X, frame["y"].to_numpy(), [1, 1, 2, 1, 1, 2, 1], None, [4], needs))
     charge = 2 if criterion == "aic" else np.log(60)
@@ -97,6 +97,7 @@ def test_the_criterion_is_that_of_least_squares():
     assert_close(model.path_.table()["bic"].min(), refit.fit_statistics()["bic"][0])
 
 
+@pytest.mark.needs_jit
 def test_both_trees_agree_on_a_problem_that_needs_both_threads():
     X, y = regression(200, 28, rho=0.6, signals=8, noise=3)
     plain = lw.BestSubset().fit(X, y)
@@ -139,6 +140,7 @@ def test_more_columns_than_rows():
         lw.BestSubset("cp").fit(X, y)
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("twin", [False, True])
 def test_an_unfinished_search_warns_and_gives_true_bounds(twin):
     X, y = regression(150, 46 if twin else 70, rho=0.5, signals=0)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, survey
+from helpers import assert_close, noticed, survey
 
 import leastwise as lw
 
@@ -94,3 +94,21 @@ def test_a_stream_keeps_the_decimal_mark_of_its_first_rows(tmp_path):
     (tmp_path / "1.tsv").write_text("x\ty\n1.500\t1,5\n2.500\t2,5\n")
     (tmp_path / "2.tsv").write_text("x\ty\n3.000\t3\n4.000\t4\n")
     assert_close(lw.fit_stream("y ~ x", tmp_path, lw.Ridge(0)).coef_, [0.001])
+
+
+def test_each_interface_spells_an_option_its_own_way(cli, tmp_path):
+    gappy = survey().assign(age=lambda frame: frame.age.mask(frame.index < 40))
+    gappy.to_csv(tmp_path / "a.csv", index=False)
+    said = {
+        "--drop, or pass --missing keep": cli(
+            "compare", tmp_path / "a.csv", "--target", "y", "--methods", "ols"
+        ).err,
+        'drop=, or pass missing="keep"': noticed(lambda: lw.compare(gappy, "y", methods=["ols"]))[
+            1
+        ],
+        'in a formula, or pass missing="keep"': noticed(lambda: lw.fit("y ~ .", gappy))[1],
+        'in a formula, or pass lw.fit(missing="keep")': noticed(
+            lambda: lw.fit_stream("y ~ .", [gappy])
+        )[1],
+    }
+    assert [advice for advice, text in said.items() if advice not in text] == []

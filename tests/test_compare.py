@@ -79,7 +79,7 @@ def test_misleading_columns_get_notices():
     for expected in (
         "'customer_id' is left out", "'remark' is left out", "'day' is left out",
         "'copy' is a duplicate of 'age'", "'leak' alone nearly gives", "no use: 'unit'",
-        "Gaps in 'sparse'", "--missing impute",
+        "Gaps in 'sparse'", "missing=\"impute\"",
     ):  # fmt: skip
         assert expected in notices
     assert not {"customer_id", "remark", "day"} & set(result.best_.feature_names_in_)
@@ -160,7 +160,7 @@ def test_class_scores_equal_those_of_refits():
 def test_the_task_and_the_methods_follow_the_data():
     frame = survey().assign(grade=np.arange(120) % 4)
     result = lw.compare(frame.drop(columns="y"), "grade", cv=3)
-    assert "--task classification" in result.notices_[0]
+    assert 'task="classification"' in result.notices_[0]
     assert "group-lasso" in result.models_
     assert lw.compare(
         frame, "grade", task="classification", methods=["lda"], cv=3

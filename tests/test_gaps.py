@@ -76,7 +76,7 @@ def test_gaps_are_kept_where_dropping_leaves_one_class():
 def test_rows_are_otherwise_dropped_with_an_offer_to_keep_them():
     result, said = noticed(lambda: lw.compare(gappy(), "y", methods=["ols"]))
     assert result.n_rows_ == 72
-    assert "--missing keep" in said
+    assert 'missing="keep"' in said
     only_target = survey().assign(y=lambda f: f["y"].mask(f.index < 3))
     assert "keep" not in noticed(lambda: lw.fit("y ~ .", only_target))[1]
 

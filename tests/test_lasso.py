@@ -51,6 +51,7 @@ def test_paths_match_glmnet(case):
         )
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES, st.sampled_from([1.0, 0.5, 0.0]))
 def test_optimality_with_unpenalised_and_bounded_columns(seed, shape, l1_ratio):
@@ -65,6 +66,7 @@ def test_optimality_with_unpenalised_and_bounded_columns(seed, shape, l1_ratio):
     assert ((coefs(path) >= lower) & (coefs(path) <= upper)).all()
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
 def test_thousands_of_active_sparse_columns(l1_ratio):
     rng = np.random.default_rng(0)
@@ -76,6 +78,7 @@ def test_thousands_of_active_sparse_columns(l1_ratio):
     assert_optimal(X, y, path, 1e-4, l1_ratio=l1_ratio, factors=factors)
 
 
+@pytest.mark.needs_jit
 def test_thousands_of_active_dense_columns():
     X, y = regression(40, 3000, rho=0.0)
     path = lw.penalized_path(X, y, alphas=[50.0, 20.0], l1_ratio=0.0, tol=1e-10)
@@ -100,6 +103,7 @@ def test_the_gap_bounds_the_error_of_an_unfinished_fit(shape, bounded):
     assert exact.dual_gap_ < 1e-12 * y.var() / 2
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES, st.booleans())
 def test_sparse_equals_dense(seed, shape, standardize):
@@ -110,6 +114,7 @@ def test_sparse_equals_dense(seed, shape, standardize):
     assert_close(coefs(sparse), coefs(dense))
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES)
 def test_integer_weights_equal_repeated_rows(seed, shape):
@@ -122,6 +127,7 @@ def test_integer_weights_equal_repeated_rows(seed, shape):
     assert_close(coefs(weighted), coefs(repeated))
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES)
 def test_shifting_and_permuting_columns_changes_nothing(seed, shape):
@@ -142,6 +148,7 @@ def test_orthonormal_columns_give_the_closed_forms(seed):
     assert_close(lw.Ridge(20.0).fit(X, y).coef_, ols / 1.5)
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES)
 def test_penalised_and_constrained_forms_agree(seed, shape):
@@ -169,6 +176,7 @@ def test_defaults_are_accurate_on_nearly_equal_columns(seed):
     assert violation(X.T @ (y - model.predict(X)) / 100, model.coef_, alpha) < 1e-4 * alpha
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("p", [5, 300])
 def test_degenerate_targets_and_columns(p):
     X, y = regression(40, p)

@@ -25,6 +25,7 @@ def test_knots_match_r(case):
     assert_close(path.table()["rss"], case["rss"])
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, st.sampled_from([(40, 10), (15, 30), (20, 220)]), st.booleans())
 def test_the_lasso_path_equals_the_engine(seed, shape, standardize):
@@ -78,6 +79,7 @@ def test_cross_validation_scores_the_knots():
     assert_close(model.cv_results_["mean_loss"], engine.cv_results_["mean_loss"])
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("p", [5, 250])
 def test_stagewise_follows_its_definition(p):
     X, y = regression(50, p)

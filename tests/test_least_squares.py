@@ -124,6 +124,7 @@ def test_residuals_are_orthogonal_and_units_do_not_matter(seed):
         )
 
 
+@pytest.mark.needs_jit
 def test_half_a_million_float32_rows():
     X, y = regression(500_000, 5)
     X = (X + 100).astype(np.float32)

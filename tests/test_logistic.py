@@ -52,6 +52,7 @@ def test_many_classes_match_nnet(case):
     assert not model.coef_[10].any()
 
 
+@pytest.mark.needs_jit
 @needs_reference
 def test_the_book_tables():
     book = reference("book.json")
@@ -79,6 +80,7 @@ def test_the_book_tables():
             assert_close(table[ours], book[name][theirs]["recomputed"], 1e-6)
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, CLASSES, st.sampled_from([4, 45]))
 def test_the_score_is_zero_and_units_do_not_matter(seed, n_classes, p):

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 import typer
-from helpers import ESTIMATORS, formula_fit, survey
+from helpers import ESTIMATORS, formula_fit
 from matplotlib import pyplot
 from sklearn.base import BaseEstimator
 
@@ -50,23 +50,48 @@ def test_examples_run(example, tmp_path, monkeypatch):
     assert any(path.stat().st_size > 5000 for path in tmp_path.iterdir())
 
 
-def test_everything_public_is_in_the_manual():
-    manual = "".join(PAGES.values())
+def listed(page, heading):
+    """Give the names in the first column of the table under a heading."""
+    section = PAGES[page].split(f"## {heading}\n")[1].split("\n## ")[0]
+    cells = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `")]
+    return {name for cell in cells for name in re.findall(r"`([-\w]+)", cell)}
+
+
+def test_the_reference_lists_exactly_the_arguments_of_the_estimators():
+    arguments = {name for kind in ESTIMATORS for name in kind().get_params()}
+    assert listed("reference.md", "Arguments of estimators") == arguments
+
+
+def test_the_reference_lists_exactly_the_attributes_and_methods():
+    models = [formula_fit(kind)[0] for kind in ESTIMATORS]
+    public = {name for model in models for name in set(dir(model)) - set(model.get_params())}
+    public = {
+        name for name in public - set(dir(BaseEstimator)) if not name.startswith(("_", "set_"))
+    }
+    in_reference = listed("reference.md", "Attributes and methods")
+    in_methods = set(re.findall(r"[`.](\w+)[`(]", PAGES["methods.md"]))
+    assert in_reference - public == set()
+    assert public - in_reference - in_methods - {"l1_ratio"} == set()
+
+
+def test_each_function_has_a_row_with_its_own_arguments():
+    rows = PAGES["reference.md"].split("## Functions and their results")[1].splitlines()
+    shared = listed("reference.md", "Arguments of estimators")
+    for name in lw.__all__:
+        if inspect.isfunction(function := getattr(lw, name)):
+            (row,) = (
+                row
+                for row in rows
+                if row[:3] == "| `" and re.search(rf"`{name}[(`]", row.split("|")[1])
+            )
+            named = set(
+                re.findall(r"\w+", " ".join(re.findall("`[^`]*`", "".join(row.split("|")[1:3]))))
+            )
+            assert set(inspect.signature(function).parameters) - named - shared == set()
+
+
+def test_the_manual_has_exactly_the_flags_of_the_commands():
     commands = typer.main.get_command(app).commands.values()
-    flags = {
-        flag
-        for command in commands
-        for each in command.params
-        for flag in each.opts
-        if flag[0] == "-"
-    }
-    assert [flag for flag in flags if flag not in manual] == []
-    functions = filter(inspect.isfunction, (getattr(lw, name) for name in lw.__all__))
-    results = [formula_fit(kind)[0] for kind in ESTIMATORS]
-    results.append(lw.compare(survey(), "y", methods=["ols"]))
-    names = {name for function in functions for name in inspect.signature(function).parameters}
-    names |= {
-        name for result in results for name in dir(result) if not name.startswith(("_", "set_"))
-    }
-    code = " ".join(re.findall(r"```.*?```|`[^`]*`", manual, re.DOTALL))
-    assert {*lw.__all__, *names} - set(dir(BaseEstimator)) - set(re.findall(r"\w+", code)) == set()
+    flags = {flag for command in commands for each in command.params for flag in each.opts}
+    pages = PAGES["command-line.md"] + PAGES["files.md"]
+    assert set(re.findall(r"--[a-z][-a-z]*", pages)) == {flag for flag in flags if flag[:2] == "--"}

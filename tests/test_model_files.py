@@ -2,12 +2,13 @@ import contextlib
 import hashlib
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, assert_close, formula_fit, quick, regression, survey
+from helpers import ESTIMATORS, assert_close, classification, formula_fit, quick, regression, survey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import KFold
@@ -21,26 +22,48 @@ def outputs(model, frame):
     return model.predict_proba(frame) if hasattr(model, "classes_") else model.predict(frame)
 
 
+def public(model):
+    return {name: getattr(model, name) for name in dir(model) if re.fullmatch("[a-z].*_", name)}
+
+
+def assert_same(loaded, model):
+    assert str(loaded.summary()) == str(model.summary())
+    assert public(loaded).keys() == public(model).keys()
+    for name, value in public(model).items():
+        other = getattr(loaded, name)
+        if isinstance(value, lw.ModelPath):
+            np.testing.assert_array_equal(
+                *([p.coef(i) for i in range(len(p))] for p in (other, value))
+            )
+            other, value = other.table(), value.table()
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(other, value)
+        else:
+            np.testing.assert_array_equal(other, value)
+
+
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_loaded_model_is_the_saved_one(kind, tmp_path):
     model, frame = formula_fit(kind, 3)
     lw.save(model, tmp_path / "model.json")
     loaded = lw.load(tmp_path / "model.json")
     assert np.array_equal(outputs(loaded, frame), outputs(model, frame))
-    assert str(loaded.summary()) == str(model.summary())
-    assert vars(loaded).keys() == vars(model).keys()
+    assert_same(loaded, model)
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_format_1_files_still_open(kind):
+def test_format_1_files_still_open(kind, tmp_path):
     model, rows = lw.load(FORMAT_1 / f"{kind.__name__}.json"), pd.read_csv(FORMAT_1 / "rows.csv")
     assert_close(
         outputs(model, rows),
         json.loads((FORMAT_1 / "expected.json").read_text())[kind.__name__],
         1e-12,
     )
-    assert kind.__name__ in model.summary()
+    fresh = formula_fit(kind, len(getattr(model, "classes_", "ab")))[0]
+    assert set(public(fresh)) - set(public(model)) <= {"mse_path_"}
+    lw.save(model, tmp_path / "new.json")
+    assert_same(lw.load(tmp_path / "new.json"), model)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("streamed", "rows"), ("imputing", "rows-with-gaps")])
@@ -67,6 +90,81 @@ def test_a_recommended_baseline_can_be_saved(target, tmp_path):
         assert_close(outputs(lw.load(path), frame), outputs(best, frame), 1e-12)
 
 
+def scores_by_the_manual(model, row):
+    """Predict from the JSON alone, as a program in another language would."""
+
+    def columns(variable, every_level):
+        value = row[variable["name"]] if variable["type"] == "column" else None
+        if variable["type"] == "gap-indicator":
+            return [pd.isna(row[variable["name"][len("missing(") : -1]])]
+        value = model["fills"][variable["name"]] if pd.isna(value) else value
+        if variable["levels"] is None:
+            return [value]
+        return [value == level for level in variable["levels"][0 if every_level else 1 :]]
+
+    design = []
+    for product in (each for term in model["terms"] for each in term["products"]):
+        values = [1.0]
+        for place, every_level in product:
+            values = [
+                a * b for b in columns(model["variables"][place], every_level) for a in values
+            ]
+        design += values
+    return np.dot(model["coefficients"], design) + model["intercept"]
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
+def test_the_documented_keys_are_enough_to_predict(tmp_path):
+    frame = survey().mask(np.arange(120)[:, None] == [0, 1, 2, -1, -1, -1])
+    for formula, estimator in [
+        ("y ~ age + site:smoker + dose:site", None),
+        ("smoker ~ site * age", lw.LDA()),
+    ]:
+        model = lw.fit(formula, frame, estimator or lw.Ridge(), missing="keep")
+        lw.save(model, tmp_path / "m.json")
+        body = json.loads((tmp_path / "m.json").read_text())["model"]
+        scores = [scores_by_the_manual(body, row) for _, row in frame.iterrows()]
+        expected = model.decision_function(frame) if estimator else model.predict(frame)
+        assert_close(np.ravel(scores), expected)
+        assert body["link"] == ("logit" if estimator else "identity")
+    manual = (Path(__file__).parents[1] / "docs/model-files.md").read_text()
+    assert [key for key in body if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize("model", [lw.Stepwise(), lw.LeastAngle()], ids=repr)
+def test_a_long_path_is_stored_in_linear_space(model, tmp_path):
+    sizes = []
+    for p in (300, 600):
+        model.fit(*regression(3 * p, p, signals=9))
+        model.note = "anything that the user attaches is left out"
+        lw.save(model, tmp_path / "m.json")
+        sizes.append((tmp_path / "m.json").stat().st_size)
+    assert sizes[1] < 2 * sizes[0] < 2_000_000
+    loaded = lw.load(tmp_path / "m.json")
+    pd.testing.assert_frame_equal(loaded.path_.table(), model.path_.table())
+    for k in (0, 9, 100, -1):
+        assert np.array_equal(loaded.path_.coef(k), model.path_.coef(k))
+    with pytest.raises(lw.InputError, match="did not keep this model"):
+        loaded.path_.coef(-2)
+    assert all(np.isfinite(line.get_ydata()).all() for line in loaded.plot("path").lines)
+
+
+def test_a_failed_refit_leaves_the_model_as_it_was():
+    model = lw.Logistic().fit(*classification(80, 2))
+    before = public(model)
+    with pytest.raises(lw.InputError):
+        model.set_params(max_iter=-1).fit(*classification(80, 5, 3))
+    np.testing.assert_equal(public(model), before)
+
+
+def test_assigned_coefficients_are_used_and_saved(tmp_path):
+    X, y = regression(30, 2)
+    model = lw.Ridge().fit(X, y)
+    model.coef_, model.intercept_ = np.array([1.0, 0.0]), 0.0
+    lw.save(model, tmp_path / "m.json")
+    assert_close([model.predict(X), lw.load(tmp_path / "m.json").predict(X)], [X[:, 0]] * 2)
+
+
 def test_no_training_row_is_kept(tmp_path):
     sizes = []
     for n in (100, 10_000):
@@ -81,17 +179,32 @@ def test_no_training_row_is_kept(tmp_path):
     np.testing.assert_allclose(sizes[3:], sizes[:3], rtol=0.15)
 
 
+def resealed(text):
+    """Give an edited file a checksum that matches, as someone who means harm would."""
+    content = json.loads(text)
+    body = json.dumps(content["model"], sort_keys=True, separators=(",", ":"))
+    return json.dumps(content | {"checksum": hashlib.sha256(body.encode()).hexdigest()})
+
+
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda text: text[:200], "truncated"),
         (lambda text: '{"a": 1}', "not a leastwise model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
-        (lambda text: text.replace("log(dose)", "open(dose)"), "damaged or was edited"),
+        (lambda text: re.sub(r'"version": \d', '"version": 3', text), "version 3.*upgrade"),
+        (lambda text: text.replace("log(dose)", "exp(dose)"), "checksum does not match"),
+        (lambda text: resealed(text.replace("log(dose)", "open(dose)")), "cannot call 'open'"),
+        (lambda text: resealed(text.replace('"Lasso"', '"read_table"')), "damaged"),
+        (lambda text: resealed(text.replace('"kind": "dict"', '"kind": "eval"')), "eval"),
     ],
 )
-def test_a_bad_file_gets_a_clear_error(spoil, message, tmp_path):
-    (tmp_path / "bad.json").write_text(spoil((FORMAT_1 / "Lasso.json").read_text()))
+def test_a_bad_file_gets_a_clear_error(version, spoil, message, tmp_path):
+    lw.save(lw.load(FORMAT_1 / "Lasso.json"), tmp_path / "new.json")
+    good = (FORMAT_1 / "Lasso.json" if version == 1 else tmp_path / "new.json").read_text()
+    (tmp_path / "bad.json").write_text(resealed(good))
+    lw.load(tmp_path / "bad.json")
+    (tmp_path / "bad.json").write_text(spoil(good))
     with pytest.raises(lw.InputError, match=message):
         lw.load(tmp_path / "bad.json")
 

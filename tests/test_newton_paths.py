@@ -25,8 +25,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
 import leastwise as lw
-from leastwise.solvers.logistic.kernels import logit
-from leastwise.solvers.newton_path import restricted
+from leastwise.core.families.class_kernels import logit
+from leastwise.solvers.newton_path import proximal_newton
 
 SHAPES = st.sampled_from([(80, 9), (40, 240)])
 
@@ -52,6 +52,7 @@ def test_binomial_paths_match_glmnet(case):
     assert_close(lw.penalized_path(X, y, alphas=1, **options).alphas, [case["lambda_max"]], 1e-6)
 
 
+@pytest.mark.needs_jit
 @cases("multinomial_l1")
 def test_multinomial_paths_match_glmnet(case):
     options = {"groups": range(10)} if case["grouped"] else {"l1_ratio": case["l1_ratio"]}
@@ -63,6 +64,7 @@ def test_multinomial_paths_match_glmnet(case):
     assert_path(path, expected)
 
 
+@pytest.mark.needs_jit
 @cases("group_lasso")
 def test_group_paths_match_gglasso(case):
     options = {"family": case["family"], "groups": case["groups"], "tol": 1e-12}
@@ -73,6 +75,7 @@ def test_group_paths_match_gglasso(case):
     )
 
 
+@pytest.mark.needs_jit
 @cases("cv_glmnet", where=lambda case: case["family"] == "binomial")
 def test_curves_match_glmnet(case):
     scoring = {"class": "error"}.get(case["measure"], "deviance")
@@ -84,6 +87,7 @@ def test_curves_match_glmnet(case):
     assert (model.alpha_min_, model.alpha_1se_) == (case["lambda_min"], case["lambda_1se"])
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES, st.sampled_from([2, 3]), st.sampled_from([1.0, 0.5, 0.0]))
 def test_logistic_optimality_with_unpenalised_and_bounded_columns(seed, shape, n_classes, l1_ratio):
@@ -102,6 +106,7 @@ def test_logistic_optimality_with_unpenalised_and_bounded_columns(seed, shape, n
     )
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES, st.sampled_from([0, 2, 3]))
 def test_group_optimality(seed, shape, n_classes):
@@ -121,6 +126,7 @@ def test_group_optimality(seed, shape, n_classes):
             assert np.linalg.norm(pull) <= kink + 1e-8
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, SHAPES)
 def test_groups_of_one_are_the_lasso(seed, shape):
@@ -133,6 +139,7 @@ def test_groups_of_one_are_the_lasso(seed, shape):
         )
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("shape", [(80, 9), (40, 240)])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kind", [lw.LogisticLasso, lw.LogisticGroupLasso])
@@ -155,7 +162,7 @@ def test_the_gap_bounds_an_unfinished_fit_and_gradient_steps_agree(kind, monkeyp
         log_loss(y, m.predict_proba(X)) + 0.01 * np.abs(m.coef_).sum() for m in (rough, exact)
     ]
     assert 0 < values[0] - values[1] <= rough.dual_gap_
-    monkeypatch.setattr(restricted, "MAX_HESSIAN", 0)
+    monkeypatch.setattr(proximal_newton, "MAX_HESSIAN", 0)
     assert_close(kind(0.01, tol=1e-10).fit(X, y).coef_, exact.coef_, 1e-7)
 
 
@@ -213,6 +220,7 @@ def worst_group_violation(path, X, y, weights, groups, limits, transforms):
     return worst
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("orthonormalize", [False, True])
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("tol", [1e-6, 1e-11])
@@ -254,7 +262,7 @@ def test_a_wide_logistic_path_is_optimal_at_every_alpha(layout):
 def test_the_logit_series_is_exact_at_every_scale():
     scores = np.outer([1, -1], np.append(0, np.geomspace(1e-12, 690, 300)))
     residuals, totals = scores.copy(), np.zeros((2, 3))
-    logit(residuals, np.ones(301, np.intp), np.ones(301), totals)
+    logit(residuals, np.ones(301), np.ones(301), totals)
     np.testing.assert_allclose(residuals, expit(-scores), rtol=1e-14)
     np.testing.assert_allclose(totals[:, 0], -log_expit(scores).sum(axis=1), rtol=1e-14)
 
@@ -272,6 +280,7 @@ def test_unpenalised_columns_that_separate_are_named(kind, n_classes):
         model.fit(X, y)
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("ratio", [1e4, 1e8, 1e12])
 @pytest.mark.parametrize("column", [0, 1, 2])
 @pytest.mark.parametrize("shape", [(200, 6), (40, 240)])
@@ -296,6 +305,7 @@ def test_alpha_0_is_the_unpenalised_fit(seed):
         assert_close(penalised.fit(X * scales, y).coef_ * scales, plain.fit(X, y).coef_)
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("seed", range(4))
 def test_a_group_fit_on_wildly_scaled_columns_is_within_tol(seed):
     X, y = classification(200, 40, 3, seed)

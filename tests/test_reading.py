@@ -78,19 +78,24 @@ def test_every_format_gives_the_same_table(tmp_path):
     }
     for name, chosen in options.items():
         pd.testing.assert_frame_equal(lw.read_table(tmp_path / name, **chosen), EXPECTED)
-    with pytest.raises(lw.InputError, match="--encoding"):
+    with pytest.raises(lw.InputError, match="encoding="):
         lw.read_table(tmp_path / "a.txt")
 
 
 @pytest.mark.parametrize(
     ("content", "message", "options", "values"),
     [
-        ('a,b\n"1,234",1\n5,2\n', "'1,234' at row 2.*--decimal", {"decimal": "."}, [1234, 5]),
+        ('a,b\n"1,234",1\n5,2\n', "'1,234' at row 2.*decimal=", {"decimal": "."}, [1234, 5]),
         ('a,b\n"1,234",1\n5,2\n', "ambiguous", {"decimal": ","}, [1.234, 5]),
-        ("a,a\n1,2\n", "duplicate name 'a'.*--rename-duplicates", {"rename_duplicates": True}, [1]),
-        ("a,b\nYes,1\nyes,2\nyes,3\n", "'Yes', 'yes'.*--case", {"case": "fold"}, ["yes"] * 3),
+        (
+            "a,a\n1,2\n",
+            "duplicate name 'a'.*rename_duplicates=True",
+            {"rename_duplicates": True},
+            [1],
+        ),
+        ("a,b\nYes,1\nyes,2\nyes,3\n", "'Yes', 'yes'.*case=", {"case": "fold"}, ["yes"] * 3),
         ("a,b\n1,1\n\n12 kg,2\n3,3\n", "row 4 has '12 kg'", {"factor": "a"}, ["1", "12 kg", "3"]),
-        ("a,b\n1,1\nn/a?,2\n3,3\n", r"row 3 has 'n/a\?'.*--na", {"na": ["n/a?"]}, [1, 3]),
+        ("a,b\n1,1\nn/a?,2\n3,3\n", r"row 3 has 'n/a\?'.*na=", {"na": ["n/a?"]}, [1, 3]),
         ("a,b\n1,2\n3\n4,5\n", "Row 3 has 1 cells", None, None),
         ("a,b\nx,2\ny,3\nTotal,5\n", "Delete the totals", None, None),
         ("1,2\n3,4\n", "Add a header", None, None),

@@ -15,7 +15,7 @@ import xlsxwriter
 from helpers import assert_close, noticed, survey
 
 import leastwise as lw
-from leastwise.data.sources import Source
+from leastwise.data.streams import TableStream
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 frame = survey()
@@ -154,7 +154,7 @@ def test_the_files_of_a_stream_share_their_units(a, b, tmp_path):
 
 @pytest.mark.parametrize("change", ["grows", "shrinks", "is replaced"])
 def test_a_file_that_changes_between_passes_is_refused(change, tmp_path, monkeypatch):
-    path, one_pass = tmp_path / "a.csv", Source.reduce
+    path, one_pass = tmp_path / "a.csv", TableStream.reduce
     frame.to_csv(path, index=False)
 
     def reduce(*arguments):
@@ -166,7 +166,7 @@ def test_a_file_that_changes_between_passes_is_refused(change, tmp_path, monkeyp
         os.replace(tmp_path / "new", path)
         return total
 
-    monkeypatch.setattr(Source, "reduce", reduce)
+    monkeypatch.setattr(TableStream, "reduce", reduce)
     with pytest.raises(lw.InputError, match="changed"):
         lw.fit_stream("y ~ dose", path, lw.LinearRegression(cov_type="HC1"))
 

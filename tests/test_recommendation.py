@@ -8,7 +8,7 @@ import pytest
 from helpers import REFERENCE, assert_close, needs_reference, regression, survey
 
 import leastwise as lw
-from leastwise.workflow.recommendation import Entry, recommend
+from leastwise.workflow.comparing.recommendation import Entry, recommend
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 SWING = np.array([3.0, -3.0] * 5)  # over ten folds, its mean has a standard error of 1

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import leastwise as lw
 
 
+@pytest.mark.needs_jit
 @cases("step", "logistic_step")
 def test_moves_match_r(case):
     X, y = case_data(case)
@@ -35,6 +36,7 @@ def test_moves_match_r(case):
     assert_close([coef[name] for name in case["terms"]], case["coef"])
 
 
+@pytest.mark.needs_jit
 @quick
 @given(seeds, st.sampled_from(["forward", "backward", "both"]))
 def test_each_move_is_the_best_allowed(seed, direction):
@@ -67,10 +69,11 @@ def test_each_move_is_the_best_allowed(seed, direction):
             for s in fits
             if len(s ^ current) == 1 and fits[s][0] > fits[current][0] and direction != "backward"
         ]
-        current ^= {model._terms.names.index(move[1:])}
+        current ^= {model._result.terms.names.index(move[1:])}
         assert fits[current][1] == pytest.approx(min(fits[s][1] for s in drops + adds))
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
 def test_forward_search_on_wide_data(convert):
     X, y = regression(200, 400, signals=4)
@@ -82,6 +85,7 @@ def test_forward_search_on_wide_data(convert):
         lw.Stepwise("backward").fit(convert(X), y)
 
 
+@pytest.mark.needs_jit
 @pytest.mark.parametrize("shape", [(100, 1000), (50, 48)])
 def test_pure_noise_mostly_keeps_nothing(shape):
     data = (regression(*shape, seed, rho=0, signals=0) for seed in range(20))

@@ -152,7 +152,7 @@ def test_a_source_that_is_read_once():
     for formula, model, message in (
         ("smoker ~ age", lw.Logistic(), "only once"),
         ("smoker ~ age", lw.LogisticStepwise(), "does not stream"),
-        ("smoker ~ age", lw.Logistic(firth=True), "firth does not stream"),
+        ("smoker ~ age", lw.Logistic(firth=True), r"firth=True\) does not stream"),
         ("y ~ poly(age, 2)", lw.Ridge(), r"'poly\(age, 2\)'.*does not stream"),
     ):
         with pytest.raises(lw.InputError, match=message):

@@ -12,30 +12,33 @@ if TYPE_CHECKING:
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
     from leastwise.core.path import ModelPath
     from leastwise.data.files import read_table
-    from leastwise.estimators.bayes import BayesianSelection
-    from leastwise.estimators.group_lasso import GroupLasso, GroupLassoCV
-    from leastwise.estimators.lasso import ElasticNet, Lasso
-    from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
-    from leastwise.estimators.lda import LDA
-    from leastwise.estimators.least_angle import LeastAngle
-    from leastwise.estimators.linear import LinearRegression
-    from leastwise.estimators.logistic import Logistic
-    from leastwise.estimators.logistic_group_lasso import LogisticGroupLasso, LogisticGroupLassoCV
-    from leastwise.estimators.logistic_lasso import LogisticLasso, LogisticLassoCV
-    from leastwise.estimators.logistic_stepwise import LogisticStepwise
-    from leastwise.estimators.paths import penalized_path
-    from leastwise.estimators.proximal import power_method, proximal_gradient
-    from leastwise.estimators.ridge import Ridge, RidgeCV
-    from leastwise.estimators.stagewise import Stagewise
-    from leastwise.estimators.stepwise import Stepwise
-    from leastwise.estimators.subset import BestSubset
+    from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
+    from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
+    from leastwise.estimators.penalized.lasso_cv import ElasticNetCV, LassoCV
+    from leastwise.estimators.penalized.logistic import (
+        LogisticGroupLasso,
+        LogisticGroupLassoCV,
+        LogisticLasso,
+        LogisticLassoCV,
+    )
+    from leastwise.estimators.penalized.paths import penalized_path
+    from leastwise.estimators.penalized.proximal import power_method, proximal_gradient
+    from leastwise.estimators.penalized.ridge import Ridge, RidgeCV
+    from leastwise.estimators.search.bayes import BayesianSelection
+    from leastwise.estimators.search.best_subset import BestSubset
+    from leastwise.estimators.search.least_angle import LeastAngle
+    from leastwise.estimators.search.logistic_stepwise import LogisticStepwise
+    from leastwise.estimators.search.stagewise import Stagewise
+    from leastwise.estimators.search.stepwise import Stepwise
+    from leastwise.estimators.unpenalized.lda import LDA
+    from leastwise.estimators.unpenalized.linear import LinearRegression
+    from leastwise.estimators.unpenalized.logistic import Logistic
     from leastwise.solvers.proximal import hard_threshold, soft_threshold
     from leastwise.workflow.bias_variance import bias_variance
-    from leastwise.workflow.compare import compare
-    from leastwise.workflow.fitting import fit
-    from leastwise.workflow.model_files import load, save
+    from leastwise.workflow.comparing.compare import compare
+    from leastwise.workflow.fitting import fit, fit_stream
+    from leastwise.workflow.model_files.files import load, save
     from leastwise.workflow.stability import stability
-    from leastwise.workflow.streaming.fitting import fit_stream
 
 __version__ = "0.1.0"
 
@@ -84,30 +87,30 @@ _MODULES = {
     "core.errors": "ConvergenceWarning DataWarning InputError",
     "core.path": "ModelPath",
     "data.files": "read_table",
-    "estimators.bayes": "BayesianSelection",
-    "estimators.group_lasso": "GroupLasso GroupLassoCV",
-    "estimators.lasso": "ElasticNet Lasso",
-    "estimators.lasso_cv": "ElasticNetCV LassoCV",
-    "estimators.lda": "LDA",
-    "estimators.least_angle": "LeastAngle",
-    "estimators.linear": "LinearRegression",
-    "estimators.logistic": "Logistic",
-    "estimators.logistic_group_lasso": "LogisticGroupLasso LogisticGroupLassoCV",
-    "estimators.logistic_lasso": "LogisticLasso LogisticLassoCV",
-    "estimators.logistic_stepwise": "LogisticStepwise",
-    "estimators.paths": "penalized_path",
-    "estimators.proximal": "power_method proximal_gradient",
-    "estimators.ridge": "Ridge RidgeCV",
-    "estimators.stagewise": "Stagewise",
-    "estimators.stepwise": "Stepwise",
-    "estimators.subset": "BestSubset",
+    "estimators.search.bayes": "BayesianSelection",
+    "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",
+    "estimators.penalized.lasso": "ElasticNet Lasso",
+    "estimators.penalized.lasso_cv": "ElasticNetCV LassoCV",
+    "estimators.unpenalized.lda": "LDA",
+    "estimators.search.least_angle": "LeastAngle",
+    "estimators.unpenalized.linear": "LinearRegression",
+    "estimators.unpenalized.logistic": "Logistic",
+    "estimators.penalized.logistic": (
+        "LogisticLasso LogisticLassoCV LogisticGroupLasso LogisticGroupLassoCV"
+    ),
+    "estimators.search.logistic_stepwise": "LogisticStepwise",
+    "estimators.penalized.paths": "penalized_path",
+    "estimators.penalized.proximal": "power_method proximal_gradient",
+    "estimators.penalized.ridge": "Ridge RidgeCV",
+    "estimators.search.stagewise": "Stagewise",
+    "estimators.search.stepwise": "Stepwise",
+    "estimators.search.best_subset": "BestSubset",
     "solvers.proximal": "hard_threshold soft_threshold",
     "workflow.bias_variance": "bias_variance",
-    "workflow.compare": "compare",
-    "workflow.fitting": "fit",
-    "workflow.model_files": "load save",
+    "workflow.comparing.compare": "compare",
+    "workflow.fitting": "fit fit_stream",
+    "workflow.model_files.files": "load save",
     "workflow.stability": "stability",
-    "workflow.streaming.fitting": "fit_stream",
 }
 
 

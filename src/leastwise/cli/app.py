@@ -75,7 +75,7 @@ Delimiter = Annotated[
 ]
 Decimal = Annotated[str | None, _flag("The decimal mark: . or ,", "CHAR")]
 Na = Annotated[list[str] | None, _flag("One more spelling of a missing value.", "TEXT")]
-Factor = Annotated[list[str] | None, _flag("Columns whose values are labels.", "COLUMNS")]
+Factorization = Annotated[list[str] | None, _flag("Columns whose values are labels.", "COLUMNS")]
 Case = Annotated[str | None, _flag("Levels such as Yes and yes: fold or keep.", "HOW")]
 Rename = Annotated[bool, _flag("Number columns that share a name.", None, "--rename-duplicates")]
 
@@ -114,7 +114,7 @@ def compare(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     na: Na = None,
-    factor: Factor = None,
+    factor: Factorization = None,
     case: Case = None,
     rename_duplicates: Rename = False,
 ) -> None:
@@ -152,7 +152,7 @@ def fit(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     na: Na = None,
-    factor: Factor = None,
+    factor: Factorization = None,
     case: Case = None,
     rename_duplicates: Rename = False,
 ) -> None:

@@ -3,7 +3,6 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,29 +12,23 @@ from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, warn
+from leastwise.core.options import FLAGS, spelling
 from leastwise.data.batches import Batch, reading
 from leastwise.data.cells import joined_signs
 from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
 from leastwise.data.sheet import Sheet
-from leastwise.data.sources import Source
-from leastwise.estimators.access import (
-    context_of,
-    fit_problem,
-    named_coefficients,
-)
+from leastwise.data.streams import TableStream
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.workflow.compare import compare
-from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.fitting import fit_dataset, folds_needed
-from leastwise.workflow.gaps import gap_counts
-from leastwise.workflow.leaks import notice_suspects
+from leastwise.workflow.comparing.compare import compare
+from leastwise.workflow.datasets.gaps import gap_counts
+from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.datasets.spec import ModelSpec
+from leastwise.workflow.fitting import adapted, fit_source, folds_needed
 from leastwise.workflow.methods import find_method
-from leastwise.workflow.model_files import load, save
+from leastwise.workflow.model_files.files import load, save
 from leastwise.workflow.predicting import prediction_table, read_inputs
-from leastwise.workflow.question import Question
-from leastwise.workflow.streaming.fitting import fit_source
 from leastwise.workflow.streaming.plan import find_task, make_plan
 
 _USUAL_METHODS = {"regression": "ols", "classification": "logistic"}
@@ -45,7 +38,7 @@ def run(command: str, options: dict[str, Any]) -> int:
     """Run a command, and give its exit code: 2 for bad input."""
     flags = Flags(**options)
     try:
-        with notices_on_stderr():
+        with notices_on_stderr(), spelling(FLAGS):
             given.check_outputs(flags, input_files(flags))
             if options.get("seed", 0) < 0:
                 raise InputError("--seed must be 0 or more.")
@@ -59,7 +52,7 @@ def run(command: str, options: dict[str, Any]) -> int:
     return 0
 
 
-def _compare(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
+def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     comparison = compare(
         table, given.target_or_formula(flags), methods=split_names(flags.methods) or None,
         cv=flags.folds, random_state=flags.seed, task=flags.task,
@@ -98,34 +91,38 @@ def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
 
 
 def _classes(model: Any) -> dict[str, Any]:
-    names = [label(each) for each in getattr(model, "classes_", ())]
+    names = [] if model._result.classes is None else list(map(label, model.classes_))
     return ({"classes": names} if names else {}) | (
         {"positive_class": names[1]} if len(names) == 2 else {}
     )
 
 
-def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
+def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
-    question = Question(
+    spec = ModelSpec(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
         split_names(flags.drop, names), given.missing(flags), task, flags.positive_class,
     )  # fmt: skip
-    if isinstance(table, Source):
-        question = replace(question, task=task or find_task(table, make_plan(table, question)))
-        method = flags.method or _USUAL_METHODS[str(question.task)]
-        fit = partial(fit_source, table, question)
+    if isinstance(table, TableStream):
+        task = task or find_task(table, make_plan(table, spec))
     else:
         n_folds = folds_needed(given.estimator(flags, flags.method)) if flags.method else 0
-        dataset = Dataset.of(table, question, n_folds)
-        method = flags.method or _USUAL_METHODS[str(dataset.question.task)]
-        fit = partial(fit_dataset, dataset)
+        dataset = MemoryDataset.of(table, spec, n_folds)
+        task = dataset.spec.task
         if flags.formula is None:
-            notice_suspects(dataset.frame, dataset.problem())
+            dataset.suspects()
+    method = flags.method or _USUAL_METHODS[str(task)]
 
-    def tune(model: LinearModel, problem: Problem) -> LinearModel:
+    def solve(model: LinearModel, problem: Problem) -> LinearModel:
+        if flags.alpha is not None:
+            return model._solve(problem)
         return find_method(method).suited_to(problem).fit(model, problem)
 
-    model = fit(given.estimator(flags, method), tune if flags.alpha is None else fit_problem)
+    model = given.estimator(flags, method)
+    if isinstance(table, TableStream):
+        model = fit_source(table, replace(spec, task=task), model, solve)
+    else:
+        model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
     if flags.save is not None:
         save(model, flags.save)
     if flags.as_json:
@@ -136,21 +133,24 @@ def _fit(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
 
 def _describe(model: Any) -> dict[str, Any]:
     result = {
-        "n_rows": context_of(model).n_rows,
-        "coefficients": _nested(named_coefficients(model)),
+        "n_rows": model._result.n_rows,
+        "coefficients": _nested(model._result.coefficients()),
         **_classes(model),
     }
-    for name in ("alpha", "dual_gap", "selected", "separated"):
-        if hasattr(model, f"{name}_"):
-            result[name] = getattr(model, f"{name}_")
-    if hasattr(model, "coef_table"):
+    details = model._result.details
+    result |= {
+        name: details[name] for name in ("alpha", "dual_gap", "separated") if name in details
+    }
+    if model._selects:
+        result["selected"] = model.selected_
+    if model._result.inference:
         table = model.coef_table()
         result |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
         result["statistics"] = model.fit_statistics().to_dict("records")[0]
     return result
 
 
-def _predict(flags: Flags, table: Sheet | Source, names: list[str]) -> None:
+def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     model, n_rows, n_empty = load(flags.model), 0, 0
     gaps: Any = 0
     signs: dict[str, str] = {}

@@ -9,8 +9,8 @@ from leastwise.core.errors import InputError
 from leastwise.data import examples
 from leastwise.data.layout import ReadOptions
 from leastwise.data.output import check_writable
-from leastwise.estimators.base import CrossValidating, LinearModel
-from leastwise.workflow.gaps import DROP_IF_POSSIBLE
+from leastwise.estimators.base import LinearModel
+from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.methods import find_method
 
 Flags = SimpleNamespace
@@ -86,7 +86,7 @@ def estimator(flags: Flags, name: str) -> LinearModel:
         if value is not None and option not in known:
             raise InputError(f"--method {name} takes no --{option.replace('_', '-')}.")
     usual = {"random_state": flags.seed, "progress": True, "time_limit": 60, **given}
-    usual |= {"cv": flags.folds} if isinstance(model, CrossValidating) else {}
+    usual["cv"] = flags.folds
     model.set_params(
         **{key: value for key, value in usual.items() if key in known and value is not None}
     )

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from leastwise.cli.flags import Flags, read_options, split_names
 from leastwise.core.errors import InputError, warn
-from leastwise.data.cluster import ClusterSource, connected
+from leastwise.data.cluster import ClusterStream, connected
 from leastwise.data.files import exceeds_memory, find_files, open_sheet
 from leastwise.data.frames import find_column
 from leastwise.data.sheet import Sheet
-from leastwise.data.sources import Source
+from leastwise.data.streams import TableStream
 
 
 @contextmanager
-def opened(flags: Flags) -> Iterator[tuple[Sheet | Source, list[str]]]:
+def opened(flags: Flags) -> Iterator[tuple[Sheet | TableStream, list[str]]]:
     """Give the table and its column names."""
     data = flags.data
     options = read_options(flags)
@@ -28,7 +28,7 @@ def opened(flags: Flags) -> Iterator[tuple[Sheet | Source, list[str]]]:
         stream = True
     if stream and (data == "-" or data.startswith("example:")):
         raise InputError("Only files can be streamed. Leave out --stream, or save the data first.")
-    table = Source.of_files(find_files(data), options) if stream else open_sheet(data, options)
+    table = TableStream.of_files(find_files(data), options) if stream else open_sheet(data, options)
     names = (
         list(table.columns)
         if isinstance(table, Sheet)
@@ -41,10 +41,10 @@ def opened(flags: Flags) -> Iterator[tuple[Sheet | Source, list[str]]]:
     if isinstance(table, Sheet):
         yield replace(table, options=options), names
         return
-    source = Source.of_files(find_files(data), options)
+    source = TableStream.of_files(find_files(data), options)
     source.progress = True
     with nullcontext() if scheduler is None else connected(scheduler):
-        yield source if scheduler is None else ClusterSource.of_source(source), names
+        yield source if scheduler is None else ClusterStream.of_source(source), names
 
 
 def input_files(flags: Flags) -> list[str]:

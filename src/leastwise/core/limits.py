@@ -6,7 +6,7 @@ from pathlib import Path
 
 from leastwise.core.errors import InputError
 
-MAX_FACTOR_SIZE = 15_000
+MAX_MATRIX_SIDE = 15_000
 """The side of the largest square matrix that is formed: 1.8 GB, and a fit needs a few."""
 
 _SURELY_FITS = 2**28  # bytes
@@ -34,15 +34,15 @@ def check_memory(n_numbers: float, what: str, remedy: str) -> None:
         )
 
 
-def check_factor_size(size: int, what: str = "This method") -> None:
+def check_matrix_size(size: int, what: str = "This method") -> None:
     """Refuse a square matrix that is too large to store or to factorise."""
     remedy = (
         "Use fewer columns or merge rare levels, or use the lasso or the elastic net, which have "
         "no such limit."
     )
-    if size > MAX_FACTOR_SIZE:
+    if size > MAX_MATRIX_SIDE:
         raise InputError(
-            f"{what} needs a {size:,} by {size:,} matrix, and the limit is {MAX_FACTOR_SIZE:,} a "
+            f"{what} needs a {size:,} by {size:,} matrix, and the limit is {MAX_MATRIX_SIDE:,} a "
             f"side. {remedy}"
         )
     check_memory(size**2, what, remedy)

@@ -58,10 +58,10 @@ class Moments:
         scatter = np.ascontiguousarray(matrix.T @ (matrix.T @ self.scatter).T)
         return Moments(self.weight, self.origin @ matrix, self.remainder @ matrix, scatter)
 
-    def products(self, centred: bool) -> Matrix:
+    def products(self, fit_intercept: bool) -> Matrix:
         """Give the mean cross-products, about the means or about zero, in a new array."""
         products = self.scatter / self.weight
-        if not centred:
+        if not fit_intercept:
             products += np.outer(self.mean, self.mean)
         return products
 

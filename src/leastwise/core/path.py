@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Indices, Matrix, Vector
 
@@ -39,6 +40,11 @@ class ModelPath:
 
     def coef(self, i: int) -> Vector:
         """Give every coefficient of model `i`, zeros included; by class if there are several."""
+        if np.isnan(self.values[i]).any() and np.isfinite(self.intercepts[i]).all():
+            raise InputError(
+                "The model file did not keep this model, as it keeps only some of a long path. "
+                "Fit again to get them all."
+            )
         coef = np.zeros((*self.values.shape[1:-1], self.n_columns))
         coef[..., self.support] = self.values[i]
         return coef
@@ -66,9 +72,7 @@ class ModelPath:
         """Give a row for each model: its place on the path, its size and its certificate."""
         import pandas as pd
 
-        used = np.abs(self.values) > 0
-        counts = (used if used.ndim == 2 else used.any(axis=1)).sum(axis=1)
-        return pd.DataFrame({**self.facts, "n_nonzero": counts})
+        return pd.DataFrame(table_columns(self))
 
     def plot(self, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the coefficients against "alpha", "norm", "df", "size" or "step"."""
@@ -127,3 +131,9 @@ def mapped(path: ModelPath, matrix: Design) -> ModelPath:
     flat = path.values.reshape(path.intercepts.size, len(path.support))
     values = (part.tocsr()[support] @ flat.T).T.reshape(*path.intercepts.shape, len(support))
     return replace(path, n_columns=matrix.shape[0], support=support, values=values)
+
+
+def table_columns(path: ModelPath) -> dict[str, Array]:
+    used = np.abs(path.values) > 0
+    counts = (used if used.ndim == 2 else used.any(axis=1)).sum(axis=1)
+    return path.facts if "n_nonzero" in path.facts else {**path.facts, "n_nonzero": counts}

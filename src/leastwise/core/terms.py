@@ -15,7 +15,7 @@ class Term:
 
     name: str
     columns: tuple[str, ...]
-    factors: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()
     """What a formula multiplied to make it. A term contains those whose factors are a subset."""
 
 
@@ -52,9 +52,9 @@ class Terms:
         return [column for term in self._terms for column in term.columns]
 
     @property
-    def definition(self) -> Sequence[Term] | int:
-        """What builds these terms again."""
-        return len(self) if self._terms is None else list(self._terms)
+    def named(self) -> Sequence[Term]:
+        """The terms, unless they are only the columns of an array."""
+        return self._terms or ()
 
     def only(self, kept: Array) -> "Terms":
         """Give the terms that a mask keeps."""
@@ -66,12 +66,12 @@ class Terms:
         """Give, for each term, the terms that it contains: a and b for a:b."""
         if self._terms is None:
             return [[] for _ in range(len(self))]
-        place = {term.factors: t for t, term in enumerate(self._terms)}
+        place = {term.variables: t for t, term in enumerate(self._terms)}
         return [
             [
                 place[part]
-                for size in range(1, len(term.factors))
-                for part in map(frozenset, combinations(sorted(term.factors), size))
+                for size in range(1, len(term.variables))
+                for part in map(frozenset, combinations(sorted(term.variables), size))
                 if part in place
             ]
             for term in self._terms

@@ -18,3 +18,9 @@ Table: TypeAlias = Any
 """Unchecked predictors: an array, a sparse matrix, or a pandas, polars or Arrow frame."""
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def reciprocal(values: Vector) -> Vector:
+    """Give 1 / values, and 0 where a value is 0."""
+    inverse: Vector = np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
+    return inverse

@@ -20,7 +20,7 @@ from leastwise.data.sheet import Sheet, typed_sheet
 from leastwise.data.spaces import TabbedStream
 from leastwise.data.text import TextLayout, undecodable
 
-BATCH_CELLS = 4_500_000
+BATCH_ENTRIES = 4_500_000
 _BLOCK_BYTES = 1 << 23
 
 
@@ -67,7 +67,7 @@ def reading(where: str) -> Iterator[None]:
 
 def parquet_batches(path: str, group: int, first_row: int, options: ReadOptions) -> Iterator[Batch]:
     with reading(path), parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-        size = max(BATCH_CELLS // len(file.schema_arrow), 1)
+        size = max(BATCH_ENTRIES // len(file.schema_arrow), 1)
         row_bytes = os.path.getsize(path) / max(file.metadata.num_rows, 1)
         n_rows = max(file.metadata.row_group(group).num_rows, 1)
         size = -(-n_rows // -(-n_rows // size))  # batches of equal length

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.options import option
 from leastwise.core.types import Array
 from leastwise.data.arrow import as_pandas
 from leastwise.data.frames import DATE, find_code, spelling
@@ -43,7 +44,9 @@ class Cells:
         marks: frozenset[str], doubted: bool, typed: Mapping[str, Array],
     ) -> None:  # fmt: skip
         if options.decimal not in (None, ".", ",") or options.case not in (None, "keep", "fold"):
-            raise InputError('--decimal is "." or ",", and --case is "keep" or "fold".')
+            raise InputError(
+                f"""{option("decimal")} takes "." or ",", and {option("case")} "keep" or "fold"."""
+            )
         self._column = cache(
             lambda name: _Column(name, texts[name], index, options, typed.get(name))
         )
@@ -172,8 +175,9 @@ class _Column:
             others = f" ({stray.sum() - 1:,} more cells are like it)" if stray.sum() > 1 else ""
             raise InputError(
                 f"Column {self.name!r} holds numbers, but row {self.index[at]} has "
-                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to --na if it means "
-                f"missing, or pass --factor {self.name!r} if the values are labels."
+                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to "
+                f"{option('na')} if it means missing, or use {option('factor', self.name)} if the "
+                "values are labels."
             )
         other = "," if mark == "." else r"\."
         plain = pc.replace_substring_regex(self.digits, rf"{other}|{_SPACES}|^\+", "")
@@ -199,8 +203,9 @@ class _Column:
         at = int((commas | points).argmax())
         raise InputError(
             f"Column {self.name!r} has {self.text[at].as_py()!r} at row {self.index[at]}, which is "
-            "ambiguous: the mark may be a decimal mark or a thousands separator. Pass --decimal . "
-            "or --decimal , to say which is the decimal mark."
+            "ambiguous: the mark may be a decimal mark or a thousands separator. Pass "
+            f"{option('decimal', '.')} or {option('decimal', ',')} to say which is the decimal "
+            "mark."
         )
 
     def _levels(self) -> Any:
@@ -227,7 +232,8 @@ class _Column:
         elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
             raise InputError(
                 f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter case "
-                "or form. Pass --case fold to merge such levels, or --case keep to keep them apart."
+                f"or form. Pass {option('case', 'fold')} to merge such levels, or "
+                f"{option('case', 'keep')} to keep them apart."
             )
         if not forced:
             return values

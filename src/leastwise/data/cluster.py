@@ -11,9 +11,10 @@ import numpy as np
 
 import leastwise
 from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.options import accepted, spelling
 from leastwise.core.threads import using
 from leastwise.data.batches import Batch, Part, frame_batches
-from leastwise.data.sources import Result, Source, merged, reduce_part
+from leastwise.data.streams import Result, TableStream, merged, reduce_part
 
 _PATIENCE = 20  # seconds
 
@@ -72,20 +73,20 @@ def _partition(number: int, frame: Any) -> Part:
     return partial(frame_batches, [frame], f"partition {number}")
 
 
-def _on_worker(part: Part, position: int, task: Any, merge: Any) -> Any:
-    with using(1):  # the worker's other threads have parts of their own
+def _on_worker(part: Part, position: int, task: Any, merge: Any, options: Any = frozenset()) -> Any:
+    with using(1), spelling(options):  # the worker's other threads have parts of their own
         return reduce_part(part, position, task, merge)
 
 
-def _look(part: Part, look: Any) -> Any:
-    with collecting() as notices:
+def _look(part: Part, look: Any, options: Any) -> Any:
+    with collecting() as notices, spelling(options):
         seen = next(filter(len, part()), None)
         return None if seen is None else (look([seen]), notices)
 
 
-class ClusterSource(Source):
+class ClusterStream(TableStream):
     @classmethod
-    def of_frame(cls, frame: Any) -> "ClusterSource":
+    def of_frame(cls, frame: Any) -> "ClusterStream":
         import dask
 
         return cls(
@@ -93,7 +94,7 @@ class ClusterSource(Source):
         )
 
     @classmethod
-    def of_source(cls, source: Source) -> "ClusterSource":
+    def of_source(cls, source: TableStream) -> "ClusterStream":
         """Let the workers read the files, which they must see under the same names."""
         return cls(source.parts, source.lengths, stamps=source.stamps)
 
@@ -101,7 +102,7 @@ class ClusterSource(Source):
         import dask
 
         for part in self.parts:
-            if found := dask.delayed(_look)(part, partial(look)).compute():
+            if found := dask.delayed(_look)(part, partial(look), accepted.get()).compute():
                 for notice in found[1]:
                     warn(str(notice), type(notice))
                 return found[0]  # type: ignore[no-any-return]
@@ -121,7 +122,9 @@ class ClusterSource(Source):
         if positions:
             self.count()
         starts = np.cumsum([0, *(self.lengths or [0] * len(self.parts))]).tolist()
-        shared = dask.delayed(partial(_on_worker, task=task, merge=merge), pure=False)
+        shared = dask.delayed(
+            partial(_on_worker, task=task, merge=merge, options=accepted.get()), pure=False
+        )
         level = [shared(part, start) for part, start in zip(self.parts, starts, strict=False)]
         join = dask.delayed(partial(merged, merge), pure=False)
         while len(level) > 1:

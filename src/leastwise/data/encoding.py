@@ -18,7 +18,7 @@ from leastwise.data.arrays import as_design, check_finite
 from leastwise.data.variables import GapIndicator, Variable, sources_of
 
 MAX_COLUMNS = 1_000_000
-MAX_CELLS = 2_000_000_000  # stored numbers in a design that is built from a frame: 16 GB
+MAX_ENTRIES = 2_000_000_000  # stored numbers in a design that is built from a frame: 16 GB
 
 Product = list[tuple[int, bool]]
 """Variables by position, each with whether it has a column for every level."""
@@ -34,7 +34,7 @@ class Encoder:
     """The runs of columns in the design. Most terms are one product."""
     fills: dict[str, Any] = field(default_factory=dict)
     """What replaces a missing value in each column, where that was asked for."""
-    margins: list[int] = field(default_factory=list, metadata={"optional": True})
+    margins: list[int] = field(default_factory=list)
     """The products that stand in for an absent margin, as part of the term that follows them."""
 
     @classmethod
@@ -64,9 +64,12 @@ class Encoder:
         encoder = cls(len(sources_of(variables)), variables)
         for term in terms:
             *margins, whole = _new_products(variables, term, spanned)
-            encoder.margins += range(len(encoder.products), len(encoder.products) + len(margins))
-            encoder.products += [*margins, whole]
+            encoder.add_term(margins, whole)
         return encoder
+
+    def add_term(self, margins: list[Product], whole: Product) -> None:
+        self.margins += range(len(self.products), len(self.products) + len(margins))
+        self.products += [*margins, whole]
 
     def by_term(self) -> list[list[Product]]:
         """Give each term's products. The last has all the term's variables."""
@@ -169,11 +172,11 @@ class Encoder:
         per_row = sum(prod(widths[v] for v, _ in term) for term in self.products)
         n, p = len(frame), sum(sizes)
         sparse = p > max(200, 8 * per_row)
-        if p > MAX_COLUMNS or n * (per_row if sparse else p) > MAX_CELLS:
+        if p > MAX_COLUMNS or n * (per_row if sparse else p) > MAX_ENTRIES:
             widest = ":".join(self.variables[v].name for v, _ in self.products[np.argmax(sizes)])
             raise InputError(
                 f"The design would have {n:,} rows by {p:,} columns, {max(sizes):,} of them from "
-                f"{widest!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} stored "
+                f"{widest!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} stored "
                 "numbers. Drop terms, or merge rare levels."
             )
         read = [v.read(unfilled if isinstance(v, GapIndicator) else frame) for v in self.variables]

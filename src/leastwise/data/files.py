@@ -16,6 +16,7 @@ from pyarrow import parquet
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.limits import total_memory
+from leastwise.core.options import names_its_arguments
 from leastwise.data import examples, spreadsheets, statistical
 from leastwise.data.frames import require_columns
 from leastwise.data.layout import ReadOptions
@@ -27,6 +28,7 @@ _TEXT = (".csv", ".tsv", ".txt", ".gz")
 _WHOLE_ONLY = (*spreadsheets.SUFFIXES, *statistical.SUFFIXES)
 
 
+@names_its_arguments
 def read_table(
     path: str | PathLike[str],
     *,

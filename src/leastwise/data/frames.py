@@ -14,6 +14,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.options import option
 from leastwise.core.types import Array, Indices, Table, Vector
 from leastwise.data import arrow
 
@@ -133,13 +134,12 @@ def refuse_disguised_numbers(name: str, column: "pd.Series[Any]") -> None:
     if len(values) and not len(stray) and (pd.to_numeric(distinct) % 1).any():
         raise InputError(
             f"Column {name!r} holds numbers as text, such as {values.iloc[0]!r}. Convert it to "
-            "numbers or, if the values are labels, make the column categorical (--factor)."
+            f"numbers or, if the values are labels, use {option('factor')}."
         )
     if len(stray) and (2 * len(stray) <= len(values) or measured):
         raise InputError(
             f"Column {name!r} looks like numbers, but row {stray.index[0]} has {stray.iloc[0]!r}. "
-            "Correct the cells or, if the values are labels, make the column categorical "
-            "(--factor)."
+            f"Correct the cells or, if the values are labels, use {option('factor')}."
         )
 
 
@@ -253,7 +253,7 @@ def refuse_false_factor(name: str, text: "pd.Series[Any]") -> None:
     """Refuse text that is really dates or numbers."""
     if holds_dates(text):
         raise InputError(
-            f"Column {name!r} holds dates. Turn them into numbers or, to use them as labels, make "
-            "the column categorical (--factor)."
+            f"Column {name!r} holds dates. Turn them into numbers or, for labels, use "
+            f"{option('factor')}."
         )
     refuse_disguised_numbers(name, text)

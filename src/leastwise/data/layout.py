@@ -9,6 +9,7 @@ from functools import cache
 from itertools import islice
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.options import option
 from leastwise.data import spaces
 
 HEAD_ROWS = 200
@@ -119,7 +120,7 @@ def without_duplicates(names: list[str], options: ReadOptions) -> list[str | Non
     if repeated and not options.rename_duplicates:
         raise InputError(
             f"The header has the duplicate name {listing(repeated)}. Rename the columns, or pass "
-            "--rename-duplicates to number them."
+            f"{option('rename_duplicates', True)} to number them."
         )
     distinct: list[str | None] = []
     taken, seen = set(names), set()

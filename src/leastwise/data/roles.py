@@ -1,6 +1,6 @@
 """Which columns of a frame played which part in a fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,6 @@ import numpy as np
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import as_frame, require_columns, require_frame
 from leastwise.data.variables import Variable
-
-
-def _optional() -> Any:
-    return field(default=None, metadata={"optional": True})
 
 
 @dataclass(frozen=True)
@@ -22,11 +18,11 @@ class Roles:
     weights: str | None = None
     decimal_comma: bool = False
     """Whether its file had decimal commas. Then 1.200 in another file is in doubt."""
-    formula: str | None = _optional()
-    missing: str | None = _optional()
-    clusters: str | None = _optional()
-    cv_groups: str | None = _optional()
-    positive_class: str | None = _optional()
+    formula: str | None = None
+    missing: str | None = None
+    clusters: str | None = None
+    cv_groups: str | None = None
+    positive_class: str | None = None
 
     @property
     def labels(self) -> dict[str, str]:

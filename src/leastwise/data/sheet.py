@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from leastwise.core.errors import InputError
+from leastwise.core.options import option
 from leastwise.core.types import Array
 from leastwise.data import arrow, layout
 from leastwise.data.cells import Cells
@@ -66,7 +67,8 @@ def typed_sheet(table: pa.Table, options: ReadOptions, first_row: int = 1) -> Sh
     """Give the sheet of a format that types whole columns."""
     if options.na or options.case == "fold":
         raise InputError(
-            "--na and --case fold are for text files and spreadsheets. Correct the data."
+            f"{option('na')} and {option('case', 'fold')} are for text files and spreadsheets. "
+            "Correct the data."
         )
     unnamed, named, ranges = arrow.stored_index(table.schema)
     index = pd.RangeIndex(first_row, first_row + len(table))

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.options import option
 from leastwise.core.types import Array
 from leastwise.data.layout import HEAD_ROWS, ReadOptions
 from leastwise.data.sheet import Sheet
@@ -68,9 +69,11 @@ def _choose(sheets: list[Any], wanted: str | None) -> str:
         return str(wanted)
     if wanted is not None or not shown:
         lacking = "no visible sheet of cells" if wanted is None else f"no sheet {wanted!r}"
-        raise InputError(f"There is {lacking}. Pass --sheet one of {listing(names)}.")
+        raise InputError(f"There is {lacking}. Give {option('sheet')} one of {listing(names)}.")
     if len(shown) > 1:
-        warn(f"Reading the first of the sheets {listing(shown)}. --sheet chooses another.")
+        warn(
+            f"Reading the first of the sheets {listing(shown)}. {option('sheet')} chooses another."
+        )
     return shown[0]
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from leastwise.core.errors import InputError
+from leastwise.core.options import option
 from leastwise.data import layout, quotes, spaces
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
@@ -19,8 +20,8 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 def undecodable(source: str, error: object) -> InputError:
     return InputError(
-        f"Cannot decode {source} as text: {error}. Name its encoding with --encoding, such as "
-        "cp1252 or utf-16, or save it as UTF-8."
+        f"Cannot decode {source} as text: {error}. Name its encoding with {option('encoding')}, "
+        "such as cp1252 or utf-16, or save it as UTF-8."
     )
 
 
@@ -47,7 +48,9 @@ class TextLayout:
         if by_spaces:
             head, delimiter = spaces.with_tabs(head), "\t"
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-            raise InputError(f'--delimiter is one character, "tab" or "spaces", not {delimiter!r}.')
+            raise InputError(
+                f'{option("delimiter")} takes one character, "tab" or "spaces", not {delimiter!r}.'
+            )
         return cls.of_rows(layout.head_rows(head, delimiter), delimiter, by_spaces)
 
     @classmethod
@@ -147,7 +150,7 @@ class TextLayout:
         if any(self.header[self.width :]):
             raise InputError(
                 f"The header has {len(self.header)} cells, and the rows have {self.width}. Correct "
-                "it, or name the separator with --delimiter."
+                f"it, or name the separator with {option('delimiter')}."
             )
         return layout.name_columns(self.header[: self.width], used, options)
 

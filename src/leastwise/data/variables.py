@@ -24,7 +24,7 @@ class Variable:
     levels: list[str] | None = None
     width: int = 1
     precision: float = EPSILON
-    sums_to_zero: bool = field(default=False, kw_only=True, metadata={"optional": True})
+    sums_to_zero: bool = field(default=False, kw_only=True)
     """Whether a factor's coefficients are departures from their mean, not from a reference."""
 
     @property

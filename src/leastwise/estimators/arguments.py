@@ -1,6 +1,6 @@
 """Checks on arguments. Each gives the value in the form that solvers take."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.limits import check_factor_size, check_memory
-from leastwise.core.rows import Rows
+from leastwise.core.limits import check_matrix_size, check_memory
+from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
-from leastwise.solvers.lasso.engine import NetSettings
-from leastwise.solvers.newton_path.groups import GroupSettings
+from leastwise.solvers.penalties.elastic_net import NetSettings
+from leastwise.solvers.penalties.groups import GroupSettings
 
 MAX_ITER = 10_000
 
@@ -56,7 +56,7 @@ def numbers(name: str, values: Any, high: float = np.inf) -> Vector:
 
 def by_name(values: Any) -> Any:
     """Turn a series whose index holds names into a dict, so that its order does not matter."""
-    named = hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.index)
+    named = isinstance(values, pd.Series) and all(isinstance(key, str) for key in values.index)
     return values.to_dict() if named else values
 
 
@@ -88,14 +88,14 @@ def per_column(name: str, values: Any, terms: Terms, default: float) -> Vector:
 
 
 def penalty_factors(values: Any, terms: Terms) -> Vector:
-    factors = per_column("penalty_factor", values, terms, 1.0)
-    bad = ~(np.isfinite(factors) & (factors >= 0))
+    penalty_weights = per_column("penalty_factor", values, terms, 1.0)
+    bad = ~(np.isfinite(penalty_weights) & (penalty_weights >= 0))
     if bad.any():
         raise InputError(
             f"The penalty_factor of column {terms.column_names[bad.argmax()]!r} is "
-            f"{factors[bad.argmax()]:g}. It must be finite and 0 or more."
+            f"{penalty_weights[bad.argmax()]:g}. It must be finite and 0 or more."
         )
-    return factors
+    return penalty_weights
 
 
 def net_settings(
@@ -113,7 +113,7 @@ def net_settings(
 ) -> NetSettings:
     """Check the arguments that every elastic-net method shares."""
     choice("selection", selection, ("cyclic", "random"))
-    if bounds is not None and (not hasattr(bounds, "__len__") or len(bounds) != 2):
+    if bounds is not None and (not isinstance(bounds, Collection) or len(bounds) != 2):
         raise InputError(f"bounds must be a pair (lower, upper), not {bounds!r}.")
     low, high = (None, None) if bounds is None else bounds
     lower = per_column("The lower bound", low, terms, -np.inf)
@@ -136,7 +136,7 @@ def net_settings(
     )
 
 
-def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float], rows: Rows) -> Vector:
+def alpha_grid(alphas: Any, eps: Any, alpha_max: float, rows: DataSource) -> Vector:
     """Give the alphas in falling order. A count stands for equal ratios down to eps * alpha_max."""
     if alphas is not None and not isinstance(alphas, Integral):
         return np.sort(numbers("alphas", alphas))[::-1].copy()
@@ -144,7 +144,7 @@ def alpha_grid(alphas: Any, eps: Any, alpha_max: Callable[[], float], rows: Rows
     in_use = min(rows.n_columns, 2 * len(rows))
     check_memory(count * (in_use + 100), f"A path of alphas={count:,}", "Ask for fewer alphas.")
     ratio = number("eps", eps, 0.0, 1.0, exclusive=True)
-    top = alpha_max() or 1.0  # at 0 no column can enter, and any grid gives the same models
+    top = alpha_max or 1.0  # at 0 no column can enter, and any grid gives the same models
     return top * ratio ** np.linspace(0, 1, count)
 
 
@@ -189,13 +189,14 @@ def group_settings(
     count, sizes = int(labels.max()) + 1, np.bincount(labels)
     if orthonormalize:
         owner = terms.names[terms.owners[np.argmax(labels == sizes.argmax())]]
-        check_factor_size(sizes.max(), f"Orthonormalising the group of {owner!r}")
-    factors = numbers("penalty_factor", 1.0 if penalty_factor is None else penalty_factor)
-    if len(factors) not in (1, count):
+        check_matrix_size(sizes.max(), f"Orthonormalising the group of {owner!r}")
+    penalty_weights = numbers("penalty_factor", 1.0 if penalty_factor is None else penalty_factor)
+    if len(penalty_weights) not in (1, count):
         raise InputError(
-            f"penalty_factor has {len(factors)} values. Give one for each of the {count} groups."
+            f"penalty_factor has {len(penalty_weights)} values. Give one for each of the {count} "
+            "groups."
         )
     limits = number("tol", tol), integer("max_iter", max_iter, 1)
     return GroupSettings(
-        labels, np.broadcast_to(factors, count), standardize, orthonormalize, *limits
+        labels, np.broadcast_to(penalty_weights, count), standardize, orthonormalize, *limits
     )

@@ -2,27 +2,28 @@
 
 import numpy as np
 
-from leastwise.estimators.base import Regressor, Selecting
-from leastwise.estimators.classifier import Classifier
+from leastwise.estimators.base import Classifier, LinearModel, Passes, Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
 
 
-class Baseline(Selecting, Regressor):
+class _NullModel(LinearModel):
+    _selects, _fit_intercept, n_jobs = True, True, None
+    _passes: Passes = "one"
+
+    def _fit(self, problem: Problem) -> FitResult:
+        scores, coef = (
+            problem.family.null_intercepts(problem.rows),
+            np.zeros(problem.rows.n_columns),
+        )
+        if len(scores) == 1:
+            return FitResult.of(problem, coef, float(scores[0]))
+        return FitResult.of(problem, np.tile(coef, (len(scores), 1)), scores - scores.mean())
+
+
+class Baseline(_NullModel, Regressor):
     """Predict the mean."""
 
-    def _fit(self, problem: Problem) -> None:
-        rows = problem.rows
-        origin = rows.y[0] if rows.in_memory else rows.moments().mean[-1]
-        self.coef_ = np.zeros(problem.rows.n_columns)
-        self.intercept_ = float(
-            origin + (np.average(rows.y - origin, weights=rows.weights) if rows.in_memory else 0)
-        )
 
-
-class ClassBaseline(Selecting, Classifier):
+class ClassBaseline(_NullModel, Classifier):
     """Predict each class's share of the rows."""
-
-    def _fit(self, problem: Problem) -> None:
-        logs = np.log(problem.rows.class_weights(problem.n_classes))
-        self.intercept_ = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
-        self.coef_ = np.zeros((len(self.intercept_), problem.rows.n_columns))

@@ -1,6 +1,6 @@
 """The input step: from what a user passes to a checked `Problem`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.families.base import Family
+from leastwise.core.families.multinomial import Multinomial
+from leastwise.core.options import option
 from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Table, Vector
 from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
 from leastwise.data.encoding import Encoder
-from leastwise.data.frames import label
+from leastwise.data.frames import as_frame, label
 from leastwise.data.roles import Roles
 from leastwise.data.transforms import reordered
 from leastwise.tuning.folds import Folds, make_folds, split
@@ -25,54 +29,32 @@ MAX_CLASSES = 200
 class Problem:
     """Checked data, ready for a solver."""
 
-    rows: Rows
+    rows: DataSource
     encoder: Encoder
     terms: Terms
+    family: Family
+    roles: Roles = field(default_factory=Roles)
     cv_groups: Array | None = None
     clustered: bool = False
     folds: Folds | None = None
-    """Folds that replace the estimator's own `cv`, when it is part of a larger comparison."""
-    roles: Roles = field(default_factory=Roles)
+    """Folds that replace the estimator's own `cv`, as in a stream or a larger comparison."""
     target_names: Sequence[str] = ()
-    classes: Array | None = None
-    """For a classification, the labels that the target's numbers stand for."""
     unit_free: bool = False
     """Whether, of equally good fits, the shortest in standard units is wanted."""
 
     @property
     def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+        return 0 if self.family.classes is None else len(self.family.classes)
 
     @property
     def strata(self) -> Array | None:
-        return None if self.classes is None else self.rows.all_y.astype(np.intp)
-
-    @classmethod
-    def of(
-        cls,
-        encoder: Encoder,
-        design: Design,
-        y: Array,
-        sample_weight: Any = None,
-        rounding: Any = None,
-        **labels: Any,
-    ) -> "Problem":
-        """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
-        n = design.shape[0]
-        rounding = encoder.rounding(design) if rounding is None else rounding
-        rows = Rows(design, y, as_weights(sample_weight, n), rounding)
-        codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
-        rows.clusters = codes.get("clusters")
-        return cls(rows, encoder, encoder.terms(), codes.get("cv_groups"), "clusters" in codes)
+        return None if self.family.classes is None else self.rows.batch.all_y.astype(np.intp)
 
     def split(self, cv: Any, random_state: Any) -> Folds:
         """Give the folds for tuning, with the pass that they share already made."""
-        folds = self.folds
-        if folds is None:
-            pairs = split(
-                self.rows, 5 if cv is None else cv, self.cv_groups, random_state, self.strata
-            )
-            folds = make_folds(self.rows, pairs)
+        folds = self.folds or make_folds(
+            self.rows, split(self.rows.batch, cv, self.cv_groups, random_state, self.strata)
+        )
         folds.prepare()
         return folds
 
@@ -82,38 +64,59 @@ class Problem:
 
 
 def prepare(
-    X: Table,
-    y: Any,
-    sample_weight: Any,
-    intercept: bool,
-    read: Callable[[Any, int], Array] | None = None,
-    **labels: Any,
+    X: Table, y: Any, family: Family, intercept: bool, several: bool = False, **by_row: Any
 ) -> Problem:
-    """Check and encode the data. `read` checks a target that is not one column of numbers."""
-    _notice_other_order(X, y=y, sample_weight=sample_weight, **labels)
+    """Check and encode X and y, which may have `several` columns."""
+    _notice_other_order(X, y=y, **by_row)
     encoder, design = Encoder.learn(X, intercept, checked=False)
-    target = read(y, design.shape[0]) if read else as_numbers(y, "y", design.shape[0])
-    problem = Problem.of(encoder, design, target, sample_weight, encoder.rounding(X), **labels)
+    target, classes = read_target(y, "y", design.shape[0], family, several)
+    problem = encoded_problem(
+        encoder, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
+    )
     if not encoder.variables:
-        rows = problem.rows
+        rows = problem.rows.batch
         rows.check = lambda: encoder.transform(design)
-        # Tall rows are about to be summed, and a bad cell shows in their sums at no cost.
-        if rows.is_sparse or not rows.is_tall or len(rows) < len(target) or design.size < 1_000_000:
+        # Tall rows are about to be summed, and a bad entry shows in their sums at no cost.
+        if (
+            rows.is_sparse
+            or not problem.rows.is_tall
+            or len(rows) < len(target)
+            or design.size < 1_000_000
+        ):
             rows.check()
     if target.ndim == 1:
         return problem
-    names = getattr(y, "columns", [f"y{k}" for k in range(target.shape[1])])
-    return replace(problem, target_names=[str(name) for name in names])
+    frame = as_frame(y)
+    return replace(
+        problem,
+        target_names=[f"y{k}" for k in range(target.shape[1])]
+        if frame is None
+        else list(frame.columns),
+    )
 
 
-def prepare_encoded(
-    encoder: Encoder, design: Design, y: Any, classifies: bool, roles: Roles, **labels: Any
-) -> Problem:
-    """Check one target, and join it to a design that a formula has made."""
-    n = design.shape[0]
-    classes, target = read_classes(y, "y", n) if classifies else (None, as_numbers(y, "y", n))
-    problem = replace(Problem.of(encoder, design, target, **labels), roles=roles)
-    return problem if classes is None else with_classes(problem, classes)
+def read_target(
+    y: Any, name: str, n_rows: int, family: Family, several: bool = False
+) -> tuple[Array, Array | None]:
+    """Give the target as numbers and None, or as class numbers and the classes."""
+    if family.classes is None:
+        return as_numbers(y, name, n_rows, several), None
+    return read_classes(y, name, n_rows)[::-1]
+
+
+def encoded_problem(
+    encoder: Encoder, design: Design, y: Array, classes: Array | None, family: Family, roles: Roles,
+    rounding: Any = None, sample_weight: Any = None, **labels: Any,
+) -> Problem:  # fmt: skip
+    """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
+    n, rounding = design.shape[0], encoder.rounding(design) if rounding is None else rounding
+    codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"))
+    problem = Problem(
+        MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
+        "clusters" in codes,
+    )  # fmt: skip
+    return with_classes(problem, classes)
 
 
 def _notice_other_order(X: Table, **by_row: Any) -> None:
@@ -157,8 +160,10 @@ def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
     return classes, codes.astype(np.float64)
 
 
-def with_classes(problem: Problem, classes: Array) -> Problem:
+def with_classes(problem: Problem, classes: Array | None) -> Problem:
     """Attach the classes that have weight: a formula's reference first, and the positive last."""
+    if classes is None:
+        return problem
     rows, response, positive = problem.rows, problem.roles.response, problem.roles.positive_class
     order = np.flatnonzero(rows.class_weights(len(classes)))
     if len(order) < 2:
@@ -177,22 +182,10 @@ def with_classes(problem: Problem, classes: Array) -> Problem:
             )
         if len(order) > 2 or positive.casefold() not in names:
             raise InputError(
-                "--positive-class must be one of exactly two classes. They are "
+                f"{option('positive_class')} must be one of exactly two classes. They are "
                 f"{listing(map(label, classes[order]))}, and it is {positive!r}."
             )
         order = order if names[1] == positive.casefold() else order[::-1]
-    return replace(problem, rows=rows.recoded(order, len(classes)), classes=classes[order])
-
-
-def prepare_classes(
-    X: Table, y: Any, sample_weight: Any, intercept: bool, **labels: Any
-) -> Problem:
-    """Check and encode the data of a classification."""
-    found = []
-
-    def read(values: Any, n_rows: int) -> Vector:
-        classes, codes = read_classes(values, "y", n_rows)
-        found.append(classes)
-        return codes
-
-    return with_classes(prepare(X, y, sample_weight, intercept, read, **labels), found[0])
+    return replace(
+        problem, rows=rows.recoded(order, len(classes)), family=Multinomial(classes[order])
+    )

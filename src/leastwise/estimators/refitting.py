@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import listing, warn
+from leastwise.core.families.base import Family
 from leastwise.core.types import Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable, sources_of
-from leastwise.estimators.problem import Problem, prepare_encoded
+from leastwise.estimators.problem import Problem, encoded_problem, read_target
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Recipe:
         return None if lacking else frame
 
     def problem(
-        self, frame: pd.DataFrame, y: Any, intercept: bool, classifies: bool, **given: Any
+        self, frame: pd.DataFrame, y: Any, family: Family, intercept: bool, **given: Any
     ) -> Problem:
         """Encode a frame. What is `given` as an argument of `fit` is not read from its column."""
         response, roles = self.formula.response.unlearnt(), self.roles
@@ -63,7 +64,7 @@ class Recipe:
             own = np.ravel(response.evaluate(frame))
             if y is not None and not _same(own, np.ravel(y)):
                 warn(f"y differs from {response.name!r}, the formula's response. The fit is to y.")
-                response = Variable(str(getattr(y, "name", None) or "y"))
+                response = Variable(str(y.name if isinstance(y, pd.Series) and y.name else "y"))
                 roles = replace(roles, formula=None)
             y = own if y is None else y
         for job, name in roles.labels.items():
@@ -73,7 +74,8 @@ class Recipe:
         formula = replace(self.formula, intercept=intercept)
         encoder = formula.learn(frame, None, roles.missing or "drop")
         roles = replace(roles, response=response)
-        return prepare_encoded(encoder, encoder.transform(frame), y, classifies, roles, **given)
+        target = read_target(y, "y", len(frame), family)
+        return encoded_problem(encoder, encoder.transform(frame), *target, family, roles, **given)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,46 +1,67 @@
-"""What the estimators that choose a penalty by cross-validation share."""
+"""What the estimators that choose a model by cross-validation share."""
 
-from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from leastwise.core.path import ModelPath
-from leastwise.estimators.base import CrossValidating
+from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath, table_columns
+from leastwise.core.types import Table
+from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.curve import Curve
+from leastwise.tuning.folds import Folds
 from leastwise.tuning.grid_edge import notice_grid_edge
+
+
+class Tuned(LinearModel):
+    """A model that can be tuned on folds."""
+
+    @property
+    def _splitter(self) -> Any:
+        return 5 if self.cv is None else self.cv
+
+    def _folds(self, problem: Problem) -> Folds | None:
+        if self._splitter is not None:
+            return problem.split(self._splitter, self.random_state)
+        if problem.cv_groups is not None and problem.folds is None:
+            raise InputError(
+                "cv_groups needs folds. Set cv to a number, such as 5, and let a search choose its "
+                'size by criterion="cv".'
+            )
+        return None
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, cv_groups: Any = None) -> Self:
+        """Fit and tune. Rows with the same label in `cv_groups` are held out together."""
+        return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups)
 
 
 def cv_table(path: ModelPath, curve: Curve) -> pd.DataFrame:
     """Give each model's place on the path and its held-out loss."""
-    table = path.table().drop(columns=["dual_gap", "n_iter"], errors="ignore")
-    return table.assign(mean_loss=curve.mean, std_error=curve.std_error)
+    columns = {
+        name: each
+        for name, each in table_columns(path).items()
+        if name not in ("dual_gap", "n_iter")
+    }
+    return pd.DataFrame(columns | {"mean_loss": curve.mean, "std_error": curve.std_error})
 
 
-class TunedPenalty(CrossValidating):
-    """A model whose alpha is the best on held-out rows, or the largest nearly as good."""
+def choose_alpha(
+    path: ModelPath, curve: Curve, rule: str, top_is_limit: bool
+) -> tuple[int, dict[str, Any]]:
+    """Give the position of the chosen model and the details of the choice. Warn of a short grid.
 
-    def _adopt(self, problem: Problem, path: ModelPath, curve: Curve, rule: str) -> int:
-        """Record a path and its curve, and give the position of the chosen model."""
-        chosen = curve.choose(rule)
-        self.path_ = replace(path, terms=problem.terms)
-        self.cv_results_ = cv_table(path, curve)
-        self.alphas_ = path.alphas
-        self.alpha_min_ = float(path.alphas[curve.choose("min")])
-        self.alpha_1se_ = float(path.alphas[curve.choose("1se")])
-        self.alpha_ = float(path.alphas[chosen])
-        self._check_grid(path, curve)
-        if "dual_gap" in path.facts:
-            self.dual_gap_ = float(path.dual_gaps[chosen])
-            self.n_iter_ = int(np.maximum(path.facts["n_iter"][chosen], 1))
-        return chosen
-
-    def _check_grid(self, path: ModelPath, curve: Curve) -> None:
-        """Warn if the grid ends too soon. Each alpha counts with its best blend."""
-        alphas, places = np.unique(-path.alphas, return_inverse=True)
-        losses = np.full(len(alphas), np.nan)
-        np.fmin.at(losses, places, curve.mean)
-        # A counted grid begins where every penalised coefficient is 0, unless it is ridge's.
-        counted = np.ndim(self.alphas) == 0 and "df" not in path.facts
-        notice_grid_edge(-alphas, losses, counted or not path.values[0].any())
+    If `top_is_limit`, no larger alpha than the first changes the model.
+    """
+    alphas, places = np.unique(-path.alphas, return_inverse=True)
+    losses = np.full(len(alphas), np.nan)
+    np.fmin.at(losses, places, curve.mean)  # each alpha counts with its best blend
+    notice_grid_edge(-alphas, losses, top_is_limit or not path.values[0].any())
+    at = {f"alpha_{each}": float(path.alphas[curve.choose(each)]) for each in ("min", "1se")}
+    details = {
+        "cv_results": cv_table(path, curve),
+        "alphas": path.alphas,
+        "alpha": at[f"alpha_{rule}"],
+    }
+    return curve.choose(rule), details | at

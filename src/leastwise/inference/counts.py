@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from leastwise.core.errors import InputError, warn
-from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class SampleSize:
     fractional: bool
 
     @classmethod
-    def of(cls, rows: Rows) -> "SampleSize":
-        return cls(rows.total_weight, rows.fractional)
+    def of(cls, rows: DataSource) -> "SampleSize":
+        return cls(rows.total_weight, rows.weight_summary()[0])
 
     def check(self, rank: int, has_precision: bool = False) -> None:
         """Warn of fractional counts, and refuse those that leave no degrees of freedom."""
@@ -35,9 +35,9 @@ class SampleSize:
         )
 
 
-def notice_large_counts(rows: Rows) -> None:
+def notice_large_counts(rows: DataSource) -> None:
     """Warn of whole weights so large that they may be populations or precisions, not counts."""
-    if rows.total_weight >= 100 * len(rows) and not rows.fractional:
+    if rows.total_weight >= 100 * len(rows) and not rows.weight_summary()[0]:
         warn(
             f"The weights are read as counts, so these {len(rows):,} rows stand for "
             f"{rows.total_weight:,.0f} observations, and tests and criteria are as sure as that "

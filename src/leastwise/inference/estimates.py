@@ -1,6 +1,6 @@
 """Estimates with their covariance: tables, intervals, and tests of hypotheses and of terms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import linalg, special
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
 from leastwise.core.types import Design, Indices, Mask, Matrix, Vector
-from leastwise.solvers.factor import Factor, invert_upper
+from leastwise.solvers.factorization import Factorization, invert_upper
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Estimates:
 
     `loading` takes the coordinates to the parameters. Its rows `kept`, which begin with the
     intercepts, are upper triangular, and the others are 0. The coordinates have the covariance
-    `spread @ spread.T`, or `spread ** 2` times the identity. Adding a row of `nulls` to the
+    `cov_sqrt @ cov_sqrt.T`, or `cov_sqrt ** 2` times the identity. Adding a row of `nulls` to the
     parameters changes no fitted value.
     """
 
@@ -29,21 +29,23 @@ class Estimates:
     kept: Indices
     n_intercepts: int
     nulls: Matrix
-    spread: Matrix | float
+    cov_sqrt: Matrix | float
     df: float
     """Of the t and F distributions. Infinity gives the normal and chi-squared."""
-    blind: Matrix | None = field(default=None, metadata={"optional": True})
-    """Orthonormal directions (columns) among the coordinates, along which `spread` is not valid."""
+    blind: Matrix | None = None
+    """Orthonormal directions (columns) among the coordinates, along which `cov_sqrt` is
+    not valid.
+    """
 
     @classmethod
     def untestable(cls, values: Vector, nulls: Matrix, df: float) -> "Estimates":
         """Give estimates with no covariance. `nulls` is then a random sample of its kind."""
         return cls(values, np.empty((len(values), 0)), np.empty(0, np.intp), 0, nulls, np.nan, df)
 
-    def _spread(self, coordinates: Matrix) -> Matrix:
-        spread: Matrix = np.dot(coordinates, self.spread)
-        spread[self.is_blind_to(coordinates)] = np.nan
-        return spread
+    def _cov_sqrt(self, coordinates: Matrix) -> Matrix:
+        cov_sqrt: Matrix = np.dot(coordinates, self.cov_sqrt)
+        cov_sqrt[self.is_blind_to(coordinates)] = np.nan
+        return cov_sqrt
 
     def is_blind_to(self, coordinates: Matrix) -> Mask:
         """Say which directions (rows) have a part whose variance is not known."""
@@ -66,15 +68,15 @@ class Estimates:
         return self.determined(combinations) & (len(self.kept) > 0)
 
     def covariance(self) -> Matrix:
-        root = self._spread(self.loading)
+        root = self._cov_sqrt(self.loading)
         return np.where(np.outer(self.identified, self.identified), root @ root.T, np.nan)
 
     def std_errors(self, combinations: Design) -> Vector:
         """Give the standard error of each combination (row), or NaN if it is not estimable."""
         if self.blind is None:
-            errors = np.linalg.norm(combinations @ self._spread(self.loading), axis=1)
+            errors = np.linalg.norm(combinations @ self._cov_sqrt(self.loading), axis=1)
         else:
-            errors = np.linalg.norm(self._spread(combinations @ self.loading), axis=1)
+            errors = np.linalg.norm(self._cov_sqrt(combinations @ self.loading), axis=1)
         return np.where(self.estimable(combinations), errors, np.nan)
 
     def quantile(self, level: float) -> float:
@@ -86,18 +88,18 @@ class Estimates:
 
     def table(self, index: pd.Index, level: float) -> pd.DataFrame:
         errors = np.where(
-            self.identified, np.linalg.norm(self._spread(self.loading), axis=1), np.nan
+            self.identified, np.linalg.norm(self._cov_sqrt(self.loading), axis=1), np.nan
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = self.values / errors
         tail = -np.abs(statistic)
         margin = self.quantile(level) * errors
-        chance = special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)
+        probability = special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)
         columns = {
             "estimate": self.values,
             "std_error": errors,
             "statistic": statistic,
-            "p_value": 2 * chance,
+            "p_value": 2 * probability,
             "lower": self.values - margin,
             "upper": self.values + margin,
         }
@@ -106,8 +108,8 @@ class Estimates:
     def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
         """Test that the coordinates are 0 along orthonormal directions (columns)."""
         df, square = basis.shape[1], np.nan
-        if df and np.isfinite(self.spread).all() and not self.is_blind_to(basis.T).any():
-            U, d, _ = np.linalg.svd(self._spread(basis.T), full_matrices=False)
+        if df and np.isfinite(self.cov_sqrt).all() and not self.is_blind_to(basis.T).any():
+            U, d, _ = np.linalg.svd(self._cov_sqrt(basis.T), full_matrices=False)
             if d[-1] > 1e-7 * d[0]:  # else, as with too few clusters, the covariance is singular
                 square = np.sum((distance @ U / d) ** 2)
             elif d[0] == 0 and distance.any():
@@ -231,27 +233,27 @@ class Geometry(NamedTuple):
     nulls: Matrix
 
 
-def geometry(factor: Factor) -> Geometry:
-    skip = int(factor.centred)
-    p = factor.n_columns
-    d = len(factor.dependent)
-    loading = np.zeros((skip + p, skip + len(factor.kept)))
+def geometry(factorization: Factorization) -> Geometry:
+    skip = int(factorization.fit_intercept)
+    p = factorization.n_columns
+    d = len(factorization.dependent)
+    loading = np.zeros((skip + p, skip + len(factorization.kept)))
     nulls = np.zeros((d, skip + p))
-    loading[skip:, skip:] = factor.whitening
-    nulls[:, skip + factor.kept] = -factor.original_mix.T
-    nulls[np.arange(d), skip + factor.dependent] = 1.0
+    loading[skip:, skip:] = factorization.whitening
+    nulls[:, skip + factorization.kept] = -factorization.original_mix.T
+    nulls[np.arange(d), skip + factorization.dependent] = 1.0
     if skip:
-        loading[0] = np.append(1.0, -factor.mean @ loading[1:, 1:])
-        drift = nulls[:, 1:] @ factor.mean
-        size = np.abs(nulls[:, 1:]) @ np.hypot(factor.mean, factor.scale)
+        loading[0] = np.append(1.0, -factorization.mean @ loading[1:, 1:])
+        drift = nulls[:, 1:] @ factorization.mean
+        size = np.abs(nulls[:, 1:]) @ np.hypot(factorization.mean, factorization.scale)
         nulls[:, 0] = np.where(np.abs(drift) > 1e-6 * size, -drift, 0.0)
-    kept = np.concatenate([np.arange(skip), skip + factor.kept])
-    return Geometry(loading / np.sqrt(factor.total_weight), kept, skip, nulls)
+    kept = np.concatenate([np.arange(skip), skip + factorization.kept])
+    return Geometry(loading / np.sqrt(factorization.total_weight), kept, skip, nulls)
 
 
-def with_intercept(X: Design, centred: bool) -> Design:
+def with_intercept(X: Design, fit_intercept: bool) -> Design:
     """Put a column of ones before X, if the model has an intercept."""
-    if not centred:
+    if not fit_intercept:
         return X
     ones = np.ones((X.shape[0], 1))
     return (

@@ -8,20 +8,24 @@ from scipy.special import softmax
 from leastwise.core.errors import listing
 from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 from leastwise.inference.estimates import Estimates, geometry
-from leastwise.inference.sandwich import Scores, robust_spread, without_nested
-from leastwise.solvers.factor import invert_upper
+from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
+from leastwise.solvers.factorization import invert_upper
 from leastwise.solvers.logistic.fit import LogisticFit
+from leastwise.solvers.loss import RowLoss
 
 
 def log_odds_estimates(fit: LogisticFit) -> Estimates:
     """Give the parameters class by class, with the inverse information as their covariance."""
-    (_, kept, skip, nulls), m = geometry(fit.factor), len(fit.coef)
-    width = skip + fit.factor.n_columns
+    (_, kept, skip, nulls), m = geometry(fit.factorization), len(fit.coef)
+    width = skip + fit.factorization.n_columns
     inverse = invert_upper(fit.maximum.upper)
     places = (kept[:, None] + width * np.arange(m)).ravel()
     loading = np.zeros((m * width, len(inverse)))
-    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(fit.factor.total_weight)
+    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(
+        fit.factorization.total_weight
+    )
     loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
     values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
     return Estimates(
@@ -29,36 +33,39 @@ def log_odds_estimates(fit: LogisticFit) -> Estimates:
     )
 
 
-def robust_log_odds(estimates: Estimates, fit: LogisticFit, rows: Rows, cov_type: str) -> Estimates:
+def robust_log_odds(
+    estimates: Estimates, fit: LogisticFit, rows: DataSource, cov_type: str
+) -> Estimates:
     models = dense_path(fit.coef, fit.intercept)
 
     def scores(piece: Rows) -> Scores:
-        chances = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
-        residuals = (piece.y[:, None] == np.arange(chances.shape[1])) - chances
-        return Scores(residuals[:, 1:], piece.weights, chances[:, 0] * chances[:, 1])
+        probabilities = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
+        residuals = (piece.y[:, None] == np.arange(probabilities.shape[1])) - probabilities
+        return Scores(residuals[:, 1:], piece.weights, probabilities[:, 0] * probabilities[:, 1])
 
     loadings = np.split(estimates.loading, len(models))
-    spread, n_clusters = robust_spread(rows, loadings, scores, cov_type, rows.total_weight)
-    found = replace(estimates, spread=spread)
-    return without_nested(found, rows, geometry(fit.factor).loading) if n_clusters else found
+    cov_sqrt, n_clusters = robust_cov_sqrt(rows, loadings, scores, cov_type, rows.total_weight)
+    found = replace(estimates, cov_sqrt=cov_sqrt)
+    return without_nested(found, rows, geometry(fit.factorization).loading) if n_clusters else found
 
 
 def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str]) -> str:
     """Name a column that separates a class alone, or else the columns that do so together."""
-    separation, factor = fit.maximum.separation, fit.factor
+    separation, factorization = fit.maximum.separation, fit.factorization
     assert separation is not None
     kind = "Complete" if separation.complete else "Quasi-complete"
     sizes = (
-        np.abs(fit.to_original[1:] @ separation.direction).max(axis=1) * factor.scale[factor.kept]
+        np.abs(fit.to_original[1:] @ separation.direction).max(axis=1)
+        * factorization.scale[factorization.kept]
     )
     order = np.argsort(-sizes, kind="stable")
-    involved = factor.kept[order[sizes[order] > 1e-3 * sizes.max()]]
-    if fit.members is factor.kept and hasattr(fit.source, "codes"):
+    involved = factorization.kept[order[sizes[order] > 1e-3 * sizes.max()]]
+    if fit.working_set is factorization.kept and isinstance(fit.likelihood, RowLoss):
         for j in involved[:100]:
-            values = fit.source.scores(np.array([j]), np.ones((2, len(fit.coef))))[1]
+            values = fit.likelihood.matrix.take(np.array([j]))[0]
             for k, name in reversed(list(enumerate(classes))):
-                inside = values[fit.source.codes == k]
-                outside = values[fit.source.codes != k]
+                inside = values[fit.likelihood.y == k]
+                outside = values[fit.likelihood.y != k]
                 if inside.min() >= outside.max() or inside.max() <= outside.min():
                     return (
                         f"{kind} separation: column {columns[j]!r} alone sets class {name!r} apart."

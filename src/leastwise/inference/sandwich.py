@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 from leastwise.core.types import Design, Matrix, Vector
 from leastwise.inference.estimates import Estimates, with_intercept
 
@@ -18,9 +19,9 @@ COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
 
 def unit_leverage(rows: Rows, loading: Matrix) -> Vector:
     """Give x'(X'WX)⁻¹x for each row: its leverage, were its weight 1."""
-    centred = len(loading) > rows.n_columns
+    fit_intercept = len(loading) > rows.n_columns
     blocks = rows.map_blocks(
-        lambda X, _: np.sum((with_intercept(X, centred) @ loading) ** 2, axis=1)
+        lambda X, _: np.sum((with_intercept(X, fit_intercept) @ loading) ** 2, axis=1)
     )
     return np.concatenate(blocks)
 
@@ -34,13 +35,17 @@ class Scores(NamedTuple):
     """A row's leverage is this times x'(X'WX)⁻¹x."""
 
 
-def robust_spread(
-    rows: Rows, loadings: list[Matrix], scores: Callable[[Rows], Scores], cov_type: str, n: float
+def robust_cov_sqrt(
+    rows: DataSource,
+    loadings: list[Matrix],
+    scores: Callable[[Rows], Scores],
+    cov_type: str,
+    n: float,
 ) -> tuple[Matrix, int]:
     """Give a square root of the coordinates' sandwich covariance, and the number of clusters."""
     rank, size = loadings[0].shape[1], 0
     if cov_type == "cluster":
-        sums = rows.total(
+        sums = rows.map_reduce(
             lambda piece: _cluster_sums(piece, loadings, scores(piece)),
             lambda a, b: a.add(b, fill_value=0.0),
         ).to_numpy()
@@ -61,7 +66,7 @@ def robust_spread(
                 np.sum(slack < 1e-9)
             )
 
-        meat, n_alone = rows.total(task, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        meat, n_alone = rows.map_reduce(task, lambda a, b: (a[0] + b[0], a[1] + b[1]))
         meat *= n / (n - rank) if cov_type == "HC1" else 1.0
         if n_alone:
             warn(
@@ -73,14 +78,14 @@ def robust_spread(
     return vectors * np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0)), size
 
 
-def without_nested(estimates: Estimates, rows: Rows, loading: Matrix) -> Estimates:
+def without_nested(estimates: Estimates, rows: DataSource, loading: Matrix) -> Estimates:
     """Mark the combinations of columns that are 0 outside one cluster.
 
     The residuals sum to 0 along these, so the sandwich finds no variance there. `loading` makes
     the weighted columns orthonormal. Give each cluster a random number s. A unit combination then
     lies within one cluster if it is an eigenvector of Z' diag(s) Z along which s does not vary.
     """
-    sizes = np.linalg.norm(estimates.spread, axis=0)
+    sizes = np.linalg.norm(estimates.cov_sqrt, axis=0)
     if sizes.min() > 1e-5 * sizes.max():
         return estimates
 
@@ -90,7 +95,7 @@ def without_nested(estimates: Estimates, rows: Rows, loading: Matrix) -> Estimat
         roots = np.sqrt(piece.weights * np.array([s, s * s]))
         return np.array([_meat(piece, [loading], root[:, None]) for root in roots])
 
-    first, second = rows.total(task)
+    first, second = rows.map_reduce(task)
     means, vectors = np.linalg.eigh(first)
     nested = loading @ vectors[:, np.sum(vectors * (second @ vectors), axis=0) - means**2 < 1e-11]
     if not nested.size:
@@ -101,14 +106,14 @@ def without_nested(estimates: Estimates, rows: Rows, loading: Matrix) -> Estimat
 
 
 def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
-    centred = len(loadings[0]) > rows.n_columns
+    fit_intercept = len(loadings[0]) > rows.n_columns
     if rows.is_sparse and len(loadings) == 1:  # at the cost of the non-zero products alone
-        scores = sp.diags_array(residuals[:, 0]) @ with_intercept(rows.design(), centred)
+        scores = sp.diags_array(residuals[:, 0]) @ with_intercept(rows.design(), fit_intercept)
         meat: Matrix = loadings[0].T @ ((scores.T @ scores) @ loadings[0])
         return meat
 
     def absorb(total: Matrix | None, X: Design, at: slice) -> Matrix:
-        X = with_intercept(X, centred)
+        X = with_intercept(X, fit_intercept)
         scores = np.sum([X @ L * residuals[at, k, None] for k, L in enumerate(loadings)], axis=0)
         products: Matrix = scores.T @ scores
         return products if total is None else total + products

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from scipy.special import ndtri
@@ -13,16 +14,13 @@ from leastwise.core.errors import InputError
 from leastwise.core.types import Indices, Matrix, Table
 from leastwise.data import frames
 from leastwise.data.arrays import as_design
-from leastwise.estimators.access import (
-    context_of,
-)
 from leastwise.inference.influence import class_residuals
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
 
 
 def _residuals(model: Any, X: Table, y: Any) -> tuple[Any, Any]:
-    if hasattr(model, "classes_"):
+    if model._result.classes is not None:
         if len(model.classes_) > 2:
             raise InputError("Residual plots need a numeric target or two classes.")
         found = class_residuals(model.predict_log_proba(X), frames.class_codes(y, model.classes_))
@@ -33,7 +31,7 @@ def _residuals(model: Any, X: Table, y: Any) -> tuple[Any, Any]:
 
 def plot_residuals(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     ax = canvas.start(
-        ax, "fitted value", "deviance residual" if hasattr(model, "classes_") else "residual"
+        ax, "fitted value", "residual" if model._result.classes is None else "deviance residual"
     )
     canvas.points(ax, *_residuals(model, X, y))
     ax.axhline(0, color="black", linewidth=0.8)
@@ -70,10 +68,10 @@ def plot_influence(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) 
 def _inputs(model: Any, X: Table, columns: Any, count: int) -> tuple[pd.DataFrame, list[str]]:
     """Give X as a frame of the model's inputs, and the numeric columns to draw against."""
     frame = frames.as_frame(X)
-    encoder = context_of(model).encoder
+    encoder = model._result.encoder
     if frame is None or not encoder.variables:
         design = as_design(X)
-        dense = design.toarray() if hasattr(design, "toarray") else design
+        dense = design.toarray() if sp.issparse(design) else design
         frame = pd.DataFrame(dense, columns=encoder.sources or model.coef_names_)
     frame = frame[encoder.sources or list(frame.columns)]
     factors = {s for v in encoder.variables if v.levels is not None for s in v.sources}
@@ -99,10 +97,10 @@ def _held_note(frame: pd.DataFrame, count: int) -> str:
 def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     frame, (name,) = _inputs(model, X, columns, 1)
     x = np.linspace(frame[name].min(), frame[name].max(), 200)
-    classes = getattr(model, "classes_", None)
+    classes = model._result.classes
     if classes is not None and len(classes) > 2:
         raise InputError('With more than two classes, draw "boundary".')
-    response = context_of(model).roles.response
+    response = model._result.roles.response
     target = response.name if response else "y"
     ax = canvas.start(
         ax,
@@ -119,7 +117,7 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
     canvas.points(
         ax, frame[name], y if classes is None else frames.class_codes(y, model.classes_), GREY
     )
-    if hasattr(model, "predict_interval"):
+    if model._result.inference:
         bands = model.predict_interval(grid)
         wide = "95% interval" if classes is not None else "95% for a new row"
         marks[wide] = ax.fill_between(
@@ -167,7 +165,7 @@ def _column_plane(model: Any, X: Table, columns: Any) -> _Plane:
 
 
 def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
-    discriminant = columns is None and np.shape(getattr(model, "scalings_", [[]]))[1] > 1
+    discriminant = columns is None and np.shape(model._result.details.get("scalings", [[]]))[1] > 1
     plane = _discriminant_plane(model, X) if discriminant else _column_plane(model, X, columns)
     ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
     (x1, x2), n_classes = plane.places.T, len(model.classes_)
@@ -195,14 +193,14 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -
 
 
 def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
-    chances = model.predict_proba(X)
+    probabilities = model.predict_proba(X)
     codes = frames.class_codes(y, model.classes_)
     lines = {}
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    shown = [1] if chances.shape[1] == 2 else range(min(chances.shape[1], len(COLOURS)))
+    shown = [1] if probabilities.shape[1] == 2 else range(min(probabilities.shape[1], len(COLOURS)))
     for k, colour in zip(shown, COLOURS, strict=False):
         if 0 < np.sum(codes == k) < len(codes):
-            x, height, note, marker = curve(codes == k, chances[:, k])
+            x, height, note, marker = curve(codes == k, probabilities[:, k])
             lines[f"{model.classes_[k]}{note}"] = ax.plot(
                 x, height, color=colour, marker=marker, markersize=4
             )[0]
@@ -213,8 +211,8 @@ def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
 def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     from sklearn.metrics import auc, roc_curve
 
-    def curve(truth: Any, chances: Any) -> tuple[Any, Any, str, None]:
-        false, true, _ = roc_curve(truth, chances)
+    def curve(truth: Any, probabilities: Any) -> tuple[Any, Any, str, None]:
+        false, true, _ = roc_curve(truth, probabilities)
         return false, true, f" (AUC {auc(false, true):.3f})", None
 
     return _curves(
@@ -225,9 +223,9 @@ def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
 def plot_calibration(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
     from sklearn.calibration import calibration_curve
 
-    def curve(truth: Any, chances: Any) -> tuple[Any, Any, str, str]:
+    def curve(truth: Any, probabilities: Any) -> tuple[Any, Any, str, str]:
         seen, said = calibration_curve(
-            truth, chances, n_bins=int(np.clip(len(truth) // 30, 3, 10)), strategy="quantile"
+            truth, probabilities, n_bins=int(np.clip(len(truth) // 30, 3, 10)), strategy="quantile"
         )
         return said, seen, "", "o"
 

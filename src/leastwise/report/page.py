@@ -15,12 +15,9 @@ from matplotlib.figure import Figure
 
 import leastwise
 from leastwise.core.errors import InputError, collecting
-from leastwise.estimators.access import (
-    context_of,
-)
 from leastwise.report import canvas, plots, verdict
 from leastwise.report.document import Grid, plain
-from leastwise.workflow.comparison import Comparison, stability_of, study_of
+from leastwise.workflow.comparing.comparison import Comparison, stability_of, study_of
 
 _CAPTIONS = {
     "cv": "How {} was tuned",
@@ -78,7 +75,7 @@ def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
             continue
         n_rows = {
             "coefficients": int((model.coef_ != 0).sum()),
-            "inclusion": len(context_of(model).terms),
+            "inclusion": len(model._result.terms),
         }.get(kind, 0)
         draw = partial(plots.plot_model, model, kind, data, None, None)
         pictures.append(

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.path import ModelPath
+from leastwise.core.path import ModelPath, models_at
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, GREY, ORANGE
 from leastwise.report.document import number, shorten
@@ -29,6 +29,9 @@ def _axis(ax: Axes, name: str, values: Any) -> None:
 
 
 def plot_path(path: ModelPath, against: str | None, ax: Axes | None, classes: Any = None) -> Axes:
+    path = models_at(
+        path, np.flatnonzero(~np.isnan(path.values).reshape(len(path), -1).any(axis=1))
+    )
     values = path.values.reshape(len(path), -1)
     axes = {name: path.facts[name] for name in _AXES if name in path.facts}
     axes |= {
@@ -86,7 +89,7 @@ def _label_ends(ax: Axes, x: float, ends: list[tuple[float, str, str]]) -> None:
 def plot_cv(model: Any, ax: Axes | None) -> Axes:
     table = model.cv_results_
     for name in ("l1_ratio", "blend"):
-        table = table[table[name] == getattr(model, f"{name}_")] if name in table else table
+        table = table[table[name] == model._result.details[name]] if name in table else table
     against = next(name for name in ("alpha", "size", "step") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
     ax = canvas.start(ax, _AXES[against], "held-out loss, with its standard error")
@@ -110,7 +113,7 @@ def plot_subsets(model: Any, ax: Axes | None) -> Axes:
     name = "rss" if "rss" in table else "deviance"
     ax = canvas.start(ax, _AXES["size"], "residual sum of squares" if name == "rss" else name)
     marks: dict[str, Any] = {}
-    listed = getattr(model, "subsets_", table)
+    listed = model.subsets_ if "subsets" in model._result.state else table
     if len(listed) > len(table):
         marks["runners-up"] = ax.scatter(listed["size"], listed["rss"], 10, GREY)
     marks["best found"] = ax.plot(table["size"], table[name], color=BLUE, marker="o", markersize=4)[

@@ -8,10 +8,6 @@ from matplotlib.axes import Axes
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Table
-from leastwise.estimators.access import (
-    context_of,
-    named_coefficients,
-)
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.verdict import distinct_scores
@@ -25,13 +21,13 @@ WITH_DATA = {
 
 def kinds(model: Any) -> list[str]:
     """Name the plots that a model has, its usual one first."""
-    classes = hasattr(model, "classes_")
-    path = getattr(model, "path_", None)
+    result = model._result
+    classes, path, details = result.classes is not None, result.path, result.details
     offered = {
-        "cv": hasattr(model, "cv_results_"), "subsets": path is not None and "size" in path.facts,
-        "inclusion": hasattr(model, "inclusion_probabilities_"), "path": path is not None,
+        "cv": "cv_results" in details, "subsets": path is not None and "size" in path.facts,
+        "inclusion": "inclusion_probabilities" in details, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
-        "residuals": True, "qq": True, "fit": True, "influence": hasattr(model, "diagnostics"),
+        "residuals": True, "qq": True, "fit": True, "influence": bool(result.inference),
     }  # fmt: skip
     return [kind for kind, has in offered.items() if has]
 
@@ -46,10 +42,10 @@ def plot_model(
             f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
         )
     if kind in WITH_DATA:
-        roles = context_of(model).roles
-        X, y = roles.complete_rows(context_of(model).encoder, X, y)
+        roles = model._result.roles
+        X, y = roles.complete_rows(model._result.encoder, X, y)
         y = None if X is None else roles.target(X, y)
-        if y is None or len(context_of(model).target_names) > 1:
+        if y is None or len(model._result.target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax)
     if kind == "inclusion":
@@ -57,19 +53,19 @@ def plot_model(
             model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_
         )
     if kind == "path":
-        return path_plots.plot_path(model.path_, None, ax, getattr(model, "classes_", None))
+        return path_plots.plot_path(model.path_, None, ax, model._result.classes)
     return {"cv": path_plots.plot_cv, "subsets": path_plots.plot_subsets}.get(
         kind, plot_coefficients
     )(model, ax)
 
 
 def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
-    tested = hasattr(model, "coef_table")
-    table = model.coef_table() if tested else named_coefficients(model).to_frame("estimate")
+    tested = model._result.inference is not None
+    table = model.coef_table() if tested else model._result.coefficients().to_frame("estimate")
     table = table[(table.index.get_level_values(-1) != "Intercept") & (table["estimate"] != 0)]
     size = table["statistic" if tested else "estimate"].abs().to_numpy()
     top = table.iloc[np.sort(np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS])]
-    classes = list(getattr(model, "classes_", []))
+    classes = model.classes_ if model._result.classes is not None else []
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
     ax = canvas.start(
         ax,

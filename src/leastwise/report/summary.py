@@ -6,24 +6,17 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import listing
+from leastwise.core.options import either
 from leastwise.data.frames import label
-from leastwise.estimators.access import (
-    context_of,
-    has_intercept,
-    named_coefficients,
-    separation_notice,
-)
-from leastwise.estimators.base import Selecting
-from leastwise.estimators.inferential import Inferential
 from leastwise.report.document import Document, Grid, number, shorten
 
 _FACTS = {
-    "alpha_": "alpha",
-    "l1_ratio_": "l1_ratio",
-    "df_": "effective degrees of freedom",
-    "shrinkage_": "shrinkage",
-    "explained_variance_ratio_": "shares of the between-class variance",
-    "dual_gap_": "duality gap",
+    "alpha": "alpha",
+    "l1_ratio": "l1_ratio",
+    "df": "effective degrees of freedom",
+    "shrinkage": "shrinkage",
+    "explained_variance_ratio": "shares of the between-class variance",
+    "dual_gap": "duality gap",
 }
 _HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
 _CRITERIA = {
@@ -37,14 +30,14 @@ _AFTER_SELECTION = (
 
 
 def summarise(model: Any) -> Document:
-    context = context_of(model)
-    response = context.roles.response
+    result = model._result
+    response = result.roles.response
     subject = "" if response is None else f" of {response.name}"
-    title = f"{type(model).__name__}{subject}: {counted(context.n_rows, 'row')}, "
-    document = Document(title + counted(len(context.terms), "term"))
-    if hasattr(model, "classes_"):
+    title = f"{type(model).__name__}{subject}: {counted(result.n_rows, 'row')}, "
+    document = Document(title + counted(len(result.terms), "term"))
+    if model._result.classes is not None:
         document.blocks.append(modelled(model))
-    document.blocks += _inference(model) if isinstance(model, Inferential) else _estimates(model)
+    document.blocks += _inference(model) if result.inference else _estimates(model)
     return document
 
 
@@ -56,7 +49,9 @@ def modelled(model: Any) -> str:
             f"The class modelled is {names[1]!r}: coefficients are its log-odds against "
             f"{names[0]!r}."
         )
-    against = f", against {label(model.reference_)!r}" if hasattr(model, "reference_") else ""
+    against = (
+        f", against {label(model.reference_)!r}" if "reference" in model._result.details else ""
+    )
     return f"Each of the classes {listing(names, 12)} has its own coefficients{against}."
 
 
@@ -65,50 +60,52 @@ def counted(count: int, noun: str) -> str:
 
 
 def _estimates(model: Any) -> list[str | Grid]:
+    details = model._result.details
     facts = [
-        f"{words} = {', '.join(map(number, np.ravel(getattr(model, name))))}"
+        f"{words} = {', '.join(map(number, np.ravel(details[name])))}"
         for name, words in _FACTS.items()
-        if not np.isnan(getattr(model, name, np.nan)).all()
+        if not np.isnan(details.get(name, np.nan)).all()
     ]
     blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
-    if hasattr(model, "alpha_1se_"):
+    if "alpha_1se" in details:
         near = f", and within one standard error of that up to {number(model.alpha_1se_)}"
         near = "" if np.isnan(model.alpha_1se_) else near
         blocks.append(f"Held-out loss is least at alpha = {number(model.alpha_min_)}{near}.")
-        if getattr(model, "blend_", 1.0) < 1:
+        if details.get("blend", 1.0) < 1:
             blocks.append(
                 f"The fit is relaxed, with a blend of {number(model.blend_)}. A blend minimises no "
                 "one objective, so it has no duality gap."
             )
-    table = named_coefficients(model).to_frame("estimate")
+    table = model._result.coefficients().to_frame("estimate")
     title = "Coefficients, in the original units"
-    if hasattr(model, "inclusion_probabilities_"):
+    if "inclusion_probabilities" in details:
         return _posterior(model, table)
     blocks += _search(model)
-    if isinstance(model, Selecting):
+    if model._selects:
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
-        names = context_of(model).terms.names
+        names = model._result.terms.names
         dropped = [name for name in names if name not in kept]
         title = f"{title}: {len(kept):,} of {counted(len(names), 'term')} kept"
         return [
             *blocks,
-            Grid.of(title, table, rest="see coef_, or --json."),
+            Grid.of(title, table, rest=either("see coef_.", "see --json.")),
             *[f"Left out: {listing(dropped, 20)}."] * bool(dropped),
             _AFTER_SELECTION,
         ]
-    return [*blocks, Grid.of(title, table, rest="see coef_, or --json.")]
+    return [*blocks, Grid.of(title, table, rest=either("see coef_.", "see --json."))]
 
 
 def _search(model: Any) -> list[str | Grid]:
     blocks: list[str | Grid] = []
-    if hasattr(model, "n_steps_"):
+    details = model._result.details
+    if "n_steps" in details:
         blocks.append(f"Stopped after {counted(model.n_steps_, 'step')}.")
-    if hasattr(model, "criterion_") and getattr(model, "size", None) is None:
+    if "criterion" in details and model._wanted_size is None:
         blocks.append(f"Chosen by {_CRITERIA[model.criterion_]}.")
-    if hasattr(model, "moves_"):
+    if "moves" in details:
         blocks.append(Grid.of("Moves", model.moves_.set_index("move"), 30, "see moves_."))
-    if hasattr(model, "proved_"):
+    if "proved" in details:
         subsets = model.subsets_.set_index("size")
         names = subsets.pop("terms").map(lambda terms: shorten(", ".join(terms) or "(none)", 64))
         title = "Best subsets" if model.proved_ else "Best subsets found in time, not proved best"
@@ -143,10 +140,10 @@ def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
 def _inference(model: Any) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
     errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
-    classes = hasattr(model, "classes_")
+    classes = model._result.classes is not None
     if classes and model.separated_:
         return [
-            separation_notice(model),
+            model._result.state["caution"],
             Grid.of("Coefficients", table[["estimate"]], 200, "see coef_."),
         ]
     shown = table.rename(columns={**_HEADINGS, "statistic": "z" if classes else "t"})
@@ -154,14 +151,14 @@ def _inference(model: Any) -> list[str | Grid]:
         shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
-        Grid.of(f"Coefficients{errors}", shown, 200, "see coef_table(), or --json.")
+        Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json."))
     ]
     if table["std_error"].isna().any():
         blocks.append(
             "A dash marks what the data cannot give: the coefficient is not identified, it "
             "rests on one cluster, or no degrees of freedom are left."
         )
-    terms = context_of(model).terms
+    terms = model._result.terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
         tests = model.term_tests()[["statistic", "df", "p_value"]]
         tests = tests.assign(p_value=tests["p_value"].map(p_value))
@@ -174,7 +171,7 @@ def _inference(model: Any) -> list[str | Grid]:
     for key, row in statistics.iterrows():
         blocks.append(
             (f"{key[0]}: " if len(statistics) > 1 else "")
-            + _fit_sentences(row, has_intercept(model))
+            + _fit_sentences(row, model._result.fit_intercept)
         )
     return blocks
 
@@ -183,7 +180,7 @@ def p_value(value: float) -> str:
     return "<1e-16" if value < 1e-16 else number(value, 3)
 
 
-def _fit_sentences(row: "pd.Series[float]", centred: bool) -> str:
+def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool) -> str:
     n = {name: number(value) for name, value in row.items()}
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
     if "deviance" in row:
@@ -193,7 +190,7 @@ def _fit_sentences(row: "pd.Series[float]", centred: bool) -> str:
         )
     r2 = (
         "R²"
-        if centred
+        if fit_intercept
         else "With no intercept, R² is measured from 0 and not from the mean: uncentred R²"
     )
     return (

@@ -5,15 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from leastwise.estimators.access import (
-    columns_in_use,
-    context_of,
-    terms_in_use,
-)
+from leastwise.core.options import either
 from leastwise.report.document import Document, Grid
 from leastwise.report.summary import counted, modelled, p_value
-from leastwise.workflow.comparison import Comparison, recommendation_of, study_of
-from leastwise.workflow.recommendation import BASELINE, Entry, Recommendation
+from leastwise.workflow.comparing.comparison import Comparison, recommendation_of, study_of
+from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation
 from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
@@ -40,12 +36,12 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 
 def headline(comparison: Comparison) -> str:
-    nesting, context = study_of(comparison).nesting, context_of(comparison.best_)
-    order = " in time order" * nesting.time_ordered + " of whole groups" * nesting.grouped
-    assert context.roles.response is not None
+    nested, result = study_of(comparison).nested, comparison.best_._result
+    order = " in time order" * nested.time_ordered + " of whole groups" * nested.grouped
+    assert result.roles.response is not None
     return (
-        f"Predicting {context.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(context.terms), 'term')}, {len(nesting.tested)} held-out folds{order}"
+        f"Predicting {result.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
+        f"{counted(len(result.terms), 'term')}, {len(nested.tested)} held-out folds{order}"
     )
 
 
@@ -67,7 +63,7 @@ def verdict(comparison: Comparison) -> list[str]:
             f"A simpler alternative is {found.simpler.name}, which has "
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
-    used = columns_in_use(best.model)
+    used = best.model._result.columns_in_use
     sentences += [
         f"Beware: this model uses {name!r}, which {reason}."
         for name, reason in study_of(comparison).suspects.items()
@@ -85,7 +81,7 @@ def verdict(comparison: Comparison) -> list[str]:
 
 
 def _terms(entry: Entry) -> str:
-    kept = terms_in_use(entry.model)
+    kept = entry.model._result.terms_in_use
     names = (
         in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
     )
@@ -167,7 +163,7 @@ def coefficients(comparison: Comparison, limit: int) -> Grid:
         np.where(table == 0, ".", table.astype(object)), table.index, table.columns
     )
     title = "Coefficients on all rows, in the original units (a dot is a column left out)"
-    return Grid.of(title, shown, limit, "see coefficients(), or --json.")
+    return Grid.of(title, shown, limit, either("see coefficients().", "see --json."))
 
 
 def describe_stability(stability: Stability, method: str = "the estimator") -> Document:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from leastwise.core.columns import reciprocal
-from leastwise.core.limits import check_factor_size
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.matrix import standardized
+from leastwise.core.matrix.base import rounding_noise
 from leastwise.core.moments import Moments
-from leastwise.core.rows import Rows
-from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.factor import rounding_noise
+from leastwise.core.source import DataSource
+from leastwise.core.types import Indices, Matrix, Vector, reciprocal
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Discriminant:
 
 
 def discriminate(
-    rows: Rows, counts: Vector, priors: Vector, shrinkage: float | None
+    rows: DataSource, counts: Vector, priors: Vector, shrinkage: float | None
 ) -> Discriminant:
     """Use the covariance (1 - shrinkage) R + shrinkage I, on its range. None chooses by OAS."""
     df = counts.sum() - len(counts)
@@ -75,14 +75,14 @@ def discriminate(
     )  # fmt: skip
 
 
-def _within_scale(rows: Rows, centre: Vector, variances: Vector) -> tuple[Vector, float]:
+def _within_scale(rows: DataSource, centre: Vector, variances: Vector) -> tuple[Vector, float]:
     """Give the deviations, 0 where they are only rounding, and the least eigenvalue to trust."""
     scale = np.sqrt(variances)
     noise = rounding_noise(centre, scale, rows.rounding)
     return scale * (noise < 1), max(float(np.sum(noise[noise < 1] ** 2)), 1e-14 * len(scale))
 
 
-def _from_moments(rows: Rows, counts: Vector, df: float) -> Pooled:
+def _from_moments(rows: DataSource, counts: Vector, df: float) -> Pooled:
     classes: list[Moments] = rows.class_moments(len(counts))
     origin = classes[0].origin[:-1]
     offsets = np.array([(each.origin[:-1] - origin) + each.remainder[:-1] for each in classes])
@@ -97,25 +97,25 @@ def _from_moments(rows: Rows, counts: Vector, df: float) -> Pooled:
     )
 
 
-def _from_rows(rows: Rows, counts: Vector, df: float) -> Pooled:
-    check_factor_size(len(rows))
-    columns = rows.columns(centred=True)
+def _from_rows(rows: DataSource, counts: Vector, df: float) -> Pooled:
+    check_matrix_size(len(rows))
+    matrix = standardized(rows.batch, fit_intercept=True)
     shares = counts / counts.sum()
-    standard = columns.standard
-    classes = (rows.y == np.arange(len(counts))[:, None]) * columns.root / np.sqrt(shares)[:, None]
-    between = columns.correlate(classes)
+    stats, everything, root = matrix.stats, matrix.columns, matrix.root
+    classes = (rows.batch.y == np.arange(len(counts))[:, None]) * root / np.sqrt(shares)[:, None]
+    between = matrix.rmatvec(everything, classes * root)
     within = 1 - np.sum(between**2, axis=0)
-    variances = np.where(within > 1e-12, within, 0.0) * standard.scale**2 * counts.sum() / df
-    scale, floor = _within_scale(rows, standard.mean, variances)
-    stretch = standard.scale * reciprocal(scale) * np.sqrt(counts.sum() / df)
-    K = columns.row_products(stretch)
+    variances = np.where(within > 1e-12, within, 0.0) * stats.scale**2 * counts.sum() / df
+    scale, floor = _within_scale(rows, stats.mean, variances)
+    stretch = stats.scale * reciprocal(scale) * np.sqrt(counts.sum() / df)
+    K = matrix.row_products(stretch)
     K -= classes.T @ (classes @ K)
     K -= K @ classes.T @ classes
     values, vectors = linalg.eigh(K, driver="evd")
     keep = values > max(floor, 1e-13 * np.sum(stretch**2))
-    U = vectors[:, keep] / np.sqrt(values[keep])
-    block = columns.holding(np.arange(len(scale)))
+    U = vectors[:, keep] / np.sqrt(values[keep]) * root[:, None]
     return Pooled(
-        standard.mean, between / np.sqrt(shares)[:, None] * standard.scale, scale, values[keep],
-        lambda x: block.combine(x * stretch) @ U, lambda x: columns.correlate(x @ U.T) * stretch,
+        stats.mean, between / np.sqrt(shares)[:, None] * stats.scale, scale, values[keep],
+        lambda x: matrix.matvec(everything, x * stretch) @ U,
+        lambda x: matrix.rmatvec(everything, x @ U.T) * stretch,
     )  # fmt: skip

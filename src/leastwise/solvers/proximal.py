@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leastwise.core.columns import Columns
 from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.types import Array, Vector
-from leastwise.solvers.lasso.engine import NetSettings
-from leastwise.solvers.lasso.penalty import certify
+from leastwise.solvers.lasso.certificate import certify
+from leastwise.solvers.loss import RowLoss
+from leastwise.solvers.penalties.elastic_net import NetSettings
 
 
 def _threshold(threshold: ArrayLike) -> Array:
@@ -64,33 +64,30 @@ class ProximalResult:
     converged: bool
 
 
-def descend(
-    columns: Columns, alpha: float, settings: NetSettings, accelerate: bool
-) -> ProximalResult:
+def descend(loss: RowLoss, alpha: float, settings: NetSettings, accelerate: bool) -> ProximalResult:
     """Run ISTA, or FISTA, in the original units, with the step 1 / (largest eigenvalue)."""
-    standard, l1_ratio = columns.standard, settings.l1_ratio
-    scale, penalty = standard.scale, settings.penalty(standard)
-    block = columns.holding(np.arange(len(scale)))
+    matrix, stats, l1_ratio = loss.matrix, loss.stats, settings.l1_ratio
+    scale, penalty = stats.scale, settings.penalty(loss).weights
 
     def fitted(coef: Vector) -> Vector:
-        values: Vector = block.combine((scale * coef)[None])[0]
-        return values
+        return np.asarray(matrix.matvec(matrix.columns, (scale * coef)[None])[0])
+
+    def correlate(vector: Vector) -> Vector:
+        return np.asarray(matrix.rmatvec(matrix.columns, (matrix.share * vector)[None])[0])
 
     start = np.random.default_rng(0).normal(size=len(scale))
-    value, error = largest_eigenvalue(
-        lambda v: scale * block.correlate(fitted(v)), start, 1e-6, 1000
-    )
+    value, error = largest_eigenvalue(lambda v: scale * correlate(fitted(v)), start, 1e-6, 1000)
     step = 1 / (value + error) if value > 0 else 1.0  # the iteration nears it from below
     coef = previous = previous_gradient = np.zeros(len(scale))
     history, momentum = [], 1.0
     for n_iter in range(settings.max_iter + 1):
-        residual = columns.target - fitted(coef)
-        gradient = block.correlate(residual)
+        residual = matrix.target - fitted(coef)
+        gradient = correlate(residual)
         size = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) * (coef @ coef) / 2
-        history.append(residual @ residual / 2 + alpha * size)
+        history.append(matrix.share @ residual**2 / 2 + alpha * size)
         gaps, converged = certify(
             penalty, np.array([alpha]), (scale * coef)[None], gradient[None],
-            standard.correlations, standard.target_norm, settings.tol,
+            stats.correlations, stats.target_norm, settings.tol,
         )  # fmt: skip
         if converged[0] or n_iter == settings.max_iter:
             break
@@ -108,7 +105,7 @@ def descend(
             "optimality condition met. Raise max_iter, set accelerate=True, or use ElasticNet.",
             ConvergenceWarning,
         )
-    intercept = float(standard.target_mean - standard.mean @ coef)
+    intercept = float(stats.target_mean - stats.mean @ coef)
     return ProximalResult(
         coef, intercept, np.array(history), step, float(gaps[0]), n_iter, bool(converged[0])
     )

@@ -12,13 +12,14 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from leastwise.core.columns import Columns, reciprocal
 from leastwise.core.errors import warn
-from leastwise.core.limits import check_factor_size
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.matrix import standardized
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.rows import Rows
-from leastwise.core.types import EPSILON, Design, Matrix, Vector
-from leastwise.solvers.factor import Factor, factorize
+from leastwise.core.source import DataSource
+from leastwise.core.types import EPSILON, Design, Matrix, Vector, reciprocal
+from leastwise.solvers.factorization import Factorization, factorize
 
 Visit = Callable[[Matrix, Matrix, slice], Matrix]
 
@@ -32,14 +33,20 @@ class Spectrum(ABC):
     _target: Vector
 
     def __init__(
-        self, rows: Rows, centred: bool, mean: Vector, scale: Vector, target_mean: float,
-        standardize: bool, factors: Vector,
-    ) -> None:  # fmt: skip
-        self._centred, self.total_weight = centred, rows.total_weight
+        self,
+        rows: DataSource,
+        fit_intercept: bool,
+        mean: Vector,
+        scale: Vector,
+        target_mean: float,
+        standardize: bool,
+        penalty_weights: Vector,
+    ) -> None:
+        self._fit_intercept, self.total_weight = fit_intercept, rows.total_weight
         self.mean, self.scale, self.target_mean = mean, scale, target_mean
-        self._free = np.flatnonzero((factors == 0) & (scale > 0))
+        self._free = np.flatnonzero((penalty_weights == 0) & (scale > 0))
         # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
-        self._stretch = reciprocal(np.sqrt(factors)) * (scale > 0 if standardize else scale)
+        self._stretch = reciprocal(np.sqrt(penalty_weights)) * (scale > 0 if standardize else scale)
 
     def _project_out(self, free: Matrix) -> Matrix:
         """Take the unpenalised columns, and give an orthonormal basis of their span."""
@@ -86,7 +93,7 @@ class Spectrum(ABC):
     def gcv(self, alphas: Vector) -> Vector:
         """Give (RSS / n) / (1 - (df + 1) / n)², where the 1 is the intercept."""
         lost = self._lost(alphas)
-        spare = self.total_weight - self._centred - self._free_basis.shape[1] - len(self.d)
+        spare = self.total_weight - self._fit_intercept - self._free_basis.shape[1] - len(self.d)
         left = (spare + lost.sum(axis=1)) / self.total_weight
         squares = self.unexplained + lost**2 @ self.q**2
         return np.where(left > 0, squares * reciprocal(left**2), np.inf)
@@ -122,7 +129,7 @@ class Spectrum(ABC):
             residual = target[at] - (U @ self.q + free @ free_q) / root
             added = U @ (lost * self.q[:, None]) / root[:, None]
             U = U * U
-            slack = 1 - share[at] * self._centred - U.sum(axis=1) - np.sum(free**2, axis=1)
+            slack = 1 - share[at] * self._fit_intercept - U.sum(axis=1) - np.sum(free**2, axis=1)
             inexact = slack > 1e-10
             slack = (slack * inexact)[:, None] + U @ lost
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -134,32 +141,40 @@ class Spectrum(ABC):
 class ColumnSpectrum(Spectrum):
     """The decomposition of the triangular factor of the columns."""
 
-    def __init__(self, rows: Rows, factor: Factor, standardize: bool, factors: Vector) -> None:
-        location = factor.mean, factor.scale, float(factor.target_mean[0])
-        super().__init__(rows, factor.centred, *location, standardize, factors)
-        self._factor = factor
-        self._T = factor.coordinates
-        self._target = factor.projected[:, 0]
+    def __init__(
+        self,
+        rows: DataSource,
+        factorization: Factorization,
+        standardize: bool,
+        penalty_weights: Vector,
+    ) -> None:
+        location = factorization.mean, factorization.scale, float(factorization.target_mean[0])
+        super().__init__(rows, factorization.fit_intercept, *location, standardize, penalty_weights)
+        self._factorization = factorization
+        self._T = factorization.coordinates
+        self._target = factorization.projected[:, 0]
         basis = self._project_out(self._T[:, self._free])
         rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :] if basis.size else None
         used = np.flatnonzero(self._stretch * self._T.any(axis=0))
         A = self._T[:, used] * self._stretch[used]
         U, self.d, V = _graded_svd(A if rest is None else rest.T @ A, self._stretch[used])
         self._U = U if rest is None else rest @ U
-        self._V = np.zeros((len(factors), len(self.d)))
+        self._V = np.zeros((len(penalty_weights), len(self.d)))
         self._V[used] = V
         self._sharpen_small_entries()
         self.q = self._target @ self._U
-        self.unexplained = float(factor.unexplained[0])
+        self.unexplained = float(factorization.unexplained[0])
 
     def _sharpen_small_entries(self) -> None:
         """A large column's entry for a small d is far below V's rounding error, but A V = U d
         gives it to full precision wherever the column's coefficient is identified.
         """
-        factor = self._factor
-        sure = np.flatnonzero(~factor.mix.any(axis=1) & (self._stretch[factor.kept] > 0))
-        inverse = factor.inverse[sure] / self._stretch[factor.kept[sure], None]
-        columns = factor.kept[sure]
+        factorization = self._factorization
+        sure = np.flatnonzero(
+            ~factorization.mix.any(axis=1) & (self._stretch[factorization.kept] > 0)
+        )
+        inverse = factorization.inverse[sure] / self._stretch[factorization.kept[sure], None]
+        columns = factorization.kept[sure]
         tiny = np.outer(np.linalg.norm(inverse, axis=1), self.d) < 1e-3
         if tiny.any():
             self._V[columns] = np.where(tiny, inverse @ self._U * self.d, self._V[columns])
@@ -174,11 +189,11 @@ class ColumnSpectrum(Spectrum):
         return (self._target - self._T @ coef) @ self._T
 
     def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
-        matrix = self._factor.whitening @ np.hstack([self._U, self._free_basis])
+        matrix = self._factorization.whitening @ np.hstack([self._U, self._free_basis])
         root = np.sqrt(rows.weights / self.total_weight)
 
         def run(X: Design, at: slice) -> Matrix:
-            block = self._factor.location.multiply(X, matrix)
+            block = self._factorization.location.multiply(X, matrix)
             block *= root[at, None]
             return visit(block[:, : len(self.d)], block[:, len(self.d) :], at)
 
@@ -199,60 +214,66 @@ def _graded_svd(A: Matrix, sizes: Vector) -> tuple[Matrix, Vector, Matrix]:
 class RowSpectrum(Spectrum):
     """The decomposition of the n by n products of the rows, for more columns than rows."""
 
-    def __init__(self, rows: Rows, columns: Columns, standardize: bool, factors: Vector) -> None:
-        standard = columns.standard
-        location = standard.mean, standard.scale, standard.target_mean
-        super().__init__(rows, columns.centred, *location, standardize, factors)
-        self._columns = columns
-        self._products = columns.row_products(self._stretch)
-        self._target = columns.target
-        free = columns.holding(self._free).combine(np.eye(len(self._free))).T
+    def __init__(
+        self, rows: DataSource, fit_intercept: bool, standardize: bool, penalty_weights: Vector
+    ) -> None:
+        self._matrix = matrix = standardized(rows.batch, fit_intercept)
+        stats = matrix.stats
+        location = stats.mean, stats.scale, stats.target_mean
+        super().__init__(rows, fit_intercept, *location, standardize, penalty_weights)
+        self._products = matrix.row_products(self._stretch)
+        self._target = target = matrix.target * matrix.root
+        free = (matrix.take(self._free) * matrix.root).T
         basis, K = self._project_out(free), self._products
         if basis.size:
             K = K - basis @ (basis.T @ K)
             K -= K @ basis @ basis.T
         values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
         largest = max(values[-1], self._products.diagonal().max())
-        most = len(K) - columns.centred - basis.shape[1]
+        most = len(K) - fit_intercept - basis.shape[1]
         rank = min(np.count_nonzero(values > len(K) * EPSILON * largest), most)
         self.d = np.sqrt(values[::-1][:rank])
         self._U = vectors[:, ::-1][:, :rank].copy()
-        self.q = columns.target @ self._U
-        left = columns.target - self._U @ self.q - basis @ (columns.target @ basis)
+        self.q = target @ self._U
+        left = target - self._U @ self.q - basis @ (target @ basis)
         self.unexplained = float(left @ left) if rank < most else 0.0
         # Squaring loses small singular values. None was lost if no column explains what is left.
-        missed = np.abs(columns.correlate(left[None])).max() > 1e-9 * standard.target_norm
+        missed = np.abs(self._correlate(left[None])).max() > 1e-9 * stats.target_norm
         self.accurate = not missed and (rank == 0 or self.d[-1] ** 2 > 1e-8 * largest)
 
     def shortest_fit(self, values: Vector) -> Vector:
         """Give the least-squares coefficients for other centred values than the target's."""
-        coordinates = (self._columns.root * values) @ self._U / self.d
+        coordinates = (self._matrix.root * values) @ self._U / self.d
         return np.asarray(self._standard_coefs(coordinates[None])[0] * reciprocal(self.scale))
 
     def _standard_coefs(self, coordinates: Matrix) -> Matrix:
         dual = coordinates / self.d @ self._U.T
-        coefs: Matrix = self._columns.correlate(dual) * self._stretch**2
+        coefs: Matrix = self._correlate(dual) * self._stretch**2
         if len(self._free):
-            left = self._columns.target - dual @ self._products
+            left = self._target - dual @ self._products
             coefs[:, self._free] = left @ self._free_inverse.T
         return coefs
 
     def _gradient(self, coef: Vector) -> Vector:
-        return self._columns.gradient(np.arange(len(coef)), coef)
+        fitted = self._matrix.matvec(self._matrix.columns, coef[None]) * self._matrix.root
+        return np.asarray(self._correlate(self._target - fitted)[0])
+
+    def _correlate(self, vectors: Matrix) -> Matrix:
+        return self._matrix.rmatvec(self._matrix.columns, vectors * self._matrix.root)
 
     def _visit_rows(self, rows: Rows, visit: Visit) -> list[Matrix]:
         return [visit(self._U, self._free_basis, slice(None))]
 
 
 def row_spectrum(
-    rows: Rows, centred: bool, standardize: bool, factors: Vector
+    rows: DataSource, fit_intercept: bool, standardize: bool, penalty_weights: Vector
 ) -> RowSpectrum | None:
     """Decompose the products of the rows, or give None if a factor would be more accurate."""
-    check_factor_size(len(rows))
-    spectrum = RowSpectrum(rows, rows.columns(centred), standardize, factors)
+    check_matrix_size(len(rows))
+    spectrum = RowSpectrum(rows, fit_intercept, standardize, penalty_weights)
     if spectrum.accurate:
         return spectrum
-    if rows.is_sparse and rows.n_columns * len(rows) > 25_000_000:
+    if rows.batch.is_sparse and rows.n_columns * len(rows) > 25_000_000:
         warn(
             "The rows are nearly dependent or the columns differ hugely in scale, so a fit with "
             "little or no penalty may have under eight correct digits. Rescale the columns, or use "
@@ -262,7 +283,13 @@ def row_spectrum(
     return None
 
 
-def decompose(rows: Rows, centred: bool, standardize: bool, factors: Vector) -> Spectrum:
+def decompose(
+    rows: DataSource, fit_intercept: bool, standardize: bool, penalty_weights: Vector
+) -> Spectrum:
     """Decompose the smaller of the two square matrices, for rows with one target."""
-    spectrum = row_spectrum(rows, centred, standardize, factors) if rows.is_wide else None
-    return spectrum or ColumnSpectrum(rows, factorize(rows, centred), standardize, factors)
+    spectrum = (
+        row_spectrum(rows, fit_intercept, standardize, penalty_weights) if rows.is_wide else None
+    )
+    return spectrum or ColumnSpectrum(
+        rows, factorize(rows, fit_intercept), standardize, penalty_weights
+    )

@@ -6,26 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.core.errors import listing, warn
+from leastwise.core.families import Family, Multinomial
 from leastwise.core.path import ModelPath
-from leastwise.core.rows import Rows
-from leastwise.core.types import Array
+from leastwise.core.source import DataSource
 from leastwise.data.frames import label
 
 
 def on_present_classes(
-    rows: Rows, classes: Array, fit: Callable[[Rows, int], ModelPath]
+    rows: DataSource, family: Family, fit: Callable[[DataSource, Family], ModelPath]
 ) -> ModelPath:
-    """Fit a fold's path. A class that it lacks gets one small chance from every model."""
+    """Fit a fold's path. A class that it lacks gets one small probability from every model."""
+    if (classes := family.classes) is None or rows.class_weights(len(classes)).all():
+        return fit(rows, family)
     present = np.flatnonzero(rows.class_weights(len(classes)))
-    if len(present) == len(classes):
-        return fit(rows, len(classes))
     warn(
         f"A training fold has no row of class {listing(map(label, np.delete(classes, present)))}, "
         "so tuning cannot judge that class. Add rows of it, or merge it with another."
     )
     path = ModelPath(rows.n_columns, np.empty(0, np.intp), np.empty((1, 1, 0)), np.zeros((1, 1)))
     if len(present) > 1:
-        path = fit(rows.recoded(present, len(classes)), len(present))
+        path = fit(rows.recoded(present, len(classes)), Multinomial(classes[present]))
     values = np.zeros((len(path), len(classes), len(path.support)))
     intercepts = np.full((len(path), len(classes)), -np.log(2 * rows.total_weight + 2))
     if len(present) == 2:

@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.progress import Progress
-from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 from leastwise.core.types import Matrix, Vector
 from leastwise.tuning.folds import Fold, Folds
 
-Loss = Callable[[Rows, ModelPath], Vector]
+Loss = Callable[[DataSource, ModelPath], Vector]
 
 _TIE = 1e-12
 
@@ -59,7 +59,7 @@ def _first_minimum(values: Vector) -> int:
 
 
 def cross_validate(
-    fit: Callable[[Rows], ModelPath], folds: Folds, loss: Loss, progress: bool = False
+    fit: Callable[[DataSource], ModelPath], folds: Folds, loss: Loss, progress: bool = False
 ) -> Curve:
     """Fit a path to each training set, and score it on the rows held out.
 

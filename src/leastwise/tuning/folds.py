@@ -11,38 +11,39 @@ import pandas as pd
 from leastwise.core.errors import InputError, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices
 
-_MAX_CELLS = 40
+_MAX_PARTS = 40
 
 
 @dataclass(frozen=True)
 class Fold:
-    train: Rows
-    test: Rows
+    train: DataSource
+    test: DataSource
     complete: Callable[[ModelPath], ModelPath] | None = None
     """Gives coefficients to the levels that the test rows have and the training rows lack."""
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Folds, and all their rows. Where they can be, each is a union of the same few `cells`."""
+    """Folds, and all their rows. Where they can be, each is a union of the same few `parts`."""
 
-    whole: Rows
+    whole: DataSource
     folds: list[Fold]
-    cells: Sequence[Rows] = ()
+    parts: Sequence[DataSource] = ()
 
     def prepare(self) -> None:
         """Make the one pass over tall data, before threads start to share its results."""
         if self.whole.is_tall:
-            for cell in self.cells:
-                cell.moments()
+            for part in self.parts:
+                part.moments()
 
 
-def leave_each_out(rows: Rows, cells: Sequence[Rows]) -> Folds:
-    """Hold out each cell in turn, and train on the others."""
-    folds = [Fold(rows.union([*cells[:k], *cells[k + 1 :]]), cell) for k, cell in enumerate(cells)]
-    return Folds(rows.union(cells), folds, cells)
+def leave_each_out(rows: DataSource, parts: Sequence[DataSource]) -> Folds:
+    """Hold out each part in turn, and train on the others."""
+    folds = [Fold(rows.union([*parts[:k], *parts[k + 1 :]]), part) for k, part in enumerate(parts)]
+    return Folds(rows.union(parts), folds, parts)
 
 
 def split(
@@ -98,22 +99,22 @@ def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices,
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
 
 
-def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
+def make_folds(rows: DataSource, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
     """Turn positions into folds. A fold that holds out no weight is left out."""
-    found = _find_cells(len(rows.all_y), pairs) if rows.is_tall else None
+    found = _find_parts(len(rows.batch.all_y), pairs) if rows.is_tall else None
     if found is None:
-        whole, cells = rows, []
-        folds = [Fold(rows.subset(train), rows.subset(test)) for train, test in pairs]
+        whole, parts = rows, []
+        folds = [Fold(rows.part(train), rows.part(test)) for train, test in pairs]
     else:
         labels, roles = found
-        cells = [rows.subset(np.flatnonzero(labels == c)) for c in range(roles.shape[1])]
-        used = np.array([len(cell) > 0 for cell in cells])
-        cells = [cell for cell in cells if len(cell)]
+        parts = [rows.part(np.flatnonzero(labels == c)) for c in range(roles.shape[1])]
+        used = np.array([len(part) > 0 for part in parts])
+        parts = [part for part in parts if len(part)]
         roles = roles[:, used]
-        whole = rows.union(cells)
+        whole = rows.union(parts)
 
-        def union(chosen: Array) -> Rows:
-            return rows.union([cells[c] for c in np.flatnonzero(chosen)])
+        def union(chosen: Array) -> DataSource:
+            return rows.union([parts[c] for c in np.flatnonzero(chosen)])
 
         folds = [Fold(union(role == 1), union(role == 2)) for role in roles]
     folds = [fold for fold in folds if len(fold.test)]
@@ -122,13 +123,13 @@ def make_folds(rows: Rows, pairs: Sequence[tuple[Indices, Indices]]) -> Folds:
             "Cross-validation needs rows of positive weight both to train on and to hold out. "
             "Check cv and the weights, or shuffle the folds with random_state."
         )
-    return Folds(whole, folds, cells)
+    return Folds(whole, folds, parts)
 
 
-def _find_cells(n: int, pairs: Sequence[tuple[Indices, Indices]]) -> tuple[Indices, Array] | None:
+def _find_parts(n: int, pairs: Sequence[tuple[Indices, Indices]]) -> tuple[Indices, Array] | None:
     """Group the rows that every fold treats alike, if that leaves few groups.
 
-    Give each row's cell, and each cell's role in each fold: 0 unused, 1 training, 2 held out.
+    Give each row's part, and each part's role in each fold: 0 unused, 1 training, 2 held out.
     """
     labels = np.zeros(n, np.intp)
     roles = np.zeros((0, 1), np.intp)
@@ -138,7 +139,7 @@ def _find_cells(n: int, pairs: Sequence[tuple[Indices, Indices]]) -> tuple[Indic
         labels = 3 * labels + role
         present = np.bincount(labels) > 0
         kinds = np.flatnonzero(present)
-        if np.count_nonzero(role) != len(train) + len(test) or len(kinds) > _MAX_CELLS:
+        if np.count_nonzero(role) != len(train) + len(test) or len(kinds) > _MAX_PARTS:
             return None  # rows repeat or overlap, or merging would cost more than it saves
         labels = (present.cumsum() - 1)[labels]
         roles = np.vstack([roles[:, kinds // 3], kinds % 3])

@@ -1,41 +1,75 @@
 """The held-out loss that a `scoring` argument stands for."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from leastwise.core.errors import InputError
+from leastwise.core.families import Family, Gaussian
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Vector
+from leastwise.core.source import DataSource, MemorySource
+from leastwise.core.types import Array, Design, Vector
+from leastwise.tuning.class_scores import class_scores
 from leastwise.tuning.curve import Loss
 
 
-class _Predictor(RegressorMixin, BaseEstimator):
+def mean_deviance(family: Family, rows: DataSource, path: ModelPath, exact: bool = False) -> Vector:
+    """Give each model's. Squared error comes from moments where those are at hand, unless it must
+    be `exact` and the rows are too: a quadratic form loses the digits of a near-exact fit.
+    """
+    by_moments = family.is_quadratic and not (exact and rows.in_memory)
+    if by_moments and (moments := rows.known_moments()):
+        return moments.errors_of(path)
+    with np.errstate(invalid="ignore"):  # a size that a search did not reach has NaN
+        total = rows.map_reduce(
+            lambda batch: batch.weights @ family.deviance(batch.y, batch.predictions(path))
+        )
+    return np.asarray(total / rows.total_weight)
+
+
+def held_out_loss(scoring: Any, family: Family) -> Loss:
+    """Give the mean deviance, the error rate, 1 - AUC, or minus a scikit-learn scorer's score."""
+    name, classes = scoring if isinstance(scoring, str) else "", family.classes is not None
+    if scoring is None or name == ("neg_mean_squared_error" if family.is_quadratic else "deviance"):
+        return partial(mean_deviance, family)
+    if classes and name == "neg_log_loss":
+        return lambda rows, path: mean_deviance(family, rows, path) / 2
+    if classes and name in ("error", "accuracy"):
+        return lambda rows, path: class_scores(family, rows, path, ["error"])[0]
+    if classes and name in ("auc", "roc_auc"):
+        return lambda rows, path: 1 - class_scores(family, rows, path, ["auc"])[0]
+    return _scorer_loss(scoring, family)
+
+
+class _Regression(RegressorMixin, BaseEstimator):
     """One model of a path, in the form that scikit-learn's scorers expect."""
 
-    def __init__(self, coef: Vector, intercept: float) -> None:
-        self.coef_, self.intercept_ = coef, intercept
+    def __init__(self, coef: Array, intercept: Any, family: Family) -> None:
+        self.coef_, self.intercept_, self._family = coef, intercept, family
 
-    def predict(self, X: Design) -> Vector:
-        predictions: Vector = X @ self.coef_ + self.intercept_
-        return predictions
-
-
-def squared_error(rows: Rows, path: ModelPath) -> Vector:
-    return rows.mean_squared_errors(path)
+    def predict(self, X: Design) -> Array:
+        return self._family.inverse_link(X @ self.coef_ + self.intercept_)
 
 
-def regression_loss(scoring: Any) -> Loss:
-    """Give mean squared error or, for a scikit-learn scorer or its name, minus its score."""
-    if scoring is None or scoring == "neg_mean_squared_error":
-        return squared_error
-    return scorer_loss(scoring, _Predictor)
+class _Classification(ClassifierMixin, BaseEstimator):
+    def __init__(self, coef: Array, intercept: Any, family: Family) -> None:
+        self.coef_, self.intercept_, self._family = coef, intercept, family
+        self.classes_: Any = family.classes
+
+    def decision_function(self, X: Design) -> Array:
+        return np.asarray(X @ self.coef_.T + self.intercept_)
+
+    def predict_proba(self, X: Design) -> Array:
+        return self._family.inverse_link(self.decision_function(X))
+
+    def predict(self, X: Design) -> Array:
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
 
-def scorer_loss(scoring: Any, predictor: Any, classes: Any = None) -> Loss:
-    """Give minus a scorer's score of `predictor(coef, intercept)`."""
+def _scorer_loss(scoring: Any, family: Family) -> Loss:
     from sklearn.metrics import get_scorer, get_scorer_names
 
     if not callable(scoring) and scoring not in get_scorer_names():
@@ -45,11 +79,15 @@ def scorer_loss(scoring: Any, predictor: Any, classes: Any = None) -> Loss:
         )
     scorer = get_scorer(scoring)
 
-    def loss(rows: Rows, path: ModelPath) -> Vector:
+    classes = family.classes
+    predictor = _Regression if classes is None else _Classification
+
+    def loss(source: DataSource, path: ModelPath) -> Vector:
+        rows = source.batch
         X = rows.design()
         y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
-        models = (predictor(path.coef(i), path.intercept(i)) for i in range(len(path)))
+        models = (predictor(path.coef(i), path.intercept(i), family) for i in range(len(path)))
         try:
             return -np.array([scorer(model, X, y, **weights) for model in models])
         except TypeError as error:
@@ -67,4 +105,4 @@ def prediction_loss(scoring: Any, rows: Rows, predictions: Vector) -> float:
     """Give minus a scorer's score of predictions that are already made."""
     made = Rows(predictions[:, None], rows.y, None if rows.all_weights is None else rows.weights)
     identity = ModelPath(1, np.zeros(1, np.intp), np.ones((1, 1)), np.zeros(1))
-    return float(regression_loss(scoring)(made, identity)[0])
+    return float(held_out_loss(scoring, Gaussian())(MemorySource(made), identity)[0])

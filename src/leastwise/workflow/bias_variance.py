@@ -13,8 +13,8 @@ from leastwise.core.limits import check_memory
 from leastwise.core.types import Design, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.arguments import integer, number
-from leastwise.estimators.linear import LinearRegression
-from leastwise.estimators.ridge import Ridge
+from leastwise.estimators.penalized.ridge import Ridge
+from leastwise.estimators.unpenalized.linear import LinearRegression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,9 +75,7 @@ def bias_variance(
     count = integer("n_simulations", n_simulations, 2)
 
     def split(model: Any) -> pd.DataFrame:
-        exact = (
-            type(model) in (LinearRegression, Ridge) and getattr(model, "max_norm", None) is None
-        )
+        exact = type(model) is LinearRegression or (type(model) is Ridge and model.max_norm is None)
         if exact:
             # The fit is linear in y, and only the noise in the span of [1, X] reaches it.
             dense = design.toarray() if sp.issparse(design) else design.astype(np.float64)
@@ -105,9 +103,12 @@ def bias_variance(
 
 
 def _parameters(model: Any) -> Matrix:
-    if not hasattr(model, "coef_"):
-        raise InputError(f"{type(model).__name__} has no coef_. Give a linear estimator.")
-    return np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
+    try:  # it may be any library's estimator
+        return np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
+    except AttributeError as error:
+        raise InputError(
+            f"{type(model).__name__} has no coef_. Give a linear estimator."
+        ) from error
 
 
 def _at_rows(errors: Matrix, X: Design) -> Matrix:

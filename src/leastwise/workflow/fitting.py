@@ -1,4 +1,4 @@
-"""Fit any estimator to a formula."""
+"""Fit any estimator to a formula, on a frame or on a stream."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -7,23 +7,25 @@ from typing import Any
 from sklearn.base import clone
 
 from leastwise.core.errors import InputError
+from leastwise.core.options import names_its_arguments
+from leastwise.core.threads import using
 from leastwise.core.types import Table
-from leastwise.estimators.access import (
-    fit_problem,
-    has_intercept,
-)
-from leastwise.estimators.base import CrossValidating, LinearModel
-from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.linear import LinearRegression
+from leastwise.data.streams import TableStream
+from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.gaps import DROP_IF_POSSIBLE
-from leastwise.workflow.question import Question
+from leastwise.estimators.tuned import Tuned
+from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.tuning.folds import leave_each_out
+from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.datasets.spec import ModelSpec
+from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
 
 Solve = Callable[[LinearModel, Problem], LinearModel]
 """Fit an estimator to a problem, and give it back."""
 
 
+@names_its_arguments
 def fit(
     formula: str,
     data: Table,
@@ -44,51 +46,102 @@ def fit(
     missing : "drop", "impute" or "keep", as in `compare`. The model fills new rows in the same way.
     positive_class : of two classes, the one whose log-odds are modelled.
     """
-    question = Question(
-        formula, weights, cv_groups, clusters, (), missing, task_of(estimator), positive_class
+    model = unfitted(LinearRegression() if estimator is None else estimator)
+    spec = ModelSpec(
+        formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class
     )
-    dataset = Dataset.of(data, question, folds_needed(estimator))
-    return fit_dataset(dataset, LinearRegression() if estimator is None else estimator)
+    dataset = MemoryDataset.of(data, spec, folds_needed(model), model._fit_intercept)
+    return adapted(model, spec, dataset.formula.intercept)._solve(dataset.problem)
 
 
-def folds_needed(estimator: Any) -> int:
-    """Give the number of folds that an estimator tunes on, or 0 if it is not given by a number."""
-    tunes = isinstance(estimator, CrossValidating) and getattr(estimator, "criterion", "cv") == "cv"
-    return int(estimator.cv) if tunes and isinstance(estimator.cv, Integral) else 0
+@names_its_arguments
+def fit_stream(
+    formula: str,
+    source: Any,
+    estimator: Any = None,
+    *,
+    weights: str | None = None,
+    clusters: str | None = None,
+    cv_groups: str | None = None,
+    progress: bool = False,
+) -> Any:
+    """Do as `fit` does, on a file, folder or pattern, an iterable of frames, or a Dask frame.
+
+    The answer is exact, and memory does not grow with the rows. Squared error and LDA take one
+    pass. Robust errors and leave-one-out take a second, and logistic fits one for each Newton
+    step. `cv` must be a number: a row's fold follows from its position and `random_state`, or
+    from its group, and folds are not stratified.
+    """
+    model = unfitted(LinearRegression() if estimator is None else estimator)
+    found = as_stream(source) or TableStream.of_frames([source])
+    found.progress = progress
+    spec = ModelSpec(formula, weights, cv_groups, clusters, task=model._family.task)
+    return fit_source(found, spec, model, LinearModel._solve)
 
 
-def task_of(estimator: Any) -> str:
-    return "classification" if isinstance(estimator, Classifier) else "regression"
+def fit_source(
+    source: TableStream, spec: ModelSpec, estimator: LinearModel, solve: Solve
+) -> LinearModel:
+    model = adapted(estimator, spec, True)
+    require_passes(model, source.rereadable)
+    n_folds = folds_needed(model)
+    if model._splitter is not None and n_folds < 2:
+        raise InputError(
+            "A streamed fit takes cv as a number of folds, 2 or more, with cv_groups if needed."
+        )
+    if spec.cv_groups is not None and not n_folds:
+        raise InputError("cv_groups needs an estimator that is tuned on folds.")
+    with using(model.n_jobs):
+        seed = model.random_state if n_folds else None
+        dataset = StreamedDataset.of(
+            source, spec, n_folds or 1, seed, intercept=model._fit_intercept
+        )
+        problem = dataset.problem
+        if n_folds:
+            if len(dataset.folds) < 2:
+                raise InputError(f"There are too few rows for {n_folds} folds.")
+            parts = [problem.rows.part(fold) for fold in dataset.folds]
+            problem = problem.within(leave_each_out(problem.rows, parts))
+        return solve(adapted(model, spec, dataset.formula.intercept), problem)
 
 
-def for_formula(estimator: Any, intercept: bool) -> LinearModel:
-    """Copy an estimator, and take its intercept away if the formula has none."""
+def require_passes(model: LinearModel, rereadable: bool) -> None:
+    """Refuse, before the first pass, a model that a stream cannot serve."""
+    if model._passes == "memory":
+        raise InputError(f"{model!r} does not stream. Fit it in memory, or use LogisticLasso.")
+    if model._passes == "several" and not rereadable:
+        raise InputError(
+            f"{type(model).__name__} with these settings needs several passes, and this source can "
+            "be read only once. Pass files or a list of frames."
+        )
+
+
+def folds_needed(model: LinearModel) -> int:
+    """Give the number of folds that a model tunes on, or 0 if it is not given by a number."""
+    return int(model._splitter) if isinstance(model._splitter, Integral) else 0
+
+
+def unfitted(estimator: Any) -> LinearModel:
     if not isinstance(estimator, LinearModel):
         raise InputError(
             f"estimator must be one of leastwise's, such as lw.Lasso(), not {estimator!r}."
         )
     model: LinearModel = clone(estimator)
+    model._inherited = None
+    return model
+
+
+def adapted(model: LinearModel, spec: ModelSpec, intercept: bool) -> LinearModel:
+    """Set in a model what the formula and the named columns imply."""
     name, parameters = type(model).__name__, model.get_params()
     if not intercept and "fit_intercept" not in parameters:
         raise InputError(f"{name} always has an intercept. Remove the - 1 from the formula.")
     if not intercept:
         model.set_params(fit_intercept=False)
-    return model
-
-
-def adapted(estimator: Any, question: Question, intercept: bool) -> LinearModel:
-    """Copy an estimator, and set what the formula and the named columns imply."""
-    model = for_formula(estimator, intercept)
-    name, parameters = type(model).__name__, model.get_params()
-    if question.clusters is not None and "cov_type" not in parameters:
+    if spec.clusters is not None and "cov_type" not in parameters:
         raise InputError(f"{name} has no standard errors, so it takes no clusters.")
-    if question.clusters is not None and parameters["cov_type"] == "classical":
+    if spec.clusters is not None and parameters["cov_type"] == "classical":
         model.set_params(cov_type="cluster")
-    if question.cv_groups is not None and not isinstance(model, CrossValidating):
+    if spec.cv_groups is not None and not isinstance(model, Tuned):
         raise InputError(f"{name} does not cross-validate, so it takes no cv_groups.")
     return model
-
-
-def fit_dataset(dataset: Dataset, estimator: Any, solve: Solve = fit_problem) -> LinearModel:
-    model = adapted(estimator, dataset.question, dataset.formula.intercept)
-    return solve(model, dataset.with_intercept(has_intercept(model)).problem())

@@ -9,11 +9,10 @@ import numpy as np
 
 import leastwise as lw
 from leastwise.core.errors import InputError, collecting, listing, warn
-from leastwise.estimators.access import fit_problem
+from leastwise.core.options import option
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.grid_edge import GridEdgeWarning
-from leastwise.workflow.fitting import task_of
 
 _EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
 _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
@@ -29,7 +28,7 @@ class Method:
     max_side: float = float("inf")
     """On the lesser of rows and coefficients: the side of the matrix factorised in each fold."""
     max_terms: float = float("inf")
-    max_cells: float = float("inf")
+    max_entries: float = float("inf")
     max_coefficients: float = float("inf")
     needs_groups: bool = False
     every_level: bool = False
@@ -51,11 +50,11 @@ class Method:
         if self.settings is not None:
             model.set_params(**self.settings(problem))
         with collecting() as notices:
-            fit_problem(model, problem)
+            model._solve(problem)
         if any(isinstance(notice, GridEdgeWarning) for notice in notices):
             steps = round((model.alphas - 1) * np.log(_EXTENSION) / np.log(model.eps))
             model.set_params(alphas=model.alphas + steps, eps=model.eps * _EXTENSION)
-            fit_problem(model, problem)
+            model._solve(problem)
         else:
             for notice in notices:
                 warn(str(notice), type(notice))
@@ -63,10 +62,10 @@ class Method:
 
     @property
     def task(self) -> str:
-        return task_of(self.tuned())
+        return self.tuned()._family.task
 
     def suits(self, problem: Problem) -> bool:
-        right_task = (self.task == "classification") == bool(problem.n_classes)
+        right_task = self.task == problem.family.task
         return right_task and (not self.needs_groups or problem.terms.sizes.max() > 1)
 
     def obstacle(self, problem: Problem) -> str | None:
@@ -76,7 +75,7 @@ class Method:
         n_terms = len(problem.terms)
         if n_terms > self.max_terms:
             return f"{n_terms:,} terms are too many for it to finish in reasonable time"
-        if min(n, p) > self.max_side or n * p > self.max_cells or p > self.max_coefficients:
+        if min(n, p) > self.max_side or n * p > self.max_entries or p > self.max_coefficients:
             return (
                 f"{n:,} rows by {p:,} coefficients are too many for it to finish in reasonable time"
             )
@@ -88,12 +87,7 @@ def _even_mix(problem: Problem) -> dict[str, Any]:
 
     The lasso's part of the penalty grows with the target's units, and ridge's with their square.
     """
-    rows = problem.rows
-    if rows.in_memory:
-        variance = np.cov(rows.y, aweights=rows.weights, ddof=0)
-    else:
-        variance = rows.moments().products(True)[-1, -1]
-    deviation = float(np.sqrt(variance)) or 1.0
+    deviation = float(np.sqrt(problem.rows.target_moments().products(True)[0, 0])) or 1.0
     return {"l1_ratio": deviation / (1 + deviation)}
 
 
@@ -147,7 +141,9 @@ METHODS = {
         1000,
         needs_groups=True,
     ),
-    "logistic-stepwise": Method(lw.LogisticStepwise, max_terms=60, max_side=200, max_cells=500_000),
+    "logistic-stepwise": Method(
+        lw.LogisticStepwise, max_terms=60, max_side=200, max_entries=500_000
+    ),
 }
 
 
@@ -157,6 +153,6 @@ def find_method(name: str, task: str | None = None) -> Method:
     if task not in (None, METHODS[name].task):
         raise InputError(
             f"{name} is for {METHODS[name].task}, and this is {task}. Choose another, or set "
-            "--task."
+            f"{option('task')}."
         )
     return METHODS[name]

@@ -9,17 +9,13 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.data.frames import find_column, label
 from leastwise.data.sheet import Sheet
-from leastwise.estimators.access import (
-    context_of,
-    has_interval_for_new_rows,
-)
 
 
 def read_inputs(model: Any, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
     """Type the columns that a model reads, and give their signs. A factor stays one."""
-    encoder = context_of(model).encoder
+    encoder = model._result.encoder
     names = list(sheet.columns)
-    if context_of(model).roles.decimal_comma:
+    if model._result.roles.decimal_comma:
         sheet = replace(sheet, expects_commas=True)
     wanted = encoder.sources if encoder.variables else model.coef_names_
     if not encoder.variables and not set(wanted) <= set(names):
@@ -51,27 +47,29 @@ def _respelt(sheet: Sheet, name: str, levels: list[str]) -> bool:
 
 def prediction_table(model: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Series[int]"]:
     """Give the predictions, empty where an input is missing, and each column's count of gaps."""
-    context = context_of(model)
-    gaps = frame.drop(columns=list(context.encoder.fills)).isna()
+    result = model._result
+    gaps = frame.drop(columns=list(result.encoder.fills)).isna()
     complete = np.flatnonzero(~gaps.any(axis=1).to_numpy())
     rows = frame.iloc[complete]
     columns: dict[str, Any] = {}
-    if hasattr(model, "classes_"):
+    if result.classes is not None:
         names = np.array([label(each) for each in model.classes_], dtype=object)
-        chances = model.predict_proba(rows) if len(rows) else np.empty((0, len(names)))
-        columns["prediction"] = names[chances.argmax(axis=1)]
+        probabilities = model.predict_proba(rows) if len(rows) else np.empty((0, len(names)))
+        columns["prediction"] = names[probabilities.argmax(axis=1)]
         columns |= {
-            f"probability_{name}": each for name, each in zip(names, chances.T, strict=True)
+            f"probability_{name}": each for name, each in zip(names, probabilities.T, strict=True)
         }
-    elif len(context.target_names) > 1:
-        values = model.predict(rows) if len(rows) else np.empty((0, len(context.target_names)))
+    elif len(result.target_names) > 1:
+        values = model.predict(rows) if len(rows) else np.empty((0, len(result.target_names)))
         columns = {
             f"prediction_{name}": each
-            for name, each in zip(context.target_names, values.T, strict=True)
+            for name, each in zip(result.target_names, values.T, strict=True)
         }
     else:
         columns["prediction"] = np.ravel(model.predict(rows)) if len(rows) else np.empty(0)
-        if has_interval_for_new_rows(model):
+        inference = result.inference
+        # With precision weights, a new row's interval would depend on its own weight.
+        if inference and not (inference.weighted and model.weight_type == "precision"):
             bands = (
                 model.predict_interval(rows)
                 if len(rows)

@@ -11,21 +11,17 @@ from leastwise.core.errors import ConvergenceWarning, InputError, collecting, wa
 from leastwise.core.limits import check_memory
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
+from leastwise.core.source import MemorySource
 from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Indices, Mask, Matrix, Table, Vector
-from leastwise.estimators.access import (
-    fit_problem,
-    has_intercept,
-    problem_for,
-)
 from leastwise.estimators.arguments import integer
-from leastwise.estimators.base import Selecting
-from leastwise.estimators.linear import LinearRegression
-from leastwise.estimators.logistic import Logistic
+from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.workflow.dataset import Dataset
-from leastwise.workflow.fitting import adapted, task_of
-from leastwise.workflow.question import Question
+from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.estimators.unpenalized.logistic import Logistic
+from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.datasets.spec import ModelSpec
+from leastwise.workflow.fitting import adapted, unfitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,19 +67,23 @@ def stability(
     useless term gets a p-value under a is at most a, provided that the estimator keeps the true
     terms. With a frame, `y` may be a column name or a formula.
     """
-    if not isinstance(estimator, Selecting):
+    if not (isinstance(estimator, LinearModel) and estimator._selects):
         raise InputError(
             f"{estimator!r} selects no terms. Give one that does, such as lw.LassoCV()."
         )
+    estimator = unfitted(estimator)
     with using(n_jobs):
         if isinstance(y, str):
-            dataset = Dataset.of(X, Question(y, task=task_of(estimator)))
-            estimator = adapted(estimator, dataset.question, dataset.formula.intercept)
-            problem = dataset.with_intercept(has_intercept(estimator)).problem()
+            dataset = MemoryDataset.of(
+                X, ModelSpec(y, task=estimator._family.task), 0, estimator._fit_intercept
+            )
+            estimator, problem = (
+                adapted(estimator, dataset.spec, dataset.formula.intercept),
+                dataset.problem,
+            )
         else:
-            problem = problem_for(estimator, X, y)
-            if problem.rows.check is not None:  # no half-sample would make the deferred check
-                problem.rows.check()
+            problem = estimator._prepare(X, y)
+            problem.rows.batch.check()  # no half-sample would make the deferred check
         return split_many(
             estimator, problem, integer("n_splits", n_splits, 1), random_state, progress
         )
@@ -92,7 +92,7 @@ def stability(
 def split_many(
     estimator: Any, problem: Problem, n_splits: int, random_state: Any, progress: bool
 ) -> Stability:
-    rows = problem.rows
+    rows = problem.rows.batch
     rng = np.random.default_rng(random_state)
     names = problem.terms.names
     check_memory(n_splits * (len(names) + 200), f"n_splits={n_splits:,}", "Ask for fewer.")
@@ -102,9 +102,10 @@ def split_many(
             f"Splitting needs one target and at least 8 rows, and there are {len(index)}."
         )
     if strata is not None and np.bincount(strata[index]).min() < 2:
-        assert problem.classes is not None
+        assert problem.family.classes is not None
         raise InputError(
-            f"Class {problem.classes[np.bincount(strata[index]).argmin()]!r} has one row. Add more."
+            f"Class {problem.family.classes[np.bincount(strata[index]).argmin()]!r} has one row. "
+            "Add more."
         )
 
     def run(own: np.random.Generator) -> tuple[Mask, Vector, list[Warning]]:
@@ -113,8 +114,8 @@ def split_many(
         first = own.permutation(order[::2])
         half = replace(problem, rows=_copied(rows, first, slice(None)), cv_groups=None, folds=None)
         with collecting() as notices:
-            kept = np.isin(names, fit_problem(clone(estimator), half).selected_)
-            p_values = _test(problem, order[1::2], kept, has_intercept(estimator))
+            kept = np.isin(names, clone(estimator)._solve(half).selected_)
+            p_values = _test(problem, order[1::2], kept, estimator._fit_intercept)
         counter.advance()
         return kept, p_values, notices
 
@@ -126,12 +127,12 @@ def split_many(
     return Stability(pd.DataFrame(columns, index=pd.Index(names, name="term")), n_splits)
 
 
-def _copied(rows: Rows, index: Indices, columns: Any) -> Rows:
+def _copied(rows: Rows, index: Indices, columns: Any) -> MemorySource:
     rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
-    return Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding)
+    return MemorySource(Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding))
 
 
-def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector:
+def _test(problem: Problem, index: Indices, kept: Mask, fit_intercept: bool) -> Vector:
     """Test the kept terms on other rows, with Bonferroni's correction. The rest get 1.
 
     A term that cannot be tested, as when the classes are separated, gets NaN.
@@ -140,10 +141,10 @@ def _test(problem: Problem, index: Indices, kept: Mask, centred: bool) -> Vector
     columns = np.flatnonzero(kept[problem.terms.owners])
     p_values[kept] = np.nan
     if 0 < len(columns) < len(index) - 1:
-        model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=centred)
-        rows = _copied(problem.rows, index, columns)
+        model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=fit_intercept)
+        rows = _copied(problem.rows.batch, index, columns)
         terms = problem.terms.only(kept)
-        tests = fit_problem(model, replace(problem, rows=rows, terms=terms)).term_tests()
+        tests = model._solve(replace(problem, rows=rows, terms=terms)).term_tests()
         p_values[kept] = np.minimum(tests["p_value"] * kept.sum(), 1.0)
     return p_values
 

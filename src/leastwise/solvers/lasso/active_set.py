@@ -21,7 +21,7 @@ BLOCK = 16
 _JITTER = 1e-13
 _DEPENDENT = 1e-9
 _BOLD = 6
-L1, L2, LOWER, UPPER, SLACK = range(5)  # the rows of a stacked `Penalty`
+L1, L2, LOWER, UPPER, SLACK = range(5)  # the rows of a stacked `NetWeights`
 
 
 @subroutine
@@ -191,11 +191,11 @@ def _find_slopes(
     count = 0
     for j in range(len(coef)):
         b = coef[j]
-        kink = alpha * penalty[L1, j]
+        l1_threshold = alpha * penalty[L1, j]
         allowed = max(alpha * penalty[SLACK, j], noise)
         g = gradient[j] - alpha * penalty[L2, j] * b
-        up = g - (kink if b >= 0.0 else -kink)
-        down = g + (kink if b <= 0.0 else -kink)
+        up = g - (l1_threshold if b >= 0.0 else -l1_threshold)
+        down = g + (l1_threshold if b <= 0.0 else -l1_threshold)
         slopes[j] = up * ((up > allowed) & (b < penalty[UPPER, j]))
         slopes[j] += down * ((down < -allowed) & (b > penalty[LOWER, j]))
         count += slopes[j] != 0.0

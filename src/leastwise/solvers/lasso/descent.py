@@ -1,37 +1,46 @@
 """Coordinate descent on the residual, for working sets too large for a Gram matrix."""
 
+from functools import partial
+
 import numpy as np
 
-from leastwise.core.columns import Block, Columns
-from leastwise.core.dense_columns import DenseBlock
 from leastwise.core.jit import kernel, subroutine
-from leastwise.core.sparse import SparseBlock
+from leastwise.core.matrix.base import StandardizedMatrix
+from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.solvers.lasso.certificate import NetWeights, certify
 from leastwise.solvers.lasso.gram import GramSolver
-from leastwise.solvers.lasso.penalty import Penalty, Solutions, certify
+from leastwise.solvers.path_driver import Solutions
 
 _MEMORY = 6  # sweeps that an Anderson extrapolation combines
 
 
 class DescentSolver:
-    """Solve alphas on a block of columns by sweeps, with Anderson extrapolation."""
+    """Solve by sweeps with Anderson extrapolation. A residual is times each row's root weight."""
 
-    def __init__(
-        self, columns: Columns, block: Block, coef: Vector, tol: float, max_iter: int
-    ) -> None:
-        self._columns, self._block, self._tol, self._max_iter = columns, block, tol, max_iter
+    def __init__(self, matrix: StandardizedMatrix, coef: Vector, tol: float, max_iter: int) -> None:
+        self._matrix, self._tol, self._max_iter = matrix, tol, max_iter
         self.coef = coef
         self._alpha, self._slope = np.nan, np.zeros(len(coef))
 
-    def update(self, correlations: Vector, penalty: Penalty) -> None:
-        """Take the block with more columns, or with others in place of those at 0."""
-        self._correlations, self.penalty = correlations, penalty
-        grown = (0, len(correlations) - len(self.coef))
+    def update(self, working_set: Indices, penalty: NetWeights) -> None:
+        """Take more columns, or others in place of those at 0."""
+        self._working_set, self.penalty, matrix = working_set, penalty, self._matrix
+        self._correlations = matrix.stats.correlations[working_set]
+        grown = (0, len(working_set) - len(self.coef))
         self.coef, self._slope = np.pad(self.coef, grown), np.pad(self._slope, grown)
         self._free = penalty.unpenalised()
-        if len(self._free):
-            self._free_gram = np.ascontiguousarray(self._block.cross(self._free)[:, self._free])
+        self._free_gram = matrix.gram(working_set[self._free])
+        if isinstance(matrix, SparseMatrix):
+            self._sweep = partial(
+                _sweep_sparse, *matrix.storage, matrix.offset, matrix.root, working_set
+            )
+        else:
+            self._sweep = partial(_sweep_dense, matrix.take(working_set) * matrix.root)
+            matrix.matvec(
+                working_set, np.ones((1, len(working_set)))
+            )  # stores them before threads read
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients."""
@@ -66,7 +75,7 @@ class DescentSolver:
             checkpoint()
             sweeps += 1
             before = coef.copy()
-            self._sweep(alpha, coef, residual, wake)
+            self._sweep(alpha, *self.penalty[:4], coef, residual, wake)
             wake = sweeps % 3 == 1  # most sweeps pass over the columns at 0
             step, last = coef - before, sweeps >= self._max_iter
             small = np.abs(step) <= threshold * alpha * self.penalty.slack
@@ -85,35 +94,32 @@ class DescentSolver:
                 history = []
 
     def _residual(self, coef: Vector) -> Vector:
-        residual: Vector = self._columns.target - self._block.combine(coef[None])[0]
-        return residual
+        return self._matrix.target * self._matrix.root - self._combine(coef)
 
     def _feasible(self, guess: Vector, coef: Vector) -> Vector:
         """Keep a guess within the bounds, and to the signs of `coef` where 0 is a kink."""
         guess = np.where((guess * coef > 0) | (self.penalty.l1 == 0), guess, 0.0)
         return np.clip(guess, self.penalty.lower, self.penalty.upper)
 
-    def _sweep(self, alpha: float, coef: Vector, residual: Vector, wake: bool) -> None:
-        block, (l1, l2, lower, upper, _) = self._block, self.penalty
-        terms = alpha, l1, l2, lower, upper, coef, residual, wake
-        if isinstance(block, SparseBlock):
-            source = block.source
-            starts, rows, values = source.storage
-            _sweep_sparse(starts, rows, values, source.offset, source.root, block.members, *terms)
-        elif isinstance(block, DenseBlock):
-            _sweep_dense(block.columns, *terms)
+    def _combine(self, coef: Vector) -> Vector:
+        return np.asarray(self._matrix.matvec(self._working_set, coef[None])[0] * self._matrix.root)
+
+    def _correlate(self, residual: Vector) -> Vector:
+        return np.asarray(
+            self._matrix.rmatvec(self._working_set, (residual * self._matrix.root)[None])[0]
+        )
 
     def _solve_unpenalised(self, coef: Vector, residual: Vector) -> None:
         """Solve for the unpenalised columns exactly, as a useful duality gap requires."""
-        free, norm = self._free, self._columns.standard.target_norm
-        pull = self._block.correlate(residual)[free] + self._free_gram @ coef[free]
-        exact = GramSolver(self._free_gram, pull, self.penalty.take(free), norm, 0.0, 1000)
+        free, norm = self._free, self._matrix.stats.target_norm
+        correlation = self._correlate(residual)[free] + self._free_gram @ coef[free]
+        exact = GramSolver(self._free_gram, correlation, self.penalty.take(free), norm, 0.0, 1000)
         exact.start(coef[free])
         coef[free] = exact.solve(np.zeros(1)).coefs[0]
 
     def _certify(self, alpha: float, coef: Vector, residual: Vector) -> tuple[float, bool]:
-        gradient = self._block.correlate(residual)
-        norm = self._columns.standard.target_norm
+        gradient = self._correlate(residual)
+        norm = self._matrix.stats.target_norm
         gaps, converged = certify(
             self.penalty, np.array([alpha]), coef[None], gradient[None], self._correlations, norm,
             self._tol,
@@ -128,7 +134,7 @@ class DescentSolver:
         mix = np.linalg.lstsq((steps[:-1] - steps[-1]).T, -steps[-1], rcond=None)[0]
         guess = self._feasible(coef + mix @ (iterates[:-1] - coef), coef)
         move = guess - coef
-        shift = self._block.combine(move[None])[0]
+        shift = self._combine(move)
         change = shift @ (shift / 2 - residual) + alpha * (
             self.penalty.l1 @ (np.abs(guess) - np.abs(coef))
             + self.penalty.l2 @ (move * (guess + coef)) / 2
@@ -139,9 +145,11 @@ class DescentSolver:
 
 
 @subroutine
-def _minimum(pull: float, kink: float, curve: float, lower: float, upper: float) -> float:
-    size = max(abs(pull) - kink, 0.0)
-    return min(max(np.copysign(size, pull) / (1.0 + curve), lower), upper) + 0.0
+def _minimum(
+    correlation: float, l1_threshold: float, curve: float, lower: float, upper: float
+) -> float:
+    size = max(abs(correlation) - l1_threshold, 0.0)
+    return min(max(np.copysign(size, correlation) / (1.0 + curve), lower), upper) + 0.0
 
 
 @kernel
@@ -152,10 +160,10 @@ def _sweep_dense(
     for j in range(len(coef)):
         if coef[j] == 0.0 and not wake:
             continue
-        pull = coef[j]
+        correlation = coef[j]
         for i in range(len(residual)):
-            pull += columns[j, i] * residual[i]
-        new = _minimum(pull, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
+            correlation += columns[j, i] * residual[i]
+        new = _minimum(correlation, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
         step, coef[j] = new - coef[j], new
         if step != 0.0:
             for i in range(len(residual)):
@@ -164,26 +172,37 @@ def _sweep_dense(
 
 @kernel
 def _sweep_sparse(
-    starts: Indices, rows: Array, values: Vector, offset: Vector, root: Vector, members: Indices,
-    alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector, coef: Vector,
-    residual: Vector, wake: bool,
-) -> None:  # fmt: skip
+    starts: Indices,
+    rows: Array,
+    values: Vector,
+    offset: Vector,
+    root: Vector,
+    working_set: Indices,
+    alpha: float,
+    l1: Vector,
+    l2: Vector,
+    lower: Vector,
+    upper: Vector,
+    coef: Vector,
+    residual: Vector,
+    wake: bool,
+) -> None:
     # Invariant: the true residual is `residual + lag * root`, so that a step touches few rows.
     lag = 0.0
-    for j, column in enumerate(members):
+    for j, column in enumerate(working_set):
         if coef[j] == 0.0 and not wake:
             continue
         start = np.uint64(starts[column])
         stop = np.uint64(starts[column + 1])
-        pull, second, at = coef[j] + lag * offset[column], 0.0, start
+        correlation, second, at = coef[j] + lag * offset[column], 0.0, start
         one, two = np.uint64(1), np.uint64(2)
         while at + one < stop:  # two sums, so that neither waits for its last addition
-            pull += values[at] * residual[rows[at]]
+            correlation += values[at] * residual[rows[at]]
             second += values[at + one] * residual[rows[at + one]]
             at += two
         if at < stop:
-            pull += values[at] * residual[rows[at]]
-        new = _minimum(pull + second, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
+            correlation += values[at] * residual[rows[at]]
+        new = _minimum(correlation + second, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
         step, coef[j] = new - coef[j], new
         if step != 0.0:
             lag += step * offset[column]

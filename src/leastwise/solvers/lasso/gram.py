@@ -6,7 +6,8 @@ from leastwise.core.jit import kernel
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso import active_set
-from leastwise.solvers.lasso.penalty import ROUNDING, Penalty, Solutions, certify
+from leastwise.solvers.lasso.certificate import ROUNDING, NetWeights, certify
+from leastwise.solvers.path_driver import Solutions
 
 
 class GramSolver:
@@ -19,7 +20,7 @@ class GramSolver:
         self,
         gram: Matrix,
         correlations: Vector,
-        penalty: Penalty,
+        penalty: NetWeights,
         target_norm: float,
         tol: float,
         max_iter: int,
@@ -31,7 +32,7 @@ class GramSolver:
         self._alpha: float | None = None
         self.update(gram, correlations, penalty)
 
-    def update(self, gram: Matrix, correlations: Vector, penalty: Penalty) -> None:
+    def update(self, gram: Matrix, correlations: Vector, penalty: NetWeights) -> None:
         """Take a problem with more columns, or with others in place of those at 0."""
         self._gram, self._correlations, self.penalty = gram, correlations, penalty
         # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
@@ -124,10 +125,14 @@ def _sweep(
     """Minimise over each coefficient in turn. Say whether every step was well within the slack."""
     settled = True
     for j in range(len(coef)):
-        pull = gradient[j] + gram[j, j] * coef[j]
+        correlation = gradient[j] + gram[j, j] * coef[j]
         curve = gram[j, j] + alpha * l2[j]
-        size = abs(pull) - alpha * l1[j]
-        new = min(max(np.copysign(size, pull) / curve, lower[j]), upper[j]) if size > 0.0 else 0.0
+        size = abs(correlation) - alpha * l1[j]
+        new = (
+            min(max(np.copysign(size, correlation) / curve, lower[j]), upper[j])
+            if size > 0.0
+            else 0.0
+        )
         step, coef[j] = new - coef[j], new
         if step != 0.0:
             settled &= abs(step) * curve <= alpha * slack[j] / 4

@@ -1,165 +1,155 @@
-"""The solver for wide and sparse designs: solve on a few columns, then check all the others.
+"""The inner solver for squared error and the elastic net, and the relaxed lasso."""
 
-A column outside the working set is 0. If its gradient is within its penalty it adds nothing to
-the duality gap, so the gap on the working set is then the gap of the whole problem.
-"""
-
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from leastwise.core.columns import Columns
-from leastwise.core.dense_columns import DenseColumns
 from leastwise.core.jit import kernel
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.matrix.dense import DenseMatrix
+from leastwise.core.path import ModelPath, models_at
+from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.lasso.gram import GramSolver
-from leastwise.solvers.lasso.penalty import Penalty, Solutions
-from leastwise.solvers.schedule import BATCH, count_passing, next_batch, strongest
-
-_MARGIN = 0.2  # how far the forecast looks past the batch, as a share of the batch's length
-_NONE: Indices = np.empty(0, np.intp)
+from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
+from leastwise.solvers.path_driver import BATCH, NONE, Solutions, top_gradient
+from leastwise.solvers.penalties.elastic_net import NetPenalty
 
 
-class WorkingSetSolver:
-    """Solve any alphas, each from the solution before it.
+class LassoSolver:
+    """An `InnerSolver`. It is exact on the working set's Gram matrix, until that is too large."""
 
-    `gradient` belongs to the model of the unpenalised columns alone.
-    """
+    least_growth, margin = 200, 0.2
 
-    def __init__(
-        self, columns: Columns, penalty: Penalty, gradient: Vector, tol: float, max_iter: int
-    ) -> None:
-        self._columns, self._penalty, self._tol, self._max_iter = columns, penalty, tol, max_iter
-        self._block, self._members = columns.block(), _NONE
-        self._pinned = penalty.lower == penalty.upper
-        self._signed = penalty.is_signed()
-        self._gram: Matrix = np.empty((0, 0))
-        self._gram_limit = 1500  # sweeps are cheap on sparse columns, and crawl on dense ones
-        if isinstance(columns, DenseColumns):
-            self._gram_limit = min(max(3 * len(columns.target), 2500), 5000)
-        self._inner: GramSolver | DescentSolver = GramSolver(
-            self._gram, np.empty(0), penalty.take(_NONE), columns.standard.target_norm, tol,
-            max_iter,
-        )  # fmt: skip
-        l1 = np.where(penalty.l1 > 0, penalty.l1, np.inf)
-        self._top = float(np.max(penalty.pull(gradient) / l1))
-        # Every column's gradient at the last alpha solved, and its rate of change.
-        self._alpha = self._top
-        self._gradient = gradient
-        self._slope = np.zeros(len(gradient))
-        self._admit(np.flatnonzero((penalty.l1 == 0) & (penalty.lower < penalty.upper)))
+    def __init__(self, loss: Loss, penalty: NetPenalty) -> None:
+        self._loss, self._penalty, self._stats = loss, penalty, loss.stats
+        p, free = len(loss.stats.scale), np.flatnonzero(penalty.unpenalised)
+        self.null, self.gradient = (
+            loss.stats.target_norm**2 / 2,
+            loss.stats.correlations[:, None],
+        )
+        if len(free):
+            theta = np.append(0.0, self._unpenalised_fit(free, np.zeros(len(free))))
+            self.gradient = top_gradient(loss, penalty, theta[:, None])[0][1:]
+        self._working_set, self.held, self._gram = NONE, np.zeros(p, np.bool_), np.empty((0, 0))
+        if isinstance(loss, MomentsLoss):
+            self._working_set, self.held, self._gram = np.arange(p), ~self.held, loss.whole_gram
+        self._inner: GramSolver | DescentSolver = self._gram_solver(self._gram, self._working_set)
+        if isinstance(loss, RowLoss):
+            self._matrix = loss.matrix
+            # Sweeps are cheap on sparse columns, and crawl on dense ones.
+            dense = isinstance(loss.matrix, DenseMatrix)
+            self._gram_limit = min(max(3 * len(loss.y), 2500), 5000) if dense else 1500
+            self._admit(np.flatnonzero(penalty.always))
+
+    def _gram_solver(self, gram: Matrix, columns: Indices) -> GramSolver:
+        stats, penalty = self._stats, self._penalty
+        own = stats.correlations[columns], penalty.weights.take(columns)
+        return GramSolver(gram, *own, stats.target_norm, penalty.tol, penalty.max_iter)
+
+    def _unpenalised_fit(self, columns: Indices, start: Vector) -> Vector:
+        solver = self._gram_solver(self._loss.gram(columns), columns)
+        solver.start(start)
+        return np.asarray(solver.solve(np.zeros(1)).coefs[0])
+
+    @property
+    def needs_stops(self) -> bool:
+        return len(self._working_set) < len(self.held)
+
+    @property
+    def batch_size(self) -> int:
+        if self.needs_stops:
+            return BATCH // (2 if len(self._working_set) > 1500 else 1)
+        return 10 if len(self._working_set) >= 1000 else 1_000_000  # only to show progress
 
     def start(self, coef: Vector) -> None:
-        """Go on from other coefficients."""
-        self._admit(np.setdiff1d(np.flatnonzero(coef), self._members))
-        self._inner.start(coef[self._members])
-        self._alpha = 0.0
+        """Go on from other coefficients, in the original units."""
+        self._admit(np.flatnonzero((coef != 0) & ~self.held))
+        self._inner.start((coef * self._stats.scale)[self._working_set])
 
-    def solve(self, alphas: Vector) -> Iterator[Solutions]:
-        """Give the solutions, a few alphas at a time."""
-        done = spent = 0
-        while done < len(alphas):
-            size = BATCH // (2 if len(self._members) > 1500 else 1)
-            batch, asked = next_batch(alphas[done : done + size], self._alpha, self._least_stop())
-            pieces = self._solve_batch(batch)
-            if not asked:
-                spent += int(pieces[0].iterations[0])
-                continue
-            pieces[0].iterations[0] += spent  # the stops on the way count too
-            yield from pieces
-            done, spent = done + len(batch), 0
+    def idle(self) -> Indices:
+        return self._working_set[self._inner.idle()]
 
-    def _least_stop(self) -> float:
-        """Give the alpha below which a stop on the way down can keep no column out."""
-        if len(self._members) == len(self._gradient) or not self._penalty.l1.any():
-            return np.inf
-        return float(1e-9 * self._columns.standard.target_norm / self._penalty.l1.max())
+    def update(self, joining: Indices, spare: Indices) -> None:
+        p = len(self.held)
+        if p <= self._gram_limit and len(self._working_set) + len(joining) - len(spare) > p / 2:
+            joining, spare = np.flatnonzero(~self.held), NONE  # then nothing is left to check
+        order = self._working_set.argsort()
+        self._admit(
+            joining, order[self._working_set.searchsorted(spare[: len(joining)], sorter=order)]
+        )
 
-    def _solve_batch(self, alphas: Vector) -> list[Solutions]:
-        pieces: list[Solutions] = []
-        self._forecast(alphas.min())
-        while len(alphas):
-            if isinstance(self._inner, GramSolver) and len(self._members) == len(self._gradient):
-                self._alpha = 0.0  # no later alpha is out of reach
-                return [*pieces, self._inner.solve(alphas)._replace(columns=self._members)]
-            if isinstance(self._inner, DescentSolver):
-                solutions, residuals = self._inner.solve(alphas)
-            else:
-                solutions = self._inner.solve(alphas)
-                residuals = self._columns.target - self._block.combine(solutions.coefs)
-            gradients = self._columns.screen(residuals, self._members[solutions.coefs[-1] != 0])
-            doubts = self._columns.screen_error * np.linalg.norm(residuals, axis=1)
-            exempt = self._pinned.copy()
-            excess = np.zeros(len(self._pinned))
-            exempt[self._members] = True
-            pulls = self._penalty.pull(gradients) if self._signed else gradients
-            passed = count_passing(pulls, doubts, alphas, self._penalty.l1, exempt, excess)
-            if passed:
-                pieces.append(solutions.head(passed)._replace(columns=self._members.copy()))
-                self._remember(alphas[:passed], gradients[:passed])
-            self._admit(self._strongest(excess))
-            alphas = alphas[passed:]
-        return pieces
-
-    def _remember(self, alphas: Vector, gradients: Matrix) -> None:
-        alpha, gradient = self._alpha, self._gradient
-        if len(alphas) > 1:
-            back = max(len(alphas) - 3, 0)
-            alpha = min(alphas[back], self._top)
-            gradient = gradients[back]
-        self._alpha = min(alphas[-1], self._top)
-        self._gradient = gradients[-1]
-        if alpha > self._alpha:
-            self._slope = (gradient - self._gradient) / (alpha - self._alpha)
-
-    def _forecast(self, alpha: float) -> None:
-        """Swap idle columns for those whose gradient is heading for its limit by `alpha`."""
-        fall = self._alpha - alpha
-        if fall <= 0:
-            return
-        expected = self._penalty.pull(self._gradient - fall * self._slope)
-        excess = expected - max(alpha - _MARGIN * fall, 0.0) * self._penalty.l1
-        idle = self._inner.idle()
-        idle = idle[excess[self._members[idle]] < 0]
-        idle = idle[np.argsort(excess[self._members[idle]])]
-        excess[self._members] = 0.0
-        joining, p = self._strongest(excess), len(self._gradient)
-        if p <= self._gram_limit and len(self._members) + len(joining) - len(idle) > p / 2:
-            self._admit(np.delete(np.arange(p), self._members))  # then nothing is left to check
-        else:
-            self._admit(joining, idle)
-
-    def _strongest(self, excess: Vector) -> Indices:
-        return strongest(excess, len(self._members), 200)
-
-    def _admit(self, columns: Indices, vacant: Indices = _NONE) -> None:
+    def _admit(self, columns: Indices, vacant: Indices = NONE) -> None:
         """Put columns into the working set, in the vacant slots first."""
         if len(columns) == 0:
             return
-        known = len(self._members)
-        size = known + max(len(columns) - len(vacant), 0)
-        slots = np.concatenate([vacant[: len(columns)], np.arange(known, size)])
-        self._members = np.resize(self._members, size)
-        self._members[slots] = columns
-        self._block.assign(slots, columns)
-        correlations = self._columns.standard.correlations[self._members]
-        penalty = self._penalty.take(self._members)
+        known = len(self._working_set)
+        size = known + len(columns) - len(vacant)
+        slots = np.concatenate([vacant, np.arange(known, size)])
+        self.held[self._working_set[vacant]], self.held[columns] = False, True
+        self._working_set = np.resize(self._working_set, size)
+        self._working_set[slots] = columns
+        penalty = self._penalty
         if isinstance(self._inner, GramSolver) and size > self._gram_limit:
             self._gram = np.empty((0, 0))
             self._inner = DescentSolver(
-                self._columns, self._block, self._inner.coef, self._tol, self._max_iter
+                self._matrix, self._inner.coef, penalty.tol, penalty.max_iter
             )
         if isinstance(self._inner, DescentSolver):
-            self._inner.update(correlations, penalty)
+            self._inner.update(self._working_set, penalty.weights.take(self._working_set))
             return
         if size > len(self._gram):
-            old = self._gram
-            capacity = min(size * 4 // 3 + 64, self._gram_limit, len(self._gradient))
+            old, capacity = self._gram, min(size * 4 // 3 + 64, self._gram_limit, len(self.held))
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
-        _place(self._block.cross(slots).T, slots, self._gram)
-        self._inner.update(self._gram, correlations, penalty)
+        _place(self._matrix.cross(columns, self._working_set).T, slots, self._gram)
+        correlations = self._stats.correlations[self._working_set]
+        self._inner.update(self._gram, correlations, penalty.weights.take(self._working_set))
+
+    def solve(self, alphas: Vector) -> Solutions:
+        self._residuals = None
+        if isinstance(self._inner, DescentSolver):
+            self._last, self._residuals = self._inner.solve(alphas)
+        else:
+            self._last = self._inner.solve(alphas)
+        return self._last._replace(places=self._working_set)
+
+    def full_gradient(self) -> tuple[Array, Vector]:
+        matrix, coefs = self._matrix, self._last.coefs
+        if self._residuals is None:
+            weighted = (matrix.target - matrix.matvec(self._working_set, coefs)) * matrix.share
+        else:
+            weighted = self._residuals * matrix.root
+        gradients, errors = matrix.screen(weighted, self._working_set[coefs[-1] != 0])
+        return gradients[:, :, None], errors
+
+    def models(self, places: Indices, coefs: Matrix) -> ModelPath:
+        stats, settings = self._stats, self._penalty.settings
+        values = np.clip(
+            coefs / stats.scale[places], settings.lower[places], settings.upper[places]
+        )
+        intercepts = stats.target_mean - values @ stats.mean[places]
+        return ModelPath(len(stats.scale), places, values, intercepts)
+
+    def relaxed(self, path: ModelPath, blends: Vector, max_size: int) -> ModelPath:
+        """Follow each model by its blends: blend * itself + (1 - blend) * its unpenalised refit.
+
+        A model with more than `max_size` columns has no unique refit, and stays as it is.
+        """
+        coefs = path.values * self._stats.scale[path.support]
+        refits = coefs.copy()
+        for i, coef in enumerate(coefs):
+            chosen = np.flatnonzero(coef)
+            if i and np.array_equal(coef != 0, coefs[i - 1] != 0) and len(chosen) <= max_size:
+                refits[i] = refits[i - 1]
+            elif 0 < len(chosen) <= max_size:
+                refits[i, chosen] = self._unpenalised_fit(path.support[chosen], coef[chosen])
+        mixed = blends[:, None] * coefs[:, None] + (1 - blends[:, None]) * refits[:, None]
+        facts = models_at(path, np.arange(len(path)).repeat(len(blends))).facts
+        facts["blend"] = np.tile(blends, len(path))
+        facts["dual_gap"] = np.where(facts["blend"] == 1, facts["dual_gap"], np.nan)
+        return replace(
+            self.models(path.support, mixed.reshape(len(facts["blend"]), -1)), facts=facts
+        )
 
 
 @kernel

@@ -1,16 +1,18 @@
 """Unpenalised logistic regression on any design: find the independent columns, then maximise."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from leastwise.core.families.base import Family
 from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.factor import MAX_INFLATION, Factor, factorize
+from leastwise.solvers.factorization import MAX_INFLATION, Factorization, Location, factorize
 from leastwise.solvers.least_squares import shortest
-from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.logistic.newton import Maximum, maximise, maximise_firth
-from leastwise.solvers.logistic.passing import likelihood
+from leastwise.solvers.loss import Loss, RowLoss, make_loss
 
 
 @dataclass(frozen=True)
@@ -20,38 +22,48 @@ class LogisticFit:
     coef: Matrix
     intercept: Vector
     maximum: Maximum
-    factor: Factor
-    source: Likelihood
-    members: Indices
+    factorization: Factorization
+    likelihood: Loss
+    working_set: Indices
     to_original: Matrix
     """It takes a column of `maximum.theta` to the intercept and the kept columns' coefficients."""
 
 
 def fit_logistic(
-    rows: Rows, n_classes: int, centred: bool, firth: bool, max_iter: int, standardize: bool
+    rows: DataSource,
+    family: Family,
+    fit_intercept: bool,
+    firth: bool,
+    max_iter: int,
+    standardize: bool,
 ) -> LogisticFit:
-    factor = factorize(rows, centred)
-    members, basis = factor.kept, np.eye(len(factor.kept))
-    centre = factor.mean[members]
-    if np.sum(factor.inverse**2) > MAX_INFLATION and rows.in_memory:  # a Hessian would lose them
-        whitening = factor.whitening
-        whitened = np.concatenate(
-            rows.map_blocks(lambda X, _: factor.location.multiply(X, whitening))
+    factorization, whiten = factorize(rows, fit_intercept), None
+    working_set, basis = factorization.kept, np.eye(len(factorization.kept))
+    centre = factorization.mean[working_set]
+    if np.sum(factorization.inverse**2) > MAX_INFLATION:  # a Hessian would lose the columns' digits
+        whiten = partial(_whitened, factorization.location, factorization.whitening)
+        working_set, basis = np.arange(len(working_set)), factorization.whitening[working_set]
+    likelihood = make_loss(rows, family, fit_intercept, whiten=whiten)
+    if firth:
+        assert isinstance(likelihood, RowLoss)
+        maximum = maximise_firth(likelihood, working_set, max_iter, rows.total_weight)
+    else:
+        maximum = maximise(
+            likelihood, working_set, None, max_iter, None if whiten else factorization.R
         )
-        rows = Rows(whitened, rows.y, rows.weights)
-        members, basis = np.arange(len(members)), whitening[members]
-    source = likelihood(rows, n_classes, centred, anchored=True)
-    maximum = (
-        maximise_firth(source, members, max_iter)
-        if firth
-        else maximise(source, members, None, max_iter, factor.R if members is factor.kept else None)
-    )
-    to_original = np.eye(1 + len(members))
-    to_original[1:, 1:] = basis * source.standard.inverse_scale()[members]
+    to_original = np.eye(1 + len(working_set))
+    to_original[1:, 1:] = basis * likelihood.stats.inverse_scale()[working_set]
     to_original[0, 1:] = -centre @ to_original[1:, 1:]
     parameters = to_original @ maximum.theta
-    basic = np.zeros((n_classes - 1, factor.n_columns))
-    basic[:, factor.kept] = parameters[1:].T
-    coef = shortest(factor, basic, standardize)
-    intercept = parameters[0] + (basic - coef) @ factor.mean
-    return LogisticFit(coef, intercept, maximum, factor, source, members, to_original)
+    basic = np.zeros((family.n_scores, factorization.n_columns))
+    basic[:, factorization.kept] = parameters[1:].T
+    coef = shortest(factorization, basic, standardize)
+    intercept = parameters[0] + (basic - coef) @ factorization.mean
+    return LogisticFit(
+        coef, intercept, maximum, factorization, likelihood, working_set, to_original
+    )
+
+
+def _whitened(location: Location, whitening: Matrix, rows: Rows) -> Rows:
+    X = np.concatenate(rows.map_blocks(lambda X, _: location.multiply(X, whitening)))
+    return Rows(X, rows.y, rows.weights)

@@ -6,22 +6,44 @@ check runs only on such fits, and needs no linear program.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, lapack
+from scipy.special import expit
 
-from leastwise.core.threads import checkpoint
+from leastwise.core.threads import checkpoint, spans
 from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.logistic.likelihood import Likelihood
-from leastwise.solvers.source import LossSource, Separation
+from leastwise.solvers.loss import Loss, RowLoss
 
 _CONVERGED = 1e-20  # the squared Newton decrement: twice the loss that is left to gain
 _LEVEL = 1e-9  # below this, a long step suggests separation
 
 
-class Classes(LossSource, Protocol):
-    def separation(self, members: Indices, theta: Matrix, step: Matrix) -> Separation | None: ...
+class Separation(NamedTuple):
+    """A direction in which no row's likelihood falls, and that of a `share` of them rises."""
+
+    direction: Matrix
+    share: float
+    complete: bool
+
+
+def _separation(loss: Loss, working_set: Indices, theta: Matrix, step: Matrix) -> Separation | None:
+    """Give the separation that the parameters or their next step prove, if they do."""
+
+    def summarise(batch: RowLoss) -> list[float]:
+        now, ahead = (
+            batch.family.margins(batch.y, batch.scores(working_set, each[None]))
+            for each in (theta, step)
+        )
+        return [now.min(), ahead.min(), ahead.max(), batch.share @ (ahead.max(axis=0) > 1e-3)]
+
+    now, least, greatest, share = np.array(loss.by_batch(summarise)).T
+    if now.min() > 0:
+        return Separation(theta, 1.0, True)
+    if greatest.max() < 0.5 or least.min() < -1e-6 * greatest.max():
+        return None
+    return Separation(step, float(share.sum()), False)
 
 
 @dataclass(frozen=True)
@@ -58,17 +80,23 @@ def _solve(upper: Matrix, gradient: Vector, pairs: list[tuple[Vector, Vector]]) 
 
 
 def maximise(
-    source: Classes, members: Indices, start: Matrix | None, max_iter: int, R: Matrix | None = None
+    likelihood: Loss,
+    working_set: Indices,
+    start: Matrix | None,
+    max_iter: int,
+    R: Matrix | None = None,
 ) -> Maximum:
     """Minimise the loss over independent columns. A dear Hessian serves for several steps.
 
-    R, the triangular factor of the standard members, gives the null model's Hessian for nothing.
+    R, the triangular factor of the working set, gives the null model's Hessian for nothing.
     """
-    m = source.n_scores
-    skip = 0 if source.centred else source.n_scores
-    theta = np.vstack([source.null, np.zeros((len(members), m))]) if start is None else start
-    reuse, age = min(len(members) * m // 12, 25), np.inf  # steps that cost about one Hessian
-    now = source.evaluate(members, theta[None])
+    m = likelihood.n_scores
+    skip = 0 if likelihood.fit_intercept else likelihood.n_scores
+    theta = (
+        np.vstack([likelihood.null, np.zeros((len(working_set), m))]) if start is None else start
+    )
+    reuse, age = min(len(working_set) * m // 12, 25), np.inf  # steps that cost about one Hessian
+    now = likelihood.evaluate(working_set, theta[None])
     separation = None
     previous = np.inf
     pairs: list[tuple[Vector, Vector]] = []
@@ -81,7 +109,7 @@ def maximise(
         step = np.zeros(theta.size)
         for _ in range(2):
             if age > reuse:
-                upper = cholesky(source.hessian(members, theta)[skip:, skip:])
+                upper = cholesky(likelihood.hessian(working_set, theta)[skip:, skip:])
                 age = 0
                 pairs = []
             step[skip:] = _solve(upper, gradient, pairs)
@@ -92,13 +120,13 @@ def maximise(
         direction = step.reshape(theta.shape)
         length = np.abs(step).max(initial=0.0)
         level = decrement < _LEVEL and length > 1e-3 and age == 0
-        separation = source.separation(members, theta, direction) if level else None
+        separation = _separation(likelihood, working_set, theta, direction) if level else None
         stalled = age == 0 and previous / 4 < decrement < 1e-16 and length < 1e-6
         converged = (decrement <= _CONVERGED or stalled) and separation is None
         if converged or separation or n_iter > max_iter:
             break
         for _ in range(60):
-            trial = source.evaluate(members, (theta + direction)[None])
+            trial = likelihood.evaluate(working_set, (theta + direction)[None])
             if trial.losses[0] <= now.losses[0] * (1 + 1e-13):
                 break
             direction, age = direction / 2, np.inf
@@ -124,14 +152,14 @@ def maximise(
     )
 
 
-def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maximum:
+def maximise_firth(likelihood: RowLoss, working_set: Indices, max_iter: int, n: float) -> Maximum:
     """Maximise the log-likelihood + log det(information) / 2, for two classes."""
-    skip, size = int(not source.centred), 1 + len(members)
+    skip, size = int(not likelihood.fit_intercept), 1 + len(working_set)
 
     def at(theta: Matrix) -> tuple[float, float, Matrix]:
-        loss = float(source.evaluate(members, theta[None]).losses[0])
-        upper = cholesky(source.hessian(members, theta)[skip:, skip:])
-        return loss - np.log(upper.diagonal()).sum() / source.total_weight, loss, upper
+        loss = float(likelihood.evaluate(working_set, theta[None]).losses[0])
+        upper = cholesky(likelihood.hessian(working_set, theta)[skip:, skip:])
+        return loss - np.log(upper.diagonal()).sum() / n, loss, upper
 
     theta = np.zeros((size, 1))
     objective, loss, upper = at(theta)
@@ -139,17 +167,17 @@ def maximise_firth(source: Likelihood, members: Indices, max_iter: int) -> Maxim
     last = None
     for n_iter in range(1, max_iter + 2):
         checkpoint()
-        chances = source.chances(members, theta)
+        scores = likelihood.scores(working_set, theta[None])[0]
         inverse = np.zeros((size, size - skip))
         inverse[skip:] = lapack.dtrtri(upper)[0] if size > skip else 0.0
-        leverage = (
-            chances[0]
-            * chances[1]
-            * source.operator.squared_scores(members, inverse)
-            / source.total_weight
-        )
-        residual = source.share * (source.codes - chances[1] + leverage * (0.5 - chances[1]))
-        gradient = source.operator.correlate(members, residual)[skip:]
+        parts = (inverse.T[part, :, None] for part in spans(size - skip, size // 16))
+        squares = sum(np.sum(likelihood.scores(working_set, each) ** 2, axis=0) for each in parts)
+        probability = expit(scores)
+        leverage = probability * expit(-scores) * squares / n
+        residual = likelihood.share * (likelihood.y - probability + leverage * (0.5 - probability))
+        gradient = np.append(
+            residual.sum(), likelihood.matrix.rmatvec(working_set, residual[None])
+        )[skip:]
         if last is not None and last[0] @ (last[1] - gradient) > 0:
             pairs = [*pairs[-10:], (last[0], last[1] - gradient)]
         step = np.zeros((size, 1))

@@ -5,11 +5,10 @@ import numpy as np
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Indices, Vector
-from leastwise.solvers.logistic.likelihood import Likelihood
 from leastwise.solvers.logistic.newton import Maximum, maximise
+from leastwise.solvers.loss import Loss
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.span import Span
-from leastwise.solvers.source import original_units
 
 
 class LogisticModel:
@@ -17,30 +16,32 @@ class LogisticModel:
 
     is_exact = False
 
-    def __init__(self, source: Likelihood, space: Space, rules: Rules) -> None:
-        self._source, self._space, self._rules = source, space, rules
+    def __init__(self, likelihood: Loss, space: Space, rules: Rules) -> None:
+        self._likelihood, self._space, self._rules = likelihood, space, rules
         self._terms: list[int] = []
-        self._theta = np.vstack([source.null, np.zeros((space.n_columns, source.n_scores))])
+        self._theta = np.vstack([likelihood.null, np.zeros((space.n_columns, likelihood.n_scores))])
         self._path: list[np.ndarray] = []
         self.skipped = set[int]()
 
     def _fit(self, terms: list[int]) -> tuple[Indices, Maximum]:
         span = Span.of(self._space)
         columns = [j for term in terms for j in self._rules.columns(term) if span.add(j)]
-        members = np.array(columns, dtype=np.intp)
-        return members, maximise(self._source, members, self._theta[np.append(0, 1 + members)], 200)
+        working_set = np.array(columns, dtype=np.intp)
+        return working_set, maximise(
+            self._likelihood, working_set, self._theta[np.append(0, 1 + working_set)], 200
+        )
 
     def _try(self, terms: Indices, adding: bool) -> tuple[Vector, Indices]:
         losses, ranks = np.full(len(terms), np.inf), np.zeros(len(terms), np.intp)
         for at, term in enumerate(terms.tolist()):
-            members, fit = self._fit(
+            working_set, fit = self._fit(
                 [*self._terms, term] if adding else [t for t in self._terms if t != term]
             )
-            ranks[at] = len(members) * self._source.n_scores
+            ranks[at] = len(working_set) * self._likelihood.n_scores
             if adding and not fit.converged:
                 self.skipped.add(term)
             elif not adding or ranks[at] > self.rank:
-                losses[at] = 2 * self._source.total_weight * fit.loss
+                losses[at] = 2 * self._space.total_weight * fit.loss
         return losses, ranks
 
     def try_adding(self, terms: Indices) -> tuple[Vector, Indices]:
@@ -51,19 +52,21 @@ class LogisticModel:
 
     def move(self, terms: list[int], adding: bool) -> None:
         terms = self._terms + terms if adding else [t for t in self._terms if t not in terms]
-        members, fit = self._fit(terms)
+        working_set, fit = self._fit(terms)
         if not fit.converged:
             raise InputError(
                 "The model that the search starts from separates the classes, so its deviance says "
                 "nothing. Search forward with fewer kept terms, or use LogisticLasso."
             )
         self._terms, self._theta = terms, np.zeros_like(self._theta)
-        self._theta[np.append(0, 1 + members)] = fit.theta
-        self.loss = 2 * self._source.total_weight * fit.loss
-        self.rank = len(members) * self._source.n_scores
+        self._theta[np.append(0, 1 + working_set)] = fit.theta
+        self.loss = 2 * self._space.total_weight * fit.loss
+        self.rank = len(working_set) * self._likelihood.n_scores
 
     def record(self) -> None:
         self._path.append(self._theta)
 
     def path(self) -> ModelPath:
-        return original_units(self._source, np.arange(self._space.n_columns), np.array(self._path))
+        return self._likelihood.original_units(
+            np.arange(self._space.n_columns), np.array(self._path)
+        )

@@ -22,27 +22,29 @@ class BlockSolver:
     def __init__(
         self, curvature: Curvature, starts: Indices, weights: Vector, tol: float, null: float
     ) -> None:
-        self._M, self._rows, self._whole, self._turn, values = curvature
+        self._M, self._rows, self._whole, self._rotation, values = curvature
         self._values = values / (1.0 if self._whole else _OVERSHOOT) + FLAT
-        self._back = self._turn.transposed()
+        self._back = self._rotation.transposed()
         self._starts, self._weights = starts, weights
         self._tol, self._null = tol, null
 
     def minimise_about(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
         """Minimise the models whose gradients at xs are given."""
-        starts, kinks = self._starts, np.outer(alphas, self._weights)
-        # Conditions off by a share of the kinks leave a gap of that share of the penalty.
-        penalties = np.sum(kinks * group_norms(xs, starts), axis=1, keepdims=True)
+        starts, l1_thresholds = self._starts, np.outer(alphas, self._weights)
+        # Conditions off by a share of the thresholds leave a gap of that share of the penalty.
+        penalties = np.sum(l1_thresholds * group_norms(xs, starts), axis=1, keepdims=True)
         shares = self._null / np.maximum(penalties, self._null / 15 + 1e-300)
-        worst = np.abs(group_slopes(kinks, xs, gradients, starts)).max(axis=1, keepdims=True)
+        worst = np.abs(group_slopes(l1_thresholds, xs, gradients, starts)).max(
+            axis=1, keepdims=True
+        )
         finest = 1e-9 if self._whole else 1e-6
-        wanted = np.clip(self._tol * shares * kinks, finest * worst, worst / 10)
-        turned, pulls = (self._turn @ xs.T).T, (self._turn @ gradients.T).T
+        wanted = np.clip(self._tol * shares * l1_thresholds, finest * worst, worst / 10)
+        rotated, start_gradients = (self._rotation @ xs.T).T, (self._rotation @ gradients.T).T
 
         def run(part: slice) -> Matrix:
             lanes = np.arange(part.start, part.start + LANES).clip(max=part.stop - 1)
             count = part.stop - part.start
-            fields = (field[lanes] for field in (kinks, wanted, pulls, turned))
+            fields = (field[lanes] for field in (l1_thresholds, wanted, start_gradients, rotated))
             return self._descend(count, *map(np.ascontiguousarray, fields))[:count]
 
         parts = spans(len(alphas), -(-len(alphas) // LANES))
@@ -54,7 +56,7 @@ class BlockSolver:
         return np.ascontiguousarray((self._back @ np.concatenate(found).T).T)
 
     def _descend(
-        self, count: int, kinks: Matrix, wanted: Matrix, pulls: Matrix, xs: Matrix
+        self, count: int, l1_thresholds: Matrix, wanted: Matrix, start_gradients: Matrix, xs: Matrix
     ) -> Matrix:
         """Solve the first `count` lanes."""
         # Invariant: an image is M' (x - its start), from which the gradient at x follows.
@@ -65,16 +67,27 @@ class BlockSolver:
             checkpoint()
             budget = 11 + min(in_use.max() // (50 if self._whole else 15), 80) * 5
             descend(
-                self._M, self._rows, self._whole, self._values, self._starts, kinks, wanted, pulls,
-                xs, images, count, budget, settled,
-            )  # fmt: skip
+                self._M,
+                self._rows,
+                self._whole,
+                self._values,
+                self._starts,
+                l1_thresholds,
+                wanted,
+                start_gradients,
+                xs,
+                images,
+                count,
+                budget,
+                settled,
+            )
             if settled.all():
                 break
             for lane in np.flatnonzero(~settled & (in_use <= _MAX_NEWTON)):
-                self._newton(kinks[lane], pulls[lane], xs[lane], images[lane])
+                self._newton(l1_thresholds[lane], start_gradients[lane], xs[lane], images[lane])
         return xs
 
-    def _newton(self, kinks: Vector, pull: Vector, x: Vector, image: Array) -> None:
+    def _newton(self, l1_thresholds: Vector, correlation: Vector, x: Vector, image: Array) -> None:
         """Take one Newton step on the groups that are not 0, if some part of it helps."""
         counts = np.diff(self._starts)
         lengths = group_norms(x, self._starts)
@@ -82,23 +95,23 @@ class BlockSolver:
         groups = np.flatnonzero(lengths > 0)
         if len(at) == 0:
             return
-        counts, lengths, kinks = counts[groups], lengths[groups], kinks[groups]
+        counts, lengths, l1_thresholds = counts[groups], lengths[groups], l1_thresholds[groups]
         rows = self._M[self._rows[at]].astype(np.float64)
         starts = np.append(0, counts.cumsum())
         H = rows[:, at] if self._whole else rows @ rows.T
-        slope = pull[at] - (image[at] if self._whole else rows @ image)
+        slope = correlation[at] - (image[at] if self._whole else rows @ image)
         unit = x[at] / lengths.repeat(counts)
-        bend = (kinks / lengths).repeat(counts)
+        curvature = (l1_thresholds / lengths).repeat(counts)
         owner = groups.repeat(counts)
-        curved = H - (owner[:, None] == owner) * np.outer(bend * unit, unit)
-        flat = (self._values[at] <= FLAT) & (bend == 0)
-        curved[np.diag_indices(len(at))] += bend + 1e-13 * H.diagonal() + flat
-        step = lapack.dpotrs(cholesky(curved), slope - kinks.repeat(counts) * unit)[0]
+        curved = H - (owner[:, None] == owner) * np.outer(curvature * unit, unit)
+        flat = (self._values[at] <= FLAT) & (curvature == 0)
+        curved[np.diag_indices(len(at))] += curvature + 1e-13 * H.diagonal() + flat
+        step = lapack.dpotrs(cholesky(curved), slope - l1_thresholds.repeat(counts) * unit)[0]
         for _ in range(20):
             # The change of length is written so that it keeps its digits when it is tiny.
             squares = np.add.reduceat(step * (2 * x[at] + step), starts[:-1])
             growth = squares / (group_norms(x[at] + step, starts) + lengths)
-            if step @ (H @ step / 2 - slope) + kinks @ growth < 0:
+            if step @ (H @ step / 2 - slope) + l1_thresholds @ growth < 0:
                 x[at] += step
                 image += step @ rows
                 return

@@ -1,10 +1,10 @@
-"""The Hessian of a group problem, with each group turned to the eigenbasis of its own block."""
+"""The Hessian of a group problem, with each group rotated to the eigenbasis of its own block."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.dense_columns import DenseColumns
+from leastwise.core.matrix.base import StandardizedMatrix
 from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
@@ -12,7 +12,7 @@ from leastwise.solvers.newton_path.block_matrices import BlockDiagonal, by_size,
 
 
 class Curvature(NamedTuple):
-    """The Hessian by `turn @ x` is `M[rows]` if `whole`, and otherwise `M[rows] @ M[rows].T`.
+    """The Hessian by `rotation @ x` is `M[rows]` if `whole`, and otherwise `M[rows] @ M[rows].T`.
 
     The rows of M are padded with zeros.
     """
@@ -20,24 +20,24 @@ class Curvature(NamedTuple):
     M: Array
     rows: Indices
     whole: bool
-    turn: BlockDiagonal
+    rotation: BlockDiagonal
     values: Vector
     """Its diagonal."""
 
 
-def turned_hessian(hessian: Matrix, starts: Indices) -> Curvature:
+def rotated_hessian(hessian: Matrix, starts: Indices) -> Curvature:
     values, stacks = np.empty(len(hessian)), []
     for at in by_size(starts[:-1], np.diff(starts)):
         values[at], bases = eigenbases(hessian[at[:, :, None], at[:, None]])
         if at.shape[1] > 1:
             stacks.append((at, bases))
-    turn = BlockDiagonal(stacks)
+    rotation = BlockDiagonal(stacks)
     M = aligned_zeros((len(hessian), padded(len(hessian))), np.float64)
-    M[:, : len(hessian)] = turn @ (turn @ hessian).T
-    return Curvature(M, np.arange(len(hessian)), True, turn, values)
+    M[:, : len(hessian)] = rotation @ (rotation @ hessian).T
+    return Curvature(M, np.arange(len(hessian)), True, rotation, values)
 
 
-class TurnedColumns:
+class RotatedColumns:
     """A root of squared error's Hessian, which grows as groups are first used.
 
     It is kept in float32, which halves the cost of a sweep. Its error is relative to a step, so
@@ -47,7 +47,7 @@ class TurnedColumns:
 
     def __init__(
         self,
-        columns: DenseColumns,
+        columns: StandardizedMatrix,
         order: Indices,
         starts: Indices,
         scale: Vector,
@@ -69,8 +69,8 @@ class TurnedColumns:
         for at in by_size(self._starts[new], self._counts[new]):
             self._add(at)
         kept = groups.repeat(self._counts)
-        turn = BlockDiagonal(list(self._stacks.values())).within(kept)
-        return Curvature(self._M, self._rows[kept], False, turn, self._values[kept])
+        rotation = BlockDiagonal(list(self._stacks.values())).within(kept)
+        return Curvature(self._M, self._rows[kept], False, rotation, self._values[kept])
 
     def _add(self, at: Indices) -> None:
         """Turn and store groups of one size."""
@@ -89,6 +89,7 @@ class TurnedColumns:
 
         def fill(part: slice) -> Array:
             columns = self._columns.take(self._order[at[part].ravel() - 1]).reshape(-1, size, n)
+            columns *= self._columns.root
             columns = images[part] @ columns
             self._values[at[part]], bases = eigenbases(columns @ columns.transpose(0, 2, 1))
             stored[part] = bases @ columns

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.core.columns import reciprocal
-from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
 
 
 def group_norms(xs: Array, starts: Indices) -> Array:
@@ -13,11 +12,11 @@ def group_norms(xs: Array, starts: Indices) -> Array:
     return np.sqrt(np.add.reduceat(xs * xs, starts[:-1], axis=-1))
 
 
-def group_slopes(kinks: Matrix, xs: Matrix, gradients: Matrix, starts: Indices) -> Matrix:
+def group_slopes(l1_thresholds: Matrix, xs: Matrix, gradients: Matrix, starts: Indices) -> Matrix:
     """Give the steepest way down of loss + Σ kink_g |x_g|₂, for each row."""
     counts, lengths = np.diff(starts), group_norms(xs, starts)
-    slopes = gradients - xs * (kinks * reciprocal(lengths)).repeat(counts, axis=1)
-    beyond = np.maximum(1 - kinks * reciprocal(group_norms(gradients, starts)), 0.0)
+    slopes = gradients - xs * (l1_thresholds * reciprocal(lengths)).repeat(counts, axis=1)
+    beyond = np.maximum(1 - l1_thresholds * reciprocal(group_norms(gradients, starts)), 0.0)
     return np.asarray(slopes * np.where(lengths > 0, 1.0, beyond).repeat(counts, axis=1))
 
 

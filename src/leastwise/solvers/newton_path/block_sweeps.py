@@ -54,14 +54,14 @@ def _spread(M: Array, a: int, b: int, later: int, images: Array, steps: Matrix, 
 
 
 @subroutine
-def _length(pull: Vector, values: Vector, kink: float, length: float) -> float:
-    """Solve Σ (pull / (value length + kink))² = 1 by Newton's method, from the length given."""
+def _length(correlation: Vector, values: Vector, l1_threshold: float, length: float) -> float:
+    """Solve Σ (correlation / (value length + threshold))² = 1 by Newton's method."""
     for _ in range(50):
         total = slope = 0.0
-        for j in range(len(pull)):
-            inverse = 1.0 / (values[j] * length + kink)
-            total += (pull[j] * inverse) ** 2
-            slope += (pull[j] * inverse) ** 2 * values[j] * inverse
+        for j in range(len(correlation)):
+            inverse = 1.0 / (values[j] * length + l1_threshold)
+            total += (correlation[j] * inverse) ** 2
+            slope += (correlation[j] * inverse) ** 2 * values[j] * inverse
         change = (np.sqrt(total) - 1) * total / slope
         length = max(length + change, 0.0)
         if abs(change) <= 1e-2 * length:  # what is left is a small share of this sweep's step
@@ -71,26 +71,27 @@ def _length(pull: Vector, values: Vector, kink: float, length: float) -> float:
 
 @subroutine
 def _minimise(
-    x: Vector, pull: Vector, seen: Vector, values: Vector, kink: float, wanted: float
+    x: Vector, correlation: Vector, seen: Vector, values: Vector, l1_threshold: float, wanted: float
 ) -> bool:
-    """Minimise over one group, whose gradient is `pull - seen`, and overwrite `seen` with the step.
+    """Minimise over one group, whose gradient is `correlation - seen`, and overwrite `seen` with
+    the step.
 
     Say whether the step was within what is wanted.
     """
     length = square = moved = 0.0
     for j in range(len(x)):
-        seen[j] = pull[j] - seen[j] + values[j] * x[j]
+        seen[j] = correlation[j] - seen[j] + values[j] * x[j]
         square += seen[j] ** 2
         length += x[j] ** 2
-    if kink == 0.0:
+    if l1_threshold == 0.0:
         length = 1.0
-    elif square > kink * kink * (1 + 1e-13):
-        length = _length(seen[: len(x)], values, kink, np.sqrt(length))
+    elif square > l1_threshold * l1_threshold * (1 + 1e-13):
+        length = _length(seen[: len(x)], values, l1_threshold, np.sqrt(length))
     else:
         length = 0.0
     for j in range(len(x)):
-        new = seen[j] * length / (values[j] * length + kink)
-        new = new if values[j] + kink > FLAT else x[j]
+        new = seen[j] * length / (values[j] * length + l1_threshold)
+        new = new if values[j] + l1_threshold > FLAT else x[j]
         seen[j], x[j] = new - x[j], new
         moved += (seen[j] * values[j]) ** 2
     seen[len(x)] = 0.0
@@ -99,8 +100,8 @@ def _minimise(
 
 @subroutine
 def _sweep(
-    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, kinks: Matrix,
-    wanted: Matrix, pulls: Matrix, xs: Matrix, images: Array, count: int, groups: Indices,
+    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, l1_thresholds: Matrix,
+    wanted: Matrix, start_gradients: Matrix, xs: Matrix, images: Array, count: int, groups: Indices,
     work: Matrix, settled: Mask,
 ) -> None:  # fmt: skip
     """Minimise over some groups in turn. Note the lanes whose every step was within `wanted`."""
@@ -115,8 +116,8 @@ def _sweep(
             for j in range(stop - start if whole else 0):
                 work[lane, j] = images[lane, start + j]
             settled[lane] &= _minimise(
-                xs[lane, start:stop], pulls[lane, start:], work[lane], values[start:],
-                kinks[lane, g], wanted[lane, g],
+                xs[lane, start:stop], start_gradients[lane, start:], work[lane], values[start:],
+                l1_thresholds[lane, g], wanted[lane, g],
             )  # fmt: skip
             for j in range(stop - start):
                 moving |= work[lane, j] != 0.0
@@ -165,9 +166,15 @@ def _mix(iterates: Matrix, values: Vector, system: Matrix, mix: Vector) -> None:
 
 @subroutine
 def _extrapolate(
-    iterates: Matrix, mix: Vector, whole: bool, starts: Indices, kinks: Vector, pull: Vector,
-    x: Vector, image: Array,
-) -> None:  # fmt: skip
+    iterates: Matrix,
+    mix: Vector,
+    whole: bool,
+    starts: Indices,
+    l1_thresholds: Vector,
+    correlation: Vector,
+    x: Vector,
+    image: Array,
+) -> None:
     """Move x and its image to the mix of the iterates, if that lowers the objective.
 
     An iterate is x followed by its image. The first is overwritten with the move.
@@ -181,14 +188,14 @@ def _extrapolate(
     change = 0.0
     for i in range(d if whole else len(image)):
         change += move[i if whole else d + i] * (image[i] + move[d + i] / 2)
-    for g in range(len(kinks)):
+    for g in range(len(l1_thresholds)):
         before = growth = 0.0
         for j in range(starts[g], starts[g + 1]):
             before += x[j] * x[j]
             growth += move[j] * (2 * x[j] + move[j])
-            change -= pull[j] * move[j]
+            change -= correlation[j] * move[j]
         lengths = np.sqrt(before) + np.sqrt(max(before + growth, 0.0))
-        change += kinks[g] * growth / (lengths + 1e-300)
+        change += l1_thresholds[g] * growth / (lengths + 1e-300)
     if change < 0.0:
         for j in range(d):
             x[j] += move[j]
@@ -197,22 +204,22 @@ def _extrapolate(
 
 
 @subroutine
-def _restart(M: Array, rows: Indices, images: Array, pulls: Matrix, work: Matrix) -> None:
-    """Move the images into the pulls. In float32, a large image would round off small steps."""
+def _restart(M: Array, rows: Indices, images: Array, start_gradients: Matrix, work: Matrix) -> None:
+    """Move the images into the gradients. In float32, a large image would round off small steps."""
     last = len(rows) - 1
     for j in range(0, len(rows), 2):
         _project(M, rows[j], rows[min(j + 1, last)], rows[min(j + 4, last)], images, work, j)
     for lane in range(LANES):
         for j in range(len(rows)):
-            pulls[lane, j] -= work[lane, j]
+            start_gradients[lane, j] -= work[lane, j]
         for i in range(images.shape[1]):
             images[lane, i] = 0.0
 
 
 @allocating_kernel
 def descend(
-    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, kinks: Matrix,
-    wanted: Matrix, pulls: Matrix, xs: Matrix, images: Array, count: int, budget: int,
+    M: Array, rows: Indices, whole: bool, values: Vector, starts: Indices, l1_thresholds: Matrix,
+    wanted: Matrix, start_gradients: Matrix, xs: Matrix, images: Array, count: int, budget: int,
     settled: Mask,
 ) -> None:  # fmt: skip
     """Sweep `count` lanes, with Anderson extrapolation, until settled or out of sweeps."""
@@ -226,9 +233,21 @@ def descend(
             settled[lane] = True
         listed = _list_groups(xs[:count], starts, wake, groups)
         _sweep(
-            M, rows, whole, values, starts, kinks, wanted, pulls, xs, images, count,
-            groups[:listed], work, settled,
-        )  # fmt: skip
+            M,
+            rows,
+            whole,
+            values,
+            starts,
+            l1_thresholds,
+            wanted,
+            start_gradients,
+            xs,
+            images,
+            count,
+            groups[:listed],
+            work,
+            settled,
+        )
         for lane in range(count):
             done &= settled[lane]
         if done and wake:
@@ -243,8 +262,14 @@ def descend(
             if slot == _MEMORY:
                 _mix(iterates[lane], values, system, mix)
                 _extrapolate(
-                    iterates[lane], mix, whole, starts, kinks[lane], pulls[lane], xs[lane],
+                    iterates[lane],
+                    mix,
+                    whole,
+                    starts,
+                    l1_thresholds[lane],
+                    start_gradients[lane],
+                    xs[lane],
                     images[lane],
-                )  # fmt: skip
+                )
         if not whole and sweep in _RESTARTS:
-            _restart(M, rows, images, pulls, work)
+            _restart(M, rows, images, start_gradients, work)

@@ -5,12 +5,13 @@ import numpy as np
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.newton_path.points import Points, put
-from leastwise.solvers.newton_path.problem import Subproblem, Verdicts
+from leastwise.solvers.newton_path.problem import Subproblem
+from leastwise.solvers.penalties.base import Certificates
 
 
 def accelerate(
     problem: Subproblem, alphas: Vector, starts: Matrix, max_iter: int
-) -> tuple[Points, Verdicts, Indices]:
+) -> tuple[Points, Certificates, Indices]:
     """Solve each alpha in turn, the later ones from the solution before."""
     points = problem.evaluate(alphas, starts)
     iterations = np.zeros(len(alphas), np.intp)

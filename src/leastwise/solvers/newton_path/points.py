@@ -30,7 +30,7 @@ def put(record: tuple[Array, ...], lanes: Indices | Mask, others: tuple[Array, .
         field[lanes] = values
 
 
-class Known(NamedTuple):
+class WarmStart(NamedTuple):
     """Solutions to go on from, the latest last."""
 
     alphas: Vector
@@ -38,12 +38,14 @@ class Known(NamedTuple):
     gradients: Array
     losses: Vector
 
-    def then(self, later: "Known") -> "Known":
+    def then(self, later: "WarmStart") -> "WarmStart":
         """Give later solutions, after one of these if they are too few to draw a line through."""
         others = np.flatnonzero(self.alphas != later.alphas[0])[-1:]
         if later.alphas.min() < later.alphas.max() or len(others) == 0:
             return later
-        return Known(*(np.concatenate([a[others], b]) for a, b in zip(self, later, strict=True)))
+        return WarmStart(
+            *(np.concatenate([a[others], b]) for a, b in zip(self, later, strict=True))
+        )
 
     def guess(self, alphas: Vector) -> tuple[Matrix, Indices]:
         """Give weights that mix these solutions into one at each alpha, and which is nearest.

@@ -13,7 +13,7 @@ from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Rules, Space
 
-_MAX_CELLS = 250_000_000  # 2 GB for each thread
+_MAX_PARTS = 250_000_000  # 2 GB for each thread
 COUNT, NEXT, RANK = range(3)  # the columns of the stack
 
 
@@ -24,7 +24,7 @@ class AddTree:
         self, space: Space, rules: Rules, max_size: int, shard: int, n_shards: int
     ) -> None:
         shape = (max_size + 2, space.n_columns + 1, max(space.rank, 1))
-        if np.prod(shape) > _MAX_CELLS:
+        if np.prod(shape) > _MAX_PARTS:
             raise InputError(
                 f"An exact search of {max_size} among {rules.n_terms:,} terms is too large to "
                 "hold. Lower max_size, or use forward selection or the lasso."
@@ -42,7 +42,9 @@ class AddTree:
         self._bounds = np.zeros(self._terms.shape)
         self._stack = np.zeros((max_size + 1, 3), np.intp)
         self._stack[0] = rules.n_terms, -1, 0
-        self._unexplained = float(space.factor.unexplained[0]) if space.factor else 0.0
+        self._unexplained = (
+            float(space.factorization.unexplained[0]) if space.factorization else 0.0
+        )
         self._depth = 0 if max_size else -1
 
     @property
@@ -250,7 +252,11 @@ def refit(space: Space, rules: Rules, subsets: Mask) -> tuple[Vector, Indices, M
     ranks = np.empty(len(subsets), np.intp)
     coefs = np.zeros((len(subsets), space.n_columns))
     _refit(left, errors, rules.starts, subsets, squares, ranks, coefs)
-    return squares + (space.factor.unexplained[0] if space.factor else 0.0), ranks, coefs
+    return (
+        squares + (space.factorization.unexplained[0] if space.factorization else 0.0),
+        ranks,
+        coefs,
+    )
 
 
 @allocating_kernel

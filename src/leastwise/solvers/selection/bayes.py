@@ -38,6 +38,6 @@ class Posterior:
 def augmented_gram(space: Space) -> tuple[Matrix, Vector]:
     """Give the Gram matrix of the columns and the unit target, and each column's least pivot."""
     A = space.gram_with_target()
-    A[-1, :-1] = A[:-1, -1] = A[-1, :-1] / (space.standard.target_norm or 1.0)
+    A[-1, :-1] = A[:-1, -1] = A[-1, :-1] / (space.stats.target_norm or 1.0)
     A[-1, -1] = 1.0
     return A, np.maximum(4 * space.noise**2, GRAM_FLOOR)

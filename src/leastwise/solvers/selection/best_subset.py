@@ -115,23 +115,23 @@ class Search:
         space = self._space
         rules = self._rules
         max_size = self._goal.max_size
-        factor = self._space.factor
+        factorization = self._space.factorization
         p = space.n_columns
         n_shards = available() if rules.n_terms > 24 else 1
         well_posed = self._plain and space.rank == p and not space.is_delicate and not rules.needs
         few = 2 * max_size < p and comb(p, max_size) < 3_000_000
-        if factor is None or not well_posed or few or p > _MAX_DROP_COLUMNS:
+        if factorization is None or not well_posed or few or p > _MAX_DROP_COLUMNS:
             self._margin = 1e-3 * self._floor
             self.offer(rules.keep[None])
             return [AddTree(space, rules, max_size, k, n_shards) for k in range(n_shards)]
         self._margin = 10 * EPSILON * space.inflation * space.total
         root = np.empty((p, p))
-        root[factor.kept] = factor.inverse
+        root[factorization.kept] = factorization.inverse
         products = space.gram_with_target()
         self.offer(seeds(products, rules.keep, max_size))
         inverse = root @ root.T
         coef = root @ space.target
-        squares = float(factor.unexplained[0])
+        squares = float(factorization.unexplained[0])
         tree = DropTree(products, inverse, coef, squares, rules.keep)
         return tree.shards(n_shards if p > 44 else 1)  # fewer columns take a few milliseconds
 

@@ -18,7 +18,7 @@ from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
 _SHARED_DEPTH = 3  # every shard walks the tree down to here, and only its own part below
 FREE, FIXED, NEXT, LOW, LABEL = range(5)  # the columns of the stack
-FACTOR, SQUARES, PULLS = range(3)  # what is known with the first k columns of the chain fitted
+FACTOR, SQUARES, GRADIENT = range(3)  # what is known with the first k columns of the chain fitted
 
 
 class DropTree:
@@ -64,7 +64,7 @@ class DropTree:
         """Search for a short while. Give the subsets found under the limit for their size."""
         p = len(self._chain)
         found, fits = np.zeros((256 + p, p), np.bool_), np.empty((3, p + 1, p + 1))
-        fits[SQUARES, 0], fits[PULLS, 0] = self._products.diagonal(), self._products[p]
+        fits[SQUARES, 0], fits[GRADIENT, 0] = self._products.diagonal(), self._products[p]
         self._depth, count = _search(
             self._C, self._b, self._costs, self._ids, self._squares, self._stack, self._chain,
             self._inverse_caps, self._products, fits, self._depth, *self._shard, limits,
@@ -99,7 +99,7 @@ def _fit_next(products: Matrix, fits: Matrix, k: int, column: int) -> None:
     for j in range(len(row)):
         row[j] *= inverse
         fits[SQUARES, k + 1, j] = fits[SQUARES, k, j] - row[j] * row[j]
-        fits[PULLS, k + 1, j] = fits[PULLS, k, j] - row[j] * explained
+        fits[GRADIENT, k + 1, j] = fits[GRADIENT, k, j] - row[j] * explained
 
 
 @subroutine
@@ -123,10 +123,10 @@ def _note_smallest(
     fits: Matrix, fixed: Indices, free: Indices, limits: Vector, margin: float, found: Mask
 ) -> int:
     """Try the fixed columns alone, and with each free one. Count the subsets marked."""
-    squares, pulls = fits[SQUARES, len(fixed)], fits[PULLS, len(fixed)]
+    squares, gradient = fits[SQUARES, len(fixed)], fits[GRADIENT, len(fixed)]
     count = int(_note(squares[-1], fixed, free[:0], limits, margin, found[0]))
     for at, column in enumerate(free):
-        value = squares[-1] - pulls[column] ** 2 / squares[column]
+        value = squares[-1] - gradient[column] ** 2 / squares[column]
         if value < limits[len(fixed) + 1]:
             count += _note(value, fixed, free[at : at + 1], limits, margin, found[count])
     return count

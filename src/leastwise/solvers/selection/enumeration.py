@@ -31,7 +31,7 @@ def enumerate_models(
     owners = np.repeat(np.arange(rules.n_terms), np.diff(rules.starts))
     free = np.flatnonzero(~rules.keep & ~prior.banned)
     split = free[: max(len(free) - _TASK_TERMS, 3 if len(free) > 14 else 0)]
-    df = space.total_weight - space.centred
+    df = space.total_weight - space.fit_intercept
 
     def visit(choices: tuple[int, ...]) -> tuple[float, Vector, Vector, Indices]:
         forced = np.select([rules.keep, prior.banned], [KEPT, OUT], FREE)
@@ -53,19 +53,20 @@ def enumerate_models(
     levels, sums, tops, masks = map(np.array, zip(*results, strict=True))
     total = np.exp(levels - levels.max()) @ sums
     inclusion, mean, square = np.split(total[:-1] / total[-1], [rules.n_terms, rules.n_terms + p])
-    chances = np.exp(tops.ravel() - levels.max()) / total[-1]
+    probabilities = np.exp(tops.ravel() - levels.max()) / total[-1]
     masks = masks.ravel()
-    order = [k for k in np.lexsort((masks, -chances))[:n_best] if tops.flat[k] > -np.inf]
+    order = [k for k in np.lexsort((masks, -probabilities))[:n_best] if tops.flat[k] > -np.inf]
     models = [
-        (tuple(t for t in range(rules.n_terms) if masks[k] >> t & 1), chances[k]) for k in order
+        (tuple(t for t in range(rules.n_terms) if masks[k] >> t & 1), probabilities[k])
+        for k in order
     ]
     return Posterior(inclusion, mean, square, models, np.zeros(rules.n_terms))
 
 
 @subroutine
-def _scale(values: Vector, factor: float) -> None:
+def _scale(values: Vector, factorization: float) -> None:
     for i in range(len(values)):
-        values[i] *= factor
+        values[i] *= factorization
 
 
 @inlined

@@ -70,12 +70,12 @@ class _Direction:
 def least_angle_path(space: Space, method: str, standardize: bool, max_steps: int) -> ModelPath:
     """Give the model at each knot. Alpha is that of `Lasso` with the same `standardize`."""
     p, usable = space.n_columns, space.noise < 1
-    limits = np.ones(p) if standardize else 1 / np.where(usable, space.standard.scale, 1.0)
+    limits = np.ones(p) if standardize else 1 / np.where(usable, space.stats.scale, 1.0)
     direction = _Direction(space, limits)
     coef = np.zeros(p)
-    gradient = space.standard.correlations * usable
+    gradient = space.stats.correlations * usable
     alpha = float(np.max(np.abs(gradient) / limits))
-    noise = 1e-14 * space.standard.target_norm
+    noise = 1e-14 * space.stats.target_norm
     alpha *= np.abs(gradient).max() > noise
     squares, fits, knots = space.total, [], []
     tied, everything = np.empty(p, np.intp), np.ones(p, np.bool_)

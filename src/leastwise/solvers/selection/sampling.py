@@ -25,7 +25,7 @@ def sample_models(
     free = np.flatnonzero(~rules.keep & ~prior.banned)
     length = -(-n_steps // _BATCHES)
     model = gram, floors, rules.starts, rules.pairs(), rules.keep, prior.by_term, prior.by_size
-    df = space.total_weight - space.centred
+    df = space.total_weight - space.fit_intercept
     side = min(space.rank, p) + 1
 
     def chain(own: np.random.Generator) -> tuple[Matrix, Counter[bytes]]:
@@ -42,10 +42,10 @@ def sample_models(
                 stays = np.zeros(len(states), np.intp)
                 means = total[1].copy()
                 count = _run(*model, prior.g, df, free, draws, chosen, L, total, states, stays)
-                if space.factor is not None and space.rank < p and space.total > 0:
+                if space.factorization is not None and space.rank < p and space.total > 0:
                     # Some subsets of dependent columns are nearly singular, and need QR.
                     fits = stays[:count] @ refit(space, rules, states[:count])[2]
-                    total[1] = means + prior.g / (1 + prior.g) * fits / space.standard.target_norm
+                    total[1] = means + prior.g / (1 + prior.g) * fits / space.stats.target_norm
                 if batch >= _WARM_UP:
                     packed = np.packbits(states[:count], axis=1)
                     for state, stay in zip(packed, stays.tolist(), strict=False):
@@ -199,7 +199,7 @@ def _run(
         if log > -np.inf:
             rank, valid = _factorise(gram, floors, starts, keep, chosen, L, columns, rank)
             log = log + _log_evidence(L, rank, g, df) if valid else -np.inf
-        if log > -np.inf and np.log(luck) < log - current:
+        if log > -np.inf and luck < np.exp(min(log - current, 0.0)):
             current = log
             n_inside = _note_state(chosen, keep, states[count], inside)
             count += 1

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.core.columns import Block, Standard, reciprocal
+from leastwise.core.matrix import standardized
+from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix, rounding_noise
 from leastwise.core.path import ModelPath
-from leastwise.core.rows import Rows
-from leastwise.core.types import Indices, Mask, Matrix, Vector
-from leastwise.solvers.factor import MAX_INFLATION, Factor, factorize, rounding_noise
+from leastwise.core.source import DataSource
+from leastwise.core.types import Indices, Mask, Matrix, Vector, reciprocal
+from leastwise.solvers.factorization import MAX_INFLATION, Factorization, factorize
 
 EXACT = 1e-13
 """A fit that leaves this share of the target's variance is exact, to rounding."""
@@ -57,29 +58,31 @@ class Space:
     Sums of squares here are per unit of weight. `noise` is each column's rounding error.
     """
 
-    def __init__(self, rows: Rows, centred: bool, factorised: bool = False) -> None:
-        self.total_weight, self.centred = rows.total_weight, centred
-        self.factor: Factor | None = None
-        self._block: Block | None = None
+    def __init__(self, rows: DataSource, fit_intercept: bool, factorised: bool = False) -> None:
+        self.total_weight, self.fit_intercept = rows.total_weight, fit_intercept
+        self.factorization: Factorization | None = None
+        self._matrix: StandardizedMatrix | None = None
         self._gram: Matrix | None = None
         if rows.is_tall or factorised:
-            self.factor = factor = factorize(rows, centred)
-            self.T = factor.coordinates
-            self.target = factor.projected[:, 0].copy()
-            self.standard = Standard(
-                factor.mean, factor.scale, self.target @ self.T, float(factor.target_mean[0]),
-                float(factor.location.scale[-1]),
-            )  # fmt: skip
-            self.rank = len(factor.kept)
-            self.inflation = float(np.sum(factor.inverse**2))
+            self.factorization = factorization = factorize(rows, fit_intercept)
+            self.T = factorization.coordinates
+            self.target = factorization.projected[:, 0].copy()
+            self.stats = ColumnStats(
+                factorization.mean,
+                factorization.scale,
+                self.target @ self.T,
+                float(factorization.target_mean[0]),
+                float(factorization.location.scale[-1]),
+            )
+            self.rank = len(factorization.kept)
+            self.inflation = float(np.sum(factorization.inverse**2))
         else:
-            columns = rows.columns(centred)
-            self.standard = columns.standard
-            self._block = columns.holding(np.arange(rows.n_columns))
-            self.rank = min(len(rows) - centred, rows.n_columns)
+            self._matrix = standardized(rows.batch, fit_intercept)
+            self.stats = self._matrix.stats
+            self.rank = min(len(rows) - fit_intercept, rows.n_columns)
             self.inflation = 0.0
-        self.noise = rounding_noise(self.standard.mean, self.standard.scale, rows.rounding)
-        self.total = self.standard.target_norm**2
+        self.noise = rounding_noise(self.stats.mean, self.stats.scale, rows.rounding)
+        self.total = self.stats.target_norm**2
         self.floor = max(EXACT * self.total, 1e-300)
 
     @property
@@ -93,30 +96,32 @@ class Space:
 
     def gram(self) -> Matrix:
         if self._gram is None:
-            everything = np.arange(self.n_columns)
-            self._gram = self._block.cross(everything).T if self._block else self.T.T @ self.T
+            self._gram = (
+                self._matrix.gram(self._matrix.columns) if self._matrix else self.T.T @ self.T
+            )
         return self._gram
 
     def gram_with_target(self) -> Matrix:
         """Give the Gram matrix of the columns and then the target, in a new array."""
         products = np.full((self.n_columns + 1,) * 2, self.total)
         products[:-1, :-1] = self.gram()
-        products[-1, :-1] = products[:-1, -1] = self.standard.correlations
+        products[-1, :-1] = products[:-1, -1] = self.stats.correlations
         return products
 
-    def gram_rows(self, columns: Indices) -> Matrix:
-        return self._block.cross(columns) if self._block else self.gram()[columns]
+    def gram_of(self, columns: Indices) -> Matrix:
+        return self._matrix.gram(columns) if self._matrix else self.gram()[np.ix_(columns, columns)]
 
     def gram_row(self, column: int) -> Vector:
-        if self._block is None:
-            row: Vector = self.gram()[column]
-            return row
-        return self._block.correlate(self._block.column(column))
+        if (matrix := self._matrix) is None:
+            return np.asarray(self.gram()[column])
+        return np.asarray(
+            matrix.rmatvec(matrix.columns, matrix.take(np.array([column])) * matrix.share)[0]
+        )
 
     def path(self, support: Indices, coefs: Matrix) -> ModelPath:
         """Give standard coefficients as models in the original units."""
-        values = coefs * reciprocal(self.standard.scale[support])
-        intercepts = self.standard.target_mean - values @ self.standard.mean[support]
+        values = coefs * reciprocal(self.stats.scale[support])
+        intercepts = self.stats.target_mean - values @ self.stats.mean[support]
         return ModelPath(self.n_columns, support, values, intercepts)
 
     def rss(self, squares: Vector) -> Vector:

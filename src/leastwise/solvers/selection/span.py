@@ -19,14 +19,14 @@ class Span:
 
     def __init__(self, space: Space) -> None:
         self.space, self.size, p = space, 0, space.n_columns
-        capacity = min(space.rank, 64 if space.factor is None else p)
+        capacity = min(space.rank, 64 if space.factorization is None else p)
         self.W, self.S = np.empty((capacity, p)), np.zeros((capacity, capacity))
         self.q = np.zeros(p)
         self._coef = np.zeros(p)
         self._active = np.zeros(p, np.intp)
         self.floors = np.maximum(4 * space.noise**2, GRAM_FLOOR)
         self.remainders = np.ones(p)
-        self.gradient = space.standard.correlations.copy()
+        self.gradient = space.stats.correlations.copy()
         self.squares, self._triangular = space.total, True
 
     @staticmethod
@@ -108,7 +108,7 @@ class Span:
     def joint_gain(self, columns: Indices) -> tuple[float, int]:
         """Give the fall in squares, and the rise in rank, from adding several columns."""
         W = self.W[: self.size, columns]
-        left = self.space.gram_rows(columns)[:, columns] - W.T @ W
+        left = self.space.gram_of(columns) - W.T @ W
         scale = self.floors[columns] ** -0.5
         values, vectors = np.linalg.eigh(left * scale * scale[:, None])
         parts = (self.gradient[columns] * scale) @ vectors[:, values > 1]
@@ -133,7 +133,9 @@ class ExplicitSpan(Span):
         super().__init__(space)
         self._left = np.column_stack([space.T, space.target])
         self._Q = np.empty((space.rank, space.rank))
-        self._unexplained = float(space.factor.unexplained[0]) if space.factor else 0.0
+        self._unexplained = (
+            float(space.factorization.unexplained[0]) if space.factorization else 0.0
+        )
         self._measure()
 
     def _measure(self) -> None:

@@ -15,13 +15,13 @@ def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPat
 
     The fact `correlation` is the largest that is left, as a share of the target's length.
     """
-    p, norm = space.n_columns, space.standard.target_norm
+    p, norm = space.n_columns, space.stats.target_norm
     too_many = f"A path of max_steps={max_steps:,}", "Lower max_steps, or raise step."
     check_memory(3 * max_steps, *too_many)
-    gradient = space.standard.correlations * (space.noise < 1)
+    gradient = space.stats.correlations * (space.noise < 1)
     columns, moves, peaks = np.zeros(max_steps + 1, np.intp), *np.zeros((2, max_steps + 1))
     rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
-    if space.factor is not None:
+    if space.factorization is not None:
         rows, slots = space.gram(), np.arange(p)
     least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
     while True:

@@ -1,9 +1,9 @@
-"""A question about a streamed table, answered with the same `Problem` as any other."""
+"""A streamed table, which gives the same `Problem` as any other."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,16 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Vector
 from leastwise.data import frames, recoding
 from leastwise.data.batches import Batch
-from leastwise.data.cluster import ClusterSource, is_dask_frame
+from leastwise.data.cluster import ClusterStream, is_dask_frame
 from leastwise.data.encoding import Encoder
 from leastwise.data.files import find_files
-from leastwise.data.formula import Formula
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
-from leastwise.data.sources import Source
+from leastwise.data.streams import TableStream
 from leastwise.estimators.problem import Problem, read_classes, with_classes
-from leastwise.workflow.gaps import notice_gaps
-from leastwise.workflow.question import Question, choose_task
+from leastwise.workflow.datasets.base import Dataset
+from leastwise.workflow.datasets.gaps import notice_gaps
+from leastwise.workflow.datasets.spec import ModelSpec, choose_task
 from leastwise.workflow.streaming.passes import Passes
 from leastwise.workflow.streaming.plan import (
     Plan,
@@ -33,166 +33,144 @@ from leastwise.workflow.streaming.plan import (
     labels_of,
     make_plan,
 )
-from leastwise.workflow.streaming.rows import StreamedRows
-from leastwise.workflow.streaming.tally import Tally, column_keys
+from leastwise.workflow.streaming.source import StreamSource
+from leastwise.workflow.streaming.sufficient_stats import SufficientStats, column_keys
 
 
-def as_source(data: Any) -> Source | None:
+def as_stream(data: Any) -> TableStream | None:
     """Give a source for files, a Dask frame or an iterable of frames; None for one whole table."""
-    if isinstance(data, Source):
+    if isinstance(data, TableStream):
         return data
     if is_dask_frame(data):
-        return ClusterSource.of_frame(data)
+        return ClusterStream.of_frame(data)
     if (
         isinstance(data, list | tuple)
         and data
         and all(isinstance(each, str | os.PathLike) for each in data)
     ):
-        return Source.of_files([path for each in data for path in find_files(each)], ReadOptions())
+        return TableStream.of_files(
+            [path for each in data for path in find_files(each)], ReadOptions()
+        )
     if isinstance(data, str | os.PathLike):
-        return Source.of_files(find_files(data), ReadOptions())
+        return TableStream.of_files(find_files(data), ReadOptions())
     whole = isinstance(data, Sheet | dict | np.ndarray) or frames.as_frame(data) is not None
-    return None if whole or not isinstance(data, Iterable) else Source.of_frames(data)
+    return None if whole or not isinstance(data, Iterable) else TableStream.of_frames(data)
 
 
-@dataclass(frozen=True)
-class StreamedDataset:
+@dataclass
+class StreamedDataset(Dataset):
     """The result of the first pass. `places` numbers the folds that have rows."""
 
     plan: Plan
-    tally: Tally
+    stats: SufficientStats
     places: dict[Any, int]
     passes: Passes
-    varies_by_fold = False
+
+    def __post_init__(self) -> None:
+        self.spec, self.formula = self.plan.spec, self.plan.formula
 
     @classmethod
     def of(
-        cls,
-        source: Source,
-        question: Question,
-        n_cells: int,
-        seed: Any,
-        time_ordered: bool = False,
-        intercept: bool = True,
-    ) -> "StreamedDataset":
-        plan = make_plan(source, question)
-        asked = replace(plan.question, task=question.task or find_task(source, plan))
+        cls, source: TableStream, spec: ModelSpec, n_folds: int, seed: Any,
+        time_ordered: bool = False, intercept: bool = True,
+    ) -> "StreamedDataset":  # fmt: skip
+        plan = make_plan(source, spec, intercept)
+        asked = replace(plan.spec, task=spec.task or find_task(source, plan))
         plan = replace(
             plan,
-            formula=replace(plan.formula, intercept=plan.formula.intercept and intercept),
-            question=replace(asked, task=choose_task(asked, plan.formula.response, None)),
-            n_cells=n_cells,
+            spec=replace(asked, task=choose_task(asked, plan.formula.response, None)),
+            n_folds=n_folds,
             seed=int(np.random.default_rng(seed or 0).integers(2**63)),
             n_in_time=source.count() if time_ordered else None,
         )
-        positions = n_cells > 1 and question.cv_groups is None
-        tally = source.reduce(partial(Tally.of, plan), partial(Tally.merge, plan=plan), positions)
-        notice_gaps(tally.gaps, tally.n_seen - tally.counts.total(), tally.n_seen, plan.formula)
-        if not tally.moments:
+        positions = n_folds > 1 and spec.cv_groups is None
+        stats = source.reduce(
+            partial(SufficientStats.of, plan), partial(SufficientStats.merge, plan=plan), positions
+        )
+        notice_gaps(stats.gaps, stats.n_seen - stats.counts.total(), stats.n_seen, plan.formula)
+        if not stats.moments:
             raise InputError("Every weight is zero. Give at least one row a positive weight.")
-        return cls(plan, tally, _places(tally, n_cells), Passes(source, positions))
+        return cls(plan, stats, _places(stats, n_folds), Passes(source, positions))
 
     @property
-    def question(self) -> Question:
-        return self.plan.question
+    def folds(self) -> list[Indices]:
+        return [np.array([fold]) for fold in range(max(self.places.values()) + 1)]
 
-    @property
-    def formula(self) -> Formula:
-        return self.plan.formula
-
-    @property
-    def n_cells(self) -> int:
-        return max(self.places.values()) + 1
-
-    def encoder(self, train: Indices | None = None) -> Encoder:
-        return self.tally.encoder(self.plan)
-
-    @cached_property
-    def _whole(self) -> Problem:
-        return self.encoded(self.encoder())
-
-    def problem(self) -> Problem:
-        return self._whole
+    def encoder(self, train: Indices | None) -> Encoder:
+        return self.stats.encoder(self.plan)
 
     def encoded(self, encoder: Encoder) -> Problem:
-        """Give every row, under any encoding of the formula's variables."""
-        plan, tally, places, question = self.plan, self.tally, self.places, self.question
-        classes = _classes(tally)
-        counts = np.bincount(list(places.values()), [tally.counts[cell] for cell in places])
-        rows = StreamedRows(
-            _moments_by_cell(tally, encoder, places, classes),
-            counts.astype(np.intp),
-            tally,
-            self.passes,
-            partial(_read, plan, encoder, places, classes),
-            question.weights is not None,
+        plan, stats, places, spec = self.plan, self.stats, self.places, self.spec
+        classes = _classes(stats)
+        counts = np.bincount(list(places.values()), [stats.counts[fold] for fold in places])
+        rows = StreamSource(
+            _moments_by_fold(stats, encoder, places, classes), counts.astype(np.intp),
+            (stats.fractional, stats.log_weight), self.passes,
+            partial(_read, plan, encoder, places, classes), spec.weights is not None,
             encoder.rounding(None),
+        )  # fmt: skip
+        roles = spec.roles(plan.formula.response, "," in plan.marks)
+        clustered = spec.clusters is not None
+        return with_classes(
+            Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered), classes
         )
-        roles = question.roles(plan.formula.response, "," in plan.marks)
-        clustered = question.clusters is not None
-        problem = Problem(rows, encoder, encoder.terms(), clustered=clustered, roles=roles)
-        return problem if classes is None else with_classes(problem, classes)
 
-    def level_weights(self, encoder: Encoder, cells: Sequence[Indices]) -> dict[int, pd.DataFrame]:
-        """Do as `Dataset.level_weights` does."""
+    def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         found: dict[int, dict[str, Vector]] = {}
-        for (v, level, cell), weight in self.tally.level_weights.items():
-            sums = found.setdefault(v, {}).setdefault(level, np.zeros(len(cells)))
-            sums[self.places[cell]] += weight
+        for (v, level, fold), weight in self.stats.level_weights.items():
+            sums = found.setdefault(v, {}).setdefault(level, np.zeros(len(folds)))
+            sums[self.places[fold]] += weight
         return {v: pd.DataFrame(sums).T for v, sums in found.items() if len(sums) > 1}
 
-    def sample(self) -> None:
-        """No rows are kept to draw."""
 
-
-def _places(tally: Tally, n_cells: int) -> dict[Any, int]:
+def _places(stats: SufficientStats, n_folds: int) -> dict[Any, int]:
     """Number the folds that have rows, or deal a few groups to folds in turn."""
-    found = sorted(tally.counts)
-    if isinstance(found[0], str) and len(found) < n_cells:
+    found = sorted(stats.counts)
+    if isinstance(found[0], str) and len(found) < n_folds:
         raise InputError(
-            f"Cannot make {n_cells} folds from {len(found)} groups. Ask for fewer folds."
+            f"Cannot make {n_folds} folds from {len(found)} groups. Ask for fewer folds."
         )
-    return {cell: k % n_cells for k, cell in enumerate(found)}
+    return {fold: k % n_folds for k, fold in enumerate(found)}
 
 
-def _classes(tally: Tally) -> Array | None:
-    if not tally.classes:
+def _classes(stats: SufficientStats) -> Array | None:
+    if not stats.classes:
         return None
-    values = frames.as_class_labels(pd.Series(list(tally.classes.values())).to_numpy())
+    values = frames.as_class_labels(pd.Series(list(stats.classes.values())).to_numpy())
     return read_classes(values, "the target", len(values))[0]
 
 
-def _moments_by_cell(
-    tally: Tally, encoder: Encoder, places: dict[Any, int], classes: Array | None
+def _moments_by_fold(
+    stats: SufficientStats, encoder: Encoder, places: dict[Any, int], classes: Array | None
 ) -> list[list[Moments]]:
-    """Give the moments of the design, for each cell and within it each class."""
+    """Give the moments of the design, for each fold and within it each class."""
     wide = recoding.with_every_level(encoder)
     keys, combination = column_keys(wide), None
     if wide.products != encoder.products:  # the target is the last column
         combination = sp.block_diag([recoding.embedding(encoder, wide), [[1.0]]], format="csc")
     width = len(keys) + 1 if combination is None else combination.shape[1]
     names: list[Any] = [0] if classes is None else [frames.label(each) for each in classes]
-    by_cell = [[Moments.empty(width) for _ in names] for _ in set(places.values())]
-    for (cell, name), moments in tally.aligned(keys).items():
-        by_class, k = by_cell[places[cell]], names.index(name)
+    by_fold = [[Moments.empty(width) for _ in names] for _ in set(places.values())]
+    for (fold, name), moments in stats.aligned(keys).items():
+        by_class, k = by_fold[places[fold]], names.index(name)
         moments = moments if combination is None else moments.combined(combination)
         by_class[k] = Moments.merge([by_class[k], moments])
-    return by_cell
+    return by_fold
 
 
 def _read(
     plan: Plan, encoder: Encoder, places: dict[Any, int], classes: Array | None, batch: Batch
 ) -> tuple[Rows, Array] | None:
-    """Give a batch's rows and their cells, in a later pass."""
+    """Give a batch's rows and their folds, in a later pass."""
     frame, positions, *_ = plan.usable(batch)
     if len(frame) == 0:
         return None
-    y, cells = plan.response(frame), plan.cells(frame, positions)
+    y, folds = plan.response(frame), plan.folds(frame, positions)
     if classes is not None:
         y = 1.0 * frames.class_codes(y, classes, plan.formula.response.name)
-    if cells.dtype == object and not isinstance(next(iter(places)), str):
-        cells = plan.deal(cells)
+    if folds.dtype == object and not isinstance(next(iter(places)), str):
+        folds = plan.deal(folds)
     rows = Rows(encoder.transform(frame), y, plan.weights(frame))
-    if plan.question.clusters is not None:
-        rows.clusters = labels_of(frame[plan.question.clusters])
-    return rows, pd.Series(cells).map(places).to_numpy(np.intp)
+    if plan.spec.clusters is not None:
+        rows.clusters = labels_of(frame[plan.spec.clusters])
+    return rows, pd.Series(folds).map(places).to_numpy(np.intp)

@@ -10,24 +10,24 @@ from leastwise.core.rows import Rows
 from leastwise.core.threads import stoppable, using
 from leastwise.core.types import Array, Mask
 from leastwise.data.batches import Batch
-from leastwise.data.sources import Source, merged
+from leastwise.data.streams import TableStream, merged
 
 Reader = Callable[[Batch], tuple[Rows, Array] | None]
-"""From a batch to its rows and their cells."""
+"""From a batch to its rows and their folds."""
 Request = tuple[Reader, Mask, Callable[[Rows], Any], Callable[[Any, Any], Any]]
 
 
 class Passes:
-    def __init__(self, source: Source, positions: bool) -> None:
+    def __init__(self, source: TableStream, positions: bool) -> None:
         self.source, self._positions = source, positions
         self._lock, self._running = threading.Lock(), 1
         self._waiting: list[tuple[Request, Future[Any]]] = []
 
-    def total(self, read: Reader, cells: Mask, task: Callable[[Rows], Any], merge: Any) -> Any:
-        """Merge `task` over the rows of some cells, in the next pass."""
+    def total(self, read: Reader, folds: Mask, task: Callable[[Rows], Any], merge: Any) -> Any:
+        """Merge `task` over the rows of some folds, in the next pass."""
         answer: Future[Any] = Future()
         with self._lock:
-            self._waiting.append(((read, cells, task, merge), answer))
+            self._waiting.append(((read, folds, task, merge), answer))
             self._serve()
         return answer.result()
 

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.options import option
 from leastwise.core.types import Array, Indices
 from leastwise.data import frames
 from leastwise.data.batches import Batch, reading, require_names
 from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
-from leastwise.data.sources import Source
+from leastwise.data.streams import TableStream
 from leastwise.data.variables import Variable, sources_of
-from leastwise.workflow import screening
-from leastwise.workflow.question import Question, choose_task, read_target, read_weights
+from leastwise.workflow.datasets.base import choose_columns
+from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
 
 
 class Usable(NamedTuple):
@@ -30,20 +31,20 @@ class Usable(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """How a batch becomes rows, and which cell of the cross-validation each row is in."""
+    """How a batch becomes rows, and which fold of the cross-validation each row is in."""
 
     names: list[str]
-    question: Question
+    spec: ModelSpec
     formula: Formula
     text: tuple[str, ...] = ()
     """The columns of a text file that hold labels, even in a batch where they look like numbers."""
     refuses_case_clashes: bool = False
     marks: frozenset[str] = frozenset()
     """The decimal marks of the first rows."""
-    n_cells: int = 1
+    n_folds: int = 1
     seed: int = 0
     n_in_time: int | None = None
-    """The number of rows, if cells are consecutive."""
+    """The number of rows, if folds are consecutive."""
 
     def usable(self, batch: Batch) -> Usable:
         require_names(batch, self.names)
@@ -53,7 +54,7 @@ class Plan:
         # Predictors come first, so that the design can be a view of the frame.
         used = [*sources_of(self.formula.variables), *self.formula.response.sources]
         frame, signs = batch.frame_and_signs(
-            list(dict.fromkeys([*used, *self.question.labels.values()]))
+            list(dict.fromkeys([*used, *self.spec.labels.values()]))
         )
         gaps = frame.isna().to_numpy()
         positions = batch.position + np.arange(len(frame))
@@ -63,33 +64,33 @@ class Plan:
             counts = pd.Series(gaps.sum(axis=0), frame.columns)
             frame = frame.iloc[np.flatnonzero(~lost)]
             positions = positions[~lost]
-        if self.question.weights is not None and len(frame):
-            positive = read_weights(self.question.weights, frame) > 0
+        if self.spec.weights is not None and len(frame):
+            positive = read_weights(self.spec.weights, frame) > 0
             frame, positions = frame[positive], positions[positive]
         return Usable(frame, positions, counts, signs)
 
-    def cells(self, frame: pd.DataFrame, positions: Array) -> Array:
+    def folds(self, frame: pd.DataFrame, positions: Array) -> Array:
         """Give each row's fold or, with `cv_groups`, its group's label."""
-        if self.question.cv_groups is not None:
-            return labels_of(frame[self.question.cv_groups])
+        if self.spec.cv_groups is not None:
+            return labels_of(frame[self.spec.cv_groups])
         if self.n_in_time is not None:
-            return np.asarray(positions * self.n_cells // self.n_in_time)
-        return self.deal(positions) if self.n_cells > 1 else np.zeros(len(frame), np.intp)
+            return np.asarray(positions * self.n_folds // self.n_in_time)
+        return self.deal(positions) if self.n_folds > 1 else np.zeros(len(frame), np.intp)
 
     def deal(self, keys: Array) -> Indices:
         """Send positions or labels to folds, as if at random, by a hash."""
         mixed = pd.util.hash_array(keys) + np.uint64(self.seed)
-        return (pd.util.hash_array(mixed) % np.uint64(self.n_cells)).astype(np.intp)
+        return (pd.util.hash_array(mixed) % np.uint64(self.n_folds)).astype(np.intp)
 
     def response(self, frame: pd.DataFrame) -> Array:
         """Give the target as numbers or, for classes, as labels."""
         unlearnt = replace(self.formula.response, levels=[])  # so C() leaves the column as it is
-        if self.question.task == "regression":
+        if self.spec.task == "regression":
             return np.asarray(read_target(unlearnt, frame, "regression", learn=False)[0])
         return np.ravel(unlearnt.evaluate(frame))
 
     def weights(self, frame: pd.DataFrame) -> Array | None:
-        return None if self.question.weights is None else read_weights(self.question.weights, frame)
+        return None if self.spec.weights is None else read_weights(self.spec.weights, frame)
 
 
 def labels_of(column: "pd.Series[Any]") -> Array:
@@ -97,34 +98,33 @@ def labels_of(column: "pd.Series[Any]") -> Array:
     return np.array([frames.label(value) for value in values], dtype=object)[codes]
 
 
-def make_plan(source: Source, question: Question) -> Plan:
+def make_plan(source: TableStream, spec: ModelSpec, intercept: bool = True) -> Plan:
     """Settle the terms from the first rows."""
-    return source.head(partial(_plan, question))
+    return source.head(partial(_plan, spec, intercept))
 
 
-def _plan(question: Question, batches: list[Batch]) -> Plan:
+def _plan(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
     names = batches[0].names
-    question = question.resolved(names)
-    formula = question.formula(batches[0].table)
+
+    def read(columns: list[str]) -> pd.DataFrame:
+        pieces = []
+        for batch in batches:
+            with reading(batch.where):
+                require_names(batch, names)
+                pieces.append(batch.frame(columns))
+        factors = [name for name, dtype in pieces[0].dtypes.items() if dtype == "category"]
+        return pd.concat(pieces).astype(dict.fromkeys(factors, "category"))
+
+    spec, formula, head = choose_columns(spec, batches[0].table, read, intercept, False)
     learnt = [
         variable.name for variable in (formula.response, *formula.variables) if variable.learns
     ]
-    if learnt or question.missing != "drop":
+    if learnt or spec.missing != "drop":
         raise InputError(
-            f"{listing(learnt) or f'--missing {question.missing}'} would learn from all the rows "
-            "at once, so it does not stream. Compute it beforehand; poly(x, 3, raw=True) and "
+            f"{listing(learnt) or option('missing', spec.missing)} would learn from all the "
+            "rows at once, so it does not stream. Compute it beforehand; poly(x, 3, raw=True) and "
             "log(x) do stream."
         )
-    pieces = []
-    for batch in batches:
-        with reading(batch.where):
-            require_names(batch, names)
-            pieces.append(batch.frame(formula.sources))
-    factors = [name for name, dtype in pieces[0].dtypes.items() if dtype == "category"]
-    head = pd.concat(pieces).astype(dict.fromkeys(factors, "category"))
-    if question.target_or_formula in names:
-        usable = screening.usable_predictors(head, [v.name for v in formula.variables], whole=False)
-        formula = Formula.of_columns(formula.response.name, usable)
     text = [name for name in formula.sources if pd.api.types.infer_dtype(head[name]) == "string"]
     for name in set(text) - {formula.response.name}:
         if any(type(v) is Variable and v.name == name for v in formula.variables):
@@ -132,7 +132,7 @@ def _plan(question: Question, batches: list[Batch]) -> Plan:
     table = batches[0].table
     strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
     marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
-    return Plan(names, question, formula, tuple(text), strict, marks)
+    return Plan(names, spec, formula, tuple(text), strict, marks)
 
 
 def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
@@ -145,11 +145,11 @@ def _fewest(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([first, second]).drop_duplicates()[:21]
 
 
-def find_task(source: Source, plan: Plan) -> str:
+def find_task(source: TableStream, plan: Plan) -> str:
     """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
     targets = source.head(lambda batches: _some_targets(plan, batches[0]))
     if source.rereadable and (targets is None or len(targets) <= 20):
         targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)
     elif targets is None or (len(targets) <= 2 and plan.formula.response.name not in plan.text):
         raise InputError("The first rows do not show whether the target is classes. Give the task.")
-    return choose_task(plan.question, plan.formula.response, targets)
+    return choose_task(plan.spec, plan.formula.response, targets)

@@ -1,0 +1,65 @@
+"""What solvers, tuning and prediction need to know of a target's distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from leastwise.core.source import DataSource
+from leastwise.core.types import Array, Matrix, Vector
+
+
+class Family(ABC):
+    """A row's loss is half its deviance, as a function of its `n_scores` linear scores."""
+
+    task: ClassVar[str] = "regression"
+    is_quadratic: ClassVar[bool] = False
+    """Whether the loss is squared error, so that the rows matter only through their moments."""
+    classes: Array | None = None
+    """For classes, the labels that the target's numbers stand for."""
+    has_reference_class = True
+    """False if every class has a score, so that a constant added to all changes nothing."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def link(self) -> str: ...
+
+    @property
+    def n_scores(self) -> int:
+        return 1
+
+    @abstractmethod
+    def null_intercepts(self, rows: DataSource) -> Vector:
+        """Give the scores of the best model with no column."""
+
+    @abstractmethod
+    def inverse_link(self, scores: Array) -> Array:
+        """Give the mean of the target or, for classes, each one's probability."""
+
+    @abstractmethod
+    def deviance(self, y: Vector, scores: Array) -> Matrix:
+        """Give the deviance of each row (first axis) under each model (second axis)."""
+
+    @abstractmethod
+    def evaluate(self, y: Vector, weights: Vector, scores: Matrix) -> Matrix:
+        """Overwrite each model's `n_scores` rows of scores with minus the weighted gradient.
+
+        Give a row of weighted sums for each model: its loss, its dual cost and, flattened, the
+        Hessian of its intercepts. Scaling the gradient by s must cost the dual objective at most
+        (1 - s)² times half the dual cost.
+        """
+
+    def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
+        """Give one model's Hessian, from `sandwich` of each row's second derivative."""
+        return sandwich(np.ones(len(y)))
+
+    def margins(self, y: Vector, scores: Matrix) -> Matrix:
+        """Give values for each row (column), all positive if scaling the scores up fits
+        it better.
+        """
+        return -np.abs(scores)

@@ -1,0 +1,95 @@
+"""The likelihood of two or more classes. The target holds their numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from leastwise.core.families import class_kernels
+from leastwise.core.families.base import Family
+from leastwise.core.source import DataSource
+from leastwise.core.types import Array, Matrix, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial(Family):
+    """With `reference`, and always with two classes, the first class scores 0 and has no row."""
+
+    classes: Array = field(default_factory=lambda: np.empty(0))
+    reference: bool = False
+    task = "classification"
+
+    @property
+    def name(self) -> str:
+        return "binomial" if len(self.classes) == 2 else "multinomial"
+
+    @property
+    def link(self) -> str:
+        return "logit" if len(self.classes) == 2 else "softmax"
+
+    @property
+    def has_reference_class(self) -> bool:  # type: ignore[override]
+        return self.reference or len(self.classes) == 2
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.classes) - self.has_reference_class
+
+    def null_intercepts(self, rows: DataSource) -> Vector:
+        logs = np.log(rows.class_weights(len(self.classes)) + 1e-300)
+        return np.asarray(logs - logs[0])[self.has_reference_class :]
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """Give log probabilities, with classes on the last axis. Binary scores have none."""
+        two = len(self.classes) == 2
+        return np.asarray(
+            log_softmax(np.stack([np.zeros_like(scores), scores], -1) if two else scores, -1)
+        )
+
+    def inverse_link(self, scores: Array) -> Array:
+        return np.asarray(np.exp(self.log_probabilities(scores)))
+
+    def deviance(self, y: Vector, scores: Array) -> Matrix:
+        if len(self.classes) == 2:
+            return np.asarray(2 * np.logaddexp(0.0, (1 - 2 * y[:, None]) * scores))
+        return np.asarray(
+            -2 * self.log_probabilities(scores)[np.arange(len(y)), :, y.astype(np.intp)]
+        )
+
+    def evaluate(self, y: Vector, weights: Vector, scores: Matrix) -> Matrix:
+        totals = np.zeros((len(scores) // self.n_scores, 2 + self.n_scores**2))
+        if self.n_scores == 1:
+            class_kernels.logit(scores, y, weights, totals)
+        else:
+            class_kernels.softmax(scores, y, weights, self.has_reference_class, totals)
+        return totals
+
+    def by_class(self, scores: Matrix) -> Matrix:
+        """Give one model's scores with a row for every class."""
+        return (
+            np.vstack([np.zeros(scores.shape[1]), scores]) if self.has_reference_class else scores
+        )
+
+    def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
+        """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
+        m, skip = self.n_scores, self.has_reference_class
+        if m == 1:
+            odds = np.exp(-np.abs(scores[0]))
+            return sandwich(odds / (1 + odds) ** 2)
+        probabilities, hessian = softmax(self.by_class(scores), axis=0), np.empty(0)
+        for a, b in combinations(range(-skip, m), 2):
+            products = sandwich(probabilities[a + skip] * probabilities[b + skip])
+            hessian = hessian if hessian.size else np.zeros((len(products), m, len(products), m))
+            hessian[:, b, :, b] += products
+            if a >= 0:
+                hessian[:, a, :, a] += products
+                hessian[:, a, :, b] = hessian[:, b, :, a] = -products
+        return hessian.reshape(len(hessian) * m, -1)
+
+    def margins(self, y: Vector, scores: Matrix) -> Matrix:
+        """Give how far each row's own class scores above each of the others."""
+        scores, codes, rows = self.by_class(scores), y.astype(np.intp), np.arange(len(y))
+        others = (codes + np.arange(1, len(scores))[:, None]) % len(scores)
+        return np.asarray(scores[codes, rows] - scores[others, rows])

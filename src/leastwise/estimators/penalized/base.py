@@ -1,0 +1,125 @@
+"""Fit a family's loss and a penalty, at one alpha or tuned by cross-validation."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from leastwise.core.families.base import Family
+from leastwise.core.path import ModelPath, join, models_at
+from leastwise.core.source import DataSource
+from leastwise.core.terms import Terms
+from leastwise.core.types import Vector
+from leastwise.estimators.arguments import alpha_grid, choice, number
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.tuned import Tuned, choose_alpha, cv_table
+from leastwise.solvers.lasso.working_set import LassoSolver
+from leastwise.solvers.loss import make_loss
+from leastwise.solvers.path_driver import PathSolver
+from leastwise.solvers.penalized import Settings, make_solver, solve_at_norm, solver_of
+from leastwise.tuning.absent_classes import on_present_classes
+from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.scoring import held_out_loss
+
+_MAX_REFIT = 4000
+
+
+class Penalized(LinearModel):
+    _penalty: ClassVar[Callable[..., Settings]]
+    """From the terms and the model's arguments to the checked settings of its penalty."""
+    _selects = True
+
+    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> ModelPath:
+        return solver.solve(np.array([number("alpha", self.alpha)]))
+
+    def _fit(self, problem: Problem) -> FitResult:
+        settings = type(self)._penalty(problem.terms, **self.__dict__)
+        solvers = (
+            make_solver(rows, problem.family, self._fit_intercept, settings)
+            for rows in problem.rows.targets()
+        )
+        fits = join([self._solve_target(solver, problem, k) for k, solver in enumerate(solvers)])
+        result = FitResult.of_targets(problem, fits, "alpha", "dual_gap", "n_iter")
+        return result.with_details(n_iter=np.maximum(result.details["n_iter"], 1).tolist())
+
+
+def solve_within(solver: PathSolver, alpha: Any, max_norm: Any) -> ModelPath:
+    """Solve at alpha or, if there is one, at a bound on the penalty."""
+    alphas = np.array([number("alpha", alpha)])
+    return (
+        solver.solve(alphas)
+        if max_norm is None
+        else solve_at_norm(solver, number("max_norm", max_norm))
+    )
+
+
+class PenalizedCV(Tuned):
+    """The candidates run over variants of the penalty, then alphas, then blends."""
+
+    _penalty: ClassVar[Callable[..., Settings]]
+    _selects = True
+
+    def _variants(self, terms: Terms) -> list[tuple[dict[str, float], Settings]]:
+        """Give each penalty to try, after what sets it apart."""
+        return [({}, type(self)._penalty(terms, **self.__dict__))]
+
+    def _blends(self) -> Vector | None:
+        """Give the shares of the fit in its blends with an unpenalised refit, if it has any."""
+        return None
+
+    def _fit(self, problem: Problem) -> FitResult:
+        labels, variants = zip(*self._variants(problem.terms), strict=True)
+        rule, blends = choice("rule", self.rule, ("min", "1se")), self._blends()
+        loss, folds = held_out_loss(self.scoring, problem.family), self._folds(problem)
+        assert folds is not None
+
+        def solvers(rows: DataSource, family: Family) -> list[PathSolver]:
+            own = make_loss(rows, family, self._fit_intercept, screened=True)
+            return [solver_of(own, settings) for settings in variants]
+
+        def solve(solver: PathSolver, grid: Vector, rows: DataSource) -> ModelPath:
+            path = solver.solve(grid)
+            if blends is None or (blends == 1).all():
+                return path
+            assert isinstance(solver.inner, LassoSolver)
+            return solver.inner.relaxed(
+                path, blends, min(len(rows) - self._fit_intercept, _MAX_REFIT)
+            )
+
+        def fit(
+            rows: DataSource, family: Family, ready: list[PathSolver] | None = None
+        ) -> ModelPath:
+            pairs = zip(ready or solvers(rows, family), grids, strict=True)
+            return join([solve(solver, grid, rows) for solver, grid in pairs])
+
+        whole = solvers(folds.whole, problem.family)
+        grids = [alpha_grid(self.alphas, self.eps, each.alpha_max, folds.whole) for each in whole]
+        candidates = fit(folds.whole, problem.family, whole)
+        del whole
+        curve = cross_validate(
+            lambda rows: on_present_classes(rows, problem.family, fit), folds, loss, self.progress
+        )
+        places = np.arange(len(candidates)).reshape(len(variants), len(grids[0]), -1)
+        best = curve.choose() // places[0].size
+        mine = places[best].ravel()
+        own = Curve(curve.losses[mine], curve.weights)
+        chosen, details = choose_alpha(
+            models_at(candidates, mine), own, rule, np.ndim(self.alphas) == 0
+        )
+        step, blend = divmod(chosen, places.shape[2])
+        shown = places[:, :, blend]  # of the blends, the path and its losses show the chosen one
+        path = models_at(candidates, shown[best])
+        details |= labels[best] | {"alphas": grids[best], "dual_gap": float(path.dual_gaps[step])}
+        details["n_iter"] = max(int(path.facts["n_iter"][step]), 1)
+        if blends is not None:
+            details["blend"] = float(blends[blend])
+        if problem.family.is_quadratic:
+            details["mse_path"] = curve.losses[shown if len(variants) > 1 else shown[0]]
+        if len(variants) > 1:
+            details["alphas"] = grids[0] if np.ndim(self.alphas) else np.array(grids)
+            details["cv_results"] = table = cv_table(candidates, curve)
+            for name in labels[0]:
+                table.insert(0, name, np.repeat([each[name] for each in labels], len(mine)))
+        return FitResult.on_path(problem, path, step, **details)

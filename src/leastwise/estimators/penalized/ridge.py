@@ -1,0 +1,232 @@
+"""Ridge regression, at one penalty or tuned."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
+from leastwise.core.source import DataSource
+from leastwise.core.types import Matrix, Vector
+from leastwise.estimators.arguments import (
+    alpha_grid,
+    choice,
+    integer,
+    number,
+    numbers,
+    penalty_factors,
+)
+from leastwise.estimators.base import Passes, Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.tuned import Tuned, choose_alpha
+from leastwise.inference.counts import SampleSize
+from leastwise.solvers.spectrum import Spectrum, decompose
+from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.scoring import held_out_loss, prediction_loss
+
+_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(Regressor):
+    """Minimise RSS + alpha Σ v_j b_j², where b is `coef_` and v is `penalty_factor`.
+
+    It is solved directly, and alpha = 0 gives least squares. Ridge keeps every column; to drop
+    some, use `Lasso`.
+
+    Parameters
+    ----------
+    alpha : the penalty, or one for each target.
+    df : instead, choose alpha to give these effective degrees of freedom, Σ d² / (d² + alpha).
+    max_norm : instead, minimise RSS subject to sqrt(Σ v_j b_j²) ≤ `max_norm`.
+    standardize, penalty_factor : as in `ElasticNet`.
+    solver, tol, max_iter, random_state : accepted as in scikit-learn, and not needed.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, alpha_, df_
+    dual_gap_ : how far rounding can have left the objective above its minimum.
+    """
+
+    _several_targets = True
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    df: float | None = None
+    max_norm: float | None = None
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    n_jobs: int | None = None
+    solver: str = "auto"
+    tol: float = 1e-06
+    max_iter: int | None = None
+    random_state: Any = None
+
+    def _fit(self, problem: Problem) -> FitResult:
+        if self.df is not None and self.max_norm is not None:
+            raise InputError("df and max_norm each set alpha. Give only one of them.")
+        choice("solver", self.solver, _SOLVERS)
+        number("tol", self.tol)
+        integer("max_iter", self.max_iter or 0)
+        penalty_weights = penalty_factors(self.penalty_factor, problem.terms)
+        rows = problem.rows
+        alphas, paths = numbers("alpha", self.alpha), []
+        if len(alphas) not in (1, sum(rows.target_shape)):
+            raise InputError(f"alpha has {len(alphas)} values. Give one, or one for each target.")
+        for k, single in enumerate(rows.targets()):
+            spectrum = decompose(single, self.fit_intercept, self.standardize, penalty_weights)
+            path = spectrum.path(np.array([self._alpha(spectrum, alphas[k % len(alphas)])]))
+            paths.append(with_facts(path, dual_gap=spectrum.gaps(path)))
+        result = FitResult.of_targets(problem, join(paths), "alpha", "df", "dual_gap")
+        return result.with_details(n_iter=1)
+
+    def _alpha(self, spectrum: Spectrum, given: float) -> float:
+        if self.max_norm is not None:
+            return _where_falls_to(spectrum.norm, number("max_norm", self.max_norm), spectrum)
+        if self.df is None:
+            return given
+        most, least = spectrum.df(np.array([0.0, np.inf]))
+        wanted = number("df", self.df, least, round(most))
+        return _where_falls_to(lambda alpha: spectrum.df(np.array([alpha]))[0], wanted, spectrum)
+
+
+def _where_falls_to(value: Callable[[float], float], level: float, spectrum: Spectrum) -> float:
+    """Give the least alpha at which a falling function is at most `level`."""
+    from scipy.optimize import brentq
+
+    if value(0.0) <= level:
+        return 0.0
+    low, high = np.log(spectrum.total_weight * spectrum.d[[-1, 0]] ** 2) + np.array([-40, 80])
+    if value(np.exp(high)) > level or value(np.inf) >= level:
+        return np.inf
+    return float(np.exp(brentq(lambda log: value(np.exp(log)) - level, low, high, xtol=1e-14)))
+
+
+@dataclass(eq=False, repr=False)
+class RidgeCV(Tuned, Regressor):
+    """Minimise the objective of `Ridge`, at the alpha that predicts held-out rows best.
+
+    Parameters
+    ----------
+    alphas : the values to try, or a count. A count spans, by equal ratios, from 1 / `eps` times
+        the largest eigenvalue of X'X to `eps` times the least.
+    cv : None for exact leave-one-out, "gcv" for generalised cross-validation, or folds as in
+        `ElasticNetCV`. The first two hold the columns' scales at their values on all rows.
+
+    The other arguments are those of `ElasticNetCV`. Several targets share one alpha.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, df_, dual_gap_, path_
+    alpha_, alphas_, alpha_min_, alpha_1se_, cv_results_
+    best_score_ : minus the least held-out loss.
+
+    GCV, and leave-one-out with a `scoring`, have no standard error, so `alpha_1se_` is NaN.
+    """
+
+    _several_targets = True
+
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    eps: float = 0.001
+    cv: Any = None
+    scoring: Any = None
+    rule: str = "min"
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    @property
+    def _splitter(self) -> Any:
+        return None if isinstance(self.cv, str) else self.cv
+
+    @property
+    def _passes(self) -> Passes:
+        return "several" if self.cv is None else "one"
+
+    def _fit(self, problem: Problem) -> FitResult:
+        rule = choice("rule", self.rule, ("min", "1se"))
+        penalty_weights = penalty_factors(self.penalty_factor, problem.terms)
+
+        def spectrum_of(rows: DataSource) -> Spectrum:
+            return decompose(rows, self.fit_intercept, self.standardize, penalty_weights)
+
+        def tune(rows: DataSource) -> tuple[Spectrum, ModelPath, Curve]:
+            """Tune for one target. The grid depends only on X, so targets share it."""
+            folds = self._folds(replace(problem, rows=rows))
+            spectrum = spectrum_of(folds.whole if folds else rows)
+            grid = self._grid(spectrum, rows)
+            if folds is None:
+                curve = self._formula_curve(rows, spectrum, grid, rule)
+            else:
+                loss = held_out_loss(self.scoring, problem.family)
+                curve = cross_validate(
+                    lambda train: spectrum_of(train).path(grid), folds, loss, self.progress
+                )
+            return spectrum, spectrum.path(grid), curve
+
+        spectra, paths, curves = zip(*map(tune, problem.rows.targets()), strict=True)
+        curve = Curve(np.mean([each.losses for each in curves], axis=0), curves[0].weights)
+        path = replace(_side_by_side(paths), terms=problem.terms)
+        chosen, details = choose_alpha(path, curve, rule, False)
+        fits = [models_at(each, np.array([chosen])) for each in paths]
+        if self._splitter is None and len(curve.weights) == 1:
+            details["alpha_1se"] = details["cv_results"]["std_error"] = np.nan
+        return replace(FitResult.of_targets(problem, join(fits)), path=path).with_details(
+            **details,
+            dual_gap=float(sum(s.gaps(fit)[0] for s, fit in zip(spectra, fits, strict=True))),
+            df=float(fits[0].facts["df"][0]),
+            best_score=-float(np.nanmin(curve.mean)),
+        )
+
+    def _grid(self, spectrum: Spectrum, rows: DataSource) -> Vector:
+        eps = number("eps", self.eps, 0.0, 1.0, exclusive=True)
+        squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
+        ratio = eps**2 * max(squares[-1] / squares[0], 1e-8)
+        return alpha_grid(self.alphas, ratio, squares[0] / eps, rows)
+
+    def _formula_curve(
+        self, rows: DataSource, spectrum: Spectrum, grid: Vector, rule: str
+    ) -> Curve:
+        if self.cv is not None:
+            choice("cv", self.cv, ("gcv",))
+            if self.scoring is not None or rule != "min":
+                raise InputError('GCV has no scoring and no rule="1se". Use cv=None, or folds.')
+            SampleSize.of(rows).check(1)
+            return Curve(spectrum.gcv(grid)[:, None], np.ones(1))
+        if len(rows) < 2:
+            raise InputError("Leave-one-out needs at least 2 rows, and there is 1 sample.")
+        if self.scoring is None:
+
+            def powers(errors: Matrix, share: Vector) -> Matrix:
+                return np.array([share @ errors**2, share @ (errors * errors) ** 2])
+
+            mean, fourth = rows.map_reduce(
+                lambda piece: np.sum(spectrum.leave_one_out(piece, grid, powers), axis=0)
+            )
+            return Curve.of_summary(
+                mean, np.sqrt(np.maximum(fourth - mean**2, 0.0) / (len(rows) - 1))
+            )
+        batch = rows.batch
+        errors = np.vstack(spectrum.leave_one_out(batch, grid, lambda errors, _: errors))
+        if rule != "min":
+            raise InputError('With a scoring, rule="1se" needs folds. Set cv to a number.')
+        losses = [prediction_loss(self.scoring, batch, batch.y - error) for error in errors.T]
+        return Curve(np.array(losses)[:, None], np.ones(1))
+
+
+def _side_by_side(paths: Sequence[ModelPath]) -> ModelPath:
+    """Give the targets' paths as one, whose models have a row for each target."""
+    if len(paths) == 1:
+        return paths[0]
+    values = np.stack([path.values for path in paths], axis=1)
+    intercepts = np.column_stack([path.intercepts for path in paths])
+    rss = np.sum([path.facts["rss"] for path in paths], axis=0)
+    return dense_path(values, intercepts, **(paths[0].facts | {"rss": rss}))

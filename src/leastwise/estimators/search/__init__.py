@@ -1,0 +1,1 @@
+"""Estimators that search among terms or columns."""

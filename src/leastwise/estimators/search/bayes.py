@@ -1,0 +1,151 @@
+"""Bayesian selection and model averaging."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaln, logit
+
+from leastwise.core.errors import InputError, warn
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.terms import Terms
+from leastwise.estimators.arguments import choice, integer, number, per_column
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.search.base import listed_models, make_rules
+from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.solvers.selection.bayes import Prior
+from leastwise.solvers.selection.enumeration import MAX_TERMS, enumerate_models
+from leastwise.solvers.selection.sampling import sample_models
+from leastwise.solvers.selection.space import Rules, Space
+
+
+@dataclass(eq=False, repr=False)
+class BayesianSelection(Regressor):
+    """Average least squares over all subsets of terms, each by its posterior probability.
+
+    Within a model the coefficients have Zellner's prior, N(0, g sigma² (X'X)⁻¹). A factor moves
+    whole, and an interaction enters only with its main effects. Nearly equal columns share their
+    probability, so each can look weak although one of them is needed.
+
+    Parameters
+    ----------
+    g : None is the number of rows.
+    model_prior : "uniform" over models; "beta-binomial", uniform over sizes; or the prior
+        probability of inclusion, as one value, one for each term, or a dict by name.
+    method : "enumerate" is exact, and doubles in time with each term. "mcmc" runs four chains
+        of `max_iter` steps (by default 2,000 a term, from 50,000 to 500,000). "auto" enumerates
+        up to 22 terms.
+    keep : names or positions of terms that every model has.
+    n_best : how many models to list in `top_models_`.
+
+    Attributes
+    ----------
+    coef_, coef_std_, intercept_ : posterior means and standard deviations over all models.
+    inclusion_probabilities_, inclusion_errors_ : by term; the second are Monte Carlo errors.
+    selected_ : the median-probability model, whose terms are more likely in than out.
+    top_models_, method_, n_iter_
+    """
+
+    g: float | None = None
+    _: KW_ONLY
+    model_prior: Any = "uniform"
+    method: str = "auto"
+    keep: Any = None
+    n_best: int = 10
+    max_iter: int | None = None
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool = False
+
+    _selects = True
+
+    def _fit(self, problem: Problem) -> FitResult:
+        rows, terms = problem.rows, problem.terms
+        check_matrix_size(rows.n_columns)
+        SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
+        notice_large_counts(rows)
+        if rows.total_weight - self.fit_intercept <= 2:
+            raise InputError(
+                f"The posterior has no variance with {rows.total_weight:g} rows "
+                f"(n_samples={len(rows)}). It needs at least {3 + self.fit_intercept}."
+            )
+        rules, prior = self._prior(terms, rows.total_weight)
+        space = Space(rows, self.fit_intercept)
+        n_best = listed_models(self.n_best, len(terms), len(terms) + 30)
+        n_free = int(np.sum(~rules.keep & ~prior.banned))
+        if (
+            isinstance(self.model_prior, str)
+            and self.model_prior == "uniform"
+            and n_free > max(rows.total_weight, 22)
+        ):
+            warn(
+                f"The uniform prior expects half of the {n_free:,} terms to matter, which "
+                f"{rows.total_weight:g} rows cannot support, so the search is slow and may select "
+                'nothing. Set model_prior="beta-binomial", or a small probability such as '
+                f"{min(5 / n_free, 0.1):.1g}."
+            )
+        method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
+        feasible = n_free <= (22 if method == "auto" else MAX_TERMS) and len(terms) < 63
+        if method == "enumerate" and not feasible:
+            raise InputError(
+                f"{len(terms)} terms are too many to enumerate: the limit is {MAX_TERMS}. "
+                'Use method="mcmc".'
+            )
+        if method != "mcmc" and feasible:
+            method, n_iter = "enumerate", 2**n_free
+            posterior = enumerate_models(space, rules, prior, n_best, self.progress)
+        else:
+            usual = int(np.clip(2000 * n_free, 50_000, 500_000))
+            method, n_iter = "mcmc", integer("max_iter", self.max_iter or usual, 1)
+            rng = np.random.default_rng(self.random_state)
+            posterior = sample_models(
+                space, rules, prior, n_best, n_iter, rng, self.progress, terms.names
+            )
+        norm = space.stats.target_norm
+        everything = np.arange(rows.n_columns)
+        std = np.sqrt(np.maximum(posterior.square - posterior.mean**2, 0.0))
+        moments = space.path(everything, norm * np.array([posterior.mean, std]))
+        names, index = terms.names, pd.Index(terms.names, name="term")
+        inclusion = pd.Series(np.minimum(posterior.inclusion, 1.0), index)
+        top = [
+            (tuple(names[t] for t in model), probability) for model, probability in posterior.models
+        ]
+        return FitResult.of(problem, moments.coef(0), moments.intercept(0)).with_details(
+            method=method,
+            n_iter=n_iter,
+            coef_std=moments.coef(1),
+            selected=median_model(inclusion),
+            inclusion_probabilities=inclusion,
+            inclusion_errors=pd.Series(posterior.errors, index),
+            top_models=pd.DataFrame(top, columns=["terms", "probability"]),
+        )
+
+    def _prior(self, terms: Terms, n: float) -> tuple[Rules, Prior]:
+        g = n if self.g is None else number("g", self.g, exclusive=True)
+        rules = make_rules(terms, self.keep)
+        probabilities = np.full(len(terms), 0.5)
+        by_size = np.zeros(len(terms) + 1)
+        if not isinstance(self.model_prior, str):
+            by_column = per_column("model_prior", self.model_prior, terms, 0.5)
+            probabilities = by_column[rules.starts[:-1]]
+            if not np.array_equal(by_column, probabilities[terms.owners], equal_nan=True):
+                raise InputError("A term moves whole, so give model_prior by term, not by column.")
+            if not ((probabilities >= 0) & (probabilities <= 1)).all():
+                raise InputError("model_prior must hold probabilities, from 0 to 1.")
+            rules = make_rules(terms, np.flatnonzero(rules.keep | (probabilities == 1)))
+        elif choice("model_prior", self.model_prior, ("uniform", "beta-binomial")) != "uniform":
+            n_kept = int(rules.keep.sum())
+            sizes = np.arange(len(terms) - n_kept + 1)
+            by_size[n_kept:] = betaln(sizes + 1, sizes[-1] - sizes + 1)
+        banned = (probabilities == 0) & ~rules.keep
+        return rules, Prior(
+            g, logit(np.where(rules.keep | banned, 0.5, probabilities)), by_size, banned
+        )
+
+
+def median_model(inclusion: "pd.Series[float]") -> list[str]:
+    return list(inclusion.index[inclusion > 0.5 + 1e-12])

@@ -1,0 +1,167 @@
+"""Exact best-subset selection."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.path import ModelPath, with_facts
+from leastwise.core.source import DataSource
+from leastwise.core.types import Vector
+from leastwise.estimators.arguments import choice, number
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.search.base import (
+    Scope,
+    SearchBase,
+    by_size,
+    choose_by_folds,
+    listed_models,
+    make_rules,
+    signed,
+)
+from leastwise.solvers.selection.best_subset import Goal, Search, Subset
+from leastwise.solvers.selection.criteria import Criterion
+from leastwise.solvers.selection.space import Space
+
+
+@dataclass(eq=False, repr=False)
+class BestSubset(SearchBase, Regressor):
+    """Minimise RSS over all subsets of terms of each size, exactly, and choose a size.
+
+    A factor moves whole, and an interaction enters only with its main effects. The time grows
+    exponentially with the number of terms; for many, use `Stepwise` or `Lasso`. Ordinary p-values
+    do not hold for the chosen model.
+
+    Parameters
+    ----------
+    criterion : "bic", "ebic", "aic", "cp", "adj_r2", or "cv", which repeats the search in each
+        fold. "auto" is BIC or, with more columns than half the rows, the extended BIC. With that
+        many, sizes stop at min(n / log n, rank / 2) unless `size` or `max_size` is given.
+    size, max_size : the number of terms wanted, or the most allowed. Kept terms count.
+    keep : names or positions of terms that every subset has.
+    n_best : how many subsets of each size to list in `subsets_`.
+    sizes : "all" proves the best subset of every size. "best" proves only the winner, faster.
+    time_limit : seconds for each search, or None. Past it the best found is kept, with a warning.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, selected_, criterion_
+    proved_ : whether the chosen subset is proved to be the best.
+    path_ : `coef(k)` is the best model found with k terms. Its table has, for each size, the RSS,
+        the criterion, a `lower_bound` on the RSS, and whether the subset is `proved` best.
+    subsets_ : a row for each listed subset.
+    """
+
+    criterion: str = "auto"
+    _: KW_ONLY
+    size: int | None = None
+    max_size: int | None = None
+    keep: Any = None
+    n_best: int = 1
+    sizes: str = "all"
+    time_limit: float | None = 60
+    cv: Any = 5
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    def _fit(self, problem: Problem) -> FitResult:
+        rows, folds = self._begin(problem)
+        rules = make_rules(problem.terms, self.keep)
+        space = Space(rows, self.fit_intercept, factorised=True)
+        scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
+        criterion = scope.criterion(space, rules.n_terms)
+        fixed = self.size is not None
+        proved = range(int(rules.keep.sum()), scope.max_size + 1)
+        if choice("sizes", self.sizes, ("all", "best")) == "best" and not folds:
+            proved = proved[-1:] if fixed else range(0)
+        seconds = np.inf if self.time_limit is None else number("time_limit", self.time_limit)
+        goal = Goal(
+            scope.max_size,
+            proved,
+            None if folds or fixed else criterion,
+            listed_models(self.n_best, rules.n_terms, (scope.max_size + 2) * (rows.n_columns + 30)),
+            seconds,
+        )
+
+        def fit(train: DataSource) -> ModelPath:
+            own = Space(train, self.fit_intercept, factorised=True)
+            search = Search(own, rules, replace(goal, n_best=1))
+            return _curve(own, search, self._finish(search, False))
+
+        search = Search(space, rules, goal)
+        bounds = self._finish(search, self.progress)
+        path = _curve(space, search, bounds)
+        values = criterion(
+            path.facts["rss"], path.facts["rank"] - space.fit_intercept, path.facts["size"]
+        )
+        path = with_facts(path, **{criterion.name: signed(criterion.name, values)})
+        details: dict[str, Any] = {}
+        if goal.criterion:
+            winner, is_proved = search.overall[0], search.is_complete
+        else:
+            size = len(path) - 1
+            if folds:
+                size, details = choose_by_folds(problem, path, folds, fit, self.progress)
+            winner, is_proved = search.by_size[size][0], bool(path.facts["proved"][size])
+        scope.notice_size(len(winner.terms), self.size)
+        best = space.path(np.arange(space.n_columns), winner.coef[None])
+        listed = [subset for each in search.by_size[: len(path)] for subset in each]
+        found = [
+            (each.terms, space.total_weight * each.squares, each.rank)
+            for each in (listed if len(proved) else search.overall)
+        ]
+        return FitResult.of(
+            problem, best.coef(0), best.intercept(0), path=path,
+            details={"criterion": scope.name, "proved": is_proved, **details},
+            state={"subsets": subset_columns(found, criterion)},
+        )  # fmt: skip
+
+    def _finish(self, search: Search, progress: bool) -> Vector:
+        """Run a search, and give a lower bound on the squares of each size."""
+        bounds = search.run(progress)
+        if not search.is_complete:
+            gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
+            warn(
+                f"The search stopped at time_limit={self.time_limit:g} s, so its subsets are the "
+                f"best found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
+                "path_.table() has each size's bound. Raise time_limit, "
+                'lower max_size or set sizes="best".',
+                ConvergenceWarning,
+            )
+        return bounds
+
+    @property
+    def subsets_(self) -> pd.DataFrame:
+        """The `n_best` subsets of each size or, for `sizes="best"`, by the criterion."""
+        columns, names = self._result.state["subsets"], self._result.terms.names
+        terms = [tuple(names[t] for t in subset) for subset in columns["terms"]]
+        return pd.DataFrame(columns | {"terms": terms})
+
+
+def subset_columns(found: list[tuple[Any, float, int]], criterion: Criterion) -> dict[str, Any]:
+    """Tabulate subsets, each given by the positions of its terms, its RSS and its rank."""
+    subsets, rss, ranks = zip(*found, strict=True)
+    sizes = np.array([len(each) for each in subsets])
+    values = signed(criterion.name, criterion(np.array(rss), np.array(ranks), sizes))
+    return {"size": sizes, "terms": list(subsets), "rss": np.array(rss), criterion.name: values}
+
+
+def _curve(space: Space, search: Search, bounds: Vector) -> ModelPath:
+    """Give the best subset found of each size."""
+    winners: list[Subset] = [best[0] for best in search.by_size[: search.last_size + 1] if best]
+    sizes = [len(each.terms) for each in winners]
+    squares = np.array([each.squares for each in winners])
+    path = with_facts(
+        space.path(np.arange(space.n_columns), np.array([each.coef for each in winners])),
+        rank=np.array([each.rank for each in winners]) + space.fit_intercept,
+        rss=space.total_weight * squares,
+        lower_bound=space.total_weight * bounds[sizes],
+        proved=bounds[sizes] >= squares,
+    )
+    return by_size(path, sizes)

@@ -1,0 +1,71 @@
+"""Stepwise selection for logistic regression."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.families import Multinomial
+from leastwise.estimators.base import Classifier
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.search.base import Scope
+from leastwise.estimators.search.stepwise_base import StepwiseBase
+from leastwise.solvers.logistic.selection import LogisticModel
+from leastwise.solvers.loss import make_loss
+from leastwise.solvers.selection.criteria import Criterion
+from leastwise.solvers.selection.space import Rules, Space
+from leastwise.solvers.selection.stepwise import Model
+
+
+@dataclass(eq=False, repr=False)
+class LogisticStepwise(StepwiseBase, Classifier):
+    """Add or drop, one at a time, the term that most improves a criterion of the logistic fit.
+
+    The arguments and attributes are those of `Stepwise`, with the deviance in place of RSS and no
+    "cp" or "adj_r2". Every candidate is refitted. A term that would separate the classes is never
+    added, with a warning, and a search cannot start from a separated model.
+    """
+
+    _criteria = ("auto", "bic", "ebic", "aic", "cv")
+    _loss_name = "deviance"
+    _passes = "memory"
+
+    direction: str = "forward"
+    _: KW_ONLY
+    start: str | None = None
+    stop: str = "first"
+    criterion: str = "auto"
+    size: int | None = None
+    max_size: int | None = None
+    keep: Any = None
+    cv: Any = 5
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    def _model(self, problem: Problem, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:
+        rows, classes = problem.rows, np.asarray(problem.family.classes)
+        counts = rows.class_weights(len(classes))
+        if not counts.all():
+            raise InputError(
+                f"A training fold has no row of class {listing(classes[counts == 0])}. Add "
+                "rows of it, or choose by a criterion other than cv."
+            )
+        space = Space(rows, self.fit_intercept)
+        source = make_loss(rows, Multinomial(classes, reference=True), self.fit_intercept)
+        scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
+        n_intercepts = self.fit_intercept * source.n_scores
+        criterion = Criterion(
+            scope.ranking, rows.total_weight, rules.n_terms, n_intercepts, gaussian=False
+        )
+        return LogisticModel(source, space, rules), scope, criterion
+
+    def _review(self, problem: Problem, model: Any) -> None:
+        if model.skipped:
+            names = [problem.terms.names[term] for term in sorted(model.skipped)]
+            warn(
+                f"Adding {listing(names)} would separate the classes, so those moves were skipped. "
+                "Such terms may be the strongest of all: LogisticLasso can use them."
+            )

@@ -1,0 +1,75 @@
+"""Forward stagewise regression."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.path import ModelPath
+from leastwise.core.source import DataSource
+from leastwise.estimators.arguments import integer, number
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.search.base import choose_by_folds
+from leastwise.estimators.tuned import Tuned
+from leastwise.solvers.selection.space import Space
+from leastwise.solvers.selection.stagewise import stagewise_path
+
+
+@dataclass(eq=False, repr=False)
+class Stagewise(Tuned, Regressor):
+    """Move, again and again, the coefficient of the column most correlated with the residual.
+
+    Run to the end it is least squares, so stopping early is what shrinks it. It moves columns,
+    not terms. `LeastAngle(method="stagewise")` gives the limit of small steps exactly.
+
+    Parameters
+    ----------
+    step : None moves by the residual's simple regression coefficient on the column. A number is
+        a fixed move, in units of y for one standard deviation of the column.
+    max_steps : the most moves.
+    cv : the folds that choose where to stop, as in `ElasticNetCV`; or None to take the last model.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, selected_, n_steps_, cv_results_
+    path_ : `coef(k)` is the model after k moves.
+    """
+
+    step: float | None = None
+    _: KW_ONLY
+    max_steps: int = 1000
+    cv: Any = 5
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    _selects = True
+
+    @property
+    def _splitter(self) -> Any:
+        return self.cv
+
+    def _fit(self, problem: Problem) -> FitResult:
+        step = None if self.step is None else number("step", self.step, exclusive=True)
+        max_steps = integer("max_steps", self.max_steps, 1)
+        folds = self._folds(problem)
+
+        def fit(rows: DataSource) -> ModelPath:
+            return stagewise_path(Space(rows, self.fit_intercept), step, max_steps)
+
+        path = fit(folds.whole if folds else problem.rows)
+        chosen, details = (
+            choose_by_folds(problem, path, folds, fit, self.progress)
+            if folds
+            else (len(path) - 1, {})
+        )
+        left = path.facts["correlation"][chosen]
+        if chosen == max_steps and left > (1e-2 if folds else 1e-6):
+            warn(
+                f"Stagewise was still improving at max_steps={max_steps}: a column has a "
+                f"correlation of {left:.2g} with what is left of y. Raise max_steps, or step.",
+                ConvergenceWarning,
+            )
+        return FitResult.on_path(problem, path, chosen, n_steps=chosen, **details)

@@ -1,0 +1,241 @@
+"""The tables and tests that `LinearRegression` and `Logistic` share."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.rows import Rows
+from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, Table, Vector
+from leastwise.data.arrays import as_weights
+from leastwise.data.frames import as_frame
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.base import LinearModel, Passes
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import Inference
+from leastwise.inference.estimates import Estimates, with_intercept
+from leastwise.inference.hypotheses import parse_hypothesis
+from leastwise.inference.sandwich import COV_TYPES
+
+
+class Inferential(LinearModel):
+    """An unpenalised model, whose coefficients have standard errors."""
+
+    _needs_terms = False
+    _takes_precisions: ClassVar[bool] = False
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame. Errors may correlate within `clusters`."""
+        return self._learn(X, y, sample_weight=sample_weight, clusters=clusters)
+
+    @property
+    def _passes(self) -> Passes:
+        return super()._passes if self.cov_type == "classical" else "several"
+
+    @property
+    def _inference(self) -> Inference:
+        inference = self._result.inference
+        assert inference is not None
+        return inference
+
+    def _scores(self, X: Table) -> Array:
+        design = self._encode(X)
+        if len(self._inference.estimates[0].nulls):
+            self._notice_undetermined(design, row_index(X))
+        return self._result.scores(design)
+
+    def _notice_undetermined(self, design: Design, labels: pd.Index | None) -> None:
+        def determined(X: Design, _: slice) -> Mask:
+            return self._inference.estimates[0].determined(
+                with_intercept(X, self._result.fit_intercept)
+            )
+
+        n = design.shape[0]
+        loose = np.flatnonzero(~np.concatenate(Rows(design, np.zeros(n)).map_blocks(determined)))
+        if len(loose):
+            warn(
+                f"The data does not determine {len(loose):,} of these {n:,} predictions (first at "
+                f"row {loose[0] if labels is None else labels[loose[0]]}). Those rows break a "
+                "dependence among the columns that held in training, so their values are "
+                "arbitrary. Remove the redundant terms, or use a penalty."
+            )
+
+    def _fitted_rows(self, X: Table, *by_row: Any) -> tuple[Any, ...]:
+        return self._result.roles.complete_rows(self._result.encoder, X, *by_row)
+
+    def _parameters(self) -> pd.Index:
+        return pd.Index(
+            ["Intercept"] * self._result.fit_intercept + self.coef_names_, name="column"
+        )
+
+    def _owners(self) -> Indices:
+        return np.concatenate(
+            [np.full(int(self._result.fit_intercept), -1), self._result.terms.owners]
+        )
+
+    def _by_target(self, build: Callable[[Estimates, int], pd.DataFrame]) -> pd.DataFrame:
+        """Build a table for the target, or stack one for each of several."""
+        self._inference.size.check(self.rank_, self._takes_precisions)
+        tables = [build(estimates, k) for k, estimates in enumerate(self._inference.estimates)]
+        if len(tables) == 1:
+            return tables[0]
+        return pd.concat(tables, keys=self._result.target_names, names=["target"])
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Give each coefficient's estimate, standard error, test against 0, and interval.
+
+        A coefficient that is not identified has NaN for all but its estimate.
+        """
+        return self._by_target(lambda estimates, _: estimates.table(self._parameters(), level))
+
+    def covariance(self) -> pd.DataFrame:
+        """Give the estimated covariance of the coefficients, of the kind that `cov_type` names."""
+        return self._by_target(
+            lambda estimates, _: pd.DataFrame(
+                estimates.covariance(), self._parameters(), self._parameters()
+            )
+        )
+
+    def test(self, hypothesis: Any) -> pd.DataFrame:
+        """Test linear equations in the coefficients jointly, by Wald's method.
+
+        Write them as text, "a = 0, b + 2 * c = 1", or give a matrix A or a pair (A, c) for
+        A @ estimates = c, with a column for each row of `coef_table()`.
+        """
+        names = [":".join(map(str, p)) if isinstance(p, tuple) else p for p in self._parameters()]
+        equations = parse_hypothesis(hypothesis, names)
+        return self._by_target(lambda estimates, _: pd.DataFrame([estimates.test(*equations)]))
+
+    def term_tests(self, sequential: bool = False) -> pd.DataFrame:
+        """Test each whole term, after all the terms that do not contain it.
+
+        If `sequential`, test each after the terms before it instead.
+        """
+        return self._by_target(
+            lambda estimates, _: estimates.term_tests(
+                self._result.terms, self._owners(), sequential
+            )
+        )
+
+    def variance_inflation(self) -> "pd.Series[float]":
+        """Give the factor by which the other terms inflate each term's variance.
+
+        For a term of several columns it is the ratio of determinants (the generalised factor).
+        """
+        values = self._inference.estimates[0].inflation(self._owners())
+        return pd.Series(values, pd.Index(self._result.terms.names, name="term"), name="inflation")
+
+    def _std_errors(
+        self, estimates: Estimates, design: Design, slopes: Matrix | None = None
+    ) -> Vector:
+        """Give the standard error of each row's score, or of a combination of its scores."""
+
+        def errors(X: Design, at: slice) -> Vector:
+            X = with_intercept(X, self._result.fit_intercept)
+            if slopes is not None:
+                parts = [sp.diags_array(slope) @ X for slope in slopes[at].T]
+                X = sp.hstack(parts, format="csr") if sp.issparse(X) else np.hstack(parts)
+            return estimates.std_errors(X)
+
+        return np.concatenate(Rows(design, np.zeros(design.shape[0])).map_blocks(errors))
+
+    def _fitted_weights(self, X: Table, sample_weight: Any, n_rows: int) -> Vector:
+        """Give the weights with which rows were fitted, for their diagnostics."""
+        frame = as_frame(X)
+        if (
+            sample_weight is None
+            and frame is not None
+            and self._result.roles.weights in frame.columns
+        ):
+            sample_weight = frame[self._result.roles.weights]
+        if sample_weight is None and self._inference.weighted:
+            raise InputError("The model was fitted with weights. Pass them as sample_weight.")
+        weights = as_weights(sample_weight, n_rows)
+        return np.ones(n_rows) if weights is None else weights
+
+    def _score_rounding(self, design: Design) -> Matrix:
+        """Bound the rounding error of each row's scores, which cancellation can make large."""
+        sizes = abs(design) @ np.abs(np.atleast_2d(self.coef_)).T + np.abs(self.intercept_)
+        return np.asarray(16 * EPSILON * sizes)
+
+    def _check_same_rows(self, weights: Vector, same_loss: bool) -> None:
+        if np.count_nonzero(weights) != self._result.n_rows or not same_loss:
+            raise InputError(
+                f"Diagnostics describe the {self._result.n_rows:,} rows that were fitted, and "
+                f"these {len(weights):,} are not they. Pass those rows, or use predict_interval "
+                "for new ones."
+            )
+
+    def _check_comparable(self, smaller: Any) -> None:
+        check_is_fitted(self)
+        if type(smaller) is not type(self):
+            raise InputError(f"test_against needs another fitted {type(self).__name__}.")
+        check_is_fitted(smaller)
+        if self.cov_type != "classical":
+            raise InputError(
+                "Comparing two fits assumes the classical covariance. With robust errors, use "
+                "test() or term_tests() on the larger model."
+            )
+
+    def _check_nested(self, smaller: "Inferential", same_target: bool, fits_worse: bool) -> None:
+        if self._inference.size != smaller._inference.size or not same_target:
+            raise InputError("The models were fitted to different rows, targets or weights. Refit.")
+        if smaller.rank_ >= self.rank_:
+            raise InputError("The other model is not smaller. Call larger.test_against(smaller).")
+        extra = set(smaller._result.encoder.sources) - set(self._result.encoder.sources)
+        if extra and self._result.encoder.variables:
+            raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
+        if not fits_worse:
+            raise InputError("The models are not nested: the smaller one fits better.")
+        shared = np.isin(
+            smaller.coef_names_, self.coef_names_ if self._result.encoder.variables else []
+        )
+        mine, theirs = (np.abs(each._inference.correlations) for each in (self, smaller))
+        if len(mine) and len(theirs):
+            shared |= np.abs(theirs[:, None] - mine).min(axis=1) < 1e-9
+        missing = [*np.array(smaller.coef_names_)[~shared]]
+        if missing or smaller._result.fit_intercept > self._result.fit_intercept:
+            warn(
+                f"The smaller model's {listing(missing or ['Intercept'])} could not be found in "
+                "the larger. The test holds only if that is a linear combination of its columns."
+            )
+
+
+def row_index(X: Table) -> pd.Index | None:
+    """Give the labels of X's rows, if it has any."""
+    return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def check_cov_type(cov_type: str, problem: Problem) -> None:
+    if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
+        raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
+
+
+def warn_of_nested_columns(problem: Problem, estimates: Estimates, fit_intercept: bool) -> None:
+    names = (
+        ["Intercept"] * fit_intercept + problem.terms.column_names
+        if estimates.blind is not None
+        else []
+    )
+    if names:
+        nested = estimates.is_blind_to(estimates.loading[: len(names)])
+        warn(
+            f"{listing(np.array(names)[nested])} rest on the rows of a single cluster, so "
+            "cluster-robust errors cannot be estimated for them, and their tests are withheld. "
+            "The other tests hold."
+        )
+
+
+def warn_of_dependence(problem: Problem, unidentified: Any, rank: int) -> None:
+    if len(unidentified):
+        names = np.array(problem.terms.column_names)[unidentified]
+        warn(
+            f"The design has rank {rank:,}, because these columns are constant or linear "
+            f"combinations of one another: {listing(names)}. Their coefficients are not "
+            "identified, so they get the solution of least length and no test. Remove the "
+            "redundant columns, or use a penalty."
+        )

@@ -1,0 +1,266 @@
+"""Least squares, with its inference."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.path import dense_path, models_at
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
+from leastwise.core.types import Table, Vector
+from leastwise.data.arrays import as_numbers, as_weights
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.unpenalized.inferential import (
+    Inferential,
+    check_cov_type,
+    row_index,
+    warn_of_dependence,
+    warn_of_nested_columns,
+)
+from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.inference.estimates import Estimates, geometry, test_result
+from leastwise.inference.influence import least_squares_influence
+from leastwise.inference.sandwich import Scores, robust_cov_sqrt, unit_leverage, without_nested
+from leastwise.solvers.least_squares import LeastSquares, least_squares
+from leastwise.solvers.selection.criteria import gaussian_log_likelihood
+
+
+@dataclass(eq=False, repr=False)
+class LinearRegression(Inferential, Regressor):
+    """Minimise RSS = Σ w_i (y_i - intercept - x_i @ coef)².
+
+    If the columns are dependent it warns, and gives the minimiser of least |coef|₂. The tests
+    hold for a model chosen before seeing the data, not for one chosen by a search.
+
+    Parameters
+    ----------
+    cov_type : "classical", sigma² (X'WX)⁻¹; "HC0" to "HC3", for errors of unequal variance; or
+        "cluster", for errors correlated within the `clusters` given to `fit`.
+    weight_type : "frequency", a weight counts repeated rows; or "precision", it is inversely
+        proportional to the row's variance. The coefficients are the same and the errors are not.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_
+    rank_ : the number of independent columns, the intercept included.
+    """
+
+    _several_targets = _takes_precisions = True
+
+    _: KW_ONLY
+    fit_intercept: bool = True
+    cov_type: str = "classical"
+    weight_type: str = "frequency"
+    n_jobs: int | None = None
+
+    def _fit(self, problem: Problem) -> FitResult:
+        check_cov_type(self.cov_type, problem)
+        precision = (
+            choice("weight_type", self.weight_type, ("frequency", "precision")) == "precision"
+        )
+        rows = problem.rows
+        fit = least_squares(rows, self.fit_intercept, problem.unit_free)
+        rank = fit.rank + bool(self.fit_intercept)
+        size = SampleSize(len(rows), False) if precision else SampleSize.of(rows)
+        if not precision:
+            notice_large_counts(rows)
+        estimates = self._infer(rows, fit, size.n, size.n - rank, precision)
+        warn_of_nested_columns(problem, estimates[0], self.fit_intercept)
+        warn_of_dependence(problem, fit.unidentified, rank)
+        correlations = np.empty(0) if fit.factorization is None else fit.factorization.correlations
+        model = (
+            (fit.coef, fit.intercept)
+            if rows.target_shape
+            else (fit.coef[0], float(fit.intercept[0]))
+        )
+        state = {
+            "rss": fit.rss, "total_squares": fit.total_squares, "target_means": fit.target_mean,
+            "log_weights": rows.weight_summary()[1] if precision else 0.0,
+        }  # fmt: skip
+        inference = Inference(estimates, size, rows.is_weighted, correlations)
+        return FitResult.of(
+            problem, *model, details={"rank": rank}, state=state, inference=inference
+        )
+
+    @property
+    def _rss(self) -> Vector:
+        return np.asarray(self._result.state["rss"])
+
+    @property
+    def _total_squares(self) -> Vector:
+        return np.asarray(self._result.state["total_squares"])
+
+    @property
+    def _variances(self) -> Vector:
+        return _variances(self._rss, self._inference.size.n - self.rank_)
+
+    def _infer(
+        self, rows: DataSource, fit: LeastSquares, n: float, df: float, precision: bool
+    ) -> list[Estimates]:
+        path = dense_path(fit.coef, fit.intercept)
+        values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
+        if (
+            fit.factorization is None
+            or len(fit.factorization.dependent) * rows.n_columns > 25_000_000
+        ):
+            nulls = fit.null_sample[None, 0 if self.fit_intercept else 1 :]
+            return [Estimates.untestable(v, nulls, df) for v in values]
+        shape = geometry(fit.factorization)
+        if self.cov_type == "classical" or df <= 0:
+            cov_sqrts = np.sqrt(_variances(fit.rss, df)).tolist()
+            return [Estimates(v, *shape, s, df) for v, s in zip(values, cov_sqrts, strict=True)]
+
+        def scores(piece: Rows, k: int) -> Scores:
+            fitted = piece.predictions(models_at(path, np.array([k])))
+            residuals = piece.y.reshape(len(piece), -1)[:, [k]] - fitted
+            if precision:
+                return Scores(
+                    residuals * piece.weights[:, None], np.ones(len(piece)), piece.weights
+                )
+            return Scores(residuals, piece.weights, np.ones(len(piece)))
+
+        estimates = []
+        for k, v in enumerate(values):
+            cov_sqrt, n_clusters = robust_cov_sqrt(
+                rows, [shape.loading], partial(scores, k=k), self.cov_type, n
+            )
+            found = Estimates(v, *shape, cov_sqrt, n_clusters - 1 if n_clusters else df)
+            estimates.append(without_nested(found, rows, shape.loading) if n_clusters else found)
+        return estimates
+
+    def fit_statistics(self) -> pd.DataFrame:
+        """Give one row that describes the whole fit.
+
+        `mse` is RSS / df_resid, the unbiased estimate of sigma². AIC and BIC count sigma as a
+        parameter. Without an intercept, R² and F compare with the zero model.
+        """
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            n = self._inference.size.n
+            rank = self.rank_
+            rss = self._rss[k]
+            total = self._total_squares[k]
+            with np.errstate(divide="ignore"):
+                log_likelihood = (
+                    float(gaussian_log_likelihood(rss, n)) + self._result.state["log_weights"] / 2
+                )
+            overall = estimates.overall_test()
+            unexplained = rss / total if total > 0 else np.nan
+            inflation = (n - self._result.fit_intercept) / (n - rank) if n > rank else np.nan
+            row = {
+                "n": n,
+                "rank": rank,
+                "df_resid": n - rank,
+                "rss": rss,
+                "mse": self._variances[k],
+                "sigma": np.sqrt(self._variances[k]),
+                "r2": 1 - unexplained,
+                "adj_r2": 1 - unexplained * inflation,
+                "f_statistic": overall["statistic"],
+                "f_p_value": overall["p_value"],
+                "log_likelihood": log_likelihood,
+                "aic": 2 * (rank + 1) - 2 * log_likelihood,
+                "bic": np.log(n) * (rank + 1) - 2 * log_likelihood,
+                "condition_number": estimates.condition_number(),
+            }
+            return pd.DataFrame([row])
+
+        return self._by_target(build)
+
+    def predict_interval(
+        self, X: Table, level: float = 0.95, *, sample_weight: Any = None
+    ) -> pd.DataFrame:
+        """Give each prediction, with intervals for the mean and for a new observation.
+
+        The latter, `lower` to `upper`, assumes normal errors of variance sigma², divided by
+        `sample_weight` if that is given. A row that the data does not determine gets NaN.
+        """
+        design = self._encode(X)
+        predictions = self.predict(X).reshape(design.shape[0], -1)
+        weights = as_weights(sample_weight, design.shape[0])
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            errors = self._std_errors(estimates, design)
+            centre = predictions[:, k]
+            noise = self._variances[k] / (1.0 if weights is None else weights)
+            near, far = estimates.quantile(level) * np.array([errors, np.sqrt(errors**2 + noise)])
+            columns = {
+                "prediction": centre, "mean_lower": centre - near, "mean_upper": centre + near,
+                "lower": centre - far, "upper": centre + far,
+            }  # fmt: skip
+            return pd.DataFrame(columns, index=row_index(X))
+
+        return self._by_target(build)
+
+    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Give the residuals, leverage and Cook's distance of each row that was fitted.
+
+        After a formula fit, X may be the whole frame and y left out. Under frequency weights the
+        figures are those of one of a row's repeats.
+        """
+        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
+        design = self._encode(X)
+        n = design.shape[0]
+        fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)
+        residuals = (
+            as_numbers(self._result.roles.target(X, y), "y", n, True).reshape(n, -1) - fitted
+        )
+        weights = self._fitted_weights(X, sample_weight, n)
+        rounding = self._score_rounding(design)
+        allowed = 1e-6 * self._total_squares + weights @ (
+            rounding * (2 * abs(residuals) + rounding)
+        )
+        self._check_same_rows(
+            weights, bool((abs(weights @ residuals**2 - self._rss) <= allowed).all())
+        )
+        precisions = weights if self.weight_type == "precision" else 1.0 * (weights > 0)
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            leverage = precisions * unit_leverage(Rows(design, weights), estimates.loading)
+            leverage = np.minimum(leverage, 1) if len(estimates.kept) else np.full(n, np.nan)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                scaled = residuals[:, k] * np.sqrt(precisions / self._variances[k])
+            influence = least_squares_influence(
+                scaled, leverage, self.rank_, self._inference.size.n - self.rank_
+            )
+            columns = {"fitted": fitted[:, k], "residual": residuals[:, k], **influence}
+            return pd.DataFrame(columns, index=row_index(X))
+
+        return self._by_target(build)
+
+    def _has_target_of(self, other: "LinearRegression") -> bool:
+        if self._rss.shape != other._rss.shape:
+            return False
+        mine, theirs = (
+            [each._result.state["target_means"], each._total_squares] for each in (self, other)
+        )
+        rounding = 1e-12 * np.sqrt(self._total_squares.max())
+        return self._result.fit_intercept != other._result.fit_intercept or np.allclose(
+            mine, theirs, 1e-9, rounding
+        )
+
+    def test_against(self, smaller: "LinearRegression") -> pd.DataFrame:
+        """Test by F whether this model fits better than one nested in it, on the same rows."""
+        self._check_comparable(smaller)
+        same_target = self._has_target_of(smaller)
+        gains = smaller._rss - self._rss if same_target else self._rss
+        self._check_nested(smaller, same_target, bool((gains >= -1e-9 * self._total_squares).all()))
+
+        def build(estimates: Estimates, k: int) -> pd.DataFrame:
+            gain = np.maximum(gains[k], 0.0)
+            df = self.rank_ - smaller.rank_
+            with np.errstate(divide="ignore", invalid="ignore"):
+                result = test_result(gain / self._variances[k], df, estimates.df)
+            return pd.DataFrame([{"sum_squares": gain, **result}])
+
+        return self._by_target(build)
+
+
+def _variances(rss: Vector, df: float) -> Vector:
+    return rss / df if df > 0 else np.full(len(rss), np.nan)

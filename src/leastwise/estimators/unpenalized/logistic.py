@@ -1,0 +1,268 @@
+"""Logistic regression by maximum likelihood, with its inference."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
+from leastwise.core.families import Multinomial
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.options import either, option
+from leastwise.core.rows import Rows
+from leastwise.core.types import Array, Indices, Table
+from leastwise.data.arrays import as_column
+from leastwise.data.frames import class_codes, label
+from leastwise.estimators.arguments import integer
+from leastwise.estimators.base import Classifier, Passes
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.unpenalized.inferential import (
+    Inferential,
+    check_cov_type,
+    row_index,
+    warn_of_dependence,
+    warn_of_nested_columns,
+)
+from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.inference.estimates import Estimates, test_result
+from leastwise.inference.influence import class_residuals, logistic_influence
+from leastwise.inference.log_odds import explain_separation, log_odds_estimates, robust_log_odds
+from leastwise.inference.sandwich import unit_leverage
+from leastwise.solvers.logistic.fit import LogisticFit, fit_logistic
+
+
+@dataclass(eq=False, repr=False)
+class Logistic(Inferential, Classifier):
+    """Maximise the likelihood of log(P(class k) / P(reference)) = intercept_k + x @ coef_k.
+
+    If columns separate the classes, the maximum does not exist. The fit then warns, names them,
+    gives finite coefficients and no tests. Use `firth=True`, or `LogisticLasso`.
+
+    Parameters
+    ----------
+    reference : the class that the others are compared with; by default the first. With two
+        classes the coefficients always favour `classes_[1]`: use `lw.fit(positive_class=)`.
+    firth : for two classes, add half the log determinant of the information. That keeps the
+        coefficients finite, and removes most of their bias.
+    cov_type : as in `LinearRegression`. "HC2" and "HC3" need two classes.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, classes_, reference_, rank_, n_iter_, separated_
+    """
+
+    _: KW_ONLY
+    reference: Any = None
+    firth: bool = False
+    cov_type: str = "classical"
+    fit_intercept: bool = True
+    max_iter: int = 200
+    n_jobs: int | None = None
+
+    @property
+    def _passes(self) -> Passes:
+        return "memory" if self.firth else "several"
+
+    def _order(self, classes: Array) -> Indices:
+        """Give the classes' positions, with the reference first."""
+        names = [label(each) for each in classes]
+        if self.reference is None:
+            return np.arange(len(names))
+        if label(self.reference) not in names:
+            raise InputError(
+                f"reference={self.reference!r} is not a class. They are {listing(names)}."
+            )
+        first = names.index(label(self.reference)) * (len(names) > 2)
+        return np.append(first, np.delete(np.arange(len(names)), first))
+
+    def _fit(self, problem: Problem) -> FitResult:
+        check_cov_type(self.cov_type, problem)
+        classes, n_classes = np.asarray(problem.family.classes), problem.n_classes
+        order = self._order(classes)
+        names = [label(each) for each in classes[order]]
+        if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
+            raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
+        if self.reference is not None and label(self.reference) != names[0]:
+            warn(
+                f"With two classes, reference={self.reference!r} changes nothing: the coefficients "
+                f"are the log-odds of {names[1]!r} against {names[0]!r}. For the reverse, pass "
+                f"positive_class={names[0]!r} to lw.fit."
+            )
+        rows, family = problem.rows.recoded(order, n_classes), Multinomial(classes[order], True)
+        check_matrix_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
+        max_iter = integer("max_iter", self.max_iter, 1)
+        fit = fit_logistic(
+            rows, family, self.fit_intercept, self.firth, max_iter, problem.unit_free
+        )
+        notice_large_counts(rows)
+        maximum, estimates = fit.maximum, log_odds_estimates(fit)
+        if not maximum.converged:
+            estimates = replace(estimates, cov_sqrt=np.nan)
+        elif self.cov_type != "classical" and rows.total_weight > len(maximum.upper):
+            estimates = robust_log_odds(estimates, fit, rows, self.cov_type)
+        warn_of_nested_columns(problem, estimates, self.fit_intercept)
+        warn_of_dependence(
+            problem,
+            fit.factorization.unidentified,
+            len(fit.factorization.kept) + self.fit_intercept,
+        )
+        state = {
+            "class_weights": problem.rows.class_weights(n_classes),
+            "deviance": 2 * rows.total_weight * maximum.loss,
+            "caution": self._review(problem, fit, names),
+        }
+        model = (
+            np.insert(each, order[0], 0.0, axis=0) if n_classes > 2 else each
+            for each in (fit.coef, fit.intercept)
+        )
+        inference = Inference(
+            [estimates], SampleSize.of(rows), rows.is_weighted, fit.factorization.correlations
+        )
+        return FitResult.of(problem, *model, state=state, inference=inference).with_details(
+            reference=classes[order[0]], n_iter=maximum.n_iter, rank=len(maximum.upper),
+            separated=maximum.separation is not None,
+        )  # fmt: skip
+
+    def _review(self, problem: Problem, fit: LogisticFit, names: list[str]) -> str | None:
+        """Warn if the maximum was not reached. Give a warning of separation, for the summary."""
+        if fit.maximum.separation is not None:
+            firth = f"{option('firth', True)} or " * (len(names) == 2)
+            caution = (
+                f"{explain_separation(fit, problem.terms.column_names, names)} The likelihood has "
+                "no maximum, so the coefficients are arbitrarily large and have no tests. Use "
+                f"{firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
+            )
+            warn(caution)
+            return caution
+        if not fit.maximum.converged:
+            warn(
+                f"Newton's method did not converge in max_iter={self.max_iter}: the mean loss may "
+                f"be {fit.maximum.gap:.3g} above its minimum, so there are no tests. Raise "
+                "max_iter.",
+                ConvergenceWarning,
+            )
+        return None
+
+    @property
+    def _deviance(self) -> float:
+        return float(self._result.state["deviance"])
+
+    @property
+    def _counts(self) -> Array:
+        return np.asarray(self._result.state["class_weights"])
+
+    def _parameters(self) -> pd.Index:
+        columns = super()._parameters()
+        if len(self.classes_) == 2:
+            return columns
+        return pd.MultiIndex.from_product(
+            [self.classes_[self._order(self.classes_)[1:]], columns], names=["class", "column"]
+        )
+
+    def _owners(self) -> Indices:
+        return np.tile(super()._owners(), len(self.classes_) - 1)
+
+    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the factor on the odds for one more unit of each column, with its interval."""
+        with np.errstate(over="ignore"):
+            ratios = self.coef_table(level)[["estimate", "lower", "upper"]].apply(np.exp)
+        return ratios.rename(columns={"estimate": "odds_ratio"})
+
+    def fit_statistics(self) -> pd.DataFrame:
+        """Give one row that describes the whole fit, with its test against the null model."""
+
+        def build(*_: Any) -> pd.DataFrame:
+            n, deviance, counts = self._inference.size.n, self._deviance, self._counts
+            null = (
+                -2 * counts @ np.log(counts / n)
+                if self._result.fit_intercept
+                else 2 * n * np.log(len(counts))
+            )
+            test = self._likelihood_ratio(
+                float(null), self._result.fit_intercept * (len(counts) - 1)
+            )
+            row = {
+                "n": n, "rank": self.rank_, "df_resid": n * (len(counts) - 1) - self.rank_,
+                "deviance": deviance, "null_deviance": null, "pseudo_r2": 1 - deviance / null,
+                "lr_statistic": test["statistic"], "lr_p_value": test["p_value"],
+                "log_likelihood": -deviance / 2, "aic": deviance + 2 * self.rank_,
+                "bic": deviance + np.log(n) * self.rank_,
+            }  # fmt: skip
+            return pd.DataFrame([row])
+
+        return self._by_target(build)
+
+    def _likelihood_ratio(self, deviance: float, rank: int) -> dict[str, float]:
+        valid = not self.firth and self.rank_ > rank  # Firth's fit does not maximise the likelihood
+        return test_result(
+            max(deviance - self._deviance, 0.0) if valid else np.nan, self.rank_ - rank, np.inf
+        )
+
+    def test_against(self, smaller: "Logistic") -> pd.DataFrame:
+        """Test by the likelihood ratio whether this model fits better than one nested in it."""
+        self._check_comparable(smaller)
+        if self.firth or smaller.firth:
+            raise InputError("Firth fits do not maximise the likelihood. Use test() on the larger.")
+        fits_worse = smaller._deviance >= self._deviance - 1e-8 * self._inference.size.n
+        self._check_nested(smaller, np.array_equal(self._counts, smaller._counts), fits_worse)
+        return self._by_target(
+            lambda *_: pd.DataFrame([self._likelihood_ratio(smaller._deviance, smaller.rank_)])
+        )
+
+    def term_tests(self, sequential: bool = False) -> pd.DataFrame:
+        """Test each whole term by Wald's method. `test_against` gives a likelihood-ratio test."""
+        return super().term_tests(sequential).drop(columns="sum_squares")
+
+    def predict_interval(self, X: Table, level: float = 0.95) -> pd.DataFrame:
+        """Give the probability of `classes_[1]`, with an interval made on the log-odds scale.
+
+        With more classes, the columns are by class.
+        """
+        design = self._encode(X)
+        probabilities = self.predict_proba(X)
+        order = self._order(self.classes_)
+
+        def build(estimates: Estimates, _: int) -> pd.DataFrame:
+            tables = {}
+            for k in range(len(order)) if len(order) > 2 else [1]:
+                rest = np.delete(probabilities, k, axis=1).sum(axis=1) + 1e-300
+                slopes = np.where(order[1:] == k, 1.0, -probabilities[:, order[1:]] / rest[:, None])
+                margin = estimates.quantile(level) * self._std_errors(estimates, design, slopes)
+                odds = np.log(probabilities[:, k] + 1e-300) - np.log(rest)
+                columns = {
+                    "probability": probabilities[:, k],
+                    "lower": expit(odds - margin),
+                    "upper": expit(odds + margin),
+                }
+                tables[self.classes_[k]] = pd.DataFrame(columns, index=row_index(X))
+            return pd.concat(tables, axis=1) if len(order) > 2 else tables[self.classes_[1]]
+
+        return self._by_target(build)
+
+    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Give each fitted row's probability and residuals.
+
+        With two classes `fitted` is that of `classes_[1]`, and there are leverage and Cook's
+        distance. With more, it is that of the row's own class.
+        """
+        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
+        design, logs = self._encode(X), self.predict_log_proba(X)
+        codes = class_codes(
+            as_column(self._result.roles.target(X, y), "y", len(logs)), self.classes_
+        )
+        columns = class_residuals(logs, codes)
+        weights = self._fitted_weights(X, sample_weight, len(logs))
+        drift = abs(float(weights @ columns["deviance"] ** 2) - self._deviance)
+        allowed = 1e-6 * self._inference.size.n + 2 * float(
+            np.sum(weights @ self._score_rounding(design))
+        )
+        self._check_same_rows(weights, drift <= allowed)
+        if len(self.classes_) == 2:
+            unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
+            columns |= logistic_influence(
+                columns["pearson"], np.exp(logs.sum(axis=1)) * unit, self.rank_
+            )
+        return pd.DataFrame(columns, index=row_index(X))

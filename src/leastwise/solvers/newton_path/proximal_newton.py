@@ -1,0 +1,175 @@
+"""Proximal Newton steps on a working set, for several alphas in step with one another.
+
+The alphas share each pass over the rows, and a Hessian that is kept while it still serves. Three
+things make up for its being out of date. The first step starts from the known solutions *and
+their gradients*, extended along the path, so it needs no pass. Later steps start from the best
+point in the span of the last few, as conjugate gradients do. And a step that does not lower the
+objective is not taken.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.threads import checkpoint
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+from leastwise.solvers.newton_path.first_order import accelerate
+from leastwise.solvers.newton_path.points import Points, WarmStart, put
+from leastwise.solvers.newton_path.problem import Subproblem
+from leastwise.solvers.path_driver import BATCH
+from leastwise.solvers.penalties.base import Certificates, Minimiser
+
+MAX_HESSIAN = 4000
+"""With more parameters than this in play, steps use the gradient alone."""
+
+_MEMORY = 2  # earlier points that a step takes into account
+_HOPELESS = 500  # Newton steps: a problem that has a minimum takes a few dozen at most
+
+
+class Outcome(NamedTuple):
+    points: Points
+    certificates: Certificates
+    iterations: Indices
+
+
+class _Pace:
+    """How fast the steps shrink, and so whether a fresh Hessian would repay its cost."""
+
+    def __init__(self, pass_cost: float, size: int) -> None:
+        one_pass = pass_cost * size
+        one_round = BATCH * (2 * one_pass + 10.0 * size**2 + 1e5) + 5e6
+        self._worth = (one_pass * size / 2 + size**3 / 3 + 2e7) / one_round
+        self.wasted = 0.0  # rounds that a fresh Hessian would have saved
+        self.restart()
+
+    def restart(self) -> None:
+        self._length, self.stalls = np.inf, 0
+
+    def note(self, length: float, gained: bool, fresh: bool) -> None:
+        self.stalls = 0 if gained or 0 < length < 0.9 * self._length else self.stalls + 1
+        if not fresh:
+            self.wasted += min(1.0, 3 * length / max(self._length, 1e-300))
+        self._length = length
+
+    @property
+    def wants_hessian(self) -> bool:
+        return self.wasted > self._worth
+
+
+class ProximalNewton:
+    """Solve a `Subproblem` at any alphas, each from the solutions before it."""
+
+    def __init__(self, problem: Subproblem, warm: WarmStart, max_iter: int) -> None:
+        self.problem, self._warm, self._max_iter = problem, warm, max_iter
+        self._minimise: Minimiser | None = problem.local.ready_minimiser()
+        self._curvature = 1.0
+        size = warm.xs.shape[1]
+        self._first_order = size > MAX_HESSIAN and self._minimise is None
+        self._pace = _Pace(problem.loss.pass_cost, size)
+
+    def solve(self, alphas: Vector) -> Outcome:
+        problem, warm = self.problem, self._warm
+        weights, nearest = warm.guess(alphas)
+        safe = warm.xs[nearest]
+        if self._first_order:
+            outcome = Outcome(*accelerate(problem, alphas, safe, self._max_iter))
+        else:
+            xs = self._step(alphas, weights @ warm.xs, weights @ warm.gradients, None)
+            points = problem.evaluate(alphas, xs)
+            bar = warm.losses[nearest] + alphas * problem.local.values(safe)
+            worse = ~self._no_worse(points.objectives, bar)
+            if worse.any():
+                put(points, worse, problem.evaluate(alphas[worse], safe[worse]))
+                self._discard()
+            outcome = self._refine(points)
+        points = outcome.points
+        self._warm = warm.then(WarmStart(alphas, points.xs, points.gradients, points.losses))
+        return outcome
+
+    def _no_worse(self, objectives: Vector, before: Vector) -> Mask:
+        return objectives <= before + 1e-13 * self.problem.null
+
+    def _discard(self) -> None:
+        if not self.problem.loss.family.is_quadratic:
+            self._minimise = None
+
+    def _step(
+        self, alphas: Vector, xs: Matrix, gradients: Matrix, curvatures: Vector | None
+    ) -> Matrix:
+        """Minimise the quadratic model about each x. `curvatures` scale the Hessian to each."""
+        if self._minimise is None:
+            hessian = self.problem.hessian(xs[len(xs) // 2])
+            m = self.problem.loss.n_scores
+            self._curvature = hessian[:m, :m].trace()
+            self._pace.wasted = 0.0
+            self._minimise = self.problem.local.minimiser(hessian)
+        if curvatures is None:
+            return self._minimise(alphas, xs, gradients)
+        factors = np.clip((self._curvature + 1e-200) / (curvatures + 1e-200), 0.5, 2.0)
+        return self._minimise(alphas * factors, xs, gradients * factors[:, None])
+
+    def _refine(self, points: Points) -> Outcome:
+        problem = self.problem
+        certificates = problem.certify(points)
+        iterations = np.ones(len(points.alphas), np.intp)
+        earlier: list[Array] = []
+        self._pace.restart()
+        for _ in range(min(self._max_iter, _HOPELESS) - 1):
+            checkpoint()
+            if self._pace.stalls >= 5 or certificates.converged.all():
+                break
+            lanes = np.flatnonzero(~certificates.converged)
+            now, fresh = points.take(lanes), self._minimise is None
+            xs, gradients = now.xs, now.gradients
+            if not problem.loss.family.is_quadratic:
+                slopes = problem.local.slopes(points.alphas, points.xs, points.gradients)
+                earlier = [*earlier[-_MEMORY:], np.stack([points.xs, points.gradients, slopes])]
+            mixed = len(earlier) > 1 and not fresh  # then the step may not even start downhill
+            if mixed:
+                xs, gradients = _best_in_span(np.array(earlier)[:, :, lanes])
+            xs = self._step(now.alphas, xs, gradients, now.curvatures.trace(axis1=1, axis2=2))
+            trials = problem.evaluate(now.alphas, xs)
+            failed = self._backtrack(now, trials, 0 if mixed else 50)
+            put(points, lanes, trials)
+            put(certificates, lanes, problem.certify(trials))
+            iterations[lanes] += 1
+
+            gained = (trials.objectives < now.objectives - 1e-15 * problem.null).any()
+            self._pace.note(float(np.abs(trials.xs - now.xs).max()), bool(gained), fresh)
+            troubled = failed or self._pace.stalls > 0
+            earlier = [] if troubled else earlier
+            if troubled or self._pace.wants_hessian:
+                self._discard()
+        return Outcome(points, certificates, iterations)
+
+    def _backtrack(self, now: Points, trials: Points, halvings: int) -> bool:
+        """Halve the steps that lead uphill, or else give them up. Say whether there were any."""
+        uphill = ~self._no_worse(trials.objectives, now.objectives)
+        failed = bool(uphill.any())
+        for _ in range(halvings):
+            if not uphill.any():
+                break
+            halfway = (now.xs[uphill] + trials.xs[uphill]) / 2
+            put(trials, uphill, self.problem.evaluate(now.alphas[uphill], halfway))
+            uphill = ~self._no_worse(trials.objectives, now.objectives)
+        if failed:
+            put(trials, uphill, now.take(uphill))
+        return failed
+
+
+def _best_in_span(history: Array) -> tuple[Matrix, Matrix]:
+    """Mix points, and their gradients, so that the objective's slope along each step is 0.
+
+    The axes are the round, then x, gradient and slope, then the alpha, then the parameter.
+    """
+    xs, gradients, slopes = history[-1]
+    steps, gradient_changes, slope_changes = (history[:-1] - history[-1]).transpose(1, 2, 0, 3)
+    curvatures = -steps @ slope_changes.transpose(0, 2, 1)
+    diagonal = np.einsum("ijj->ij", curvatures)
+    diagonal += 1e-8 * np.abs(diagonal) + 1e-200
+    try:
+        mix = np.linalg.solve(curvatures, steps @ slopes[:, :, None]).transpose(0, 2, 1)
+    except np.linalg.LinAlgError:
+        return xs, gradients
+    mix = np.where(np.abs(mix).max(axis=2, keepdims=True) < 10, mix, 0.0)
+    return xs + (mix @ steps)[:, 0], gradients + (mix @ gradient_changes)[:, 0]

@@ -1,0 +1,101 @@
+"""The inner solver for any loss and any penalty: proximal Newton steps on a working set."""
+
+import numpy as np
+
+from leastwise.core.path import ModelPath
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.newton_path.points import WarmStart
+from leastwise.solvers.newton_path.problem import Subproblem
+from leastwise.solvers.newton_path.proximal_newton import ProximalNewton
+from leastwise.solvers.path_driver import BATCH, Solutions, top_gradient
+from leastwise.solvers.penalties.base import Penalty
+
+_FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
+_RIDGE_TOP = 1e300  # the alpha at which a penalty with no kink is taken to keep everything at 0
+
+
+class NewtonSolver:
+    """An `InnerSolver`. `_warm` has the parameters and gradients of every column."""
+
+    batch_size, least_growth, needs_stops = BATCH, 50, True
+
+    def __init__(self, loss: Loss, penalty: Penalty) -> None:
+        self._loss, self._penalty = loss, penalty
+        thetas, gradients = np.zeros((2, 1, 1 + len(loss.stats.scale), loss.n_scores))
+        thetas[0, 0], rows = loss.null, np.append(0, 1 + penalty.columns_of(penalty.unpenalised))
+        null = loss.evaluate(rows[1:] - 1, thetas[:, rows])
+        self.null, gradients[:, rows] = float(null.losses[0]), null.gradients
+        if penalty.unpenalised.any():
+            self._warm = WarmStart(np.zeros(1), thetas, gradients, null.losses)
+            self._restrict(penalty.unpenalised)
+            self.solve(np.zeros(1))
+            thetas[:, rows] = self._thetas
+        gradients[0], value = top_gradient(loss, penalty, thetas[0, rows])
+        self.gradient = gradients[0, 1:]
+        sizes = np.abs(penalty.gradient_sizes(gradients[:, 1:])[0]) * penalty.movable
+        self._top = float(np.max(sizes * reciprocal(penalty.limits))) or _RIDGE_TOP
+        self._warm = WarmStart(np.array([self._top]), thetas, gradients, np.array([value]))
+        self._restrict(penalty.always)
+
+    def _restrict(self, blocks: Mask) -> None:
+        working_set, local = (
+            self._penalty.columns_of(blocks),
+            self._penalty.local(blocks, self.null),
+        )
+        self.held, self._rows = blocks, np.append(0, 1 + working_set)
+        alphas, thetas, gradients, losses = self._warm
+        xs = local.contract(thetas[:, self._rows].reshape(len(alphas), -1))
+        gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
+        problem = Subproblem(self._loss, local, working_set, self.null)
+        self._inner = ProximalNewton(
+            problem, WarmStart(alphas, xs, gradients, losses), self._penalty.max_iter
+        )
+
+    def _in_use(self) -> Mask:
+        blocks = self._penalty.always.copy()
+        blocks[self._penalty.blocks(np.nonzero(self._warm.xs[-2:, 1:].any(axis=0))[0])] = True
+        return blocks
+
+    @property
+    def margin(self) -> float:
+        """Spare blocks cost little while there are few, and a missed one costs another Hessian."""
+        return 0.3 if self._in_use().sum() < _FEW else 0.07
+
+    def idle(self) -> Indices:
+        return np.flatnonzero(self.held & ~self._in_use())
+
+    def update(self, joining: Indices, spare: Indices) -> None:
+        blocks, p = self.held.copy(), len(self._loss.stats.scale)
+        blocks[joining], blocks[spare], size = True, False, p * self._loss.n_scores
+        if size <= _FEW or (size <= _AFFORDABLE and len(self._penalty.columns_of(blocks)) > p / 2):
+            blocks[:] = True  # then the Hessian can outlive the batch, and nothing is left to check
+        if (blocks & ~self.held).any():
+            self._restrict(blocks)
+
+    def solve(self, alphas: Vector) -> Solutions:
+        self._points, certificates, iterations = self._inner.solve(alphas)
+        self._thetas, self._gradient_errors = (
+            self._inner.problem.thetas(self._points.xs),
+            certificates.gradient_errors,
+        )
+        m, flat = self._loss.n_scores, self._thetas.reshape(len(alphas), -1)
+        places = (m * self._rows[:, None] + np.arange(m)).ravel()
+        return Solutions(places, flat, certificates.gaps, certificates.converged, iterations)
+
+    def full_gradient(self) -> tuple[Array, Vector]:
+        points, thetas, problem = self._points, self._thetas, self._inner.problem
+        whole = np.zeros((2, len(thetas), *self._warm.xs.shape[1:]))
+        whole[1][:, 1:], errors = self._loss.full_gradient(problem.working_set, thetas)
+        whole[0][:, self._rows] = thetas
+        whole[1][:, self._rows] = problem.local.contract(points.gradients).reshape(thetas.shape)
+        alphas = np.minimum(points.alphas, self._top)
+        self._warm = self._warm.then(WarmStart(alphas, whole[0], whole[1], points.losses))
+        return whole[1][:, 1:], self._gradient_errors + errors
+
+    def models(self, places: Indices, coefs: Matrix) -> ModelPath:
+        m = self._loss.n_scores
+        rows = np.union1d(0, places // m)
+        thetas = np.zeros((len(coefs), len(rows), m))
+        thetas[:, rows.searchsorted(places // m), places % m] = coefs
+        return self._loss.original_units(rows[1:] - 1, thetas)

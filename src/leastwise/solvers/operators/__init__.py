@@ -1,1 +1,0 @@
-"""Standard columns as a linear map, for losses that are sums over rows."""

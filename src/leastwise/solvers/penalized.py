@@ -1,0 +1,64 @@
+"""The one entry to every penalised problem, for fits, paths and cross-validation."""
+
+import numpy as np
+
+from leastwise.core.errors import warn
+from leastwise.core.families.base import Family
+from leastwise.core.path import ModelPath
+from leastwise.core.source import DataSource
+from leastwise.solvers.lasso.working_set import LassoSolver
+from leastwise.solvers.logistic.newton import maximise
+from leastwise.solvers.loss import Loss, make_loss
+from leastwise.solvers.newton_path.proximal_newton import MAX_HESSIAN
+from leastwise.solvers.newton_path.working_set import NewtonSolver
+from leastwise.solvers.path_driver import PathSolver
+from leastwise.solvers.penalties.elastic_net import NetPenalty, NetSettings
+from leastwise.solvers.penalties.groups import GroupSettings
+
+Settings = NetSettings | GroupSettings
+
+
+def make_solver(
+    rows: DataSource, family: Family, fit_intercept: bool, settings: Settings
+) -> PathSolver:
+    """Give the solver for a family's loss and a penalty."""
+    return solver_of(make_loss(rows, family, fit_intercept, screened=True), settings)
+
+
+def solver_of(loss: Loss, settings: Settings) -> PathSolver:
+    penalty = settings.penalty(loss)
+    if loss.family.is_quadratic and isinstance(penalty, NetPenalty):
+        return PathSolver(LassoSolver(loss, penalty), penalty)
+    free = penalty.unpenalised
+    if isinstance(penalty, NetPenalty):
+        free = free & np.isinf(penalty.weights.lower) & np.isinf(penalty.weights.upper)
+    working_set = penalty.columns_of(free)
+    working_set = working_set[loss.stats.scale[working_set] > 0]
+    checkable = not loss.family.is_quadratic and 0 < len(working_set) * loss.n_scores <= MAX_HESSIAN
+    if checkable and maximise(loss, working_set, None, 100).separation:
+        warn(
+            "The columns whose penalty_factor is 0 separate the classes, so there is no minimum "
+            "and their coefficients are arbitrarily large. Give them a small positive factor."
+        )
+    return PathSolver(NewtonSolver(loss, penalty), penalty)
+
+
+def solve_at_norm(solver: PathSolver, max_norm: float) -> ModelPath:
+    """Give the one model that fits best with a norm of at most `max_norm`.
+
+    The norm falls as alpha grows. If the unpenalised fit is within the bound, alpha is 0.
+    """
+    from scipy.optimize import brentq
+
+    def excess(alpha: float) -> float:
+        return solver.penalty.norm(solver.solve(np.array([alpha])).coef(0)) - max_norm
+
+    alpha = top = solver.alpha_max
+    if max_norm > 0 and top > 0:
+        high = top
+        for low in [*(top * 0.5 ** np.arange(1, 50)), 0.0]:
+            if excess(low) >= 0:
+                alpha = brentq(excess, low, high, xtol=1e-14 * high)
+                break
+            alpha = high = low
+    return solver.solve(np.array([alpha]))

@@ -1,0 +1,1 @@
+"""Penalties, as a path and its inner solvers see them."""

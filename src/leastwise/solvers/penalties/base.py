@@ -1,0 +1,89 @@
+"""What a path asks of a penalty, on every column and on a working set.
+
+On a working set, x is the flat parameter matrix in coordinates of the penalty's choosing.
+Methods take several at once, a row for each alpha.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+from leastwise.solvers.newton_path.points import Points
+
+Minimiser = Callable[[Vector, Matrix, Matrix], Matrix]
+"""From alphas, xs and their gradients to the minima of the penalised quadratic models."""
+
+
+class Certificates(NamedTuple):
+    gaps: Vector
+    converged: Mask
+    gradient_errors: Vector
+    """How far any column's gradient at the dual point may be from the one computed."""
+
+
+class LocalPenalty(Protocol):
+    """A penalty on the intercepts and a working set."""
+
+    @property
+    def tol(self) -> float: ...
+
+    def expand(self, xs: Matrix) -> Matrix:
+        """Turn xs into flat standard parameters. The map is symmetric, so it also turns gradients
+        by those parameters into gradients by x.
+        """
+
+    def contract(self, thetas: Matrix) -> Matrix:
+        """Turn flat standard parameters into xs."""
+
+    def values(self, xs: Matrix) -> Vector: ...
+
+    def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
+        """Give the objective's steepest way down, which is 0 at the solution."""
+
+    def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
+        """Say which entries have neither a penalty nor a bound holding them."""
+
+    def shrink(self, xs: Matrix, amount: float) -> Matrix:
+        """Apply the proximal operator of `amount` times the penalty."""
+
+    def minimiser(self, hessian: Matrix) -> Minimiser:
+        """Give the minimiser for a Hessian by the standard parameters, which it may overwrite."""
+
+    def ready_minimiser(self) -> Minimiser | None:
+        """Give a minimiser that needs no Hessian, where there is one and it is the cheaper."""
+
+    def certify(self, points: Points, gradient_errors: Vector) -> Certificates: ...
+
+
+class Penalty(Protocol):
+    """A penalty on every column. Columns enter a working set by blocks."""
+
+    limits: Vector
+    """The size of gradient at which each block leaves 0, when alpha is 1."""
+    grid_limits: Vector
+    """The same, for the top of a grid of alphas. It differs only for ridge."""
+    movable: Mask
+    always: Mask
+    """The blocks that no alpha keeps at 0."""
+    unpenalised: Mask
+    tol: float
+    max_iter: int
+
+    def gradient_sizes(self, gradients: Array) -> Matrix:
+        """Give the size of each block's gradient, up to its sign. It errs no more than they do."""
+
+    def columns_of(self, blocks: Mask) -> Indices: ...
+
+    def blocks(self, working_set: Indices) -> Indices: ...
+
+    def norm(self, coef: Vector) -> float:
+        """Give the size that `max_norm` bounds, of coefficients in the original units."""
+
+    def local(self, blocks: Mask, null: float) -> LocalPenalty: ...
+
+
+def wholly_unpenalised(alphas: Vector, xs: Matrix) -> Mask:
+    """Say, in a column, which alphas are 0 and have few enough parameters for a Newton step."""
+    return np.asarray((alphas[:, None] == 0) & (xs.shape[1] <= 1500))

@@ -1,0 +1,86 @@
+"""The designs on which `compare` scores its methods. None depends on the names of levels.
+
+Levels are put in the order in which they first appear. Methods that move whole terms use contrasts
+in that order, and penalised methods use a column for every level. Both are scored on the second
+design, where a level that the training rows lack gets the mean effect of the others.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.core.path import ModelPath, mapped
+from leastwise.core.source import DataSource
+from leastwise.core.types import Indices
+from leastwise.data import recoding
+from leastwise.estimators.problem import Problem
+from leastwise.tuning.folds import Fold, Folds
+from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.datasets.base import Dataset
+
+
+class Codings:
+    """Both designs of every row, with transforms and fills learnt from the rows `train`, or all."""
+
+    def __init__(self, dataset: Dataset, nested: NestedFolds, train: Indices | None = None) -> None:
+        self._nested = nested
+        encoder = dataset.problem.encoder if train is None else dataset.encoder(train)
+        tables = dataset.level_weights(encoder, nested.folds)
+        self._level_weights = {v: table.to_numpy() for v, table in tables.items()}
+        ordered = recoding.with_levels(encoder, {v: list(t.index) for v, t in tables.items()})
+        wide = recoding.with_every_level(ordered, compact=dataset.formula.intercept)
+        self.is_original = train is None and not tables
+        """Whether both designs are simply that of the formula."""
+        self._contrasts = self._wide = self._in_folds(
+            dataset.problem if self.is_original else dataset.encoded(ordered)
+        )
+        self._embedding = None
+        if tables and wide.products != ordered.products:
+            self._wide = self._in_folds(dataset.encoded(wide))
+            self._embedding = recoding.embedding(ordered, wide)
+
+    def _in_folds(self, problem: Problem) -> tuple[Problem, list[DataSource]]:
+        """Cut a problem into folds, and make the pass that every training set shares."""
+        folds = [problem.rows.part(index) for index in self._nested.folds]
+        Folds(problem.rows, [], folds).prepare()
+        return replace(problem, unit_free=True), folds
+
+    def training(self, used: Sequence[int], every_level: bool) -> Problem:
+        """Give the problem on some folds, with the folds that tune on them."""
+        problem, folds = self._wide if every_level else self._contrasts
+
+        def union(some: Sequence[int]) -> DataSource:
+            return problem.rows.union([folds[c] for c in some])
+
+        inner = [
+            Fold(union(train), folds[test], self._completion(train, test) if every_level else None)
+            for train, test in self._nested.inner(used)
+        ]
+        return problem.within(Folds(union(used), inner, [folds[c] for c in used]))
+
+    def test_rows(self, tested: int) -> DataSource:
+        return self._wide[1][tested]
+
+    def for_test(self, tested: int) -> Callable[[ModelPath, bool], ModelPath]:
+        """Give the function that readies a fit, under either coding, for an outer test fold."""
+        complete = self._completion(self._nested.training(tested), tested)
+
+        def ready(path: ModelPath, every_level: bool) -> ModelPath:
+            if not every_level and self._embedding is not None:
+                path = mapped(path, self._embedding)
+            return path if complete is None else complete(path)
+
+        return ready
+
+    def _completion(self, train: list[int], test: int) -> Callable[[ModelPath], ModelPath] | None:
+        unseen = {}
+        for v, weights in self._level_weights.items():
+            seen = weights[:, train].sum(axis=1)
+            absent = (seen == 0) & (weights[:, test] > 0)
+            if np.any(absent):
+                unseen[v] = absent, seen / seen.sum()
+        if not unseen:
+            return None
+        return partial(mapped, matrix=recoding.typical_levels(self._wide[0].encoder, unseen))

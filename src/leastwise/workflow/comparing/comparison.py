@@ -1,0 +1,159 @@
+"""The result of `compare`: held-out scores, the verdict, and the refitted models."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.core.threads import using
+from leastwise.data.output import replacing
+from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation, recommend
+from leastwise.workflow.datasets.base import Dataset
+from leastwise.workflow.fitting import adapted
+from leastwise.workflow.methods import METHODS
+from leastwise.workflow.stability import Stability, split_many
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from leastwise.report.document import Document
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data of a comparison, and the arguments that are not part of its specification."""
+
+    dataset: Dataset
+    methods: Sequence[str] | None
+    cv: int
+    random_state: Any
+    time_ordered: bool
+    n_jobs: int | None
+    nested: NestedFolds
+    suspects: dict[str, str]
+    """The columns that may leak the target, each with why."""
+
+    def python_call(self) -> str:
+        given = asdict(self.dataset.spec) | {"methods": self.methods, "cv": self.cv}
+        given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
+        target = given.pop("target_or_formula")
+        named = [
+            f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
+        ]
+        return f"lw.compare(data, {target!r}, {', '.join(named)})"
+
+
+class Comparison:
+    """How well each method predicts rows that it has not seen.
+
+    Attributes
+    ----------
+    leader_ : the name of the method with the least held-out loss.
+    contenders_ : the names of those within two paired standard errors of the leader.
+    best_name_, best_ : the recommended contender, and its model, refitted on all rows. It is the
+        lasso, unless another method is clearly better, or is smaller and surely almost as good.
+        It is the baseline if nothing predicts.
+    models_ : every method's refitted model, by name.
+    n_rows_, notices_, classes_
+    """
+
+    def __init__(self, study: Study, entries: list[Entry], notices: list[str]) -> None:
+        self._study, self._entries = study, entries
+        self.n_rows_, self.notices_ = entries[0].model._result.n_rows, notices
+        self.classes_ = entries[0].model._result.classes
+        self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
+        self._recommendation = found = recommend(entries)
+        self.leader_ = found.leader.name
+        self.contenders_ = [entry.name for entry in found.contenders]
+        self.best_name_ = found.best.name
+        self.best_ = self.models_[self.best_name_]
+
+    def table(self) -> pd.DataFrame:
+        """Give a row for each method, the least loss first.
+
+        `loss` is the held-out mean squared error, and `r2` is 1 - loss / the baseline's loss.
+        For classes it is the log loss, with `accuracy`, `auc` and whether the fit `separated`.
+        `behind` is the loss above the leader's, and `paired_error` its standard error over folds.
+        """
+        entries = self._entries
+        loss = np.array([entry.loss for entry in self._entries])
+        behind = [entry.minus(self._recommendation.leader) for entry in entries]
+        columns = {
+            "loss": loss,
+            "std_error": [entry.curve().std_error[0] for entry in entries],
+            "r2": 1 - loss / (loss[0] or np.nan),
+            "n_terms": [entry.n_terms for entry in entries],
+            "behind": [each.mean for each in behind],
+            "paired_error": [each.margin / 2 for each in behind],
+        }
+        if self.classes_ is not None:
+            del columns["r2"]
+            columns |= {
+                name: [entry.curve(name).mean[0] for entry in entries]
+                for name in ("accuracy", "auc")
+            }
+            columns["separated"] = [entry.separated for entry in entries]
+        index = pd.Index([entry.name for entry in entries], name="method")
+        return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
+
+    def coefficients(self) -> pd.DataFrame:
+        """Give the refitted coefficients in the original units, a column for each method."""
+        return pd.DataFrame(
+            {name: model._result.coefficients() for name, model in self.models_.items()}
+        )
+
+    def summary(self) -> "Document":
+        """Give the verdict, the scores and the coefficients, for people to read."""
+        from leastwise.report.verdict import describe_comparison
+
+        return describe_comparison(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each method's held-out loss."""
+        from leastwise.report.plots import plot_comparison
+
+        return plot_comparison(self, ax)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Give the report as one self-contained page, and write it to `path` if that is given."""
+        from leastwise.report.page import render
+
+        page = render(self, None, False)
+        if path is not None:
+            with replacing(path) as file:
+                file.write(page)
+        return page
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+def study_of(comparison: Comparison) -> Study:
+    return comparison._study
+
+
+def recommendation_of(comparison: Comparison) -> Recommendation:
+    return comparison._recommendation
+
+
+def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability]:
+    """Measure how surely each term matters, by the recommended method if it selects."""
+    study, name = comparison._study, comparison.best_name_
+    spec = study.dataset.spec
+    problem = study.dataset.problem
+    if not problem.rows.in_memory:
+        raise InputError("splitting the rows needs them in memory.")
+    if spec.weights or study.nested.grouped or study.time_ordered:
+        raise InputError("splitting rows at random needs independent rows of equal weight.")
+    if not comparison.best_._selects or name in (BASELINE, "bayes"):
+        name = "lasso" if comparison.classes_ is None else "logistic-lasso"
+    method = METHODS[name]
+    estimator = adapted(method.tuned(), spec, study.dataset.formula.intercept)
+    estimator.set_params(**method.settings(problem) if method.settings else {})
+    with using(study.n_jobs):
+        return name, split_many(estimator, problem, 40, study.random_state, progress)

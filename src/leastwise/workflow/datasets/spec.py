@@ -1,0 +1,165 @@
+"""What to predict from what, and the reading of the columns that have other jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.options import either, option
+from leastwise.data import frames
+from leastwise.data.formula import Formula
+from leastwise.data.formula_parser import parse_formula
+from leastwise.data.roles import Roles
+from leastwise.data.sheet import Sheet
+from leastwise.data.variables import Variable
+from leastwise.estimators.arguments import choice
+from leastwise.estimators.problem import read_classes
+from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What to predict, from what, and which columns have other jobs."""
+
+    target_or_formula: str
+    weights: str | None = None
+    cv_groups: str | None = None
+    clusters: str | None = None
+    drop: Sequence[str] = ()
+    missing: str = DROP_IF_POSSIBLE
+    task: str | None = None
+    """Either "regression", "classification", or None to go by the target."""
+    positive_class: Any = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that have other jobs, by job."""
+        jobs = {
+            "sample_weight": self.weights,
+            "cv_groups": self.cv_groups,
+            "clusters": self.clusters,
+        }
+        return {job: name for job, name in jobs.items() if name is not None}
+
+    def roles(self, response: Variable, decimal_comma: bool) -> Roles:
+        """Give what a model keeps of the specification."""
+        positive = self.positive_class
+        return Roles(
+            response, self.weights, decimal_comma,
+            formula=self.target_or_formula if self.target_or_formula != response.name else None,
+            missing=None if self.missing == "drop" else self.missing,
+            clusters=self.clusters, cv_groups=self.cv_groups,
+            positive_class=None if positive is None else frames.label(positive),
+        )  # fmt: skip
+
+    def resolved(self, names: list[str]) -> "ModelSpec":
+        """Match its column names to a table's, whatever their letter case."""
+        jobs: dict[str, Any] = {
+            job.replace("sample_weight", "weights"): frames.find_column(names, name)
+            for job, name in self.labels.items()
+        }
+        drop = [self.drop] if isinstance(self.drop, str) else self.drop
+        target = self.target_or_formula
+        if "~" not in str(target) or target in names:
+            target = frames.find_column(names, target)
+        return replace(
+            self,
+            target_or_formula=target,
+            drop=[frames.find_column(names, n) for n in drop],
+            **jobs,
+        )
+
+    def formula(self, table: Sheet | pd.DataFrame) -> Formula:
+        """Give the model, in which "." and a bare target take every column with no other job."""
+        names, target = list(table.columns), self.target_or_formula
+        index = table.by_name_only if isinstance(table, Sheet) else ()
+        busy = {*self.drop, *self.labels.values()}
+        spare = [name for name in names if name not in busy and name not in index]
+        if target in names:
+            formula = Formula.of_columns(target, [name for name in spare if name != target])
+        else:
+            formula = parse_formula(target, spare)
+        unused = [
+            name for name in index if name not in {*busy, *formula.sources, *formula.mentioned}
+        ]
+        if unused and set(spare) <= set(formula.sources):
+            warn(
+                f"The file stores {listing(unused)} as its index, so that is not a predictor. To "
+                "use it, name it in the formula."
+            )
+        frames.require_columns(names, [*formula.sources, *formula.mentioned])
+        clashes = [name for name in self.drop if name in formula.sources]
+        if clashes:
+            raise InputError(
+                f"The formula uses {clashes[0]!r}, which is to be dropped. Choose one."
+            )
+        return formula
+
+
+def choose_task(spec: ModelSpec, response: Variable, frame: pd.DataFrame | None) -> str:
+    """Give the task, and say how it was chosen where the target leaves room for doubt."""
+    task, name = spec.task, response.name
+    if task is None and frame is not None:
+        values = pd.Series(np.ravel(replace(response).evaluate(frame)))
+        task = "regression"
+        count = values.nunique()
+        typed = frame[name] if name in frame.columns else values
+        if frames.holds_levels(name, typed) or typed.dtype.kind == "b" or count == 2:
+            task = "classification"
+            warn(
+                f"The target {name!r} is treated as {count:,} classes. "
+                f"{option('task', 'regression')} overrides that."
+            )
+        elif 2 < count <= 20 and (values % 1 == 0).all():
+            warn(
+                f"The target {name!r} has only {count} whole values, and is treated as a quantity. "
+                f"If they are classes, pass {option('task', 'classification')}."
+            )
+    task = choice("task", task or "regression", ("regression", "classification"))
+    if task == "regression" and spec.positive_class is not None:
+        raise InputError(
+            f"{option('positive_class')} needs a target of classes. Use "
+            f"{option('task', 'classification')}."
+        )
+    return task
+
+
+def read_target(
+    response: Variable, frame: pd.DataFrame, task: str | None, learn: bool = True
+) -> tuple[Any, Any]:
+    """Give the response as numbers and None, or as class numbers and the classes."""
+    if learn:
+        response.learn(frame)
+    if response.width > 1:
+        raise InputError(f"The response {response.name!r} has several columns. Use one.")
+    if task == "regression":
+        return _read_numbers(replace(response, levels=None), frame), None
+    values = frames.as_class_labels(np.ravel(response.evaluate(frame)))
+    classes, codes = read_classes(values, repr(response.name), len(frame))
+    return codes, classes
+
+
+def _read_numbers(response: Variable, frame: pd.DataFrame) -> Any:
+    values = response.evaluate(frame)
+    if isinstance(values, pd.Series) and frames.holds_levels(response.name, values):
+        levels = pd.Series(values.dropna().unique(), dtype=object)
+        if pd.to_numeric(levels, errors="coerce").isna().all():
+            raise InputError(
+                f"The target {response.name!r} holds the classes {listing(levels, 4)}, not "
+                "numbers. Use a classifier, such as "
+                f"{either('lw.Logistic()', '--method logistic')}."
+            )
+    return response.read(frame)[:, 0]
+
+
+def read_weights(name: str, frame: pd.DataFrame) -> Any:
+    weights = Variable(name).read(frame)[:, 0]
+    if (weights < 0).any():
+        raise InputError(
+            f"Column {name!r} has the negative weight {weights.min():g} at row "
+            f"{frame.index[int(weights.argmin())]}. Weights must be 0 or more."
+        )
+    return weights

@@ -1,0 +1,185 @@
+"""A `FitResult` as the JSON of format 2, and back. `docs/model-files.md` documents every key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.families import FAMILIES, Multinomial
+from leastwise.core.path import ModelPath, table_columns
+from leastwise.core.terms import Terms
+from leastwise.core.types import Array, Indices, Matrix
+from leastwise.data.encoding import Encoder
+from leastwise.data.expressions import Expression
+from leastwise.data.roles import Roles
+from leastwise.data.variables import GapIndicator, Variable
+from leastwise.estimators.result import FitResult, Inference
+from leastwise.inference.counts import SampleSize
+from leastwise.inference.estimates import Estimates
+from leastwise.workflow.model_files.values import decode, encode
+
+Json = dict[str, Any]
+VARIABLES: dict[str, Any] = {
+    "column": Variable,
+    "expression": Expression,
+    "gap-indicator": GapIndicator,
+}
+_REQUEST = (
+    "formula",
+    "weights",
+    "clusters",
+    "cv_groups",
+    "missing",
+    "positive_class",
+    "decimal_comma",
+)
+_ESTIMATES = "values", "loading", "kept", "n_intercepts", "nulls", "cov_sqrt", "df", "blind"
+
+
+def to_json(result: FitResult) -> Json:
+    encoder, roles, inference, classes = (
+        result.encoder,
+        result.roles,
+        result.inference,
+        result.classes,
+    )
+    terms = zip(result.terms.named, encoder.by_term(), strict=True)
+    return {
+        "n_inputs": encoder.n_features,
+        "fills": encoder.fills,
+        "variables": list(map(_variable, encoder.variables)),
+        "terms": [
+            {"name": term.name, "columns": term.columns, "products": parts} for term, parts in terms
+        ],
+        "response": roles.response and _variable(roles.response),
+        "targets": result.target_names,
+        "family": result.family.name,
+        "link": result.family.link,
+        "classes": None if classes is None else encode(classes),
+        "has_intercept": result.fit_intercept,
+        "intercept": np.asarray(result.intercept).tolist(),
+        "coefficients": result.coef.tolist(),
+        "n_rows": result.n_rows,
+        "request": {name: roles.__dict__[name] for name in _REQUEST},
+        "details": _each(encode, result.details),
+        "state": _each(encode, result.state),
+        "path": result.path and _path(result.path, result.coef),
+        "inference": inference
+        and {
+            "n": inference.size.n,
+            "fractional": inference.size.fractional,
+            "weighted": inference.weighted,
+            "correlations": encode(inference.correlations),
+            "estimates": [
+                {name: encode(each.__dict__[name]) for name in _ESTIMATES}
+                for each in inference.estimates
+            ],
+        },
+    }
+
+
+def from_json(body: Json) -> FitResult:
+    encoder = Encoder(
+        body["n_inputs"], list(map(_read_variable, body["variables"])), fills=body["fills"]
+    )
+    for term in body["terms"]:
+        *margins, whole = ([(v, full) for v, full in product] for product in term["products"])
+        encoder.add_term(margins, whole)
+    terms, intercept = encoder.terms(), body["intercept"]
+    if [list(term.columns) for term in terms.named] != [term["columns"] for term in body["terms"]]:
+        raise ValueError("its terms do not match its columns")
+    response, inference = body["response"], body["inference"]
+    return FitResult(
+        encoder,
+        terms,
+        Roles(response and _read_variable(response), **body["request"]),
+        FAMILIES[body["family"]]
+        if body["classes"] is None
+        else Multinomial(decode(body["classes"])),
+        body["n_rows"],
+        body["targets"],
+        np.array(body["coefficients"], np.float64),
+        np.array(intercept, np.float64) if isinstance(intercept, list) else float(intercept),
+        body["has_intercept"],
+        _each(decode, body["details"]),
+        _each(decode, body["state"]),
+        body["path"] and _read_path(body["path"], terms),
+        inference
+        and Inference(
+            [Estimates(**_each(decode, each)) for each in inference["estimates"]],
+            SampleSize(inference["n"], inference["fractional"]),
+            inference["weighted"],
+            decode(inference["correlations"]),
+        ),
+    )
+
+
+def _each(convert: Any, values: Mapping[str, Any]) -> Json:
+    return {name: convert(value) for name, value in values.items()}
+
+
+def _variable(variable: Variable) -> Json:
+    return {
+        "name": variable.name,
+        "type": next(name for name, kind in VARIABLES.items() if type(variable) is kind),
+        "levels": variable.levels,
+        "width": variable.width,
+        "sums_to_zero": variable.sums_to_zero,
+        "precision": variable.precision,
+    } | ({"state": encode(variable.state)} if isinstance(variable, Expression) else {})
+
+
+def _read_variable(record: Json) -> Variable:
+    fields = _each(decode, record)
+    variable: Variable = VARIABLES[fields.pop("type")](**fields)
+    return variable
+
+
+def _path(path: ModelPath, chosen: Array) -> Json:
+    """Store each model as its changes from the one stored before it."""
+    flat, facts = path.values.reshape(len(path), -1), path.facts
+    stored = np.flatnonzero(~np.isnan(flat).any(axis=1))
+    if "dual_gap" not in facts and "df" not in facts:  # its length is not the user's choice
+        stored = stored[
+            _affordable(flat[stored], chosen[..., path.support].ravel(), path.n_columns)
+        ]
+        facts = table_columns(path)
+    models: list[Json | None] = [None] * len(path)
+    for i, before in zip(stored, [np.zeros(flat.shape[1]), *flat[stored]], strict=False):
+        at = np.flatnonzero(flat[i] != before)
+        models[i] = {
+            "at": at.tolist() if len(at) < len(before) else None,
+            "values": flat[i, at].tolist(),
+        }
+    return {
+        "columns": path.support.tolist(),
+        "intercepts": encode(path.intercepts),
+        "table": _each(encode, facts),
+        "models": models,
+    }
+
+
+def _affordable(models: Matrix, chosen: Array, n_columns: int) -> Indices:
+    """Give every model if that is cheap, or else the first, the chosen, and some evenly spaced."""
+    costs = np.count_nonzero(np.diff(models, axis=0, prepend=0.0), axis=1).cumsum()
+    budget = 20_000 + 10 * n_columns
+    if costs[-1] <= budget:
+        return np.arange(len(models))
+    n_first = int(costs.searchsorted(budget / 2))
+    spaced = np.linspace(n_first, len(models) - 1, 5 + budget // 2 // models.shape[1]).astype(
+        np.intp
+    )
+    return np.unique([*range(n_first), *spaced, np.abs(models - chosen).sum(axis=1).argmin()])
+
+
+def _read_path(record: Json, terms: Terms) -> ModelPath:
+    intercepts, support = decode(record["intercepts"]), np.array(record["columns"], np.intp)
+    values = np.full((*intercepts.shape, len(support)), np.nan)
+    current = np.zeros(values[0].size)
+    for i, model in enumerate(record["models"]):
+        if model is not None:
+            current[slice(None) if model["at"] is None else model["at"]] = model["values"]
+            values[i] = current.reshape(values.shape[1:])
+    return ModelPath(
+        int(terms.sizes.sum()), support, values, intercepts, _each(decode, record["table"]), terms
+    )

@@ -1,0 +1,69 @@
+"""Rows that are known by their moments, and otherwise only through passes."""
+
+import operator
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from leastwise.core.moments import Moments
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
+from leastwise.core.types import Indices, Vector
+from leastwise.workflow.streaming.passes import Passes, Reader
+
+
+class StreamSource(DataSource):
+    """Some folds of a streamed table. `by_fold` has the moments of each fold and class."""
+
+    def __init__(
+        self, by_fold: list[list[Moments]], counts: Indices, weight_summary: tuple[bool, float],
+        passes: Passes, read: Reader, is_weighted: bool, rounding: Vector | float,
+    ) -> None:  # fmt: skip
+        self._by_fold, self._counts, self._summary = by_fold, counts, weight_summary
+        self._passes, self._read, self.rereadable = passes, read, passes.source.rereadable
+        self.n_columns = len(by_fold[0][0].origin) - 1
+        self.is_weighted, self.rounding = is_weighted, rounding
+        self._folds, self._order = np.arange(len(counts)), np.arange(len(by_fold[0]))
+
+    def __len__(self) -> int:
+        return int(self._counts[self._folds].sum())
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.class_weights(len(self._order)).sum())
+
+    def weight_summary(self) -> tuple[bool, float]:
+        return self._summary
+
+    def class_weights(self, n_classes: int) -> Vector:
+        return np.array([sum(self._by_fold[c][k].weight for c in self._folds) for k in self._order])
+
+    def class_moments(self, n_classes: int) -> list[Moments]:
+        return [Moments.merge([self._by_fold[c][k] for c in self._folds]) for k in self._order]
+
+    def moments(self) -> Moments:
+        return Moments.merge(self.class_moments(len(self._order)))
+
+    def part(self, index: Indices) -> Self:
+        rows = copy(self)
+        rows._folds = np.unique(index)
+        return rows
+
+    def union(self, parts: Sequence[Self]) -> Self:
+        return self.part(np.concatenate([part._folds for part in parts]))
+
+    def recoded(self, order: Indices, n_classes: int) -> Self:
+        rows = copy(self)
+        rows._order = self._order[order]
+        return rows
+
+    def map_reduce(self, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
+        order, n_classes = self._order, len(self._by_fold[0])
+        renumbered = task if n_classes == 1 else lambda rows: task(rows.recoded(order, n_classes))
+        wanted = np.isin(np.arange(len(self._counts)), self._folds)
+        return self._passes.total(self._read, wanted, renumbered, merge)
+
+    def each(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._passes.together(task, items)
