@@ -22,6 +22,22 @@ if (job %in% c("gaussian", "binomial", "multinomial")) {
     X, y, family = job, lambda = alphas, standardize = FALSE, thresh = tol, maxit = 1e8
   ))
   answer <- function(fit) unlist(lapply(c(coef(fit)), as.matrix), use.names = FALSE)
+} else if (job == "cv") {
+  need("glmnet")
+  glmnet::glmnet.control(fdev = 0, devmax = 1)
+  solve <- function() suppressWarnings(glmnet::cv.glmnet(
+    X, y, lambda = alphas, foldid = read("folds"), standardize = FALSE, thresh = tol, maxit = 1e8
+  ))
+  answer <- function(fit) fit$cvm
+} else if (startsWith(job, "nested-")) { # the lasso at its defaults: on each training set, then all
+  need("glmnet")
+  folds <- read("folds")
+  tune <- function(rows) suppressWarnings(
+    glmnet::cv.glmnet(X[rows, ], y[rows], family = sub("nested-", "", job))
+  )
+  tune(folds > 0) # so that loading does not count
+  solve <- function() lapply(0:max(folds), function(k) tune(folds != k))
+  answer <- function(fits) sapply(fits, function(fit) fit$lambda.min)
 } else if (job %in% c("exhaustive", "forward")) {
   need("leaps")
   solve <- function() leaps::regsubsets(X, y, nvmax = ncol(X), method = job, really.big = TRUE)

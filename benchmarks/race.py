@@ -107,7 +107,7 @@ def race_peer(contest, peer, limit):
                 continue
             contest.scores.append(result[1])
             if not contest.matches(result[1]):
-                if limit is not None and result[0] > limit + 2:
+                if limit is not None and result[0] > limit + min(limit, 2):
                     return None, f"over {limit:.3g} s"
                 break
             times.append(result[0])
@@ -118,14 +118,17 @@ def race_peer(contest, peer, limit):
     return None, "never matched"
 
 
-def race(contest):
-    """Give our time, the fastest matching peer's name and time, and a note on each peer."""
+def race(contest, lead=None):
+    """Give our time, the fastest matching peer's name and time, and a note on each peer.
+
+    With a `lead`, a peer is stopped once it is that many times slower than we are.
+    """
     seconds, score = best_time(contest.ours, contest.score)
     contest.scores.append(score)
     fastest, notes = (None, None), []
     for peer in contest.peers:
         try:
-            found, note = race_peer(contest, peer, fastest[1] and PATIENCE * fastest[1])
+            found, note = race_peer(contest, peer, PATIENCE * fastest[1] if fastest[1] else lead and lead * seconds)
         except MissingPeerError:
             found, note = None, "not run"
         notes.append(f"{peer.name} {note}")

@@ -9,12 +9,15 @@ import numpy as np
 import real_tables
 import resources
 import searches
+import sweep
 import workloads
 from race import race
 from rows import ROWS
 
 EXTRAS = {
     "tables": real_tables.recommendations,
+    "nested": real_tables.against_glmnet,
+    "sweep": sweep.sweep,
     "noise": real_tables.noise,
     "start-up": resources.start_up,
     "compare": resources.comparisons,
@@ -60,7 +63,7 @@ def main():
         if name in ROWS:
             run_row(name, arguments.seed)
         elif name in EXTRAS:
-            for label, value, limit in EXTRAS[name]():
+            for label, value, limit in EXTRAS[name](*[arguments.seed] * (name == "sweep")):
                 judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
                 print(f"{label}: {value:.4g}{judged}", flush=True)
         else:

@@ -1,19 +1,36 @@
-"""The one BLAS call that neither NumPy nor SciPy offers in place and without the GIL."""
+"""The BLAS and LAPACK calls that kernels make, or that must work in place and without the GIL."""
 
 import ctypes
 import sys
+from typing import Any
 
+import llvmlite.binding
+import numba
+import numpy as np
 from numba.extending import get_cython_function_address
 
 from leastwise.core.types import Matrix
 
-_dsyrk = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(
-    get_cython_function_address("scipy.linalg.cython_blas", "dsyrk")
-)
-
 # SciPy's BLAS may take integers of 32 bits or of 64. Where the low bytes come first, a small one of
 # 64 bits is read rightly as either.
-_Integer = ctypes.c_int64 if sys.byteorder == "little" else ctypes.c_int
+INTEGER = np.int64 if sys.byteorder == "little" else np.intc
+_Integer = np.ctypeslib.as_ctypes_type(INTEGER)
+UPPER_HALF, LOWER_HALF, TRANSPOSED = (np.frombuffer(key, np.uint8) for key in (b"U", b"L", b"T"))
+"""Arguments, as Fortran sees a matrix: its upper half is the lower half of our rows."""
+
+
+def _routine(library: str, name: str, n_pointers: int) -> tuple[Any, Any]:
+    """Give a routine for Python to call, and for kernels. A kernel's cache holds only its name."""
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    direct = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_pointers)(address)
+    llvmlite.binding.add_symbol(f"leastwise_{name}", address)
+    signature = numba.void(*[numba.types.voidptr] * n_pointers)
+    named = numba.types.ExternalFunction(f"leastwise_{name}", signature)
+    return direct, direct if numba.config.DISABLE_JIT else named
+
+
+_dsyrk, dsyrk = _routine("blas", "dsyrk", 10)
+_dpotrf, dpotrf = _routine("lapack", "dpotrf", 5)
 
 
 def add_cross_products(block: Matrix, total: Matrix) -> None:

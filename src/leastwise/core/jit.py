@@ -1,13 +1,14 @@
 """How kernels are compiled.
 
 Numba's disk cache notices edits to a kernel's own file only, so a kernel and the compiled
-subroutines that it calls share a file. Only this file and `simd.py` are added to what it notices.
+subroutines that it calls share a file. Only this file, `simd.py` and `blas.py` are added to that.
 """
 
 import hashlib
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -29,7 +30,7 @@ cpu_target.target_context.refresh()
 
 
 _SHARED_SOURCE = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py"))
+    b"".join(Path(__file__).with_stem(name).read_bytes() for name in ("jit", "simd", "blas"))
 ).hexdigest()
 _DAMAGE = OSError, EOFError, pickle.UnpicklingError, ValueError
 
@@ -59,9 +60,8 @@ class _KernelCache(FunctionCache):
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    usual = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**usual | options)(function)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder can be written, so each process compiles
             compiled._cache = _KernelCache(function)
@@ -76,6 +76,31 @@ def kernel(function: Function) -> Function:
 def allocating_kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and that makes arrays of its own."""
     return _compile(function, fastmath=_REORDER)
+
+
+def passable_kernel(function: Function) -> Function:
+    """Compile an allocating kernel that can also be handed to another, through `pointer`."""
+    return _compile(function, fastmath=_REORDER, no_cfunc_wrapper=False)
+
+
+class _Pointer(numba.types.WrapperAddressProtocol):  # type: ignore[misc]
+    def __init__(self, function: Any, signature: Any) -> None:
+        function.compile(signature.args)
+        found = function.overloads[signature.args]
+        self._address = found.library.get_pointer_to_function(found.fndesc.llvm_cfunc_wrapper_name)
+        self._numba_type_ = numba.types.FunctionType(signature)
+
+    def __wrapper_address__(self) -> Any:
+        return self._address
+
+    def signature(self) -> Any:
+        return self._numba_type_.signature
+
+
+@cache
+def pointer(function: Any, signature: Any) -> Any:
+    """Give a kernel as an argument for another, which is compiled once whichever it is given."""
+    return function if numba.config.DISABLE_JIT else _Pointer(function, signature)
 
 
 def subroutine(function: Function) -> Function:

@@ -38,7 +38,7 @@ def check_matrix_size(size: int, what: str = "This method") -> None:
     """Refuse a square matrix that is too large to store or to factorise."""
     remedy = (
         "Use fewer columns or merge rare levels, or use the lasso or the elastic net, which have "
-        "no such limit."
+        "no such limit. On a sparse X, neither has ridge at a given alpha or tuned on folds."
     )
     if size > MAX_MATRIX_SIDE:
         raise InputError(

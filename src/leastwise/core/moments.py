@@ -50,7 +50,7 @@ class Moments:
 
     def select(self, columns: Indices) -> "Moments":
         """Give the moments of some of the columns."""
-        scatter = self.scatter[np.ix_(columns, columns)]
+        scatter = self.scatter.take(columns, axis=0).take(columns, axis=1)
         return Moments(self.weight, self.origin[columns], self.remainder[columns], scatter)
 
     def combined(self, matrix: Design) -> "Moments":
@@ -67,11 +67,11 @@ class Moments:
 
     def errors_of(self, path: ModelPath) -> Vector:
         """Give each model's mean squared error, as a quadratic form."""
-        combinations = np.zeros((len(path), len(self.origin)))
-        constants = path.intercepts
-        combinations[:, path.support] = -path.values
-        combinations[:, -1] = 1.0
-        bias = (combinations @ self.origin - constants) + combinations @ self.remainder
-        variance = np.einsum("ij,ij->i", combinations @ self.scatter, combinations) / self.weight
+        used = np.concatenate([path.support, [len(self.origin) - 1]])
+        own = self if len(used) == len(self.origin) and (used[1:] > used[:-1]).all() else self.select(used)
+        combinations = np.full((len(path), len(used)), -1.0)
+        combinations[:, :-1] = path.values
+        bias = (combinations @ own.origin + path.intercepts) + combinations @ own.remainder
+        variance = np.einsum("ij,ij->i", combinations @ own.scatter, combinations) / self.weight
         squares: Vector = np.maximum(variance, 0.0) + bias**2
         return squares

@@ -99,6 +99,10 @@ def models_at(path: ModelPath, positions: Indices) -> ModelPath:
 
 def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
     """Stack coefficients that are each given on their own columns, keeping the columns in use."""
+    if len(pieces) == 1:
+        (own, values), order = pieces[0], pieces[0][0].argsort()
+        order = order[values.any(axis=0)[order]]
+        return own[order], values.take(order, axis=1)
     columns = np.concatenate([own for own, _ in pieces])
     sizes = np.concatenate(
         [values[0] if len(values) == 1 else values.any(axis=0) for _, values in pieces]

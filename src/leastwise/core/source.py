@@ -2,9 +2,9 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Indices, Vector
+
+Result = TypeVar("Result")
 
 
 class DataSource(ABC):
@@ -31,6 +33,8 @@ class DataSource(ABC):
     rereadable = True
     is_tall = True
     """Whether the moments are a cheaper way to the answer than work on single columns."""
+    memo: dict[Hashable, Any] | None = None
+    """Set it to a dict where several methods will be fitted to these same rows."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -70,6 +74,14 @@ class DataSource(ABC):
     def recoded(self, order: Indices, n_classes: int) -> Self:
         """Give the data with class `order[k]` renumbered as k."""
 
+    def recall(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Compute something of these rows that other fits may want too. No caller may change it."""
+        if self.memo is None:
+            return compute()
+        if key not in self.memo:
+            self.memo[key] = compute()
+        return cast(Result, self.memo[key])
+
     def known_moments(self) -> Moments | None:
         """Give the moments if they need no work."""
         return self.moments()
@@ -105,11 +117,12 @@ class MemorySource(DataSource):
         self.n_columns, self.rounding, self.target_shape = p, rows.rounding, rows.all_y.shape[1:]
         self.is_weighted = rows.all_weights is not None
         self.is_tall = p <= 200 or (p <= min(len(rows.all_y) // 2, 4000) and not rows.is_sparse)
+        self._length = sum(map(len, parts)) if parts else len(rows)
         self._moments: Moments | None = None
         self._by_class: list[Moments] | None = None
 
     def __len__(self) -> int:
-        return sum(map(len, self._parts)) if self._parts else len(self._rows)
+        return self._length
 
     @property
     def batch(self) -> Rows:
@@ -136,8 +149,9 @@ class MemorySource(DataSource):
         return self._moments
 
     def moments(self) -> Moments:
-        if self._parts:  # not kept: a merge is cheap, and there are many training sets
-            return Moments.merge([part.moments() for part in self._parts if len(part)])
+        if self._parts:
+            parts = [part for part in self._parts if len(part)]
+            return self.recall("moments", lambda: Moments.merge([part.moments() for part in parts]))
         self._moments = self._moments or moments_of(self._rows)
         return self._moments
 

@@ -79,5 +79,5 @@ class Terms:
 
     def used_by(self, coef: Array) -> list[str]:
         """Name the terms that have a non-zero coefficient."""
-        used = np.unique(self.owners[np.atleast_2d(coef).any(axis=0)])
+        used = np.bincount(self.owners, np.atleast_2d(coef).any(axis=0)).nonzero()[0].tolist()
         return [f"x{t}" if self._terms is None else self._terms[t].name for t in used]

@@ -108,7 +108,8 @@ def holds_dates(column: "pd.Series[Any]") -> bool:
     kind = types.infer_dtype(column)
     if kind != "string":
         return kind.startswith(("date", "time", "period"))
-    return bool(pd.Series(column.dropna().unique()).str.fullmatch(DATE, case=False).mean() > 0.5)
+    distinct = pd.Series(column.dropna().unique(), dtype=object)
+    return bool(distinct.str.fullmatch(DATE, case=False).mean() > 0.5)
 
 
 def find_code(text: "pd.Series[Any]") -> str | None:

@@ -41,6 +41,8 @@ class Problem:
     target_names: Sequence[str] = ()
     unit_free: bool = False
     """Whether, of equally good fits, the shortest in standard units is wanted."""
+    effort: float | None = None
+    """The counted work that a search may do, in nominal seconds, in place of its own limit."""
 
     @property
     def n_classes(self) -> int:

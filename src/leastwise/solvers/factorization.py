@@ -109,6 +109,10 @@ class Factorization:
 
 def factorize(rows: DataSource, fit_intercept: bool) -> Factorization:
     """Factorise by Cholesky where that is proved accurate, and else by pivoted QR of the rows."""
+    return rows.recall(("factor", fit_intercept), partial(_factorize, rows, fit_intercept))
+
+
+def _factorize(rows: DataSource, fit_intercept: bool) -> Factorization:
     if rows.is_wide:
         return _by_qr(rows, fit_intercept, _locate_wide(rows.batch, fit_intercept))
     moments = rows.moments()

@@ -172,10 +172,13 @@ class MomentsLoss(Loss):
 
     def __init__(self, rows: DataSource, family: Family, fit_intercept: bool) -> None:
         super().__init__(rows, family, fit_intercept)
-        self.stats, self.whole_gram = _standard_gram(rows.moments(), fit_intercept, rows.rounding)
+        self.stats, self.whole_gram = rows.recall(
+            ("gram", fit_intercept),
+            lambda: _standard_gram(rows.moments(), fit_intercept, rows.rounding),
+        )
 
     def gram(self, working_set: Indices) -> Matrix:
-        return self.whole_gram[np.ix_(working_set, working_set)]
+        return self.whole_gram.take(working_set, axis=0).take(working_set, axis=1)
 
     def full_gradient(self, working_set: Indices, thetas: Array) -> tuple[Array, Vector]:
         gradients = self.stats.correlations - thetas[:, 1:, 0] @ self.whole_gram[working_set]

@@ -63,6 +63,9 @@ class InnerSolver(Protocol):
 
     def solve(self, alphas: Vector) -> Solutions: ...
 
+    def at_once(self, alpha: float) -> Solutions | None:
+        """Prove a lone alpha on every column, if that is quick. The solver stays as it was."""
+
     def full_gradient(self) -> tuple[Array, Vector]:
         """Give the last solutions' gradients by every column at 0, and bounds on their error."""
 
@@ -108,6 +111,9 @@ class PathSolver:
         """Solve every alpha, and warn of any that misses the stopping rule."""
         pieces: list[Solutions] = []
         done = spent = 0
+        lone = len(alphas) == 1 and 0 < alphas[0] < self.alpha == self._top
+        if lone and (direct := self.inner.at_once(alphas[0])):
+            pieces, done = [direct], 1
         while done < len(alphas):
             batch = alphas[done : done + self.inner.batch_size]
             floor = _REACH * self.alpha * self.inner.needs_stops

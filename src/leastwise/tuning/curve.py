@@ -1,7 +1,8 @@
 """Held-out loss along a path, and the choice of a model from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,25 +59,46 @@ def _first_minimum(values: Vector) -> int:
     return int((values <= least + margin).argmax())
 
 
-def cross_validate(
-    fit: Callable[[DataSource], ModelPath], folds: Folds, loss: Loss, progress: bool = False
-) -> Curve:
-    """Fit a path to each training set, and score it on the rows held out.
+class Tuning(NamedTuple):
+    """How a model was tuned: each fold's path, and the means to fit the same candidates again."""
 
-    A path that ends early, as a search does at an exact fit, repeats its last model.
-    """
+    curve: Curve
+    paths: list[ModelPath]
+    loss: Loss
+    fit: Callable[[DataSource], ModelPath]
+    fit_first: Callable[[DataSource, int], ModelPath] | None
+    """Fits at least the first so many candidates, where that saves time."""
+
+
+def cross_validate(
+    fit: Callable[[DataSource], ModelPath], folds: Folds, loss: Loss, progress: bool = False,
+    fit_first: Callable[[DataSource, int], ModelPath] | None = None,
+) -> Curve:  # fmt: skip
+    """Fit a path to each training set, and score it on the rows held out."""
     folds.prepare()
     with Progress("Cross-validating", len(folds.folds), progress) as counter:
 
-        def score(fold: Fold) -> Vector:
+        def score(fold: Fold) -> tuple[Vector, Any]:
             path = fit(fold.train)
-            losses = loss(fold.test, path if fold.complete is None else fold.complete(path))
+            losses = fold_losses(fold, path, loss)
             counter.advance()
-            return losses
+            return losses, folds.witness and path
 
-        scores = folds.whole.each(score, folds.folds)
+        scores, paths = zip(*folds.whole.each(score, folds.folds), strict=True)
+    curve = curve_of(scores, folds.folds)
+    if folds.witness:
+        folds.witness(Tuning(curve, list(paths), loss, fit, fit_first))
+    return curve
+
+
+def fold_losses(fold: Fold, path: ModelPath, loss: Loss) -> Vector:
+    return loss(fold.test, path if fold.complete is None else fold.complete(path))
+
+
+def curve_of(scores: Sequence[Vector], folds: Sequence[Fold]) -> Curve:
+    """A path that ends early, as a search does at an exact fit, repeats its last model."""
     longest = np.arange(max(map(len, scores)))
     losses = np.column_stack([score.take(longest, mode="clip") for score in scores])
-    weights = np.array([fold.test.total_weight for fold in folds.folds])
+    weights = np.array([fold.test.total_weight for fold in folds])
     scored = ~np.isnan(losses).all(axis=0) | np.isnan(losses).all()  # one class alone has no AUC
     return Curve(losses[:, scored], weights[scored])

@@ -32,6 +32,8 @@ class Folds:
     whole: DataSource
     folds: list[Fold]
     parts: Sequence[DataSource] = ()
+    witness: Callable[[Any], None] | None = None
+    """Is given each `Tuning` on these folds, so that a larger comparison can reuse its fits."""
 
     def prepare(self) -> None:
         """Make the one pass over tall data, before threads start to share its results."""

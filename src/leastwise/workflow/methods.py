@@ -60,6 +60,14 @@ class Method:
                 warn(str(notice), type(notice))
         return model
 
+    def cost(self, size): return 1
+    def seconds(self, size): return 56
+
+    @property
+    def shares_folds(self) -> bool:
+        """Whether it chooses among fixed candidates by folds, so that training sets can share."""
+        return self.tuned()._splitter is not None
+
     @property
     def task(self) -> str:
         return self.tuned()._family.task

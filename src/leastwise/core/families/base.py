@@ -4,10 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
+import numba
 import numpy as np
 
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
+
+_MATRIX, _VECTOR = numba.float64[:, ::1], numba.float64[::1]
+ROW_KERNEL = numba.void(_MATRIX, _VECTOR, _VECTOR, numba.float64, _MATRIX, _MATRIX)
+_UNWANTED = np.empty((0, 0))
 
 
 class Family(ABC):
@@ -46,17 +51,31 @@ class Family(ABC):
         """Give the deviance of each row (first axis) under each model (second axis)."""
 
     @abstractmethod
-    def evaluate(self, y: Vector, weights: Vector, scores: Matrix) -> Matrix:
-        """Overwrite each model's `n_scores` rows of scores with minus the weighted gradient.
+    def row_kernel(self) -> tuple[Callable[..., None], float]:
+        """Give a `passable_kernel` of the type `ROW_KERNEL`, and the number that it takes.
 
-        Give a row of weighted sums for each model: its loss, its dual cost and, flattened, the
-        Hessian of its intercepts. Scaling the gradient by s must cost the dual objective at most
-        (1 - s)² times half the dual cost.
+        Its arguments are scores, y, weights, that number, totals and curvatures. It overwrites each
+        model's `n_scores` rows of scores with minus the weighted gradient. To each model's row of
+        totals it adds the weighted sums of its loss, its dual cost and, flattened, the Hessian of
+        its intercepts. Scaling the gradient by s must cost the dual objective at most (1 - s)²
+        times half the dual cost. Unless curvatures is empty, it gets each row's second derivative
+        or, with several scores, the p of which that is diag(p) - pp'.
         """
+
+    def evaluate(
+        self, y: Vector, weights: Vector, scores: Matrix, curvatures: Matrix = _UNWANTED
+    ) -> Matrix:
+        """Run the row kernel, and give its totals."""
+        totals = np.zeros((len(scores) // self.n_scores, 2 + self.n_scores**2))
+        kernel, parameter = self.row_kernel()
+        kernel(scores, y, weights, parameter, totals, curvatures)
+        return totals
 
     def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
         """Give one model's Hessian, from `sandwich` of each row's second derivative."""
-        return sandwich(np.ones(len(y)))
+        curvatures = np.empty(scores.shape)
+        self.evaluate(y, np.ones(len(y)), scores, curvatures)
+        return sandwich(curvatures[0])
 
     def margins(self, y: Vector, scores: Matrix) -> Matrix:
         """Give values for each row (column), all positive if scaling the scores up fits

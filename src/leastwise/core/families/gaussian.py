@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from collections.abc import Callable
+from leastwise.core.jit import passable_kernel
 from leastwise.core.families.base import Family
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
@@ -19,7 +21,22 @@ class Gaussian(Family):
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         return np.asarray((scores - y[:, None]) ** 2)
 
-    def evaluate(self, y: Vector, weights: Vector, scores: Matrix) -> Matrix:
-        errors = y - scores
-        squares = np.einsum("ij,ij->i", errors, np.multiply(errors, weights, out=scores))
-        return np.column_stack([squares / 2, squares, np.full(len(squares), weights.sum())])
+    def row_kernel(self) -> tuple[Callable[..., None], float]:
+        return _squares, 0.0
+
+
+@passable_kernel
+def _squares(
+    scores: Matrix, y: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix
+) -> None:
+    for model in range(len(scores)):
+        squares = weight = 0.0
+        for i in range(len(y)):
+            error = y[i] - scores[model, i]
+            scores[model, i] = share[i] * error
+            squares, weight = squares + share[i] * error * error, weight + share[i]
+        totals[model, 0] += squares / 2
+        totals[model, 1] += squares
+        totals[model, 2] += weight
+    for i in range(curvatures.shape[1]):
+        curvatures[0, i] = 1.0

@@ -58,13 +58,9 @@ class Multinomial(Family):
             -2 * self.log_probabilities(scores)[np.arange(len(y)), :, y.astype(np.intp)]
         )
 
-    def evaluate(self, y: Vector, weights: Vector, scores: Matrix) -> Matrix:
-        totals = np.zeros((len(scores) // self.n_scores, 2 + self.n_scores**2))
-        if self.n_scores == 1:
-            class_kernels.logit(scores, y, weights, totals)
-        else:
-            class_kernels.softmax(scores, y, weights, self.has_reference_class, totals)
-        return totals
+    def row_kernel(self) -> tuple[Callable[..., None], float]:
+        kernel = class_kernels.logit if self.n_scores == 1 else class_kernels.softmax
+        return kernel, float(self.has_reference_class)
 
     def by_class(self, scores: Matrix) -> Matrix:
         """Give one model's scores with a row for every class."""
@@ -76,8 +72,7 @@ class Multinomial(Family):
         """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
         m, skip = self.n_scores, self.has_reference_class
         if m == 1:
-            odds = np.exp(-np.abs(scores[0]))
-            return sandwich(odds / (1 + odds) ** 2)
+            return super().hessian(y, scores, sandwich)
         probabilities, hessian = softmax(self.by_class(scores), axis=0), np.empty(0)
         for a, b in combinations(range(-skip, m), 2):
             products = sandwich(probabilities[a + skip] * probabilities[b + skip])

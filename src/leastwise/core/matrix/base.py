@@ -75,6 +75,10 @@ class StandardizedMatrix(ABC):
     def take(self, columns: Indices) -> Matrix:
         """Give some standard columns, one a row."""
 
+    def with_ones(self, columns: Indices) -> Matrix:
+        """Give a row of ones, and then some standard columns."""
+        return np.vstack([np.ones(len(self.share)), self.take(columns)])
+
     @abstractmethod
     def sandwich(self, columns: Indices, weights: Vector) -> Matrix:
         """Give the weighted cross-products of a column of ones and some standard columns."""
@@ -106,9 +110,9 @@ class StandardizedMatrix(ABC):
     def _scorer(
         self, columns: Indices, coefs: Matrix, constants: Vector | float
     ) -> Callable[[slice], Matrix]:
-        in_use = coefs.any(axis=0)
-        used = columns[in_use]
-        stored = np.ascontiguousarray(coefs.T[in_use]) * self._inverse[used, None]
+        in_use = np.flatnonzero(coefs.any(axis=0))
+        used, stored = columns[in_use], coefs.T.take(in_use, axis=0)
+        stored = np.ascontiguousarray(stored * self._inverse[used, None])
         first, places = (constants - self._shift[used] @ stored)[:, None], self._places(used)
 
         def score(at: slice) -> Matrix:
@@ -186,3 +190,6 @@ class StandardizedMatrix(ABC):
 
     def gram(self, columns: Indices) -> Matrix:
         return np.ascontiguousarray(self.sandwich(columns, self.share)[1:, 1:])
+
+    def gram_row(self, column: int) -> Vector:
+        return np.asarray(self.rmatvec(self.columns, self.take(np.array([column])) * self.share)[0])

@@ -135,6 +135,12 @@ class DenseMatrix(StandardizedMatrix):
         )
         return block
 
+    def with_ones(self, columns: Indices) -> Matrix:
+        self._places(columns)
+        block = self._weighed(columns, np.ones(len(self.share)))
+        block[1:] *= self._inverse[columns, None]
+        return block
+
     def sandwich(self, columns: Indices, weights: Vector) -> Matrix:
         size, root = 1 + len(self._places(columns)), np.sqrt(weights)
         work = len(root) * size**2 / 40

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from leastwise.core.simd import aligned_zeros, load, multiply_add, repeat, store
 from leastwise.core.jit import kernel
 from leastwise.core.matrix.base import ARITHMETIC, ColumnStats, StandardizedMatrix
 from leastwise.core.moments import Moments
@@ -56,9 +57,23 @@ class SparseMatrix(StandardizedMatrix):
         return X - sp.csc_array(np.ones((X.shape[0], 1))) @ sp.csc_array(self.origin[None])
 
     def take(self, columns: Indices) -> Matrix:
-        return self.matvec(columns, np.eye(len(columns)))
+        stored = self._stored[:, columns].T.toarray() / self.root
+        return np.asarray((stored - self.offset[columns, None]) * self._inverse[columns, None])
 
     def _add_scores(self, at: slice, places: Indices, coefs: Matrix, out: Matrix) -> None:
+        if len(out) > 2 and 3 * np.count_nonzero(coefs) > coefs.size:
+
+            def add_pack(first: int) -> None:
+                count = min(_LANES, len(out) - first)
+                pack = np.zeros((len(places), _LANES))
+                pack[:, :count] = coefs[:, first : first + count]
+                weighted = aligned_zeros((len(self.root), _LANES), np.float64)
+                _combine_pack(*self.storage, places, pack, weighted)
+                out[first : first + count] += weighted.T[:count] / self.root
+
+            parallel_map(add_pack, range(0, len(out), _LANES))
+            return
+
         def add(k: int) -> None:
             weighted = np.zeros(len(self.root))
             _combine(*self.storage, places, coefs[:, k].copy(), weighted)
@@ -70,18 +85,21 @@ class SparseMatrix(StandardizedMatrix):
         out += self._multiply(places, self.storage[0][1:], vectors)
 
     def _multiply(self, columns: Indices, stops: Indices, vectors: Matrix) -> Matrix:
-        lanes = np.zeros((-(-len(vectors) // _LANES), vectors.shape[1], _LANES))
+        count, multiply = len(vectors), _multiply if len(vectors) > 1 else _multiply_one
+        width = 1 if count == 1 else _LANES
+        lanes = aligned_zeros((-(-count // width), len(self.root) * width), np.float64)
+        lanes = lanes.reshape(len(lanes), -1, width)
         for k, vector in enumerate(vectors):
-            np.divide(vector, self.root, out=lanes[k // _LANES, :, k % _LANES])
-        out = np.empty((len(lanes) * _LANES, len(columns)))
+            np.divide(vector, self.root, out=lanes[k // width, :, k % width])
+        out = np.empty((len(columns), len(lanes) * width))
         # Threads get runs of columns with about equal numbers of entries.
         ends = np.append(0, np.maximum(stops - self.storage[0][:-1], 0)[columns].cumsum())
         firsts = [part.start for part in shares(ends[-1], 2.0 * len(lanes) * ends[-1])]
         parallel_map(
-            lambda cut: _multiply(*self.storage, stops, columns, lanes, *cut, out),
+            lambda cut: multiply(*self.storage, stops, columns, lanes, *cut, out),
             list(pairwise([0, *ends.searchsorted(firsts[1:]).tolist(), len(columns)])),
         )
-        return out[: len(vectors)]
+        return np.ascontiguousarray(out.T[:count])
 
     def screen(self, vectors: Matrix, unwanted: Indices) -> tuple[Matrix, Vector]:
         stops = self.storage[0][1:].copy()
@@ -156,18 +174,39 @@ def _standardise(
 @kernel
 def _multiply(
     starts: Indices, rows: Array, values: Vector, stops: Indices, columns: Indices, lanes: Array,
+    first: int, last: int, out: Matrix,
+) -> None:  # fmt: skip
+    """A row of `out` is a column's products. Each pack of vectors is a matrix in `lanes`."""
+    for k in range(len(lanes)):
+        vectors = lanes[k]
+        for j in range(first, last):
+            at, stop = starts[columns[j]], stops[columns[j]]
+            a = b = repeat(vectors, 0.0)
+            while at + 1 < stop:
+                i, value = np.intp(rows[np.uint64(at)]), values[np.uint64(at)]
+                a = multiply_add(load(vectors, i, 0), repeat(vectors, value), a)
+                i, value = np.intp(rows[np.uint64(at + 1)]), values[np.uint64(at + 1)]
+                b = multiply_add(load(vectors, i, 0), repeat(vectors, value), b)
+                at += 2
+            if at < stop:
+                a = multiply_add(load(vectors, np.intp(rows[at]), 0), repeat(vectors, values[at]), a)
+            store(out, j, _LANES * k, multiply_add(b, repeat(vectors, 1.0), a))
+
+
+@kernel
+def _multiply_one(
+    starts: Indices, rows: Array, values: Vector, stops: Indices, columns: Indices, lanes: Array,
     first: int, last: int, out: Array,
 ) -> None:  # fmt: skip
-    for k in range(len(lanes)):
-        vectors, products = lanes[k], out[_LANES * k :]
-        for j in range(first, last):
-            start, stop = starts[columns[j]], stops[columns[j]]
-            a = b = c = d = 0.0
-            for at in range(np.uint64(start), np.uint64(max(stop, start))):
-                i, value = rows[at], values[at]
-                a, b = a + value * vectors[i, 0], b + value * vectors[i, 1]
-                c, d = c + value * vectors[i, 2], d + value * vectors[i, 3]
-            products[0, j], products[1, j], products[2, j], products[3, j] = a, b, c, d
+    one = np.uint64(1)
+    for j in range(first, last):
+        at, stop = np.uint64(starts[columns[j]]), np.uint64(stops[columns[j]])
+        a = b = 0.0
+        while at + one < stop:  # two sums, so that neither waits for its last addition
+            a += values[at] * lanes[0, rows[at], 0]
+            b += values[at + one] * lanes[0, rows[at + one], 0]
+            at += one + one
+        out[j, 0] = a + b + (values[at] * lanes[0, rows[at], 0] if at < stop else 0.0)
 
 
 @kernel
@@ -191,3 +230,14 @@ def _combine(
         if weight != 0.0:
             for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
                 out[rows[at]] += weight * values[at]
+
+
+@kernel
+def _combine_pack(
+    starts: Indices, rows: Array, values: Vector, columns: Indices, coefs: Matrix, out: Matrix
+) -> None:
+    for a, j in enumerate(columns):
+        weights = load(coefs, a, 0)
+        for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            i = np.intp(rows[at])
+            store(out, i, 0, multiply_add(weights, repeat(out, values[at]), load(out, i, 0)))

@@ -88,19 +88,18 @@ class PenalizedCV(Tuned):
                 path, blends, min(len(rows) - self._fit_intercept, _MAX_REFIT)
             )
 
-        def fit(
-            rows: DataSource, family: Family, ready: list[PathSolver] | None = None
-        ) -> ModelPath:
-            pairs = zip(ready or solvers(rows, family), grids, strict=True)
-            return join([solve(solver, grid, rows) for solver, grid in pairs])
+        def fit(rows: DataSource, count: int | None = None) -> ModelPath:
+            def on_classes(rows: DataSource, family: Family) -> ModelPath:
+                pairs = zip(solvers(rows, family), grids, strict=True)
+                return join([solve(solver, grid[:stop], rows) for solver, grid in pairs])
+
+            stop = count and -(-count // (1 if blends is None else len(blends)))
+            return on_present_classes(rows, problem.family, on_classes)
 
         whole = solvers(folds.whole, problem.family)
         grids = [alpha_grid(self.alphas, self.eps, each.alpha_max, folds.whole) for each in whole]
-        candidates = fit(folds.whole, problem.family, whole)
-        del whole
-        curve = cross_validate(
-            lambda rows: on_present_classes(rows, problem.family, fit), folds, loss, self.progress
-        )
+        candidates = join([solve(whole.pop(0), grid, folds.whole) for grid in grids])
+        curve = cross_validate(fit, folds, loss, self.progress, fit if len(grids) == 1 else None)
         places = np.arange(len(candidates)).reshape(len(variants), len(grids[0]), -1)
         best = curve.choose() // places[0].size
         mine = places[best].ravel()

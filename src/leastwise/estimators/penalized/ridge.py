@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.tuning.folds import Folds
+from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
 from leastwise.core.source import DataSource
@@ -34,8 +36,8 @@ _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs
 class Ridge(Regressor):
     """Minimise RSS + alpha Σ v_j b_j², where b is `coef_` and v is `penalty_factor`.
 
-    It is solved directly, and alpha = 0 gives least squares. Ridge keeps every column; to drop
-    some, use `Lasso`.
+    It is solved directly or, for a sparse X of over 300 rows and columns, by conjugate gradients.
+    alpha = 0 gives least squares. Ridge keeps every column; to drop some, use `Lasso`.
 
     Parameters
     ----------
@@ -43,12 +45,14 @@ class Ridge(Regressor):
     df : instead, choose alpha to give these effective degrees of freedom, Σ d² / (d² + alpha).
     max_norm : instead, minimise RSS subject to sqrt(Σ v_j b_j²) ≤ `max_norm`.
     standardize, penalty_factor : as in `ElasticNet`.
-    solver, tol, max_iter, random_state : accepted as in scikit-learn, and not needed.
+    tol, max_iter : the relative residual at which conjugate gradients stop, and their most steps.
+    solver, random_state : accepted as in scikit-learn, and not needed.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, alpha_, df_
-    dual_gap_ : how far rounding can have left the objective above its minimum.
+    coef_, intercept_, coef_names_, alpha_
+    df_ : after conjugate gradients it is an estimate, with a standard error under sqrt(2 df_).
+    dual_gap_ : a proved bound on how far the objective is above its minimum.
     """
 
     _several_targets = True
@@ -70,19 +74,31 @@ class Ridge(Regressor):
         if self.df is not None and self.max_norm is not None:
             raise InputError("df and max_norm each set alpha. Give only one of them.")
         choice("solver", self.solver, _SOLVERS)
-        number("tol", self.tol)
-        integer("max_iter", self.max_iter or 0)
-        penalty_weights = penalty_factors(self.penalty_factor, problem.terms)
-        rows = problem.rows
+        settings = RidgeSettings(
+            self.fit_intercept, self.standardize, penalty_factors(self.penalty_factor, problem.terms),
+            number("tol", self.tol), integer("max_iter", self.max_iter or 0) or None,
+        )  # fmt: skip
+        rows, facts = problem.rows, ("alpha", "df", "dual_gap")
         alphas, paths = numbers("alpha", self.alpha), []
         if len(alphas) not in (1, sum(rows.target_shape)):
             raise InputError(f"alpha has {len(alphas)} values. Give one, or one for each target.")
         for k, single in enumerate(rows.targets()):
-            spectrum = decompose(single, self.fit_intercept, self.standardize, penalty_weights)
-            path = spectrum.path(np.array([self._alpha(spectrum, alphas[k % len(alphas)])]))
-            paths.append(with_facts(path, dual_gap=spectrum.gaps(path)))
-        result = FitResult.of_targets(problem, join(paths), "alpha", "df", "dual_gap")
+            path = self._solve_target(single, settings, alphas[k % len(alphas)])
+            paths.append(replace(path, facts={name: path.facts[name] for name in facts}))
+        result = FitResult.of_targets(problem, join(paths), *facts)
         return result.with_details(n_iter=1)
+
+    def _solve_target(self, rows: DataSource, settings: RidgeSettings, alpha: float) -> ModelPath:
+        path = None
+        if self.df is None and self.max_norm is None and alpha > 0:
+            if settings.suits_iteration(rows):
+                path = IterativeRidge(rows, settings).path(np.array([alpha]))
+            path = path or by_cholesky(rows, settings, alpha)
+        if path is not None:
+            return path
+        spectrum = decompose(rows, self.fit_intercept, self.standardize, settings.penalty_weights)
+        path = spectrum.path(np.array([self._alpha(spectrum, alpha)]))
+        return with_facts(path, dual_gap=spectrum.gaps(path))
 
     def _alpha(self, spectrum: Spectrum, given: float) -> float:
         if self.max_norm is not None:
@@ -113,7 +129,8 @@ class RidgeCV(Tuned, Regressor):
     Parameters
     ----------
     alphas : the values to try, or a count. A count spans, by equal ratios, from 1 / `eps` times
-        the largest eigenvalue of X'X to `eps` times the least.
+        the largest eigenvalue of X'X to `eps` times the least or, where a sparse X is solved
+        by conjugate gradients as in `Ridge`, times the mean. That needs folds.
     cv : None for exact leave-one-out, "gcv" for generalised cross-validation, or folds as in
         `ElasticNetCV`. The first two hold the columns' scales at their values on all rows.
 
@@ -155,14 +172,32 @@ class RidgeCV(Tuned, Regressor):
         rule = choice("rule", self.rule, ("min", "1se"))
         penalty_weights = penalty_factors(self.penalty_factor, problem.terms)
 
+        settings = RidgeSettings(self.fit_intercept, self.standardize, penalty_weights)
+
         def spectrum_of(rows: DataSource) -> Spectrum:
             return decompose(rows, self.fit_intercept, self.standardize, penalty_weights)
 
-        def tune(rows: DataSource) -> tuple[Spectrum, ModelPath, Curve]:
+        def iterated(folds: Folds) -> tuple[Spectrum | None, ModelPath, Curve] | None:
+            solver = IterativeRidge(folds.whole, settings)
+            counted = self.alphas is None or np.ndim(self.alphas) == 0
+            grid = self._grid(solver.eigenvalues() if counted else np.ones(1), folds.whole)
+            if not grid.all() or (path := solver.path(grid)) is None:
+                return None
+
+            def fit(train: DataSource) -> ModelPath:
+                own = IterativeRidge(train, settings).path(grid, with_df=False)
+                return own or spectrum_of(train).path(grid)
+
+            return None, path, cross_validate(fit, folds, held_out_loss(self.scoring, problem.family), self.progress)
+
+        def tune(rows: DataSource) -> tuple[Spectrum | None, ModelPath, Curve]:
             """Tune for one target. The grid depends only on X, so targets share it."""
             folds = self._folds(replace(problem, rows=rows))
+            if folds and settings.suits_iteration(folds.whole) and (found := iterated(folds)):
+                return found
             spectrum = spectrum_of(folds.whole if folds else rows)
-            grid = self._grid(spectrum, rows)
+            squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
+            grid = self._grid(squares, rows)
             if folds is None:
                 curve = self._formula_curve(rows, spectrum, grid, rule)
             else:
@@ -179,16 +214,15 @@ class RidgeCV(Tuned, Regressor):
         fits = [models_at(each, np.array([chosen])) for each in paths]
         if self._splitter is None and len(curve.weights) == 1:
             details["alpha_1se"] = details["cv_results"]["std_error"] = np.nan
-        return replace(FitResult.of_targets(problem, join(fits)), path=path).with_details(
+        return replace(FitResult.of_targets(problem, join([replace(fit, facts={}) for fit in fits])), path=path).with_details(
             **details,
-            dual_gap=float(sum(s.gaps(fit)[0] for s, fit in zip(spectra, fits, strict=True))),
+            dual_gap=float(sum((s.gaps(fit) if s else fit.dual_gaps)[0] for s, fit in zip(spectra, fits, strict=True))),
             df=float(fits[0].facts["df"][0]),
             best_score=-float(np.nanmin(curve.mean)),
         )
 
-    def _grid(self, spectrum: Spectrum, rows: DataSource) -> Vector:
+    def _grid(self, squares: Vector, rows: DataSource) -> Vector:
         eps = number("eps", self.eps, 0.0, 1.0, exclusive=True)
-        squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
         ratio = eps**2 * max(squares[-1] / squares[0], 1e-8)
         return alpha_grid(self.alphas, ratio, squares[0] / eps, rows)
 

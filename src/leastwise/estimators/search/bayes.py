@@ -17,8 +17,8 @@ from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import listed_models, make_rules
 from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.solvers.selection.bayes import Prior
-from leastwise.solvers.selection.enumeration import MAX_TERMS, enumerate_models
-from leastwise.solvers.selection.sampling import sample_models
+from leastwise.solvers.selection.enumeration import MAX_TERMS, MODEL_SECONDS, enumerate_models
+from leastwise.solvers.selection.sampling import sample_models, step_seconds
 from leastwise.solvers.selection.space import Rules, Space
 
 
@@ -89,7 +89,11 @@ class BayesianSelection(Regressor):
                 f"{min(5 / n_free, 0.1):.1g}."
             )
         method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
-        feasible = n_free <= (22 if method == "auto" else MAX_TERMS) and len(terms) < 63
+        most, usual = 22, int(np.clip(2000 * n_free, 50_000, 500_000))
+        if problem.effort is not None:
+            most = min(most, int(np.log2(problem.effort / MODEL_SECONDS)))
+            usual = min(usual, max(int(problem.effort / step_seconds(space.rank)), 50 * n_free))
+        feasible = n_free <= (most if method == "auto" else MAX_TERMS) and len(terms) < 63
         if method == "enumerate" and not feasible:
             raise InputError(
                 f"{len(terms)} terms are too many to enumerate: the limit is {MAX_TERMS}. "
@@ -99,7 +103,6 @@ class BayesianSelection(Regressor):
             method, n_iter = "enumerate", 2**n_free
             posterior = enumerate_models(space, rules, prior, n_best, self.progress)
         else:
-            usual = int(np.clip(2000 * n_free, 50_000, 500_000))
             method, n_iter = "mcmc", integer("max_iter", self.max_iter or usual, 1)
             rng = np.random.default_rng(self.random_state)
             posterior = sample_models(

@@ -86,16 +86,16 @@ class BestSubset(SearchBase, Regressor):
             proved,
             None if folds or fixed else criterion,
             listed_models(self.n_best, rules.n_terms, (scope.max_size + 2) * (rows.n_columns + 30)),
-            seconds,
+            *((seconds,) if problem.effort is None else (np.inf, problem.effort)),
         )
 
         def fit(train: DataSource) -> ModelPath:
             own = Space(train, self.fit_intercept, factorised=True)
             search = Search(own, rules, replace(goal, n_best=1))
-            return _curve(own, search, self._finish(search, False))
+            return _curve(own, search, self._finish(search, goal, False))
 
         search = Search(space, rules, goal)
-        bounds = self._finish(search, self.progress)
+        bounds = self._finish(search, goal, self.progress)
         path = _curve(space, search, bounds)
         values = criterion(
             path.facts["rss"], path.facts["rank"] - space.fit_intercept, path.facts["size"]
@@ -122,16 +122,21 @@ class BestSubset(SearchBase, Regressor):
             state={"subsets": subset_columns(found, criterion)},
         )  # fmt: skip
 
-    def _finish(self, search: Search, progress: bool) -> Vector:
+    def _finish(self, search: Search, goal: Goal, progress: bool) -> Vector:
         """Run a search, and give a lower bound on the squares of each size."""
         bounds = search.run(progress)
         if not search.is_complete:
             gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
+            limit, remedy = "the limit on its work", "To search for longer, fit it on its own."
+            if goal.effort == np.inf:
+                limit = f"time_limit={self.time_limit:g} s"
+                remedy = (
+                    "path_.table() has each size's bound. Raise time_limit, lower max_size or set "
+                    'sizes="best".'
+                )
             warn(
-                f"The search stopped at time_limit={self.time_limit:g} s, so its subsets are the "
-                f"best found and are not all proved best. An RSS may be up to {gap:.1%} lower; "
-                "path_.table() has each size's bound. Raise time_limit, "
-                'lower max_size or set sizes="best".',
+                f"The search stopped at {limit}, so its subsets are the best found and are not "
+                f"all proved best. An RSS may be up to {gap:.1%} lower. {remedy}",
                 ConvergenceWarning,
             )
         return bounds

@@ -12,7 +12,7 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
 from leastwise.estimators.tuned import Tuned
-from leastwise.solvers.selection.space import Space
+from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
 
 
@@ -57,7 +57,8 @@ class Stagewise(Tuned, Regressor):
         folds = self._folds(problem)
 
         def fit(rows: DataSource) -> ModelPath:
-            return stagewise_path(Space(rows, self.fit_intercept), step, max_steps)
+            loss = make_loss(rows, problem.family, self._fit_intercept)
+            return stagewise_path(loss, rows.total_weight, step, max_steps)
 
         path = fit(folds.whole if folds else problem.rows)
         chosen, details = (

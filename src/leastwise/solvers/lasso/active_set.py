@@ -3,15 +3,17 @@
 A coefficient is *free* when it lies strictly between its bounds and off the kink at 0. On the
 free set the problem is a linear system, whose Cholesky factor R (upper, R'R = G + ridge) is
 updated as columns join and leave. `order` lists the free columns as R has them, `side` holds
-their signs (0 if not free), and z solves R'z = what is left of their gradient.
+their signs (0 if not free), and z solves R'z = what is left of their gradient. A large factor serves
+several alphas: its ridge is then a little off, and further steps make up for that.
 
 Every first fit waits for this to compile, so it passes ranges, which compile faster than slices.
 """
 
 import numpy as np
 
+from leastwise.core.blas import LOWER_HALF, dpotrf
 from leastwise.core.jit import FIRST, kernel, subroutine
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.types import Array, Indices, Matrix, Vector
 
 BLOCK = 16
 """The most columns that join or leave in one pass over R."""
@@ -21,6 +23,7 @@ BLOCK = 16
 _JITTER = 1e-13
 _DEPENDENT = 1e-9
 _BOLD = 6
+_LARGE = 48  # free columns: from here on a factor is kept across alphas, and LAPACK makes it
 L1, L2, LOWER, UPPER, SLACK = range(5)  # the rows of a stacked `NetWeights`
 
 
@@ -93,6 +96,20 @@ def _join(
             for r in range(max(0, i + 1 - known), kept):
                 R[i, known + r] = work[r, i]
     return k
+
+
+@subroutine
+def _factorise(
+    gram: Matrix, R: Matrix, order: Indices, k: int, ridge: Vector, sizes: Array
+) -> bool:
+    """Factorise the columns `order[:k]` at once, and say whether they are independent."""
+    for i in range(k):
+        for t in range(np.uint64(i), np.uint64(k)):
+            R[i, t] = gram[order[i], np.uint64(order[t])]
+        R[i, i] += ridge[order[i]] + _JITTER
+    sizes[0], sizes[1], sizes[2] = k, R.shape[1], 0
+    dpotrf(LOWER_HALF.ctypes, sizes.ctypes, R.ctypes, sizes[1:].ctypes, sizes[2:].ctypes)
+    return bool(sizes[2] == 0)
 
 
 @subroutine
@@ -221,15 +238,15 @@ def _choose(coef: Vector, slopes: Vector, side: Vector, order: Indices, k: int, 
 def solve(
     gram: Matrix, correlations: Matrix, penalty: Matrix, target_norm: float, rounding: float,
     alphas: Vector, max_iter: int, rounds: int, coef: Vector, R: Matrix, order: Indices,
-    side: Vector, k: int, work: Matrix, scratch: Indices, coefs: Matrix, gradients: Matrix,
-    iterations: Indices,
+    side: Vector, k: int, ridge: Vector, work: Matrix, scratch: Indices, sizes: Array,
+    coefs: Matrix, gradients: Matrix, iterations: Indices,
 ) -> tuple[int, int]:  # fmt: skip
     """Solve each alpha in turn, from the state left by the last call, for at most `rounds`.
 
-    `k` is the size of R, or -1 if R is out of date. Give the number solved, and the new `k`.
+    `k` is the size of R, or -1 if R is out of date, and `ridge` is R's. Give the number solved, and the new `k`.
     """
     m, last = len(coef), len(correlations) - 1
-    ridge = work[-1]
+    before = work[-1]
     z = work[-2]
     slopes = work[-3]
     gradient = work[-4]
@@ -254,29 +271,76 @@ def solve(
             break
         iterations[a] += 1
         rounds -= 1
+        leeway = 1e-14 if k < _LARGE or iterations[a] > 20 else min(0.15 + k / 4000, 0.3)
         for j in range(m):
-            if ridge[j] != alpha * penalty[L2, j]:
-                ridge[j], k = alpha * penalty[L2, j], -1
+            if side[j] == 0.0 or k < 0:
+                ridge[j] = alpha * penalty[L2, j]
+            elif abs(ridge[j] - alpha * penalty[L2, j]) > leeway * ridge[j]:
+                k = -1
         refactor = k < 0
         if refactor:
             k = count = 0
             for j in range(m):
+                ridge[j] = alpha * penalty[L2, j] * (1 - 0.7 * leeway)
                 free = coef[j] != 0.0 and penalty[LOWER, j] < coef[j] < penalty[UPPER, j]
                 order[count], side[j] = j, np.copysign(1.0, coef[j]) * free
                 count += free
         else:  # at a new alpha the free columns move first: that cures most other slopes
             count = _choose(coef, slopes, side, order, k, 0 if first else 8 + k // 4)
-        k = _join(gram, R, order, k, count, ridge, side, work, scratch, not refactor)
+        if refactor and count >= _LARGE and _factorise(gram, R, order, count, ridge, sizes):
+            k = count
+        else:
+            k = _join(gram, R, order, k, count, ridge, side, work, scratch, not refactor)
         for i in range(k):
             j = order[i]
-            z[i] = gradient[j] - ridge[j] * coef[j] - alpha * penalty[L1, j] * side[j]
-        _forward(R, k, work, len(work) - 2, len(work) - 1, scratch)
-        # A bold step goes the whole way and fixes every column that passed its limit. That is
-        # usually right and much quicker, but only careful steps are sure to end.
-        leaving = 1
-        while leaving > 0:
-            leaving = _step(R, order, k, side, z, coef, penalty, work, iterations[a] <= _BOLD)
-            for _ in range(0, leaving, BLOCK):
-                k = _leave(R, order, k, side, z, work, scratch)
+            z[i] = gradient[j] - alpha * (penalty[L2, j] * coef[j] + penalty[L1, j] * side[j])
+        for _ in range(2 if first else 12):
+            _forward(R, k, work, len(work) - 2, len(work) - 1, scratch)
+            for i in range(k):
+                before[order[i]] = coef[order[i]]
+            # A bold step goes the whole way and fixes every column that passed its limit. That is
+            # usually right and much quicker, but only careful steps are sure to end.
+            leaving = 1
+            while leaving > 0:
+                leaving = _step(R, order, k, side, z, coef, penalty, work, iterations[a] <= _BOLD)
+                for _ in range(0, leaving, BLOCK):
+                    k = _leave(R, order, k, side, z, work, scratch)
+            count = 0
+            for i in range(k):  # what the error in R's ridge has left of each slope
+                j = order[i]
+                z[i] = (ridge[j] - alpha * penalty[L2, j]) * (coef[j] - before[j])
+                count += abs(z[i]) > alpha * penalty[SLACK, j] / 2
+            if count == 0:
+                break
         first = False
     return a, k
+
+
+@kernel
+def refit(
+    gram: Matrix, correlations: Matrix, penalty: Matrix, lower: Vector, upper: Vector,
+    target_norm: float, rounding: float, zero: Vector, max_iter: int, restart: bool, coef: Vector,
+    R: Matrix, order: Indices, side: Vector, k: int, ridge: Vector, work: Matrix, scratch: Indices,
+    sizes: Array, coefs: Matrix, gradients: Matrix, iterations: Indices,
+) -> int:  # fmt: skip
+    """Overwrite each row of `coefs` with the unpenalised fit of its columns. Give the new `k`.
+
+    Bounds of 0 hold the other columns out. Each fit goes on from the last or, if `restart`, from
+    its own row, which then settles the shares of dependent columns.
+    """
+    for a in range(len(coefs)):
+        leaving = 0
+        for j in range(len(coef)):
+            used = coefs[a, j] != 0.0
+            penalty[LOWER, j], penalty[UPPER, j] = lower[j] if used else 0.0, upper[j] if used else 0.0
+            if restart or not used:
+                leaving += side[j] != 0.0
+                coef[j], side[j] = coefs[a, j], 0.0
+        k = -1 if restart else k
+        for _ in range(0, leaving if k > 0 else 0, BLOCK):
+            k = _leave(R, order, k, side, work[-2], work, scratch)
+        k = solve(
+            gram, correlations, penalty, target_norm, rounding, zero, max_iter, max_iter, coef, R,
+            order, side, k, ridge, work, scratch, sizes, coefs[a:], gradients, iterations[a:],
+        )[1]  # fmt: skip
+    return k

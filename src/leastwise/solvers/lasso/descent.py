@@ -37,7 +37,8 @@ class DescentSolver:
                 _sweep_sparse, *matrix.storage, matrix.offset, matrix.root, working_set
             )
         else:
-            self._sweep = partial(_sweep_dense, matrix.take(working_set) * matrix.root)
+            self._columns = matrix.take(working_set) * matrix.root
+            self._sweep = partial(_sweep_dense, self._columns)
             matrix.matvec(
                 working_set, np.ones((1, len(working_set)))
             )  # stores them before threads read

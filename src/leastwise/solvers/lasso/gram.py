@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.core.jit import kernel
+from leastwise.core.blas import INTEGER
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso import active_set
@@ -29,6 +29,7 @@ class GramSolver:
         self._R, self._size = np.empty((0, 0)), 0
         self._order, self._side = np.empty(0, np.intp), np.empty(0)
         self.coef: Vector = np.empty(0)
+        self._ridge = np.empty(0)
         self._alpha: float | None = None
         self.update(gram, correlations, penalty)
 
@@ -41,6 +42,7 @@ class GramSolver:
         self._has_ridge = penalty.l2.any()
         m, known = len(correlations), len(self.coef)
         self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
+        self._ridge = _padded(self._ridge, m)
         self._order = np.concatenate([self._order, np.zeros(m - known, np.intp)])
         if m > len(self._R):
             old, k = self._R, max(self._size, 0)
@@ -79,6 +81,21 @@ class GramSolver:
         )
         return Solutions(np.arange(len(self.coef)), coefs, gaps, converged, iterations)
 
+    def refit(self, coefs: Matrix) -> Matrix:
+        """Give the unpenalised fit of the columns that each row of `coefs` uses."""
+        m, penalty, refits = len(self.coef), np.zeros(self._stacked.shape), coefs.copy()
+        work, scratch = np.zeros((active_set.BLOCK + 4, m + 4)), np.empty(m + 4, np.intp)
+        count = 1 + 10_000_000 // (m * m + 1)
+        for at in range(0, len(refits), count):
+            checkpoint()
+            self._size = active_set.refit(
+                self._gram, self._correlations[None], penalty, self.penalty.lower,
+                self.penalty.upper, self._target_norm, ROUNDING / 2, np.zeros(1), self._max_iter,
+                self._has_ridge, self.coef, self._R, self._order, self._side, self._size,
+                self._ridge, work, scratch, np.empty(3, INTEGER), refits[at : at + count], np.empty((1, m)), np.zeros(count, np.intp),
+            )  # fmt: skip
+        return refits
+
     def _run(self, alphas: Vector, correlations: Matrix) -> tuple[Matrix, Matrix, Indices]:
         """`correlations` has a row for each alpha, or one for them all."""
         m, penalty = len(self.coef), self._stacked
@@ -87,58 +104,17 @@ class GramSolver:
         work = np.zeros((active_set.BLOCK + 4, m + 4))
         scratch = np.empty(m + 4, np.intp)
         rounds = 4 + 100_000_000 // (m * m + 1)  # back in Python a few times a second, for Ctrl-C
-        # The elastic net needs a new factor at each alpha, and sweeps may well be cheaper.
-        sweep_first = m >= 150 and self._has_ridge
         done = 0
         while done < len(alphas):
             checkpoint()
-            own = correlations[min(done, len(correlations) - 1) :]
-            if sweep_first and iterations[done] == 0:
-                self._descend(alphas[done], own[0], penalty)
-            stop = done + 1 if sweep_first else len(alphas)
             solved, self._size = active_set.solve(
-                self._gram, own, penalty, self._target_norm, ROUNDING / 2,
-                alphas[done:stop], self._max_iter, rounds, self.coef, self._R, self._order,
-                self._side, self._size, work, scratch, coefs[done:], gradients[done:],
-                iterations[done:],
+                self._gram, correlations[min(done, len(correlations) - 1) :], penalty,
+                self._target_norm, ROUNDING / 2, alphas[done:], self._max_iter, rounds, self.coef,
+                self._R, self._order, self._side, self._size, self._ridge, work, scratch,
+                np.empty(3, INTEGER), coefs[done:], gradients[done:], iterations[done:],
             )  # fmt: skip
             done += solved
-        if self._has_ridge:
-            self._size = -1
         return coefs, gradients, iterations
-
-    def _descend(self, alpha: float, correlations: Vector, penalty: Matrix) -> None:
-        """Spend on coordinate descent about what a new factor would cost."""
-        m = len(self.coef)
-        gradient = correlations - self._gram[:m, :m] @ self.coef
-        self._size, (l1, l2, lower, upper, slack) = -1, penalty
-        for _ in range(min(int(np.count_nonzero(self.coef)) // 12, self._max_iter - 1)):
-            if _sweep(self._gram, alpha, l1, l2, lower, upper, slack, self.coef, gradient):
-                return
-
-
-@kernel
-def _sweep(
-    gram: Matrix, alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
-    slack: Vector, coef: Vector, gradient: Vector,
-) -> bool:  # fmt: skip
-    """Minimise over each coefficient in turn. Say whether every step was well within the slack."""
-    settled = True
-    for j in range(len(coef)):
-        correlation = gradient[j] + gram[j, j] * coef[j]
-        curve = gram[j, j] + alpha * l2[j]
-        size = abs(correlation) - alpha * l1[j]
-        new = (
-            min(max(np.copysign(size, correlation) / curve, lower[j]), upper[j])
-            if size > 0.0
-            else 0.0
-        )
-        step, coef[j] = new - coef[j], new
-        if step != 0.0:
-            settled &= abs(step) * curve <= alpha * slack[j] / 4
-            for i in range(len(gradient)):
-                gradient[i] -= step * gram[j, i]
-    return settled
 
 
 def _padded(values: Vector, length: int) -> Vector:

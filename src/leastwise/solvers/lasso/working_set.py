@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.solvers.lasso.dual import DualSolver
 from leastwise.core.jit import kernel
 from leastwise.core.matrix.dense import DenseMatrix
 from leastwise.core.path import ModelPath, models_at
@@ -14,11 +15,15 @@ from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
 from leastwise.solvers.path_driver import BATCH, NONE, Solutions, top_gradient
 from leastwise.solvers.penalties.elastic_net import NetPenalty
 
+_MAX_DUAL_ROWS = 2000
+_QUICK_SWEEPS = 300
+_SMALL = 200_000  # entries of a design that is held whole from the start
+
 
 class LassoSolver:
     """An `InnerSolver`. It is exact on the working set's Gram matrix, until that is too large."""
 
-    least_growth, margin = 200, 0.2
+    least_growth, margin, _is_warm = 200, 0.2, False
 
     def __init__(self, loss: Loss, penalty: NetPenalty) -> None:
         self._loss, self._penalty, self._stats = loss, penalty, loss.stats
@@ -28,9 +33,10 @@ class LassoSolver:
             loss.stats.correlations[:, None],
         )
         if len(free):
-            theta = np.append(0.0, self._unpenalised_fit(free, np.zeros(len(free))))
+            theta = np.append(0.0, self._gram_solver(loss.gram(free), free).solve(np.zeros(1)).coefs)
             self.gradient = top_gradient(loss, penalty, theta[:, None])[0][1:]
         self._working_set, self.held, self._gram = NONE, np.zeros(p, np.bool_), np.empty((0, 0))
+        self._dual_from = np.inf  # the columns in use from which the n by n form is the quicker
         if isinstance(loss, MomentsLoss):
             self._working_set, self.held, self._gram = np.arange(p), ~self.held, loss.whole_gram
         self._inner: GramSolver | DescentSolver = self._gram_solver(self._gram, self._working_set)
@@ -39,17 +45,17 @@ class LassoSolver:
             # Sweeps are cheap on sparse columns, and crawl on dense ones.
             dense = isinstance(loss.matrix, DenseMatrix)
             self._gram_limit = min(max(3 * len(loss.y), 2500), 5000) if dense else 1500
-            self._admit(np.flatnonzero(penalty.always))
+            n, (l1, l2, *_) = len(loss.y), penalty.weights.take(np.flatnonzero(penalty.movable))
+            ridged = dense and n <= _MAX_DUAL_ROWS and (l2 * loss.stats.target_norm > l1 / 50).all()
+            self._dual_from = n * (1 + n / 1000) if ridged else np.inf
+            small = dense and n * p <= _SMALL and (ridged or p <= 1200)
+            self._dual_from *= not (small and ridged and p > 2 * n)
+            self._admit(np.flatnonzero(penalty.always | small))
 
     def _gram_solver(self, gram: Matrix, columns: Indices) -> GramSolver:
         stats, penalty = self._stats, self._penalty
         own = stats.correlations[columns], penalty.weights.take(columns)
         return GramSolver(gram, *own, stats.target_norm, penalty.tol, penalty.max_iter)
-
-    def _unpenalised_fit(self, columns: Indices, start: Vector) -> Vector:
-        solver = self._gram_solver(self._loss.gram(columns), columns)
-        solver.start(start)
-        return np.asarray(solver.solve(np.zeros(1)).coefs[0])
 
     @property
     def needs_stops(self) -> bool:
@@ -59,10 +65,12 @@ class LassoSolver:
     def batch_size(self) -> int:
         if self.needs_stops:
             return BATCH // (2 if len(self._working_set) > 1500 else 1)
-        return 10 if len(self._working_set) >= 1000 else 1_000_000  # only to show progress
+        # Only to show progress, or to change form on the way.
+        return 10 if len(self._working_set) >= 1500 or 0 < self._dual_from < np.inf else 1_000_000
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients, in the original units."""
+        self._is_warm = True
         self._admit(np.flatnonzero((coef != 0) & ~self.held))
         self._inner.start((coef * self._stats.scale)[self._working_set])
 
@@ -89,11 +97,7 @@ class LassoSolver:
         self._working_set = np.resize(self._working_set, size)
         self._working_set[slots] = columns
         penalty = self._penalty
-        if isinstance(self._inner, GramSolver) and size > self._gram_limit:
-            self._gram = np.empty((0, 0))
-            self._inner = DescentSolver(
-                self._matrix, self._inner.coef, penalty.tol, penalty.max_iter
-            )
+        self._leave_gram_if_large()
         if isinstance(self._inner, DescentSolver):
             self._inner.update(self._working_set, penalty.weights.take(self._working_set))
             return
@@ -105,13 +109,39 @@ class LassoSolver:
         correlations = self._stats.correlations[self._working_set]
         self._inner.update(self._gram, correlations, penalty.weights.take(self._working_set))
 
+    def _leave_gram_if_large(self) -> bool:
+        inner, penalty = self._inner, self._penalty
+        if not isinstance(inner, GramSolver) or isinstance(self._loss, MomentsLoss):
+            return False
+        in_use = max(np.count_nonzero(inner.coef), np.count_nonzero(penalty.always))
+        if in_use < self._dual_from and len(self._working_set) <= self._gram_limit:
+            return False
+        kind = DualSolver if self._dual_from < np.inf else DescentSolver
+        self._gram = np.empty((0, 0))
+        self._inner = kind(self._matrix, inner.coef, penalty.tol, penalty.max_iter)
+        return True
+
     def solve(self, alphas: Vector) -> Solutions:
+        if self._leave_gram_if_large():
+            assert isinstance(self._inner, DescentSolver)
+            self._inner.update(self._working_set, self._penalty.weights.take(self._working_set))
         self._residuals = None
         if isinstance(self._inner, DescentSolver):
             self._last, self._residuals = self._inner.solve(alphas)
         else:
             self._last = self._inner.solve(alphas)
         return self._last._replace(places=self._working_set)
+
+    def at_once(self, alpha: float) -> Solutions | None:
+        loss, penalty = self._loss, self._penalty
+        if not isinstance(loss, RowLoss) or isinstance(loss.matrix, DenseMatrix) or self._is_warm:
+            return None
+        columns = np.flatnonzero(penalty.movable)
+        sweeps = min(penalty.max_iter, _QUICK_SWEEPS)
+        solver = DescentSolver(loss.matrix, np.zeros(0), penalty.tol, sweeps)
+        solver.update(columns, penalty.weights.take(columns))
+        found = solver.solve(np.array([alpha]))[0]
+        return found._replace(places=columns) if found.converged[0] else None
 
     def full_gradient(self) -> tuple[Array, Vector]:
         matrix, coefs = self._matrix, self._last.coefs
@@ -136,13 +166,11 @@ class LassoSolver:
         A model with more than `max_size` columns has no unique refit, and stays as it is.
         """
         coefs = path.values * self._stats.scale[path.support]
-        refits = coefs.copy()
-        for i, coef in enumerate(coefs):
-            chosen = np.flatnonzero(coef)
-            if i and np.array_equal(coef != 0, coefs[i - 1] != 0) and len(chosen) <= max_size:
-                refits[i] = refits[i - 1]
-            elif 0 < len(chosen) <= max_size:
-                refits[i, chosen] = self._unpenalised_fit(path.support[chosen], coef[chosen])
+        refits, small = coefs.copy(), np.count_nonzero(coefs, axis=1) <= max_size
+        used = np.flatnonzero(coefs[small].any(axis=0))
+        if len(used):
+            solver = self._gram_solver(self._loss.gram(path.support[used]), path.support[used])
+            refits[np.ix_(small, used)] = solver.refit(coefs[np.ix_(small, used)])
         mixed = blends[:, None] * coefs[:, None] + (1 - blends[:, None]) * refits[:, None]
         facts = models_at(path, np.arange(len(path)).repeat(len(blends))).facts
         facts["blend"] = np.tile(blends, len(path))

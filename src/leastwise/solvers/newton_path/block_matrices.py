@@ -9,6 +9,8 @@ from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciproca
 
 def group_norms(xs: Array, starts: Indices) -> Array:
     """Give the length of each group, along the last axis. `starts` ends with that axis's size."""
+    if len(starts) > xs.shape[-1]:
+        return np.abs(xs)
     return np.sqrt(np.add.reduceat(xs * xs, starts[:-1], axis=-1))
 
 

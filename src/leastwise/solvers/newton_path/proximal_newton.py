@@ -7,29 +7,59 @@ point in the span of the last few, as conjugate gradients do. And a step that do
 objective is not taken.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.threads import checkpoint
+from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.newton_path.first_order import accelerate
+from leastwise.solvers.newton_path.matrix_free import MatrixFree
+from leastwise.solvers.loss import RowLoss
+from leastwise.core.matrix.sparse import SparseMatrix
+from leastwise.core.limits import check_matrix_size
 from leastwise.solvers.newton_path.points import Points, WarmStart, put
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.path_driver import BATCH
 from leastwise.solvers.penalties.base import Certificates, Minimiser
 
 MAX_HESSIAN = 4000
-"""With more parameters than this in play, steps use the gradient alone."""
+"""With more parameters than this in play, rows in memory are solved without a Hessian."""
 
 _MEMORY = 2  # earlier points that a step takes into account
 _HOPELESS = 500  # Newton steps: a problem that has a minimum takes a few dozen at most
+
+
+Shortcut = Callable[[Vector], tuple[Matrix, Indices]]
+"""From alphas to solutions that are not yet proved, and the steps that each took."""
 
 
 class Outcome(NamedTuple):
     points: Points
     certificates: Certificates
     iterations: Indices
+
+
+def _stacked(outcomes: list[Outcome]) -> Outcome:
+    points, certificates, iterations = zip(*outcomes, strict=True)
+    return Outcome(
+        Points(*map(np.concatenate, zip(*points, strict=True))),
+        Certificates(*map(np.concatenate, zip(*certificates, strict=True))),
+        np.concatenate(iterations),
+    )
+
+
+def _passes_win(problem: Subproblem, size: int) -> bool:
+    """Say whether passes over the columns are likely to cost less than a Hessian and its factors."""
+    loss = problem.loss
+    if not isinstance(loss, RowLoss) or size < 400:
+        return False
+    if isinstance(loss.matrix, SparseMatrix) and problem.local.is_standard:
+        return True
+    l1 = problem.local.as_blocks().weights[0]
+    kinked = ((l1 > 0) & (l1 < 1e100)).any()
+    return size > (600 if not kinked or loss.n_scores > 8 else 2500)
 
 
 class _Pace:
@@ -59,21 +89,36 @@ class _Pace:
 class ProximalNewton:
     """Solve a `Subproblem` at any alphas, each from the solutions before it."""
 
-    def __init__(self, problem: Subproblem, warm: WarmStart, max_iter: int) -> None:
+    def __init__(
+        self, problem: Subproblem, warm: WarmStart, max_iter: int, reduced: Shortcut | None = None
+    ) -> None:
+        """`reduced` solves the same problem in a smaller form."""
         self.problem, self._warm, self._max_iter = problem, warm, max_iter
-        self._minimise: Minimiser | None = problem.local.ready_minimiser()
-        self._curvature = 1.0
-        size = warm.xs.shape[1]
-        self._first_order = size > MAX_HESSIAN and self._minimise is None
+        small = None if reduced else problem.small_path(warm.xs[-1])
+        self._shortcut = reduced or (small and partial(small.follow, max_steps=min(max_iter, 50)))
+        self._minimise: Minimiser | None = None if small else problem.local.ready_minimiser()
+        self._curvature, size = 1.0, warm.xs.shape[1]
         self._pace = _Pace(problem.loss.pass_cost, size)
+        self._free: MatrixFree | None = None
+        self._has_room = size <= MAX_HESSIAN or not isinstance(problem.loss, RowLoss)
+        if not (small or self._minimise) and (not self._has_room or reduced or _passes_win(problem, size)):
+            self._free = MatrixFree(problem)
+
+    @property
+    def has_shortcut(self) -> bool:
+        """Whether it takes a whole path as quickly as a part."""
+        return self._shortcut is not None
 
     def solve(self, alphas: Vector) -> Outcome:
         problem, warm = self.problem, self._warm
-        weights, nearest = warm.guess(alphas)
-        safe = warm.xs[nearest]
-        if self._first_order:
-            outcome = Outcome(*accelerate(problem, alphas, safe, self._max_iter))
+        if self._shortcut and alphas.all():
+            xs, steps = self._shortcut(alphas)
+            outcome = self._refine(problem.evaluate(alphas, xs), np.maximum(steps, 1))
+        elif self._free:
+            outcome = self._by_passes(alphas)
         else:
+            weights, nearest = warm.guess(alphas)
+            safe = warm.xs[nearest]
             xs = self._step(alphas, weights @ warm.xs, weights @ warm.gradients, None)
             points = problem.evaluate(alphas, xs)
             bar = warm.losses[nearest] + alphas * problem.local.values(safe)
@@ -81,10 +126,39 @@ class ProximalNewton:
             if worse.any():
                 put(points, worse, problem.evaluate(alphas[worse], safe[worse]))
                 self._discard()
-            outcome = self._refine(points)
+            outcome = self._refine(points, np.ones(len(alphas), np.intp))
         points = outcome.points
         self._warm = warm.then(WarmStart(alphas, points.xs, points.gradients, points.losses))
         return outcome
+
+    def _by_passes(self, alphas: Vector) -> Outcome:
+        """Solve neighbouring alphas side by side, from the line through the solutions before."""
+        problem, warm, found = self.problem, self._warm, list[Outcome]()
+
+        def solve(alpha: Vector) -> Outcome:
+            weights, nearest = warm.guess(alpha)
+            safe, guess = warm.xs[nearest], weights @ warm.xs
+            assert self._free is not None
+            point = problem.evaluate(alpha, self._free.feasible(safe[0], (guess - safe)[0] * (safe[0] != 0))[None])
+            if point.objectives > warm.losses[nearest] + alpha * problem.local.values(safe):
+                point = problem.evaluate(alpha, safe)
+            return self._finish_by_passes(point)
+
+        for start in range(0, len(alphas), 2):
+            found += parallel_map(solve, list(alphas[start : start + 2, None]))
+            last = _stacked(found[start:]).points
+            warm = warm.then(WarmStart(last.alphas, last.xs, last.gradients, last.losses))
+        outcome = _stacked(found)
+        if outcome.certificates.converged.all() or not self._has_room:
+            return outcome
+        self._free = None  # the problem is too ill-conditioned for passes
+        return self._refine(outcome.points, outcome.iterations)
+
+    def _finish_by_passes(self, point: Points) -> Outcome:
+        assert self._free is not None
+        most = min(self._max_iter, 25 if self._has_room else _HOPELESS)
+        point, certificates, steps = self._free.solve(point, most)
+        return Outcome(point, certificates, np.array([max(steps, 1)]))
 
     def _no_worse(self, objectives: Vector, before: Vector) -> Mask:
         return objectives <= before + 1e-13 * self.problem.null
@@ -98,6 +172,7 @@ class ProximalNewton:
     ) -> Matrix:
         """Minimise the quadratic model about each x. `curvatures` scale the Hessian to each."""
         if self._minimise is None:
+            check_matrix_size(xs.shape[1], "A streamed fit with so many columns in use")
             hessian = self.problem.hessian(xs[len(xs) // 2])
             m = self.problem.loss.n_scores
             self._curvature = hessian[:m, :m].trace()
@@ -108,10 +183,16 @@ class ProximalNewton:
         factors = np.clip((self._curvature + 1e-200) / (curvatures + 1e-200), 0.5, 2.0)
         return self._minimise(alphas * factors, xs, gradients * factors[:, None])
 
-    def _refine(self, points: Points) -> Outcome:
+    def _refine(self, points: Points, iterations: Indices) -> Outcome:
         problem = self.problem
         certificates = problem.certify(points)
-        iterations = np.ones(len(points.alphas), np.intp)
+        if self._free:
+            for lane in np.flatnonzero(~certificates.converged)[:, None]:
+                found = self._finish_by_passes(points.take(lane))
+                put(points, lane, found.points)
+                put(certificates, lane, found.certificates)
+            if not self._has_room:
+                return Outcome(points, certificates, iterations)
         earlier: list[Array] = []
         self._pace.restart()
         for _ in range(min(self._max_iter, _HOPELESS) - 1):

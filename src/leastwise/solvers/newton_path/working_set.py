@@ -2,26 +2,33 @@
 
 import numpy as np
 
+from leastwise.core.matrix.sparse import SparseMatrix
+from leastwise.solvers.newton_path.matrix_free import MatrixFree
+from leastwise.solvers.newton_path.small_path import is_small
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
-from leastwise.solvers.loss import Loss
+from leastwise.solvers.loss import Loss, RowLoss
+from leastwise.solvers.newton_path.row_space import RowSpace, suits_row_space
+from leastwise.solvers.penalties.elastic_net import NetPenalty
 from leastwise.solvers.newton_path.points import WarmStart
 from leastwise.solvers.newton_path.problem import Subproblem
-from leastwise.solvers.newton_path.proximal_newton import ProximalNewton
+from leastwise.solvers.newton_path.proximal_newton import ProximalNewton, Shortcut
 from leastwise.solvers.path_driver import BATCH, Solutions, top_gradient
 from leastwise.solvers.penalties.base import Penalty
 
 _FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
+_SMALL = 200  # parameters: a compiled path holds them all from the start
+_AT_ONCE = 300_000  # parameters: sparse columns are all swept for a lone alpha
 _RIDGE_TOP = 1e300  # the alpha at which a penalty with no kink is taken to keep everything at 0
 
 
 class NewtonSolver:
     """An `InnerSolver`. `_warm` has the parameters and gradients of every column."""
 
-    batch_size, least_growth, needs_stops = BATCH, 50, True
+    least_growth, needs_stops = 50, True
 
     def __init__(self, loss: Loss, penalty: Penalty) -> None:
-        self._loss, self._penalty = loss, penalty
+        self._loss, self._penalty, self.batch_size = loss, penalty, BATCH
         thetas, gradients = np.zeros((2, 1, 1 + len(loss.stats.scale), loss.n_scores))
         thetas[0, 0], rows = loss.null, np.append(0, 1 + penalty.columns_of(penalty.unpenalised))
         null = loss.evaluate(rows[1:] - 1, thetas[:, rows])
@@ -36,9 +43,17 @@ class NewtonSolver:
         sizes = np.abs(penalty.gradient_sizes(gradients[:, 1:])[0]) * penalty.movable
         self._top = float(np.max(sizes * reciprocal(penalty.limits))) or _RIDGE_TOP
         self._warm = WarmStart(np.array([self._top]), thetas, gradients, np.array([value]))
-        self._restrict(penalty.always)
+        p = len(loss.stats.scale)
+        whole = is_small(loss, p) and (p * loss.n_scores <= _SMALL or loss.family.is_quadratic)
+        reduced = None
+        if isinstance(penalty, NetPenalty) and suits_row_space(loss, penalty):
+            assert isinstance(loss, RowLoss)
+            reduced, whole = RowSpace(loss, penalty, NewtonSolver).solve, False
+        self._restrict(penalty.always | whole, reduced)
+        if self._inner.has_shortcut and (self.held | ~penalty.movable).all():
+            self.batch_size, self.needs_stops = 100, False
 
-    def _restrict(self, blocks: Mask) -> None:
+    def _restrict(self, blocks: Mask, reduced: Shortcut | None = None) -> None:
         working_set, local = (
             self._penalty.columns_of(blocks),
             self._penalty.local(blocks, self.null),
@@ -49,7 +64,7 @@ class NewtonSolver:
         gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
         problem = Subproblem(self._loss, local, working_set, self.null)
         self._inner = ProximalNewton(
-            problem, WarmStart(alphas, xs, gradients, losses), self._penalty.max_iter
+            problem, WarmStart(alphas, xs, gradients, losses), self._penalty.max_iter, reduced
         )
 
     def _in_use(self) -> Mask:
@@ -70,7 +85,7 @@ class NewtonSolver:
         blocks[joining], blocks[spare], size = True, False, p * self._loss.n_scores
         if size <= _FEW or (size <= _AFFORDABLE and len(self._penalty.columns_of(blocks)) > p / 2):
             blocks[:] = True  # then the Hessian can outlive the batch, and nothing is left to check
-        if (blocks & ~self.held).any():
+        if (blocks & ~self.held & self._penalty.movable).any():
             self._restrict(blocks)
 
     def solve(self, alphas: Vector) -> Solutions:
@@ -82,6 +97,22 @@ class NewtonSolver:
         m, flat = self._loss.n_scores, self._thetas.reshape(len(alphas), -1)
         places = (m * self._rows[:, None] + np.arange(m)).ravel()
         return Solutions(places, flat, certificates.gaps, certificates.converged, iterations)
+
+    def at_once(self, alpha: float) -> Solutions | None:
+        loss, penalty, p = self._loss, self._penalty, len(self._loss.stats.scale)
+        sparse = isinstance(loss, RowLoss) and isinstance(loss.matrix, SparseMatrix)
+        if not sparse or not isinstance(penalty, NetPenalty) or p * loss.n_scores > _AT_ONCE:
+            return None
+        if not penalty.limits.any() or (self.held.all() and p * loss.n_scores <= 50):
+            return None
+        columns = np.flatnonzero(penalty.movable)
+        rows, local = np.append(0, 1 + columns), penalty.local(penalty.movable, self.null)
+        problem = Subproblem(loss, local, columns, self.null)
+        start = problem.evaluate(np.array([alpha]), self._warm.xs[-1, rows].reshape(1, -1))
+        point, certificates, steps = MatrixFree(problem).solve(start, min(penalty.max_iter, 25))
+        places = (loss.n_scores * rows[:, None] + np.arange(loss.n_scores)).ravel()
+        found = Solutions(places, point.xs, *certificates[:2], np.array([steps]))
+        return found if found.converged[0] else None
 
     def full_gradient(self) -> tuple[Array, Vector]:
         points, thetas, problem = self._points, self._thetas, self._inner.problem

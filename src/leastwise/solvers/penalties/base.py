@@ -5,7 +5,7 @@ Methods take several at once, a row for each alpha.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,8 +23,38 @@ class Certificates(NamedTuple):
     """How far any column's gradient at the dual point may be from the one computed."""
 
 
+class Blocks(NamedTuple):
+    """The penalty Σ (l1_b |x_b|₂ + l2_b |x_b|₂² / 2), with x_b from `starts[b]` to the next."""
+
+    starts: Indices
+    weights: Matrix
+    """Its rows are l1, l2, and the unit in which a block's optimality condition is judged."""
+    lower: Vector
+    upper: Vector
+    """Bounds on each entry, which only blocks of one entry may have."""
+
+    @classmethod
+    def of(
+        cls, starts: Indices, l1: Vector, l2: Vector, units: Vector, lower: Vector, upper: Vector
+    ) -> "Blocks":
+        """Hold a block at 0 by a huge l1. A free one's slope adds to the errors of all others."""
+        movable = (lower < upper)[starts[:-1]]
+        penalised = movable & ((l1 > 0) | (l2 > 0))
+        units = np.where(l1 > 0, np.minimum(l1, units), units)
+        units = np.where(penalised, units, units[penalised].min(initial=1.0) / 10)
+        return cls(starts, np.array([np.where(movable, l1, 1e100), l2, units]), lower, upper)
+
+    @property
+    def is_bounded(self) -> bool:
+        finite = np.isfinite(self.lower) | np.isfinite(self.upper)
+        return bool((finite & (self.lower < self.upper)).any())
+
+
 class LocalPenalty(Protocol):
     """A penalty on the intercepts and a working set."""
+
+    is_standard: ClassVar[bool]
+    """Whether x is the standard parameters, each a block of its own."""
 
     @property
     def tol(self) -> float: ...
@@ -37,6 +67,14 @@ class LocalPenalty(Protocol):
     def contract(self, thetas: Matrix) -> Matrix:
         """Turn flat standard parameters into xs."""
 
+    def design(self, standard: Matrix) -> Matrix:
+        """Turn a row of ones and the standard columns into the rows that x multiplies."""
+
+    def squared_lengths(self) -> Vector | float:
+        """Give about the mean square of the column that each entry of x multiplies."""
+
+    def as_blocks(self) -> Blocks: ...
+
     def values(self, xs: Matrix) -> Vector: ...
 
     def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
@@ -44,9 +82,6 @@ class LocalPenalty(Protocol):
 
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         """Say which entries have neither a penalty nor a bound holding them."""
-
-    def shrink(self, xs: Matrix, amount: float) -> Matrix:
-        """Apply the proximal operator of `amount` times the penalty."""
 
     def minimiser(self, hessian: Matrix) -> Minimiser:
         """Give the minimiser for a Hessian by the standard parameters, which it may overwrite."""

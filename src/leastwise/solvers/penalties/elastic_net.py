@@ -1,6 +1,7 @@
 """The elastic net on every score's coefficients. A block is a column."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from leastwise.solvers.lasso.certificate import NetWeights, certify_losses
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.loss import Loss
 from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.penalties.base import Certificates, Minimiser, wholly_unpenalised
+from leastwise.solvers.penalties.base import Blocks, Certificates, Minimiser, wholly_unpenalised
 
 _RIDGE_GRID_RATIO = 0.001  # no alpha makes a ridge fit 0, so its grid starts as this l1_ratio's
 
@@ -80,6 +81,8 @@ class NetPenalty:
 class LocalNet:
     """A `LocalPenalty` whose x is the standard parameters themselves."""
 
+    is_standard: ClassVar[bool] = True
+
     def __init__(self, penalty: NetWeights, tol: float, null: float) -> None:
         self._penalty, self.tol, self._null = penalty, tol, null
         self._plain = (penalty.l1 == 0) & (penalty.l2 == 0)
@@ -90,6 +93,17 @@ class LocalNet:
     def contract(self, thetas: Matrix) -> Matrix:
         return thetas
 
+    def design(self, standard: Matrix) -> Matrix:
+        return standard
+
+    def squared_lengths(self) -> float:
+        return 1.0
+
+    def as_blocks(self) -> Blocks:
+        l1, l2, lower, upper, slack = self._penalty
+        units = slack / (100 * self.tol) if self.tol else np.ones(len(l1))
+        return Blocks.of(np.arange(len(l1) + 1), l1, l2, units, lower, upper)
+
     def values(self, xs: Matrix) -> Vector:
         return np.abs(xs) @ self._penalty.l1 + (xs * xs) @ self._penalty.l2 / 2
 
@@ -99,11 +113,6 @@ class LocalNet:
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         inside = (xs > self._penalty.lower) & (xs < self._penalty.upper)
         return np.asarray(inside & (self._plain | wholly_unpenalised(alphas, xs)))
-
-    def shrink(self, xs: Matrix, amount: float) -> Matrix:
-        l1, l2, lower, upper, _ = self._penalty
-        shrunk = (xs - np.clip(xs, -amount * l1, amount * l1)) / (1 + amount * l2)
-        return np.clip(shrunk, lower, upper)
 
     def ready_minimiser(self) -> None:
         return None

@@ -5,6 +5,7 @@ is a group of its own.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from leastwise.solvers.newton_path.block_matrices import (
     group_slopes,
 )
 from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.penalties.base import Certificates, Minimiser, wholly_unpenalised
+from leastwise.solvers.penalties.base import Blocks, Certificates, Minimiser, wholly_unpenalised
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ class GroupPenalty:
 class LocalGroups:
     """A `LocalPenalty` on the `groups` of a `GroupPenalty`."""
 
+    is_standard: ClassVar[bool] = False
+
     image: Image
     inverse: Image
     starts: Indices
@@ -157,6 +160,20 @@ class LocalGroups:
     def contract(self, thetas: Matrix) -> Matrix:
         return self.inverse(thetas)
 
+    def design(self, standard: Matrix) -> Matrix:
+        return self.image.mixing @ (standard * self.image.scale[:, -1:])
+
+    def squared_lengths(self) -> Vector:
+        return self.image.scale.ravel() ** 2
+
+    def as_blocks(self) -> Blocks:
+        m = self.starts[1]  # each intercept is a block of its own
+        l1 = np.append(np.zeros(m), self.weights[1:])
+        movable = np.append(self.image.scale[0], self.reach[1:]) > 0
+        starts = np.append(np.arange(m), self.starts[1:])
+        room = np.where(movable, np.inf, 0.0).repeat(np.diff(starts))
+        return Blocks.of(starts, l1, np.zeros(len(l1)), np.ones(len(l1)), -room, room)
+
     def values(self, xs: Matrix) -> Vector:
         return np.asarray(group_norms(xs, self.starts) @ self.weights)
 
@@ -166,10 +183,6 @@ class LocalGroups:
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         free = (self.weights == 0).repeat(np.diff(self.starts)) | wholly_unpenalised(alphas, xs)
         return np.asarray(free & (self.image.scale.ravel() != 0))
-
-    def shrink(self, xs: Matrix, amount: float) -> Matrix:
-        kept = 1 - amount * self.weights * reciprocal(group_norms(xs, self.starts))
-        return xs * np.maximum(kept, 0.0).repeat(np.diff(self.starts), axis=1)
 
     def _minimiser(self, curvature: Curvature) -> Minimiser:
         return BlockSolver(curvature, self.starts, self.weights, self.tol, self.null).minimise_about

@@ -14,6 +14,7 @@ from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Rules, Space
 
 _MAX_PARTS = 250_000_000  # 2 GB for each thread
+_STEP = 4e-10  # about the seconds that one unit of counted work takes
 COUNT, NEXT, RANK = range(3)  # the columns of the stack
 
 
@@ -21,8 +22,10 @@ class AddTree:
     """One shard of the search. Kept terms are its first, forced, moves."""
 
     def __init__(
-        self, space: Space, rules: Rules, max_size: int, shard: int, n_shards: int
+        self, space: Space, rules: Rules, max_size: int, discounts: Vector, shard: int, n_shards: int
     ) -> None:
+        """A subset whose rank is e over its size must get under its limit times `discounts[e]`."""
+        self._discounts = discounts
         shape = (max_size + 2, space.n_columns + 1, max(space.rank, 1))
         if np.prod(shape) > _MAX_PARTS:
             raise InputError(
@@ -45,21 +48,22 @@ class AddTree:
         self._unexplained = (
             float(space.factorization.unexplained[0]) if space.factorization else 0.0
         )
-        self._depth = 0 if max_size else -1
+        self._depth, self.effort = 0 if max_size else -1, 0.0
 
     @property
     def finished(self) -> bool:
         return self._depth < 0
 
-    def advance(self, limits: Vector, tighten: bool, margin: float) -> Mask:
-        """Search for a short while. Give the subsets found under the limit for their size."""
+    def advance(self, limits: Vector, tighten: bool, margin: float, effort: float) -> Mask:
+        """Search for some `effort`. Give the subsets found under the limit for their size."""
         rules = self._rules
         found = np.zeros((64, rules.n_terms), np.bool_)
-        self._depth, count = _search(
+        self._depth, count, work = _search(
             self._left, self._errors, self._terms, self._bounds, self._stack, rules.starts,
             rules.pairs(), self._n_kept, self._unexplained, self._depth, *self._shard, limits,
-            tighten, margin, found,
+            self._discounts, tighten, margin, effort / _STEP, found,
         )  # fmt: skip
+        self.effort += work * _STEP
         return found[:count]
 
     def lower_bounds(self, n_sizes: int) -> Vector:
@@ -182,14 +186,14 @@ def _note_subset(terms: Indices, stack: Indices, pairs: Indices, chosen: Mask) -
 def _search(
     left: Matrix, errors: Matrix, terms: Indices, bounds: Matrix, stack: Indices, starts: Indices,
     pairs: Indices, n_kept: int, unexplained: float, depth: int, shard: int, n_shards: int,
-    limits: Vector, tighten: bool, margin: float, found: Mask,
-) -> tuple[int, int]:  # fmt: skip
+    limits: Vector, discounts: Vector, tighten: bool, margin: float, allowed: float, found: Mask,
+) -> tuple[int, int, int]:  # fmt: skip
     """Go on from the stack for a while. The last level of `left` is for trials."""
     max_size, length = len(left) - 2, left.shape[2]
     rows, listed = np.empty(left.shape[1], np.intp), np.empty(terms.shape[1], np.intp)
     gains = np.empty(terms.shape[1])
     count = work = 0
-    while depth >= 0 and count < len(found) and work < 200_000_000:
+    while depth >= 0 and count < len(found) and work < allowed:
         candidates = terms[depth, : stack[depth, COUNT]]
         child = stack[depth, NEXT]
         rank = stack[depth, RANK]
@@ -214,8 +218,9 @@ def _search(
             continue
         stack[depth, NEXT] = child + 1
         later, useful = candidates[child:], False
+        discount = discounts[max(rank - depth, 0) * (depth >= n_kept)]
         for size in range(max(depth + 1, n_kept), min(depth + len(later), max_size) + 1):
-            useful |= bounds[depth, child] < limits[size]
+            useful |= bounds[depth, child] < limits[size] * discount
         label = child + (stack[depth - 1, NEXT] if depth else 0)
         if not useful or (depth == n_kept + 1 and label % n_shards != shard):
             continue
@@ -228,9 +233,10 @@ def _search(
         if raised == rank and depth >= n_kept:
             continue
         value = unexplained + _unfitted(left[depth + 1], raised)
-        wanted = value < limits[depth + 1] and depth + 1 >= n_kept
+        limit = limits[depth + 1] * discounts[max(raised - depth - 1, 0)]
+        wanted = value < limit and depth + 1 >= n_kept
         if wanted and _note_subset(terms, stack[: depth + 1], pairs, found[count]):
-            count += 1
+            count, work = count + 1, work + 40_000 + 3 * raised**2 * length  # it will be refitted
             if tighten:
                 limits[depth + 1] = min(limits[depth + 1], value + margin)
         if not is_last and len(later) > 1:
@@ -240,7 +246,7 @@ def _search(
             stack[depth, COUNT] = len(later) - 1
             stack[depth, NEXT] = -1
             stack[depth, RANK] = raised
-    return depth, count
+    return depth, count, work
 
 
 def refit(space: Space, rules: Rules, subsets: Mask) -> tuple[Vector, Indices, Matrix]:

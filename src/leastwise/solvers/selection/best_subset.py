@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from itertools import pairwise
 from math import comb
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from leastwise.solvers.selection.seeding import seeds
 from leastwise.solvers.selection.space import TIE, Rules, Space
 
 _MAX_DROP_COLUMNS = 300  # its stack holds the cube of this many numbers
+_SLICE = 0.08  # nominal seconds between returns to Python
 
 
 class Subset(NamedTuple):
@@ -37,6 +39,8 @@ class Goal:
     criterion: Criterion | None
     n_best: int
     time_limit: float
+    effort: float = np.inf
+    """A limit on counted work, in nominal seconds. Neither the clock nor the threads affect it."""
 
 
 class Search:
@@ -111,19 +115,33 @@ class Search:
         )
         return next(exact, self._goal.max_size)
 
+    def _discounts(self) -> Vector:
+        """Give how much lower a limit is for each degree of freedom that factors add to a size.
+
+        Only a criterion in log RSS has such ratios, and only where it alone sets the limits.
+        """
+        criterion, extra = self._goal.criterion, np.arange(self._space.n_columns + 2)
+        if self._goal.proved or criterion is None or criterion.name not in ("aic", "bic", "ebic"):
+            return np.ones(len(extra))
+        n_kept = int(self._rules.keep.sum())
+        extra = np.maximum(extra - max(self.by_size[n_kept][0].rank - n_kept, 0), 0)
+        ratios = criterion.rss_to_reach(0.0, extra, 0 * extra)
+        return np.asarray(ratios / ratios[0])
+
     def _trees(self) -> list[AddTree] | list[DropTree]:
         space = self._space
         rules = self._rules
         max_size = self._goal.max_size
         factorization = self._space.factorization
         p = space.n_columns
-        n_shards = available() if rules.n_terms > 24 else 1
+        n_shards = available() if rules.n_terms > 24 and self._goal.effort == np.inf else 1
         well_posed = self._plain and space.rank == p and not space.is_delicate and not rules.needs
         few = 2 * max_size < p and comb(p, max_size) < 3_000_000
         if factorization is None or not well_posed or few or p > _MAX_DROP_COLUMNS:
             self._margin = 1e-3 * self._floor
             self.offer(rules.keep[None])
-            return [AddTree(space, rules, max_size, k, n_shards) for k in range(n_shards)]
+            settings = space, rules, max_size, self._discounts()
+            return [AddTree(*settings, k, n_shards) for k in range(n_shards)]
         self._margin = 10 * EPSILON * space.inflation * space.total
         root = np.empty((p, p))
         root[factorization.kept] = factorization.inverse
@@ -144,9 +162,12 @@ class Search:
         margin, elapsed = self._margin + TIE * self._space.total, 0.0
         with Progress("Searching, as a share of time_limit", goal.time_limit, progress) as counter:
             while trees := [tree for tree in trees if not tree.finished]:  # type: ignore[assignment]
-                if elapsed > goal.time_limit:
+                if elapsed > goal.time_limit or trees[0].effort >= goal.effort:
                     break
-                found = parallel_map(lambda tree: tree.advance(self.limits, tighten, margin), trees)
+                effort = min(_SLICE, goal.effort - trees[0].effort)
+                found = parallel_map(
+                    methodcaller("advance", self.limits, tighten, margin, effort), trees
+                )
                 self.offer(np.concatenate(found))
                 counter.advance(time.monotonic() - start - elapsed)
                 elapsed = time.monotonic() - start
@@ -156,9 +177,9 @@ class Search:
         )
         self.unsettled = unseen < self.limits[:n_sizes]
         # Whatever was pruned lies above the limit for its size.
-        return np.asarray(
-            np.minimum(np.minimum(unseen, np.maximum(self.limits[:n_sizes], 0.0)), self.found)
-        )
+        deepest = self._discounts()[self._space.n_columns - self._rules.n_terms]
+        pruned = np.maximum(self.limits[:n_sizes], 0.0) * deepest
+        return np.asarray(np.minimum(np.minimum(unseen, pruned), self.found))
 
     @property
     def found(self) -> Vector:

@@ -17,6 +17,7 @@ from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
 _SHARED_DEPTH = 3  # every shard walks the tree down to here, and only its own part below
+_STEP = 1.5e-9  # about the seconds that one unit of counted work takes
 FREE, FIXED, NEXT, LOW, LABEL = range(5)  # the columns of the stack
 FACTOR, SQUARES, GRADIENT = range(3)  # what is known with the first k columns of the chain fitted
 
@@ -34,6 +35,7 @@ class DropTree:
         costs, free = coef**2 / inverse.diagonal(), np.flatnonzero(~keep)
         free = free[np.argsort(-costs[free], kind="stable")]
         m, self._shard, self._depth = len(free), (0, 1), 0
+        self.effort = 0.0
         self._products, self._chain = products, np.append(np.flatnonzero(keep), free)
         self._C, self._ids = np.empty((m + 1, m, m)), np.empty((m + 1, m), np.intp)
         self._b, self._costs = np.empty((2, m + 1, m))
@@ -60,16 +62,17 @@ class DropTree:
     def finished(self) -> bool:
         return self._depth < 0
 
-    def advance(self, limits: Vector, tighten: bool, margin: float) -> Mask:
-        """Search for a short while. Give the subsets found under the limit for their size."""
+    def advance(self, limits: Vector, tighten: bool, margin: float, effort: float) -> Mask:
+        """Search for some `effort`. Give the subsets found under the limit for their size."""
         p = len(self._chain)
         found, fits = np.zeros((256 + p, p), np.bool_), np.empty((3, p + 1, p + 1))
         fits[SQUARES, 0], fits[GRADIENT, 0] = self._products.diagonal(), self._products[p]
-        self._depth, count = _search(
+        self._depth, count, work = _search(
             self._C, self._b, self._costs, self._ids, self._squares, self._stack, self._chain,
             self._inverse_caps, self._products, fits, self._depth, *self._shard, limits,
-            margin if tighten else np.inf, found,
+            margin if tighten else np.inf, effort / _STEP, found,
         )  # fmt: skip
+        self.effort += work * _STEP
         return found[:count]
 
     def lower_bounds(self, n_sizes: int) -> Vector:
@@ -159,13 +162,13 @@ def _fill_child(
 def _search(
     C: Matrix, b: Matrix, costs: Matrix, ids: Indices, squares: Vector, stack: Indices,
     chain: Indices, inverse_caps: Vector, products: Matrix, fits: Matrix, depth: int, shard: int,
-    n_shards: int, limits: Vector, margin: float, found: Mask,
-) -> tuple[int, int]:  # fmt: skip
+    n_shards: int, limits: Vector, margin: float, allowed: float, found: Mask,
+) -> tuple[int, int, int]:  # fmt: skip
     """Go on from the stack for a while, and list the subsets that are under their size's limit."""
     p, count, work, n_fitted = len(chain), 0, 0, FIRST
     ratio, moved, singles, shares = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
     order = np.empty(p, np.uint64)
-    while depth >= 0 and count + p + 2 < len(found) and work < 50_000_000:
+    while depth >= 0 and count + p + 2 < len(found) and work < allowed:
         i, free = stack[depth, NEXT], stack[depth, FREE]
         if i < 0:
             depth -= 1
@@ -219,4 +222,4 @@ def _search(
         depth, n_fitted = depth + 1, min(n_fitted, fixed)
         squares[depth], stack[depth, FREE], stack[depth, FIXED] = value, rest, fixed
         stack[depth, NEXT], stack[depth, LOW], stack[depth, LABEL] = high - fixed, least, label
-    return depth, count
+    return depth, count, work

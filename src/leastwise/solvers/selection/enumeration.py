@@ -17,6 +17,8 @@ from leastwise.solvers.selection.bayes import Posterior, Prior, augmented_gram
 from leastwise.solvers.selection.space import Rules, Space
 
 MAX_TERMS = 36
+MODEL_SECONDS = 1.2e-7
+"""About what one model takes."""
 _TASK_TERMS = 21  # a task is about two million models, so Ctrl-C is answered between tasks
 OUT, FREE, IN, KEPT = -1, 0, 1, 2  # what a task does with a term. A kept one may be redundant
 

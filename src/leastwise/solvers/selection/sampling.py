@@ -1,20 +1,27 @@
 """The posterior by Metropolis chains that flip one term, or swap one for another."""
 
-from collections import Counter
-
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import FIRST, allocating_kernel, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import checkpoint, parallel_map
-from leastwise.core.types import Indices, Mask, Matrix, Vector
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.add_tree import refit
 from leastwise.solvers.selection.bayes import Posterior, Prior, augmented_gram
 from leastwise.solvers.selection.space import Rules, Space
 
 N_CHAINS = 4
 _BATCHES, _WARM_UP = 20, 4  # of each chain. The spread of batch means gives the errors
+
+
+class SamplingWarning(ConvergenceWarning):
+    """The chains disagree."""
+
+
+def step_seconds(rank: int) -> float:
+    """Give about what one step of every chain takes."""
+    return N_CHAINS * (5e-7 + 5e-11 * rank**3)
 
 
 def sample_models(
@@ -28,10 +35,10 @@ def sample_models(
     df = space.total_weight - space.fit_intercept
     side = min(space.rank, p) + 1
 
-    def chain(own: np.random.Generator) -> tuple[Matrix, Counter[bytes]]:
+    def chain(own: np.random.Generator) -> tuple[Matrix, list[tuple[Array, Indices]]]:
         chosen = rules.keep.copy()
         sums = np.zeros((_WARM_UP + _BATCHES, 3, p))
-        L, visits = np.zeros((side + 1, side + 1)), Counter[bytes]()
+        L, visits = np.zeros((side + 1, side + 1)), []
         for batch, total in enumerate(sums):
             for start in range(0, length, 4096):
                 checkpoint()
@@ -47,9 +54,7 @@ def sample_models(
                     fits = stays[:count] @ refit(space, rules, states[:count])[2]
                     total[1] = means + prior.g / (1 + prior.g) * fits / space.stats.target_norm
                 if batch >= _WARM_UP:
-                    packed = np.packbits(states[:count], axis=1)
-                    for state, stay in zip(packed, stays.tolist(), strict=False):
-                        visits[state.tobytes()] += stay
+                    visits.append((np.packbits(states[:count], axis=1), stays[:count].copy()))
             counter.advance()
         return sums[_WARM_UP:] / length, visits
 
@@ -59,10 +64,12 @@ def sample_models(
     total = N_CHAINS * _BATCHES * length
     inclusion, mean, square = sums.mean(axis=(0, 1))
     errors = _errors(sums[:, :, 0, : rules.n_terms], total / 2 / max(len(free), 1), free, names)
-    visits = sum((visits for _, visits in results), Counter[bytes]())
+    states, stays = map(np.concatenate, zip(*(v for _, own in results for v in own), strict=True))
+    _, first, which = np.unique(states.view(f"V{states.shape[1]}")[:, 0], True, True)
+    shares = np.bincount(which, stays) / total
     models = [
-        (tuple(np.unpackbits(np.frombuffer(key, np.uint8)).nonzero()[0].tolist()), count / total)
-        for key, count in visits.most_common(n_best)
+        (tuple(np.unpackbits(states[first[k]]).nonzero()[0].tolist()), float(shares[k]))
+        for k in np.lexsort((first, -shares))[:n_best]
     ]
     return Posterior(inclusion[: rules.n_terms], mean, square, models, errors)
 
@@ -79,7 +86,7 @@ def _errors(batches: Matrix, n_flips: float, free: Indices, names: list[str]) ->
         warn(
             f"The chains disagree: they put the inclusion probability of {names[worst]!r} anywhere "
             f"from {chains[:, worst].min():.2f} to {chains[:, worst].max():.2f}. Raise max_iter.",
-            ConvergenceWarning,
+            SamplingWarning,
         )
     # A term that seldom flipped has a misleadingly small spread, so its error has a floor.
     errors, share = np.zeros(len(between)), chains.mean(axis=0)

@@ -108,15 +108,13 @@ class Space:
         products[-1, :-1] = products[:-1, -1] = self.stats.correlations
         return products
 
-    def gram_of(self, columns: Indices) -> Matrix:
-        return self._matrix.gram(columns) if self._matrix else self.gram()[np.ix_(columns, columns)]
+    def gram_of(self, start: int, stop: int) -> Matrix:
+        if self._matrix:
+            return self._matrix.gram(np.arange(start, stop))
+        return self.gram()[start:stop, start:stop]
 
     def gram_row(self, column: int) -> Vector:
-        if (matrix := self._matrix) is None:
-            return np.asarray(self.gram()[column])
-        return np.asarray(
-            matrix.rmatvec(matrix.columns, matrix.take(np.array([column])) * matrix.share)[0]
-        )
+        return self._matrix.gram_row(column) if self._matrix else np.asarray(self.gram()[column])
 
     def path(self, support: Indices, coefs: Matrix) -> ModelPath:
         """Give standard coefficients as models in the original units."""

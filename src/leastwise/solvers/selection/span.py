@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from leastwise.core.jit import allocating_kernel
+from leastwise.core.jit import allocating_kernel, kernel
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.selection.space import GRAM_FLOOR, Space
 
@@ -78,11 +78,9 @@ class Span:
     def remove(self, column: int) -> None:
         """Reflect the basis so that only its last vector needs this column, and drop that."""
         k, at = self.size, int((self.active == column).argmax())
-        mirror = self.S[at, :k] / np.linalg.norm(self.S[at, :k])
-        mirror[-1] += np.copysign(1.0, mirror[-1])
-        mirror /= np.sqrt(abs(mirror[-1]))
-        for matrix in self._rotating():
-            matrix -= np.outer(mirror, mirror @ matrix)
+        mirror = np.empty(k)
+        _reflect(at, mirror, self.W, self.S, self.q)
+        self._reflected(mirror)
         self.size = last = k - 1
         self._triangular = False
         self.S[at], self._active[at] = self.S[last], self._active[last]
@@ -90,9 +88,8 @@ class Span:
         self._coef[:last] = self.S[:last, :last] @ self.q[:last]
         self._release(last)
 
-    def _rotating(self) -> list[Matrix]:
-        k = self.size
-        return [self.W[:k], self.S[:k, :k].T, self.q[:k, None]]
+    def _reflected(self, mirror: Vector) -> None:
+        """Do to anything else what has been done to the basis."""
 
     def _release(self, last: int) -> None:
         self.remainders += self.W[last] ** 2
@@ -105,14 +102,11 @@ class Span:
         gains = np.full(len(usable), -np.inf)
         return np.divide(self.gradient**2, self.remainders, out=gains, where=usable)  # type: ignore[no-any-return]
 
-    def joint_gain(self, columns: Indices) -> tuple[float, int]:
-        """Give the fall in squares, and the rise in rank, from adding several columns."""
-        W = self.W[: self.size, columns]
-        left = self.space.gram_of(columns) - W.T @ W
-        scale = self.floors[columns] ** -0.5
-        values, vectors = np.linalg.eigh(left * scale * scale[:, None])
-        parts = (self.gradient[columns] * scale) @ vectors[:, values > 1]
-        return float(parts**2 @ (1 / values[values > 1])), len(parts)
+    def joint_gain(self, start: int, stop: int) -> tuple[float, int]:
+        """Give the fall in squares, and the rise in rank, from adding a run of columns."""
+        W = self.W[: self.size, start:stop]
+        left = self.space.gram_of(start, stop) - W.T @ W
+        return _explained(left, self.gradient[start:stop].copy(), self.floors[start:stop])
 
     def costs(self) -> Vector:
         """Give the rise in squares from removing each active column alone."""
@@ -122,8 +116,7 @@ class Span:
 
     def joint_cost(self, places: Indices) -> float:
         """Give the rise in squares from removing the columns at several places in `active`."""
-        directions = np.linalg.qr(self.S[places, : self.size].T)[0]
-        return float(np.sum((self.q[: self.size] @ directions) ** 2))
+        return _projected(self.S[places, : self.size], self.q)
 
 
 class ExplicitSpan(Span):
@@ -158,14 +151,15 @@ class ExplicitSpan(Span):
         self._coef[: k + 1] = self.S[: k + 1, : k + 1] @ self.q[: k + 1]
         self._measure()
 
-    def _rotating(self) -> list[Matrix]:
-        return [*super()._rotating(), self._Q[: self.size]]
+    def _reflected(self, mirror: Vector) -> None:
+        self._Q[: self.size] -= np.outer(mirror, mirror @ self._Q[: self.size])
 
     def _release(self, last: int) -> None:
         self._left += np.outer(self._Q[last], np.append(self.W[last], self.q[last]))
         self._measure()
 
-    def joint_gain(self, columns: Indices) -> tuple[float, int]:
+    def joint_gain(self, start: int, stop: int) -> tuple[float, int]:
+        columns = np.arange(start, stop)
         U, d, _ = np.linalg.svd(self._left[:, columns] / np.sqrt(self.floors[columns]), False)
         parts = self._left[:, -1] @ U[:, d > np.sqrt(len(columns))]
         return float(parts @ parts), len(parts)
@@ -207,3 +201,63 @@ def _extend(
     S[k, k] = inverse
     coef[k] = step * inverse
     remainders[column] = 0.0
+
+
+@allocating_kernel
+def _reflect(at: int, mirror: Vector, W: Matrix, S: Matrix, q: Vector) -> None:
+    """Find the reflection that leaves row `at` of S on the last axis, and apply it."""
+    k, square, along, mix = len(mirror), 0.0, 0.0, np.zeros(W.shape[1])
+    for i in range(k):
+        square += S[at, i] ** 2
+    last = S[at, k - 1] / np.sqrt(square)
+    for i in range(k):
+        mirror[i] = S[at, i] / np.sqrt(square) + np.copysign(1.0, last) * (i == k - 1)
+        mirror[i] /= np.sqrt(1 + abs(last))
+        along += mirror[i] * q[i]
+        weight = mirror[i]
+        for j in range(len(mix)):
+            mix[j] += weight * W[i, j]
+    for i in range(k):
+        weight, total = mirror[i], 0.0
+        q[i] -= weight * along
+        for j in range(len(mix)):
+            W[i, j] -= weight * mix[j]
+        for j in range(k):
+            total += S[i, j] * mirror[j]
+        for j in range(k):
+            S[i, j] -= total * mirror[j]
+
+
+@kernel
+def _explained(left: Matrix, gradient: Vector, floors: Vector) -> tuple[float, int]:
+    """Eliminate in turn each column that is above its floor, as `Span.add` would."""
+    gain, rank = 0.0, 0
+    for j in range(len(left)):
+        if left[j, j] > floors[j]:
+            gain, rank = gain + gradient[j] ** 2 / left[j, j], rank + 1
+            for i in range(j + 1, len(left)):
+                ratio = left[j, i] / left[j, j]
+                gradient[i] -= ratio * gradient[j]
+                for t in range(np.uint64(i), np.uint64(len(left))):
+                    left[i, t] -= ratio * left[j, t]
+    return gain, rank
+
+
+@kernel
+def _projected(rows: Matrix, q: Vector) -> float:
+    """Give the squared length of q in the span of the rows, by Gram-Schmidt done twice."""
+    total = 0.0
+    for a in range(len(rows)):
+        for earlier in range(2 * a):
+            other, overlap = rows[earlier % a], 0.0
+            for j in range(len(other)):
+                overlap += rows[a, j] * other[j]
+            for j in range(len(other)):
+                rows[a, j] -= overlap * other[j]
+        square = along = 0.0
+        for j in range(rows.shape[1]):
+            square, along = square + rows[a, j] ** 2, along + rows[a, j] * q[j]
+        for j in range(rows.shape[1]):
+            rows[a, j] /= np.sqrt(square)
+        total += along * along / square
+    return total

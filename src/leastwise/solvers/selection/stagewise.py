@@ -7,22 +7,24 @@ from leastwise.core.limits import check_memory
 from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.selection.space import Space
+from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
+from leastwise.solvers.selection.space import EXACT
 
 
-def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPath:
+def stagewise_path(loss: Loss, total_weight: float, step: float | None, max_steps: int) -> ModelPath:
     """Give the model after each move, until none helps. `step` is in standard units.
 
     The fact `correlation` is the largest that is left, as a share of the target's length.
     """
-    p, norm = space.n_columns, space.stats.target_norm
+    usable, norm = loss.stats.scale > 0, loss.stats.target_norm
+    p = len(usable)
     too_many = f"A path of max_steps={max_steps:,}", "Lower max_steps, or raise step."
     check_memory(3 * max_steps, *too_many)
-    gradient = space.stats.correlations * (space.noise < 1)
+    gradient = loss.stats.correlations * usable
     columns, moves, peaks = np.zeros(max_steps + 1, np.intp), *np.zeros((2, max_steps + 1))
     rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
-    if space.factorization is not None:
-        rows, slots = space.gram(), np.arange(p)
+    if isinstance(loss, MomentsLoss):
+        rows, slots = loss.whole_gram, np.arange(p)
     least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
     while True:
         checkpoint()
@@ -36,16 +38,17 @@ def stagewise_path(space: Space, step: float | None, max_steps: int) -> ModelPat
             continue
         slots[wanted] = slots.max() + 1
         rows = np.vstack([rows, rows]) if slots[wanted] == len(rows) else rows
-        rows[slots[wanted]] = space.gram_row(wanted) * (space.noise < 1)
+        assert isinstance(loss, RowLoss)
+        rows[slots[wanted]] = loss.matrix.gram_row(wanted) * usable
     support, places = np.unique(columns[:done], return_inverse=True)
     check_memory(done * len(support), *too_many)
-    coefs = np.zeros((done + 1, len(support)))
-    coefs[np.arange(1, done + 1), places] = moves[:done]
+    coefs = np.zeros((done + 1, 1 + len(support), 1))
+    coefs[np.arange(1, done + 1), 1 + places, 0] = moves[:done]
     falls = np.abs(moves[:done]) * (2 * peaks[:done] - np.abs(moves[:done]))
     return with_facts(
-        space.path(support, coefs.cumsum(axis=0)),
+        loss.original_units(support, coefs.cumsum(axis=0)),
         step=np.arange(done + 1),
-        rss=space.rss(space.total - np.append(0.0, falls.cumsum())),
+        rss=total_weight * np.maximum(norm**2 - np.append(0.0, falls.cumsum()), EXACT * norm**2),
         correlation=peaks[: done + 1] / (norm or 1.0),
     )
 

@@ -140,7 +140,7 @@ class LeastSquaresModel:
         gains = span.gains()[self._rules.starts[terms]]
         ranks = np.full(len(terms), span.size + 1)
         for at in np.flatnonzero(self._several[terms]):
-            gain, rise = span.joint_gain(np.array(self._rules.columns(terms[at])))
+            gain, rise = span.joint_gain(*self._rules.starts[terms[at] : terms[at] + 2].tolist())
             gains[at] = gain if rise else -np.inf
             ranks[at] = span.size + rise
         return self._space.rss(span.squares - gains), ranks

@@ -6,6 +6,7 @@ design, where a level that the training rows lack gets the mean effect of the ot
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -20,12 +21,22 @@ from leastwise.tuning.folds import Fold, Folds
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.datasets.base import Dataset
 
+_MAX_REMEMBERED = 1200  # folds times columns: up to here, all their matrices take under 30 MB
+
+
+def _remembering(rows: DataSource) -> DataSource:
+    if rows.in_memory:
+        rows.memo = {}
+    return rows
+
 
 class Codings:
     """Both designs of every row, with transforms and fills learnt from the rows `train`, or all."""
 
     def __init__(self, dataset: Dataset, nested: NestedFolds, train: Indices | None = None) -> None:
         self._nested = nested
+        self._folds: dict[tuple[tuple[int, ...], int, bool], Fold] = {}
+        self._unions: dict[tuple[tuple[int, ...], int], DataSource] = {}
         encoder = dataset.problem.encoder if train is None else dataset.encoder(train)
         tables = dataset.level_weights(encoder, nested.folds)
         self._level_weights = {v: table.to_numpy() for v, table in tables.items()}
@@ -47,25 +58,41 @@ class Codings:
         Folds(problem.rows, [], folds).prepare()
         return replace(problem, unit_free=True), folds
 
-    def training(self, used: Sequence[int], every_level: bool) -> Problem:
-        """Give the problem on some folds, with the folds that tune on them."""
+    def training(self, used: Sequence[int], every_level: bool, tuned: bool = True) -> Problem:
+        """Give the problem on some folds and, if it may be `tuned`, the folds that tune on them."""
         problem, folds = self._wide if every_level else self._contrasts
+        inner = [self.fold(*split, every_level) for split in self._nested.inner(used) if tuned]
+        whole = self._union(used, every_level)
+        if whole.memo is None:  # these rows are about to serve many methods, and are then let go
+            whole = _remembering(copy(whole))
+        return problem.within(Folds(whole, inner, [folds[c] for c in used]))
 
-        def union(some: Sequence[int]) -> DataSource:
-            return problem.rows.union([folds[c] for c in some])
+    def _union(self, some: Sequence[int], every_level: bool) -> DataSource:
+        problem, folds = self._wide if every_level else self._contrasts
+        key = tuple(some), id(problem)
+        if key not in self._unions:
+            rows = problem.rows.union([folds[c] for c in some])
+            small = len(folds) * rows.n_columns <= _MAX_REMEMBERED
+            self._unions[key] = _remembering(rows) if small else rows
+        return self._unions[key]
 
-        inner = [
-            Fold(union(train), folds[test], self._completion(train, test) if every_level else None)
-            for train, test in self._nested.inner(used)
-        ]
-        return problem.within(Folds(union(used), inner, [folds[c] for c in used]))
+    def fold(self, train: Sequence[int], test: int, every_level: bool) -> Fold:
+        """Give the fold that trains on some folds, and holds out another."""
+        key = tuple(train), test, every_level
+        if key not in self._folds:
+            self._folds[key] = Fold(
+                self._union(train, every_level),
+                (self._wide if every_level else self._contrasts)[1][test],
+                self._completion(list(train), test) if every_level else None,
+            )
+        return self._folds[key]
 
     def test_rows(self, tested: int) -> DataSource:
         return self._wide[1][tested]
 
     def for_test(self, tested: int) -> Callable[[ModelPath, bool], ModelPath]:
         """Give the function that readies a fit, under either coding, for an outer test fold."""
-        complete = self._completion(self._nested.training(tested), tested)
+        complete = self.fold(self._nested.training(tested), tested, True).complete
 
         def ready(path: ModelPath, every_level: bool) -> ModelPath:
             if not every_level and self._embedding is not None:

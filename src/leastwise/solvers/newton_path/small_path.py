@@ -1,0 +1,83 @@
+"""Follow the path of a small problem in one compiled call, where Python would cost most of the time.
+
+It proves nothing. Its answers are the first guesses of `ProximalNewton`, which certifies them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.families.base import ROW_KERNEL
+from leastwise.core.jit import pointer
+from leastwise.core.threads import checkpoint
+from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.solvers.loss import Loss, RowLoss
+from leastwise.solvers.newton_path import small_kernels as kernels
+from leastwise.solvers.penalties.base import Blocks
+
+_MAX_PARAMETERS = 400
+_MAX_HESSIAN_FLOPS = 1e8
+_MAX_ROWS = 6000  # beyond this, alphas that share each pass gain more than Python costs
+
+
+def is_small(loss: Loss, n_columns: int) -> bool:
+    """Say whether a working set of so many columns is quicker in compiled code."""
+    size = (1 + n_columns) * loss.n_scores
+    if loss.family.is_quadratic or not isinstance(loss, RowLoss):
+        return loss.family.is_quadratic and size <= _MAX_PARAMETERS
+    n = len(loss.y)
+    return size <= _MAX_PARAMETERS and n <= _MAX_ROWS and n * size**2 <= _MAX_HESSIAN_FLOPS
+
+
+class SmallPath:
+    """It goes on from its last solution, at first `x`."""
+
+    def __init__(self, blocks: Blocks, x: Vector, tol: float, null: float) -> None:
+        self._blocks, self._limits, self._x = blocks, (tol, null), x.copy()
+        self.state = np.array([0.0, np.inf, 0.0])
+
+    def on_rows(self, loss: RowLoss, A: Matrix, columns: Indices) -> "SmallPath":
+        """Take the loss of the rows `columns` of A, of which the first is the intercept's."""
+        (kernel, parameter), d, n = loss.family.row_kernel(), len(self._x), len(loss.y)
+        self._data: Any = pointer(kernel, ROW_KERNEL), parameter, A, columns, loss.y, loss.share
+        self._H, self._gradient = np.empty((d, d)), np.zeros(d)
+        # In nanoseconds, a step and a Hessian.
+        self._cost = n * (d / 3 + 8 * loss.n_scores) + d**3 / 50 + 4 * d**2
+        worth = n * d * (d / 35 + 1) / self._cost
+        self._worth = worth if worth > 0.5 else 0.0
+        return self
+
+    def on_quadratic(self, loss: Loss, hessian: Matrix, gradient: Vector) -> "SmallPath":
+        """Take the quadratic loss that has this gradient at x."""
+        (kernel, parameter), d, none = loss.family.row_kernel(), len(self._x), np.empty(0)
+        self._data = pointer(kernel, ROW_KERNEL), parameter, none[None], np.arange(d), none, none
+        self._H, self._gradient = np.ascontiguousarray(hessian), gradient.copy()
+        self._cost, self._worth = d**3 / 50 + 4 * d**2, 0.0
+        return self
+
+    def follow(self, alphas: Vector, max_steps: int) -> tuple[Matrix, Indices]:
+        """Give a solution at each alpha, and the steps taken."""
+        xs, steps = np.empty((len(alphas), len(self._x))), np.zeros(len(alphas), np.intp)
+        count = 1 + int(1e7 / self._cost)  # back in Python a few times a second, for Ctrl-C
+        for at in range(0, len(alphas), count):
+            checkpoint()
+            kernels.follow(
+                *self._data, *self._blocks[:2], alphas[at : at + count].copy(), *self._limits,
+                max_steps, self._worth, self._H, self._x, self._gradient, self.state, xs[at:],
+                steps[at:],
+            )  # fmt: skip
+        return xs, steps
+
+
+def quick_minimum(loss: RowLoss, A: Matrix, columns: Indices, theta: Matrix) -> float | None:
+    """Give the least unpenalised loss on some rows of A, if a few Newton steps plainly reach it.
+
+    Where classes are separated, the steps stay long.
+    """
+    zeros, room = np.zeros(theta.size), np.full(theta.size, np.inf)
+    room[: loss.n_scores][~loss.free_intercepts()] = 0.0
+    blocks = Blocks.of(np.arange(theta.size + 1), zeros, zeros, zeros, -room, room)
+    path = SmallPath(blocks, theta.ravel(), 1e-10, 1.0)
+    steps = path.on_rows(loss, A, columns).follow(np.ones(1), 15)[1][0]
+    value, _, last_step = path.state
+    return float(value) if 0 < steps < 15 and last_step < 1e-4 else None

@@ -1,0 +1,185 @@
+"""Ridge at given alphas, where a `Spectrum` would cost far more than the answer needs.
+
+A holds the standard columns, scaled so that the penalty is alpha |t|², and times the rows' root
+weights. The system is A'A + shift or A A' + shift, whichever is smaller, with shift = alpha / weight.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leastwise.core.errors import ConvergenceWarning, warn
+from leastwise.core.families import Gaussian
+from leastwise.core.limits import MAX_MATRIX_SIDE, check_matrix_size
+from leastwise.core.matrix import standardized
+from leastwise.core.matrix.base import ColumnStats
+from leastwise.core.path import ModelPath, dense_path
+from leastwise.core.source import DataSource
+from leastwise.core.threads import checkpoint, parallel_map
+from leastwise.core.types import Matrix, Vector, reciprocal
+from leastwise.solvers.factorization import MAX_INFLATION
+from leastwise.solvers.loss import MomentsLoss
+
+_FEW = 50  # rows or columns: up to here a spectrum is as quick as anything
+_MANY = 300  # from here on, sparse rows are solved by iteration
+
+
+@dataclass(frozen=True)
+class RidgeSettings:
+    fit_intercept: bool
+    standardize: bool
+    penalty_weights: Vector
+    tol: float = 1e-6
+    max_iter: int | None = None
+
+    def stretch(self, scale: Vector) -> Vector:
+        """Give each standard coefficient over the coefficient t that the penalty sees."""
+        units = scale > 0 if self.standardize else scale
+        return np.asarray(reciprocal(np.sqrt(self.penalty_weights)) * units)
+
+    def suits_iteration(self, rows: DataSource) -> bool:
+        sparse = rows.in_memory and rows.batch.is_sparse
+        return sparse and min(len(rows), rows.n_columns) > _MANY and bool(self.penalty_weights.all())
+
+
+def _models(stats: ColumnStats, coefs: Matrix, **facts: Vector) -> ModelPath:
+    values = coefs * stats.inverse_scale()
+    return dense_path(values, stats.target_mean - values @ stats.mean, **facts)
+
+
+def by_cholesky(rows: DataSource, settings: RidgeSettings, alpha: float) -> ModelPath | None:
+    """Give the one model, unless the problem is tiny or a Cholesky factor would lose digits."""
+    weights, total = settings.penalty_weights, rows.total_weight
+    if min(len(rows), rows.n_columns) <= _FEW or not alpha or not weights.all():
+        return None
+    check_matrix_size(len(rows) if rows.is_wide else rows.n_columns)
+    if rows.is_wide:
+        matrix = standardized(rows.batch, settings.fit_intercept)
+        stats, stretch = matrix.stats, settings.stretch(matrix.stats.scale)
+        system, target = matrix.row_products(stretch), matrix.target * matrix.root
+    else:
+        loss = MomentsLoss(rows, Gaussian(), settings.fit_intercept)
+        stats, stretch = loss.stats, settings.stretch(loss.stats.scale)
+        system, target = loss.whole_gram * stretch * stretch[:, None], stats.correlations * stretch
+    shift, centred = alpha / total, rows.is_wide and settings.fit_intercept
+    lift = system.diagonal().mean() * centred  # fills the direction that centring has emptied
+    if centred:
+        system += lift * np.outer(matrix.root, matrix.root)
+    system[np.diag_indices(len(system))] += shift
+    upper, failed = lapack.dpotrf(system.T)
+    if failed:
+        return None
+    solution = lapack.dpotrs(upper, target)[0]
+    inverse = lapack.dtrtri(upper, overwrite_c=True)[0]
+    variances = np.einsum("ij,ij->i", inverse, inverse)
+    if not variances @ system.diagonal() <= MAX_INFLATION:
+        return None
+    error = target - system @ solution
+    if rows.is_wide:
+        coefs = matrix.rmatvec(matrix.columns, (solution * matrix.root)[None]) * stretch**2
+    else:
+        coefs = (solution * stretch)[None]
+    df = len(system) - shift * variances.sum() - lift / (lift + shift)
+    gap = total * (error @ error) / (1.0 if rows.is_wide else shift)
+    return _models(stats, coefs, alpha=np.array([alpha]), df=np.array([df]), dual_gap=np.array([gap]))
+
+
+class IterativeRidge:
+    """Conjugate gradients on a sparse design. Every alpha comes from the same passes over it."""
+
+    def __init__(self, rows: DataSource, settings: RidgeSettings) -> None:
+        self._matrix = matrix = standardized(rows.batch, settings.fit_intercept)
+        self._settings, self._total = settings, rows.total_weight
+        self._stretch, self._wide = settings.stretch(matrix.stats.scale), rows.is_wide
+        self._y = matrix.target * matrix.root
+        self._target = self._y if self._wide else matrix.stats.correlations * self._stretch
+
+    def _forward(self, t: Matrix) -> Matrix:
+        return self._matrix.matvec(self._matrix.columns, t * self._stretch) * self._matrix.root
+
+    def _back(self, u: Matrix) -> Matrix:
+        return self._matrix.rmatvec(self._matrix.columns, u * self._matrix.root) * self._stretch
+
+    def _multiply(self, vector: Vector) -> Vector:
+        inner, outer = (self._back, self._forward) if self._wide else (self._forward, self._back)
+        return np.asarray(outer(inner(vector[None]))[0])
+
+    def _signs(self) -> Vector:
+        return np.random.default_rng(0).choice([-1.0, 1.0], len(self._target))
+
+    def eigenvalues(self) -> Vector:
+        """Give about the largest eigenvalue of X'X, and the mean of those that may be above 0."""
+        vector = self._signs()
+        for _ in range(20):
+            vector = self._multiply(vector / (np.linalg.norm(vector) or 1.0))
+        mean = np.sum(self._stretch**2) / len(vector)
+        return self._total * np.array([max(np.linalg.norm(vector), mean), mean]) if mean else np.ones(2)
+
+    def path(self, alphas: Vector, with_df: bool = True) -> ModelPath | None:
+        """Give the models at falling alphas, or None if a spectrum would prove them sooner.
+
+        Their degrees of freedom are Hutchinson's estimate, from one vector of random signs.
+        """
+        settings, shifts, side = self._settings, alphas / self._total, len(self._target)
+        has_fallback = side <= MAX_MATRIX_SIDE and settings.max_iter is None
+        cost = self._matrix.pass_cost * len(self._stretch) + 1e6
+        steps = settings.max_iter or (int(100 + 2 * side**3 / cost) if has_fallback else 10 * side)
+        # The gap is the residual's square, or that over the shift.
+        costs, null = np.ones(len(shifts)) if self._wide else 1 / shifts, self._y @ self._y
+        tol = max(settings.tol, 1e-13)
+        wanted = np.minimum(tol**2 * (self._target @ self._target), tol * null / costs / 2)
+        signs = self._signs() * with_df
+        jobs = (self._target, wanted), (signs, np.full(len(shifts), 1e-4 * side))
+        solutions, probes = parallel_map(
+            lambda job: _shifted_gradients(self._multiply, shifts, *job, steps), jobs[: 1 + with_df]
+        ) + [np.zeros((len(shifts), side))] * (not with_df)
+        t = self._back(solutions) if self._wide else solutions
+        residuals = self._y - self._forward(t)
+        errors = (residuals if self._wide else self._back(residuals)) - shifts[:, None] * solutions
+        gaps = costs * np.einsum("ij,ij->i", errors, errors)
+        if not (gaps <= tol * null).all():
+            if has_fallback:
+                return None
+            warn(
+                f"Ridge did not converge in {steps:,} steps: at alpha={alphas[gaps.argmax()]:.4g} "
+                f"the duality gap is {self._total * gaps.max():.3g}, and the rule is a gap under "
+                f"{self._total * tol * null:.3g}. Raise alpha, max_iter or tol.",
+                ConvergenceWarning,
+            )
+        return _models(
+            self._matrix.stats,
+            t * self._stretch,
+            alpha=alphas,
+            df=np.maximum(side - shifts * (probes @ signs), 0.0),
+            rss=self._total * np.einsum("ij,ij->i", residuals, residuals),
+            dual_gap=self._total * gaps,
+        )
+
+
+def _shifted_gradients(
+    multiply: Callable[[Vector], Vector], shifts: Vector, target: Vector, wanted: Vector, steps: int
+) -> Matrix:
+    """Solve (M + shift) x = target for falling shifts, to the squared residuals `wanted`.
+
+    The residuals of all the shifts are multiples `ratios` of the last one's (Jegerlehner, 1996).
+    """
+    solutions, directions = np.zeros((len(shifts), len(target))), np.tile(target, (len(shifts), 1))
+    residual, square, extra = target.copy(), target @ target, shifts - shifts[-1]
+    ratios, earlier, last_step, turn = np.ones(len(shifts)), np.ones(len(shifts)), 1.0, 0.0
+    for _ in range(steps):
+        checkpoint()
+        if not (unfinished := ratios**2 * square > wanted).any():
+            break
+        on = slice(unfinished.argmax(), None)
+        product = multiply(directions[-1]) + shifts[-1] * directions[-1]
+        step = square / (directions[-1] @ product)
+        change = 1 / (1 + step * extra[on] + step * turn / last_step * (1 - ratios[on] / earlier[on]))
+        solutions[on] += (step * change)[:, None] * directions[on]
+        residual -= step * product
+        turn, square, last_step = residual @ residual / square, residual @ residual, step
+        earlier[on], ratios[on] = ratios[on], ratios[on] * change
+        directions[on] *= (turn * change**2)[:, None]
+        directions[on] += ratios[on, None] * residual
+    return solutions

@@ -1,0 +1,3 @@
+class Size:
+    @staticmethod
+    def of(*a): return None
