@@ -19,7 +19,8 @@ if (job %in% c("gaussian", "binomial", "multinomial")) {
   need("glmnet")
   glmnet::glmnet.control(fdev = 0, devmax = 1)
   solve <- function() suppressWarnings(glmnet::glmnet(
-    X, y, family = job, lambda = alphas, standardize = FALSE, thresh = tol, maxit = 1e8
+    X, y, family = job, lambda = alphas, standardize = FALSE, thresh = tol, maxit = 1e8,
+    alpha = read("l1_ratio")
   ))
   answer <- function(fit) unlist(lapply(c(coef(fit)), as.matrix), use.names = FALSE)
 } else if (job == "cv") {
@@ -32,10 +33,11 @@ if (job %in% c("gaussian", "binomial", "multinomial")) {
 } else if (startsWith(job, "nested-")) { # the lasso at its defaults: on each training set, then all
   need("glmnet")
   folds <- read("folds")
+  set.seed(0)
   tune <- function(rows) suppressWarnings(
     glmnet::cv.glmnet(X[rows, ], y[rows], family = sub("nested-", "", job))
   )
-  tune(folds > 0) # so that loading does not count
+  glmnet::cv.glmnet(matrix(rnorm(300), 100), rnorm(100)) # so that loading does not count
   solve <- function() lapply(0:max(folds), function(k) tune(folds != k))
   answer <- function(fits) sapply(fits, function(fit) fit$lambda.min)
 } else if (job %in% c("exhaustive", "forward")) {
@@ -46,6 +48,13 @@ if (job %in% c("gaussian", "binomial", "multinomial")) {
   need("lmSubsets")
   solve <- function() lmSubsets::lmSubsets(X, y, nbest = 1)
   answer <- function(fit) c(sum((y - mean(y))^2), deviance(fit))
+} else if (job == "bas") {
+  need("BAS")
+  solve <- function() BAS::bas.lm(
+    y ~ ., data.frame(y, X), prior = "g-prior", alpha = length(y), modelprior = BAS::uniform(),
+    method = "deterministic", n.models = 2^ncol(X)
+  )
+  answer <- function(fit) fit$probne0[-1]
 } else if (job == "bms") {
   need("BMS")
   solve <- function() BMS::bms(

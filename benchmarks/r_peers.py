@@ -13,12 +13,18 @@ from race import MissingPeerError, Timed
 SCRIPT = Path(__file__).with_name("peers.R")
 
 
-def run_r(job, X, y, alphas=(), tol=0.0, folds=()):
+def run_r(job, X, y, alphas=(), tol=0.0, folds=(), l1_ratio=1.0):
     """Give the job's answer, as a flat array. RSCRIPT may name an Rscript that is not on PATH."""
     rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
     if rscript is None:
         raise MissingPeerError
-    arrays = {"y": y, "alphas": alphas, "shape": X.shape, "folds": np.add(folds, 1)}
+    arrays = {
+        "y": y,
+        "alphas": alphas,
+        "shape": X.shape,
+        "l1_ratio": l1_ratio,
+        "folds": np.add(folds, 1),
+    }
     if sp.issparse(X):
         arrays |= {"values": X.data, "rows": X.indices, "starts": X.indptr}
     else:

@@ -128,7 +128,9 @@ def race(contest, lead=None):
     fastest, notes = (None, None), []
     for peer in contest.peers:
         try:
-            found, note = race_peer(contest, peer, PATIENCE * fastest[1] if fastest[1] else lead and lead * seconds)
+            found, note = race_peer(
+                contest, peer, PATIENCE * fastest[1] if fastest[1] else lead and lead * seconds
+            )
         except MissingPeerError:
             found, note = None, "not run"
         notes.append(f"{peer.name} {note}")

@@ -101,6 +101,9 @@ def against_glmnet():
         except MissingPeerError:
             print("nested: not run, because R or glmnet is absent.")
             return
+        except RuntimeError:  # cv.glmnet stops at a training set with one row of a class
+            print(f"    {table.name}: not counted, because R gives an error.")
+            continue
         ours.append(min(repeat(partial(compare, train, table.target), number=1, repeat=2)))
         print(f"    {table.name}: {ours[-1]:.2f} s, R {theirs[-1]:.2f} s", flush=True)
     yield "our time over R's, geometric mean", np.exp(np.log(np.divide(ours, theirs)).mean()), 0.5

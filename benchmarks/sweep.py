@@ -31,8 +31,13 @@ def draw(rng):
         n, p = np.exp(rng.uniform(np.log([200, 20]), np.log([40_000, 40_000]))).astype(int).tolist()
         if 1e5 <= n * p <= (4e6 if dense else 4e8):
             break
-    classes, l1_ratio = int(rng.choice([0, 0, 2, 2, 5, 20])), float(rng.choice([0, 0, 0.1, 0.5, 1, 1]))
-    return Point(n, p, design, min(classes, n // 40), l1_ratio, float(rng.choice([0.2, 0.05, 0.01])))
+    classes, l1_ratio = (
+        int(rng.choice([0, 0, 2, 2, 5, 20])),
+        float(rng.choice([0, 0, 0.1, 0.5, 1, 1])),
+    )
+    return Point(
+        n, p, design, min(classes, n // 40), l1_ratio, float(rng.choice([0.2, 0.05, 0.01]))
+    )
 
 
 def make(point, rng):
@@ -46,13 +51,18 @@ def make(point, rng):
         values = rng.exponential(size=columns.size)
         if point.design == "factors":
             columns, values = columns // count * count + np.arange(count), np.ones(columns.size)
-        index = np.arange(n, dtype=np.int32).repeat(count), columns.ravel().clip(max=p - 1).astype(np.int32)
+        index = (
+            np.arange(n, dtype=np.int32).repeat(count),
+            columns.ravel().clip(max=p - 1).astype(np.int32),
+        )
         X = sp.csr_array((values, index), (n, p))
     used = min(p, 30 if isinstance(X, np.ndarray) else max(30, p // 20))
     signal = X[:, :used] @ rng.normal(size=(used, max(point.classes, 1)))
     signal = (signal - signal.mean(axis=0)) * 1.5 / signal.std(axis=0)
     if point.classes:
-        return X, np.unique((signal + rng.gumbel(size=signal.shape)).argmax(axis=1), return_inverse=True)[1]
+        return X, np.unique(
+            (signal + rng.gumbel(size=signal.shape)).argmax(axis=1), return_inverse=True
+        )[1]
     return X, signal[:, 0] + rng.normal(size=n)
 
 

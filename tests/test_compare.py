@@ -22,10 +22,14 @@ def test_scores_equal_nested_cross_validation_done_by_refitting():
     table = lw.compare(frame, "y", methods=["ols", "lasso"], cv=4).table()
     pairs = list(KFold(4, shuffle=True, random_state=0).split(frame))
 
+    grid = lw.fit("y ~ .", frame, lw.LassoCV(standardize=True)).alphas_
+
     def lasso(train):
         cells = [np.isin(train, test) for _, test in pairs]
         inner = [(np.flatnonzero(~cell), np.flatnonzero(cell)) for cell in cells if cell.any()]
-        return lw.fit("y ~ .", frame.iloc[train], lw.LassoCV(cv=inner, standardize=True))
+        return lw.fit(
+            "y ~ .", frame.iloc[train], lw.LassoCV(alphas=grid, cv=inner, standardize=True)
+        )
 
     assert_close(table.loc["lasso", "loss"], held_out_loss(frame, pairs, lasso))
     assert_close(

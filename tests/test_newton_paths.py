@@ -262,7 +262,7 @@ def test_a_wide_logistic_path_is_optimal_at_every_alpha(layout):
 def test_the_logit_series_is_exact_at_every_scale():
     scores = np.outer([1, -1], np.append(0, np.geomspace(1e-12, 690, 300)))
     residuals, totals = scores.copy(), np.zeros((2, 3))
-    logit(residuals, np.ones(301), np.ones(301), totals)
+    logit(residuals, np.ones(301), np.ones(301), 1.0, totals, np.empty((0, 0)))
     np.testing.assert_allclose(residuals, expit(-scores), rtol=1e-14)
     np.testing.assert_allclose(totals[:, 0], -log_expit(scores).sum(axis=1), rtol=1e-14)
 

@@ -13,6 +13,8 @@ from leastwise.data.frames import find_column
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream
 
+_WHOLE_TO_PREDICT = 100_000_000  # bytes of memory
+
 
 @contextmanager
 def opened(flags: Flags) -> Iterator[tuple[Sheet | TableStream, list[str]]]:
@@ -26,6 +28,7 @@ def opened(flags: Flags) -> Iterator[tuple[Sheet | TableStream, list[str]]]:
     if not stream and exceeds_memory(str(path)):
         warn(f"{data} would not fit in memory, so it is streamed.")
         stream = True
+    stream = stream or (hasattr(flags, "model") and exceeds_memory(str(path), _WHOLE_TO_PREDICT))
     if stream and (data == "-" or data.startswith("example:")):
         raise InputError("Only files can be streamed. Leave out --stream, or save the data first.")
     table = TableStream.of_files(find_files(data), options) if stream else open_sheet(data, options)

@@ -83,7 +83,7 @@ def passable_kernel(function: Function) -> Function:
     return _compile(function, fastmath=_REORDER, no_cfunc_wrapper=False)
 
 
-class _Pointer(numba.types.WrapperAddressProtocol):  # type: ignore[misc]
+class _Pointer(numba.types.WrapperAddressProtocol):
     def __init__(self, function: Any, signature: Any) -> None:
         function.compile(signature.args)
         found = function.overloads[signature.args]

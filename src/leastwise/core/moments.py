@@ -68,7 +68,11 @@ class Moments:
     def errors_of(self, path: ModelPath) -> Vector:
         """Give each model's mean squared error, as a quadratic form."""
         used = np.concatenate([path.support, [len(self.origin) - 1]])
-        own = self if len(used) == len(self.origin) and (used[1:] > used[:-1]).all() else self.select(used)
+        own = (
+            self
+            if len(used) == len(self.origin) and (used[1:] > used[:-1]).all()
+            else self.select(used)
+        )
         combinations = np.full((len(path), len(used)), -1.0)
         combinations[:, :-1] = path.values
         bias = (combinations @ own.origin + path.intercepts) + combinations @ own.remainder

@@ -101,7 +101,7 @@ def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
     """Stack coefficients that are each given on their own columns, keeping the columns in use."""
     if len(pieces) == 1:
         (own, values), order = pieces[0], pieces[0][0].argsort()
-        order = order[values.any(axis=0)[order]]
+        order = order[np.any(values, axis=0)[order]]
         return own[order], values.take(order, axis=1)
     columns = np.concatenate([own for own, _ in pieces])
     sizes = np.concatenate(

@@ -122,13 +122,13 @@ def _tables_in(folder: Path) -> list[Path]:
     return [each for each in files if each.suffix.lower() in (*PARQUET, *_TEXT)]
 
 
-def exceeds_memory(path: str) -> bool:
-    """Say whether a file that can be streamed would need more memory than there is, if whole."""
+def exceeds_memory(path: str, limit: int | None = None) -> bool:
+    """Say whether a file that can be streamed would, if whole, need over `limit` or all memory."""
     name = path.lower()
     with suppress(OSError, pa.ArrowException):
         needed = os.path.getsize(path) * (30 if name.endswith(".gz") else 8)
         if name.endswith(PARQUET):
             about = parquet.read_metadata(path)
             needed = 5 * 8 * about.num_rows * about.num_columns
-        return needed > total_memory() and not name.endswith(_WHOLE_ONLY)
+        return needed > (limit or total_memory()) and not name.endswith(_WHOLE_ONLY)
     return False

@@ -1,7 +1,8 @@
 """Ridge at given alphas, where a `Spectrum` would cost far more than the answer needs.
 
 A holds the standard columns, scaled so that the penalty is alpha |t|², and times the rows' root
-weights. The system is A'A + shift or A A' + shift, whichever is smaller, with shift = alpha / weight.
+weights. The system is A'A + shift or A A' + shift, whichever is smaller, with shift = alpha /
+weight.
 """
 
 from collections.abc import Callable
@@ -41,7 +42,9 @@ class RidgeSettings:
 
     def suits_iteration(self, rows: DataSource) -> bool:
         sparse = rows.in_memory and rows.batch.is_sparse
-        return sparse and min(len(rows), rows.n_columns) > _MANY and bool(self.penalty_weights.all())
+        return (
+            sparse and min(len(rows), rows.n_columns) > _MANY and bool(self.penalty_weights.all())
+        )
 
 
 def _models(stats: ColumnStats, coefs: Matrix, **facts: Vector) -> ModelPath:
@@ -83,7 +86,9 @@ def by_cholesky(rows: DataSource, settings: RidgeSettings, alpha: float) -> Mode
         coefs = (solution * stretch)[None]
     df = len(system) - shift * variances.sum() - lift / (lift + shift)
     gap = total * (error @ error) / (1.0 if rows.is_wide else shift)
-    return _models(stats, coefs, alpha=np.array([alpha]), df=np.array([df]), dual_gap=np.array([gap]))
+    return _models(
+        stats, coefs, alpha=np.array([alpha]), df=np.array([df]), dual_gap=np.array([gap])
+    )
 
 
 class IterativeRidge:
@@ -115,7 +120,11 @@ class IterativeRidge:
         for _ in range(20):
             vector = self._multiply(vector / (np.linalg.norm(vector) or 1.0))
         mean = np.sum(self._stretch**2) / len(vector)
-        return self._total * np.array([max(np.linalg.norm(vector), mean), mean]) if mean else np.ones(2)
+        return (
+            self._total * np.array([max(np.linalg.norm(vector), mean), mean])
+            if mean
+            else np.ones(2)
+        )
 
     def path(self, alphas: Vector, with_df: bool = True) -> ModelPath | None:
         """Give the models at falling alphas, or None if a spectrum would prove them sooner.
@@ -166,7 +175,7 @@ def _shifted_gradients(
     The residuals of all the shifts are multiples `ratios` of the last one's (Jegerlehner, 1996).
     """
     solutions, directions = np.zeros((len(shifts), len(target))), np.tile(target, (len(shifts), 1))
-    residual, square, extra = target.copy(), target @ target, shifts - shifts[-1]
+    residual, square, extra = target.copy(), float(target @ target), shifts - shifts[-1]
     ratios, earlier, last_step, turn = np.ones(len(shifts)), np.ones(len(shifts)), 1.0, 0.0
     for _ in range(steps):
         checkpoint()
@@ -174,11 +183,14 @@ def _shifted_gradients(
             break
         on = slice(unfinished.argmax(), None)
         product = multiply(directions[-1]) + shifts[-1] * directions[-1]
-        step = square / (directions[-1] @ product)
-        change = 1 / (1 + step * extra[on] + step * turn / last_step * (1 - ratios[on] / earlier[on]))
+        step = float(square / (directions[-1] @ product))
+        change = 1 / (
+            1 + step * extra[on] + step * turn / last_step * (1 - ratios[on] / earlier[on])
+        )
         solutions[on] += (step * change)[:, None] * directions[on]
         residual -= step * product
-        turn, square, last_step = residual @ residual / square, residual @ residual, step
+        before, square, last_step = square, float(residual @ residual), step
+        turn = square / before
         earlier[on], ratios[on] = ratios[on], ratios[on] * change
         directions[on] *= (turn * change**2)[:, None]
         directions[on] += ratios[on, None] * residual

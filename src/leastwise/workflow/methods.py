@@ -13,6 +13,8 @@ from leastwise.core.options import option
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.grid_edge import GridEdgeWarning
+from leastwise.workflow import costs
+from leastwise.workflow.costs import Size
 
 _EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
 _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
@@ -20,16 +22,15 @@ _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
 
 @dataclass(frozen=True)
 class Method:
-    """An estimator with its settings. `compare` runs it unasked only on data within its limits."""
+    """An estimator with its settings. `compare` runs it unasked only where it is not too dear."""
 
     tuned: Callable[[], LinearModel]
     """Make the estimator, which chooses its own penalty or size."""
+    cost: Callable[[Size], float]
+    """Give about the seconds of one fit, or of one fold's path."""
     at_alpha: Callable[[float], LinearModel] | None = None
-    max_side: float = float("inf")
-    """On the lesser of rows and coefficients: the side of the matrix factorised in each fold."""
     max_terms: float = float("inf")
-    max_entries: float = float("inf")
-    max_coefficients: float = float("inf")
+    """Among more, a search within `compare`'s limit on its work would find too little."""
     needs_groups: bool = False
     every_level: bool = False
     """Whether its fit depends on the reference level, unless every level has a column."""
@@ -60,9 +61,6 @@ class Method:
                 warn(str(notice), type(notice))
         return model
 
-    def cost(self, size): return 1
-    def seconds(self, size): return 56
-
     @property
     def shares_folds(self) -> bool:
         """Whether it chooses among fixed candidates by folds, so that training sets can share."""
@@ -75,19 +73,6 @@ class Method:
     def suits(self, problem: Problem) -> bool:
         right_task = self.task == problem.family.task
         return right_task and (not self.needs_groups or problem.terms.sizes.max() > 1)
-
-    def obstacle(self, problem: Problem) -> str | None:
-        """Say why it would not finish in reasonable time, if so."""
-        n = len(problem.rows)
-        p = problem.rows.n_columns * max(problem.n_classes - 1, 1)
-        n_terms = len(problem.terms)
-        if n_terms > self.max_terms:
-            return f"{n_terms:,} terms are too many for it to finish in reasonable time"
-        if min(n, p) > self.max_side or n * p > self.max_entries or p > self.max_coefficients:
-            return (
-                f"{n:,} rows by {p:,} coefficients are too many for it to finish in reasonable time"
-            )
-        return None
 
 
 def _even_mix(problem: Problem) -> dict[str, Any]:
@@ -109,50 +94,57 @@ _COARSE: dict[str, Any] = {"alphas": 30}  # for paths on which each alpha costs 
 _Penalised = partial(Method, every_level=True)
 
 METHODS = {
-    "ols": Method(lw.LinearRegression, max_side=5000),
+    "ols": Method(lw.LinearRegression, costs.least_squares),
     "ridge": _Penalised(
-        partial(lw.RidgeCV, alphas=100, cv=5, **_SCALED), partial(lw.Ridge, **_SCALED), 2000
+        partial(lw.RidgeCV, alphas=100, cv=5, **_SCALED), costs.ridge, partial(lw.Ridge, **_SCALED)
     ),
-    "lasso": _Penalised(partial(lw.LassoCV, **_SCALED), partial(lw.Lasso, **_SCALED)),
-    "relaxed-lasso": _Penalised(partial(lw.LassoCV, relax=True, **_SCALED), _relaxed_lasso, 2000),
+    "lasso": _Penalised(partial(lw.LassoCV, **_SCALED), costs.lasso, partial(lw.Lasso, **_SCALED)),
+    "relaxed-lasso": _Penalised(
+        partial(lw.LassoCV, relax=True, **_SCALED), costs.refitted_lasso, _relaxed_lasso
+    ),
     "elastic-net": _Penalised(
-        partial(lw.ElasticNetCV, **_SCALED), partial(lw.ElasticNet, **_SCALED), settings=_even_mix
+        partial(lw.ElasticNetCV, **_SCALED),
+        costs.refitted_lasso,
+        partial(lw.ElasticNet, **_SCALED),
+        settings=_even_mix,
     ),
     "group-lasso": _Penalised(
         partial(lw.GroupLassoCV, **_COARSE, **_WHITENED),
+        costs.group_lasso,
         partial(lw.GroupLasso, **_WHITENED),
-        1000,
         needs_groups=True,
     ),
     "best-subset": Method(
-        partial(lw.BestSubset, sizes="best", time_limit=10), max_side=120, max_terms=50
+        partial(lw.BestSubset, sizes="best", time_limit=10), costs.search, max_terms=50
     ),
-    "forward": Method(lw.Stepwise, max_side=2000),
-    "backward": Method(partial(lw.Stepwise, "backward"), max_side=500),
-    "stepwise": Method(partial(lw.Stepwise, "both"), max_side=2000),
-    "stagewise": _Penalised(lw.Stagewise, max_terms=1000, max_side=2000),
-    "lars": _Penalised(lw.LeastAngle, max_side=2000),
-    "bayes": Method(lw.BayesianSelection, max_side=60, max_terms=50),
-    "lda": Method(lw.LDA, max_side=5000, shrinks_if_crowded=True),
-    "logistic": Method(lw.Logistic, max_side=1000),
+    "forward": Method(lw.Stepwise, costs.forward),
+    "backward": Method(partial(lw.Stepwise, "backward"), costs.backward),
+    "stepwise": Method(partial(lw.Stepwise, "both"), costs.least_squares),
+    "stagewise": _Penalised(lw.Stagewise, costs.stagewise, max_terms=1000),
+    "lars": _Penalised(lw.LeastAngle, costs.least_angle),
+    "bayes": Method(lw.BayesianSelection, costs.sampling, max_terms=50),
+    "lda": Method(lw.LDA, costs.discriminant, shrinks_if_crowded=True),
+    "logistic": Method(lw.Logistic, costs.logistic),
     "logistic-ridge": _Penalised(
         partial(lw.LogisticLassoCV, l1_ratio=0, eps=1e-6, **_COARSE, **_SCALED),
+        costs.logistic_ridge,
         partial(lw.LogisticLasso, l1_ratio=0, **_SCALED),
-        max_coefficients=500,
     ),
     "logistic-lasso": _Penalised(
-        partial(lw.LogisticLassoCV, **_COARSE, **_SCALED), partial(lw.LogisticLasso, **_SCALED)
+        partial(lw.LogisticLassoCV, **_COARSE, **_SCALED),
+        costs.logistic_lasso,
+        partial(lw.LogisticLasso, **_SCALED),
     ),
     "logistic-group-lasso": _Penalised(
         partial(lw.LogisticGroupLassoCV, **_COARSE, **_WHITENED),
+        costs.logistic_group_lasso,
         partial(lw.LogisticGroupLasso, **_WHITENED),
-        1000,
         needs_groups=True,
     ),
-    "logistic-stepwise": Method(
-        lw.LogisticStepwise, max_terms=60, max_side=200, max_entries=500_000
-    ),
+    "logistic-stepwise": Method(lw.LogisticStepwise, costs.logistic_stepwise, max_terms=60),
 }
+LASSOS = {"regression": "lasso", "classification": "logistic-lasso"}
+"""By task: the method that is always run."""
 
 
 def find_method(name: str, task: str | None = None) -> Method:

@@ -48,7 +48,9 @@ def softmax(
             for i in range(n):
                 below[i] = top[i] - (own[k - skip, i] if k >= skip else 0.0)
             _decay(below, odds[k], halvings)
-            for i in range(n):  # summing the wrong classes apart keeps the digits of a chance near 1
+            for i in range(
+                n
+            ):  # summing the wrong classes apart keeps the digits of a chance near 1
                 wrong[i] += 0.0 if codes[i] == k else odds[k, i]
         loss = dual_cost = 0.0
         for i in range(n):

@@ -1,10 +1,11 @@
 """Squared error."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from collections.abc import Callable
-from leastwise.core.jit import passable_kernel
 from leastwise.core.families.base import Family
+from leastwise.core.jit import passable_kernel
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
 

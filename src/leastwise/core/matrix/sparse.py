@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from leastwise.core.simd import aligned_zeros, load, multiply_add, repeat, store
 from leastwise.core.jit import kernel
 from leastwise.core.matrix.base import ARITHMETIC, ColumnStats, StandardizedMatrix
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
+from leastwise.core.simd import aligned_zeros, load, multiply_add, repeat, store
 from leastwise.core.threads import parallel_map, shares
 from leastwise.core.types import Array, Design, Indices, Matrix, Vector, reciprocal
 
@@ -183,13 +183,13 @@ def _multiply(
             at, stop = starts[columns[j]], stops[columns[j]]
             a = b = repeat(vectors, 0.0)
             while at + 1 < stop:
-                i, value = np.intp(rows[np.uint64(at)]), values[np.uint64(at)]
+                i, value = int(rows[np.uint64(at)]), values[np.uint64(at)]
                 a = multiply_add(load(vectors, i, 0), repeat(vectors, value), a)
-                i, value = np.intp(rows[np.uint64(at + 1)]), values[np.uint64(at + 1)]
+                i, value = int(rows[np.uint64(at + 1)]), values[np.uint64(at + 1)]
                 b = multiply_add(load(vectors, i, 0), repeat(vectors, value), b)
                 at += 2
             if at < stop:
-                a = multiply_add(load(vectors, np.intp(rows[at]), 0), repeat(vectors, values[at]), a)
+                a = multiply_add(load(vectors, int(rows[at]), 0), repeat(vectors, values[at]), a)
             store(out, j, _LANES * k, multiply_add(b, repeat(vectors, 1.0), a))
 
 
@@ -239,5 +239,5 @@ def _combine_pack(
     for a, j in enumerate(columns):
         weights = load(coefs, a, 0)
         for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-            i = np.intp(rows[at])
+            i = int(rows[at])
             store(out, i, 0, multiply_add(weights, repeat(out, values[at]), load(out, i, 0)))

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.tuning.folds import Folds
-from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
 from leastwise.core.source import DataSource
@@ -25,8 +23,10 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.tuned import Tuned, choose_alpha
 from leastwise.inference.counts import SampleSize
+from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.solvers.spectrum import Spectrum, decompose
 from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.folds import Folds
 from leastwise.tuning.scoring import held_out_loss, prediction_loss
 
 _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
@@ -75,9 +75,12 @@ class Ridge(Regressor):
             raise InputError("df and max_norm each set alpha. Give only one of them.")
         choice("solver", self.solver, _SOLVERS)
         settings = RidgeSettings(
-            self.fit_intercept, self.standardize, penalty_factors(self.penalty_factor, problem.terms),
-            number("tol", self.tol), integer("max_iter", self.max_iter or 0) or None,
-        )  # fmt: skip
+            self.fit_intercept,
+            self.standardize,
+            penalty_factors(self.penalty_factor, problem.terms),
+            number("tol", self.tol),
+            integer("max_iter", self.max_iter or 0) or None,
+        )
         rows, facts = problem.rows, ("alpha", "df", "dual_gap")
         alphas, paths = numbers("alpha", self.alpha), []
         if len(alphas) not in (1, sum(rows.target_shape)):
@@ -188,7 +191,13 @@ class RidgeCV(Tuned, Regressor):
                 own = IterativeRidge(train, settings).path(grid, with_df=False)
                 return own or spectrum_of(train).path(grid)
 
-            return None, path, cross_validate(fit, folds, held_out_loss(self.scoring, problem.family), self.progress)
+            return (
+                None,
+                path,
+                cross_validate(
+                    fit, folds, held_out_loss(self.scoring, problem.family), self.progress
+                ),
+            )
 
         def tune(rows: DataSource) -> tuple[Spectrum | None, ModelPath, Curve]:
             """Tune for one target. The grid depends only on X, so targets share it."""
@@ -214,9 +223,16 @@ class RidgeCV(Tuned, Regressor):
         fits = [models_at(each, np.array([chosen])) for each in paths]
         if self._splitter is None and len(curve.weights) == 1:
             details["alpha_1se"] = details["cv_results"]["std_error"] = np.nan
-        return replace(FitResult.of_targets(problem, join([replace(fit, facts={}) for fit in fits])), path=path).with_details(
+        return replace(
+            FitResult.of_targets(problem, join([replace(fit, facts={}) for fit in fits])), path=path
+        ).with_details(
             **details,
-            dual_gap=float(sum((s.gaps(fit) if s else fit.dual_gaps)[0] for s, fit in zip(spectra, fits, strict=True))),
+            dual_gap=float(
+                sum(
+                    (s.gaps(fit) if s else fit.dual_gaps)[0]
+                    for s, fit in zip(spectra, fits, strict=True)
+                )
+            ),
             df=float(fits[0].facts["df"][0]),
             best_score=-float(np.nanmin(curve.mean)),
         )

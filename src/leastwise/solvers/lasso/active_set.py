@@ -3,8 +3,8 @@
 A coefficient is *free* when it lies strictly between its bounds and off the kink at 0. On the
 free set the problem is a linear system, whose Cholesky factor R (upper, R'R = G + ridge) is
 updated as columns join and leave. `order` lists the free columns as R has them, `side` holds
-their signs (0 if not free), and z solves R'z = what is left of their gradient. A large factor serves
-several alphas: its ridge is then a little off, and further steps make up for that.
+their signs (0 if not free), and z solves R'z = what is left of their gradient. A large factor
+serves several alphas: its ridge is then a little off, and further steps make up for that.
 
 Every first fit waits for this to compile, so it passes ranges, which compile faster than slices.
 """
@@ -243,7 +243,8 @@ def solve(
 ) -> tuple[int, int]:  # fmt: skip
     """Solve each alpha in turn, from the state left by the last call, for at most `rounds`.
 
-    `k` is the size of R, or -1 if R is out of date, and `ridge` is R's. Give the number solved, and the new `k`.
+    `k` is the size of R, or -1 if R is out of date, and `ridge` is R's. Give the number solved, and
+    the new `k`.
     """
     m, last = len(coef), len(correlations) - 1
     before = work[-1]
@@ -332,7 +333,10 @@ def refit(
         leaving = 0
         for j in range(len(coef)):
             used = coefs[a, j] != 0.0
-            penalty[LOWER, j], penalty[UPPER, j] = lower[j] if used else 0.0, upper[j] if used else 0.0
+            penalty[LOWER, j], penalty[UPPER, j] = (
+                lower[j] if used else 0.0,
+                upper[j] if used else 0.0,
+            )
             if restart or not used:
                 leaving += side[j] != 0.0
                 coef[j], side[j] = coefs[a, j], 0.0

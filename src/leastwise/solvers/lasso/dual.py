@@ -7,8 +7,8 @@ that are free to move.
 
 import numpy as np
 
-from leastwise.core.blas import INTEGER, LOWER_HALF, UPPER_HALF, add_cross_products, dpotrf
-from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.blas import INTEGER, UPPER_HALF, add_cross_products, dpotrf
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.active_set import L1, L2, LOWER, SLACK, UPPER
@@ -136,7 +136,9 @@ def _follow(
                         L[i, t] = K[i, t] / alpha
                     L[i, i] += 1.0
                 sizes[0], sizes[1], sizes[2], known = n, L.shape[1], 0, True
-                dpotrf(UPPER_HALF.ctypes, sizes.ctypes, L.ctypes, sizes[1:].ctypes, sizes[2:].ctypes)
+                dpotrf(
+                    UPPER_HALF.ctypes, sizes.ctypes, L.ctypes, sizes[1:].ctypes, sizes[2:].ctypes
+                )
                 if sizes[2] != 0:
                     break
             for i in range(n):
@@ -151,7 +153,9 @@ def _follow(
             level, length = _dot(r, step, n) - _dot(y, step, n), _dot(step, step, n)
             start, share, low, high = -_dot(error, step, n), 1.0, 0.0, 1.0
             for _ in range(40):
-                slope = level + share * length + _coefs(products, changes, share, alpha, penalty, coef)
+                slope = (
+                    level + share * length + _coefs(products, changes, share, alpha, penalty, coef)
+                )
                 if slope <= -0.01 * start and (share == 1.0 or slope >= 0.2 * start):
                     break
                 low, high = (share, high) if slope < 0.0 else (low, share)

@@ -39,7 +39,7 @@ class GramSolver:
         # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
         slack = np.minimum(penalty.slack, self._tol / 4 * penalty.l1)
         self._stacked = np.array(penalty._replace(slack=slack))
-        self._has_ridge = penalty.l2.any()
+        self._has_ridge = bool(penalty.l2.any())
         m, known = len(correlations), len(self.coef)
         self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
         self._ridge = _padded(self._ridge, m)
@@ -89,11 +89,29 @@ class GramSolver:
         for at in range(0, len(refits), count):
             checkpoint()
             self._size = active_set.refit(
-                self._gram, self._correlations[None], penalty, self.penalty.lower,
-                self.penalty.upper, self._target_norm, ROUNDING / 2, np.zeros(1), self._max_iter,
-                self._has_ridge, self.coef, self._R, self._order, self._side, self._size,
-                self._ridge, work, scratch, np.empty(3, INTEGER), refits[at : at + count], np.empty((1, m)), np.zeros(count, np.intp),
-            )  # fmt: skip
+                self._gram,
+                self._correlations[None],
+                penalty,
+                self.penalty.lower,
+                self.penalty.upper,
+                self._target_norm,
+                ROUNDING / 2,
+                np.zeros(1),
+                self._max_iter,
+                self._has_ridge,
+                self.coef,
+                self._R,
+                self._order,
+                self._side,
+                self._size,
+                self._ridge,
+                work,
+                scratch,
+                np.empty(3, INTEGER),
+                refits[at : at + count],
+                np.empty((1, m)),
+                np.zeros(count, np.intp),
+            )
         return refits
 
     def _run(self, alphas: Vector, correlations: Matrix) -> tuple[Matrix, Matrix, Indices]:

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.solvers.lasso.dual import DualSolver
 from leastwise.core.jit import kernel
 from leastwise.core.matrix.dense import DenseMatrix
 from leastwise.core.path import ModelPath, models_at
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.lasso.descent import DescentSolver
+from leastwise.solvers.lasso.dual import DualSolver
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
 from leastwise.solvers.path_driver import BATCH, NONE, Solutions, top_gradient
@@ -33,7 +33,9 @@ class LassoSolver:
             loss.stats.correlations[:, None],
         )
         if len(free):
-            theta = np.append(0.0, self._gram_solver(loss.gram(free), free).solve(np.zeros(1)).coefs)
+            theta = np.append(
+                0.0, self._gram_solver(loss.gram(free), free).solve(np.zeros(1)).coefs
+            )
             self.gradient = top_gradient(loss, penalty, theta[:, None])[0][1:]
         self._working_set, self.held, self._gram = NONE, np.zeros(p, np.bool_), np.empty((0, 0))
         self._dual_from = np.inf  # the columns in use from which the n by n form is the quicker
@@ -101,11 +103,14 @@ class LassoSolver:
         if isinstance(self._inner, DescentSolver):
             self._inner.update(self._working_set, penalty.weights.take(self._working_set))
             return
-        if size > len(self._gram):
+        if size == len(self.held) and not known:
+            self._gram = self._matrix.gram(self._working_set)
+        elif size > len(self._gram):
             old, capacity = self._gram, min(size * 4 // 3 + 64, self._gram_limit, len(self.held))
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
-        _place(self._matrix.cross(columns, self._working_set).T, slots, self._gram)
+        if known or size < len(self.held):
+            _place(self._matrix.cross(columns, self._working_set).T, slots, self._gram)
         correlations = self._stats.correlations[self._working_set]
         self._inner.update(self._gram, correlations, penalty.weights.take(self._working_set))
 

@@ -16,7 +16,7 @@ from leastwise.solvers.newton_path.block_matrices import group_norms
 from leastwise.solvers.newton_path.points import Points
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.newton_path.sparse_descent import descend
-from leastwise.solvers.penalties.base import Blocks, Certificates
+from leastwise.solvers.penalties.base import Certificates
 
 _MAX_PRODUCTS = 400  # in one run of conjugate gradients
 
@@ -58,7 +58,9 @@ class MatrixFree:
                 share = float(np.clip(needed**2 / 4, 0.02, 0.2))
                 step = self._newton_step(alpha, x, slopes, curvatures, share)
             for halvings in range(40):
-                trial = problem.evaluate(point.alphas, self.feasible(x, step / 2**halvings, not self._sweeps)[None])
+                trial = problem.evaluate(
+                    point.alphas, self.feasible(x, step / 2**halvings, not self._sweeps)[None]
+                )
                 if trial.objectives[0] <= point.objectives[0] + 1e-14 * problem.null:
                     break
             else:
@@ -106,7 +108,7 @@ class MatrixFree:
         diagonal = np.full(len(x), own) * self._problem.local.squared_lengths() + 1e-200
         lengths, pulls = group_norms(x, starts), group_norms(slopes, starts)
         entering = (lengths == 0) & (pulls > 0)
-        most = max(np.count_nonzero(lengths) // 2, 50)
+        most = max(int(np.count_nonzero(lengths)) // 2, 50)
         if np.count_nonzero(entering & (l1 > 0)) > most:  # many would only leave again
             sizes = pulls * reciprocal(l1) * entering
             entering &= (l1 == 0) | (sizes >= np.partition(sizes, -most)[-most])
@@ -121,10 +123,13 @@ class MatrixFree:
             product = self._product(curvatures, vector) + ridge * vector
             if counts.max() > 1:
                 product -= bend * unit * np.add.reduceat(unit * vector, starts[:-1]).repeat(counts)
-            return product
+            return np.asarray(product)
 
         if free[1:m].any():  # the first intercept moves too, and then all are shifted back
-            free[0], slopes = True, np.append(-slopes[1:m].sum(), slopes[1:]) if not free[0] else slopes
+            free[0], slopes = (
+                True,
+                np.append(-slopes[1:m].sum(), slopes[1:]) if not free[0] else slopes,
+            )
         scaling = diagonal + ridge
         if len(x) > 2 * curvatures.size and l2[m:].all():  # most eigenvalues are then the ridge
             scaling[m:] = ridge[m:] * np.mean(scaling[m:] / ridge[m:])

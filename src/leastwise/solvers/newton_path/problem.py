@@ -7,8 +7,8 @@ import numpy as np
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.certificate import ROUNDING
 from leastwise.solvers.loss import Loss, RowLoss
-from leastwise.solvers.newton_path.small_path import SmallPath, is_small
 from leastwise.solvers.newton_path.points import Points
+from leastwise.solvers.newton_path.small_path import SmallPath, is_small
 from leastwise.solvers.penalties.base import Certificates, LocalPenalty
 
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.newton_path.matrix_free import MatrixFree
 from leastwise.solvers.loss import RowLoss
-from leastwise.core.matrix.sparse import SparseMatrix
-from leastwise.core.limits import check_matrix_size
+from leastwise.solvers.newton_path.matrix_free import MatrixFree
 from leastwise.solvers.newton_path.points import Points, WarmStart, put
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.path_driver import BATCH
@@ -51,7 +51,9 @@ def _stacked(outcomes: list[Outcome]) -> Outcome:
 
 
 def _passes_win(problem: Subproblem, size: int) -> bool:
-    """Say whether passes over the columns are likely to cost less than a Hessian and its factors."""
+    """Say whether passes over the columns are likely to cost less than a Hessian and its
+    factors.
+    """
     loss = problem.loss
     if not isinstance(loss, RowLoss) or size < 400:
         return False
@@ -101,7 +103,9 @@ class ProximalNewton:
         self._pace = _Pace(problem.loss.pass_cost, size)
         self._free: MatrixFree | None = None
         self._has_room = size <= MAX_HESSIAN or not isinstance(problem.loss, RowLoss)
-        if not (small or self._minimise) and (not self._has_room or reduced or _passes_win(problem, size)):
+        if not (small or self._minimise) and (
+            not self._has_room or reduced or _passes_win(problem, size)
+        ):
             self._free = MatrixFree(problem)
 
     @property
@@ -139,7 +143,9 @@ class ProximalNewton:
             weights, nearest = warm.guess(alpha)
             safe, guess = warm.xs[nearest], weights @ warm.xs
             assert self._free is not None
-            point = problem.evaluate(alpha, self._free.feasible(safe[0], (guess - safe)[0] * (safe[0] != 0))[None])
+            point = problem.evaluate(
+                alpha, self._free.feasible(safe[0], (guess - safe)[0] * (safe[0] != 0))[None]
+            )
             if point.objectives > warm.losses[nearest] + alpha * problem.local.values(safe):
                 point = problem.evaluate(alpha, safe)
             return self._finish_by_passes(point)

@@ -23,8 +23,14 @@ def suits_row_space(loss: Loss, penalty: NetPenalty) -> bool:
     if not isinstance(loss, RowLoss) or penalty.weights.l1.any() or penalty.unpenalised.any():
         return False
     n, movable = len(loss.y), penalty.movable
-    bounded = np.isfinite(penalty.weights.lower[movable]) | np.isfinite(penalty.weights.upper[movable])
-    return n <= _MAX_ROWS and not bounded.any() and movable.sum() * min(loss.pass_cost, n) > 1.3 * n * n
+    bounded = np.isfinite(penalty.weights.lower[movable]) | np.isfinite(
+        penalty.weights.upper[movable]
+    )
+    return (
+        n <= _MAX_ROWS
+        and not bounded.any()
+        and movable.sum() * min(loss.pass_cost, n) > 1.3 * n * n
+    )
 
 
 class RowSpace:
@@ -44,7 +50,9 @@ class RowSpace:
         self._loss = RowLoss(None, loss.family, rows, standardized(rows, loss.fit_intercept))
         self._loss.null = loss.null
         ones, given = np.ones(rank), penalty.settings
-        settings = NetSettings(0.0, False, ones, -np.inf * ones, np.inf * ones, given.tol / 2, given.max_iter)
+        settings = NetSettings(
+            0.0, False, ones, -np.inf * ones, np.inf * ones, given.tol / 2, given.max_iter
+        )
         self._solver = solver(self._loss, settings.penalty(self._loss))
 
     def solve(self, alphas: Vector) -> tuple[Matrix, Indices]:

@@ -242,8 +242,8 @@ def _hessian(
         stride, offset, sign = (1, 0, -1.0) if own < 0 else (m, own, 1.0)
         for a in range(d // stride):
             for b in range(a + 1):
-                row, column = a * stride + offset, b * stride + offset
-                H[row, column] = H[column, row] = sign * L[a, b]
+                row, entry = a * stride + offset, b * stride + offset
+                H[row, entry] = H[entry, row] = sign * L[a, b]
 
 
 @allocating_kernel

@@ -1,4 +1,5 @@
-"""Follow the path of a small problem in one compiled call, where Python would cost most of the time.
+"""Follow the path of a small problem in one compiled call, where Python would cost most of the
+time.
 
 It proves nothing. Its answers are the first guesses of `ProximalNewton`, which certifies them.
 """
@@ -39,7 +40,8 @@ class SmallPath:
     def on_rows(self, loss: RowLoss, A: Matrix, columns: Indices) -> "SmallPath":
         """Take the loss of the rows `columns` of A, of which the first is the intercept's."""
         (kernel, parameter), d, n = loss.family.row_kernel(), len(self._x), len(loss.y)
-        self._data: Any = pointer(kernel, ROW_KERNEL), parameter, A, columns, loss.y, loss.share
+        self._data: tuple[Any, float, Matrix, Indices, Vector, Vector]
+        self._data = pointer(kernel, ROW_KERNEL), parameter, A, columns, loss.y, loss.share
         self._H, self._gradient = np.empty((d, d)), np.zeros(d)
         # In nanoseconds, a step and a Hessian.
         self._cost = n * (d / 3 + 8 * loss.n_scores) + d**3 / 50 + 4 * d**2
@@ -62,10 +64,20 @@ class SmallPath:
         for at in range(0, len(alphas), count):
             checkpoint()
             kernels.follow(
-                *self._data, *self._blocks[:2], alphas[at : at + count].copy(), *self._limits,
-                max_steps, self._worth, self._H, self._x, self._gradient, self.state, xs[at:],
+                *self._data,
+                self._blocks.starts,
+                self._blocks.weights,
+                alphas[at : at + count].copy(),
+                *self._limits,
+                max_steps,
+                self._worth,
+                self._H,
+                self._x,
+                self._gradient,
+                self.state,
+                xs[at:],
                 steps[at:],
-            )  # fmt: skip
+            )
         return xs, steps
 
 

@@ -24,16 +24,25 @@ def descend(
     m = len(curvatures)
     moving = (x != 0) | (slopes != 0)
     moving[:m] = blocks.weights[0, :m] < 1e100
-    if moving[:m].any():  # no class is spared an intercept: sweeps would have to move all the others
+    if moving[
+        :m
+    ].any():  # no class is spared an intercept: sweeps would have to move all the others
         moving[:m] = True
     scores, rows = np.nonzero(moving.reshape(-1, m).T)
     at, is_column = rows * m + scores, rows > 0
     columns = np.append(-1, working_set)[rows]
     offsets = matrix.offset[columns] * is_column
-    l1, l2, units = blocks.weights[:, at] * np.array([alpha * is_column, alpha * is_column, is_column])
-    lower, upper = (np.where(is_column, bound[at], sign * np.inf) for bound, sign in ((blocks.lower, -1), (blocks.upper, 1)))
+    l1, l2, units = blocks.weights[:, at] * np.array(
+        [alpha * is_column, alpha * is_column, is_column]
+    )
+    lower, upper = (
+        np.where(is_column, bound[at], sign * np.inf)
+        for bound, sign in ((blocks.lower, -1), (blocks.upper, 1))
+    )
     units += blocks.weights[2, scores] * ~is_column
-    known = np.array([gradient[at] + offsets * gradient[scores], l1, l2, lower, upper, 0 * l1, units])
+    known = np.array(
+        [gradient[at] + offsets * gradient[scores], l1, l2, lower, upper, 0 * l1, units]
+    )
     wanted = share * np.max(np.abs(slopes[at]) / units)
     firsts, start = scores.searchsorted(np.arange(m + 1)), x[at]
     coef, changes = start.copy(), np.zeros(curvatures.shape)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from leastwise.core.matrix.sparse import SparseMatrix
-from leastwise.solvers.newton_path.matrix_free import MatrixFree
-from leastwise.solvers.newton_path.small_path import is_small
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
 from leastwise.solvers.loss import Loss, RowLoss
-from leastwise.solvers.newton_path.row_space import RowSpace, suits_row_space
-from leastwise.solvers.penalties.elastic_net import NetPenalty
+from leastwise.solvers.newton_path.matrix_free import MatrixFree
 from leastwise.solvers.newton_path.points import WarmStart
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.newton_path.proximal_newton import ProximalNewton, Shortcut
+from leastwise.solvers.newton_path.row_space import RowSpace, suits_row_space
+from leastwise.solvers.newton_path.small_path import is_small
 from leastwise.solvers.path_driver import BATCH, Solutions, top_gradient
 from leastwise.solvers.penalties.base import Penalty
+from leastwise.solvers.penalties.elastic_net import NetPenalty
 
 _FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
 _SMALL = 200  # parameters: a compiled path holds them all from the start

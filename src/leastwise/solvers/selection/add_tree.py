@@ -22,7 +22,13 @@ class AddTree:
     """One shard of the search. Kept terms are its first, forced, moves."""
 
     def __init__(
-        self, space: Space, rules: Rules, max_size: int, discounts: Vector, shard: int, n_shards: int
+        self,
+        space: Space,
+        rules: Rules,
+        max_size: int,
+        discounts: Vector,
+        shard: int,
+        n_shards: int,
     ) -> None:
         """A subset whose rank is e over its size must get under its limit times `discounts[e]`."""
         self._discounts = discounts

@@ -11,7 +11,9 @@ from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
 from leastwise.solvers.selection.space import EXACT
 
 
-def stagewise_path(loss: Loss, total_weight: float, step: float | None, max_steps: int) -> ModelPath:
+def stagewise_path(
+    loss: Loss, total_weight: float, step: float | None, max_steps: int
+) -> ModelPath:
     """Give the model after each move, until none helps. `step` is in standard units.
 
     The fact `correlation` is the largest that is left, as a share of the target's length.

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from leastwise.core.errors import InputError, collecting, warn
-from leastwise.core.options import either, names_its_arguments, option
+from leastwise.core.options import either, names_its_arguments
 from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import integer
-from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.comparison import Comparison, Study
 from leastwise.workflow.comparing.nested_cv import nested_cv
 from leastwise.workflow.comparing.nested_folds import NestedFolds
-from leastwise.workflow.comparing.recommendation import BASELINE
+from leastwise.workflow.comparing.planning import Budget, choose_methods
 from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
+from leastwise.workflow.costs import Size
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.methods import METHODS, find_method
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
 
 
@@ -63,13 +62,14 @@ def compare(
         with using(n_jobs), collecting() as notices:
             dataset, scored, nested = _open(data, spec, cv, time_ordered, random_state, progress)
             suspects = dataset.suspects()
-            names = _choose_methods(methods, dataset.problem)
-            entries = nested_cv(dataset, scored, nested, names, progress)
+            budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
+            names = choose_methods(methods, dataset.problem, budget)
+            entries = nested_cv(dataset, scored, budget, names, progress)
     finally:
         notices = list({str(notice): notice for notice in notices}.values())
         for notice in notices:
             warn(str(notice), type(notice))
-    study = Study(dataset, methods, cv, random_state, time_ordered, n_jobs, nested, suspects)
+    study = Study(dataset, methods, cv, random_state, time_ordered, n_jobs, budget, suspects)
     return Comparison(study, entries, [str(notice) for notice in notices])
 
 
@@ -104,21 +104,3 @@ def _open(
 def _require_predictor(formula: Formula) -> None:
     if not formula.terms:
         raise InputError("A comparison needs a predictor. Add one on the right of ~.")
-
-
-def _choose_methods(methods: Sequence[str] | None, problem: Problem) -> list[str]:
-    if methods is not None:
-        names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-        return [
-            name for name in names if name != BASELINE and find_method(name, problem.family.task)
-        ]
-    names = []
-    for name, method in METHODS.items():
-        obstacle = method.obstacle(problem) if method.suits(problem) else ""
-        if obstacle is None:
-            names.append(name)
-        elif obstacle:
-            warn(
-                f"{name} is left out: {obstacle}. To run it anyway, name it in {option('methods')}."
-            )
-    return names

@@ -1,7 +1,7 @@
 """The result of `compare`: held-out scores, the verdict, and the refitted models."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +11,21 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.core.threads import using
 from leastwise.data.output import replacing
+from leastwise.workflow.comparing.nested_cv import FOLD_EFFORT
 from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.comparing.planning import Budget
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation, recommend
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.fitting import adapted
-from leastwise.workflow.methods import METHODS
+from leastwise.workflow.methods import LASSOS, METHODS
 from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from leastwise.report.document import Document
+
+_SPLIT_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,13 @@ class Study:
     random_state: Any
     time_ordered: bool
     n_jobs: int | None
-    nested: NestedFolds
+    budget: Budget
     suspects: dict[str, str]
     """The columns that may leak the target, each with why."""
+
+    @property
+    def nested(self) -> NestedFolds:
+        return self.budget.nested
 
     def python_call(self) -> str:
         given = asdict(self.dataset.spec) | {"methods": self.methods, "cv": self.cv}
@@ -151,9 +159,17 @@ def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability
     if spec.weights or study.nested.grouped or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
     if not comparison.best_._selects or name in (BASELINE, "bayes"):
-        name = "lasso" if comparison.classes_ is None else "logistic-lasso"
+        name = LASSOS[problem.family.task]
     method = METHODS[name]
     estimator = adapted(method.tuned(), spec, study.dataset.formula.intercept)
     estimator.set_params(**method.settings(problem) if method.settings else {})
+    if method.shares_folds:
+        estimator.set_params(cv=_SPLIT_FOLDS)
+    # The splits may cost about as much as half of the comparison did.
+    spent = sum(study.budget.cost(METHODS[each]) for each in comparison.models_ if each != BASELINE)
+    half = replace(study.budget.size, n=study.budget.size.n // 2)
+    each = method.cost(half) * (1 + _SPLIT_FOLDS * method.shares_folds)
+    n_splits = int(np.clip(max(spent / 2, 1.0) / each, 10, 40))
     with using(study.n_jobs):
-        return name, split_many(estimator, problem, 40, study.random_state, progress)
+        problem = replace(problem, effort=FOLD_EFFORT)
+        return name, split_many(estimator, problem, n_splits, study.random_state, progress)

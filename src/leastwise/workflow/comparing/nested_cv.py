@@ -7,31 +7,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.solvers.selection.sampling import SamplingWarning
-from leastwise.core.families.base import Family
-from leastwise.tuning.curve import Tuning
-from leastwise.workflow.comparing.shared_tuning import tuned_models
-from leastwise.workflow.costs import Size
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
+from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.progress import Progress
-from leastwise.core.source import DataSource
+from leastwise.core.threads import using
 from leastwise.core.types import Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.estimators.problem import Problem
+from leastwise.solvers.selection.sampling import SamplingWarning
 from leastwise.tuning.class_scores import class_scores
+from leastwise.tuning.curve import Tuning
 from leastwise.tuning.scoring import mean_deviance
 from leastwise.workflow.comparing.codings import Codings
-from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.comparing.planning import Budget
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry
+from leastwise.workflow.comparing.shared_tuning import tuned_models
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.fitting import adapted, require_passes
 from leastwise.workflow.methods import METHODS, Method
 
 # The counted work of a search, in nominal seconds: on all rows, and on each training set.
-_EFFORT, _FOLD_EFFORT = 0.3, 0.03
+_EFFORT, FOLD_EFFORT = 0.3, 0.03
 
 
 class Trial(NamedTuple):
@@ -43,93 +42,118 @@ class Trial(NamedTuple):
 
 
 def nested_cv(
-    dataset: Dataset, scored: Dataset, nested: NestedFolds,
-    names: list[str], progress: bool,
-) -> list[Entry]:  # fmt: skip
+    dataset: Dataset, scored: Dataset, budget: Budget, names: list[str], progress: bool
+) -> list[Entry]:
     """Fit the baseline and every method to each outer training set, and to all rows.
 
-    `nested` cuts the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
+    The folds cut the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
     """
-    original = replace(dataset.problem, cv_groups=None, unit_free=True)
-    baseline = Method(ClassBaseline if original.n_classes else Baseline)
-    methods = {BASELINE: baseline} | {name: METHODS[name].suited_to(original) for name in names}
-    shared, varies = Codings(scored, nested), scored.varies_by_fold
-    whole = {each: shared.training(range(len(nested.folds)), each) for each in (False, True)}
-    if not shared.is_original:  # tests and intervals need the formula's own coding
-        whole[False] = original
-    failed: dict[str, InputError] = {}
-    found: dict[tuple[str, int | None], Trial] = {}
-    sharing = [name for name, method in methods.items() if method.shares_folds and not varies]
+    run, nested = _Run(dataset, scored, budget, names, progress), budget.nested
+    with run.counter:
+        for name in run.sharing:
+            with using(budget.threads([run.methods[name]])):
+                run.attempt(run.on_shared_folds, name)
+        with using(
+            budget.threads([m for name, m in run.methods.items() if name not in run.sharing])
+        ):
+            dataset.problem.rows.each(run.on_fold, [None, *nested.tested])
+    if len(run.failed) == len(names) > 0 or BASELINE in run.failed:
+        raise next(iter(run.failed.values()))
+    for name in (name for name in names if name in run.failed):
+        warn(f"{name} is left out: {run.failed[name]}")
+    trials = {
+        name: [run.trials[name, k] for k in (None, *nested.tested)]
+        for name in run.methods
+        if name not in run.failed
+    }
+    _pass_on_notices(trials)
+    weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
+    return [_entry(name, each, weights) for name, each in trials.items()]
 
-    def fit(name: str, problem: Problem, effort: float) -> tuple[LinearModel, list[Warning]]:
-        intercept = dataset.formula.intercept or name == BASELINE
-        return _fit(methods[name], replace(problem, effort=effort), intercept)
 
-    def run_shared(name: str) -> None:
-        every_level, tunings = methods[name].every_level, list[Tuning]()
-        problem, step = whole[every_level], partial(counter.advance, costs[name])
+class _Run:
+    """`trials` are by method and by the fold that is tested, or None for all rows."""
+
+    def __init__(
+        self, dataset: Dataset, scored: Dataset, budget: Budget, names: list[str], progress: bool
+    ) -> None:
+        self._scored, self._budget, self._nested = scored, budget, budget.nested
+        self._intercept = dataset.formula.intercept
+        self._original = original = replace(dataset.problem, cv_groups=None, unit_free=True)
+        baseline = Method(ClassBaseline if original.n_classes else Baseline, lambda _: 1e-3)
+        self.methods = {BASELINE: baseline} | {n: METHODS[n].suited_to(original) for n in names}
+        self.sharing = [n for n in names if self.methods[n].shares_folds and not budget.varies]
+        self._costs = {name: budget.cost(method) for name, method in self.methods.items()}
+        self.counter = Progress("Comparing", sum(self._costs.values()), progress)
+        self.codings = Codings(scored, self._nested)
+        every = range(len(self._nested.folds))
+        self._whole = {each: self.codings.training(every, each) for each in (False, True)}
+        if not self.codings.is_original:  # tests and intervals need the formula's own coding
+            self._whole[False] = original
+        self.failed: dict[str, InputError] = {}
+        self.trials: dict[tuple[str, int | None], Trial] = {}
+
+    def attempt(self, task: Callable[[str], None], name: str) -> None:
+        try:
+            if name not in self.failed:
+                task(name)
+        except InputError as error:
+            self.failed.setdefault(name, error)
+
+    def _fit(self, name: str, problem: Problem, effort: float) -> tuple[LinearModel, list[Warning]]:
+        intercept = self._intercept or name == BASELINE
+        return _fit(self.methods[name], replace(problem, effort=effort), intercept)
+
+    def _fit_whole(self, name: str, problem: Problem) -> None:
+        model, notices = self._fit(name, problem, _EFFORT)
+        self.trials[name, None] = Trial(model._restate(self._original), {}, notices)
+
+    def on_shared_folds(self, name: str) -> None:
+        """Tune and score one method on every training set."""
+        method, tunings = self.methods[name], list[Tuning]()
+        problem, cost = self._whole[method.every_level], method.cost(self._budget.size)
         assert problem.folds is not None
-        watched = problem.within(replace(problem.folds, witness=tunings.append))
-        model, notices = fit(name, watched, _EFFORT)
-        found[name, None] = Trial(model._restate(original), {}, notices)
-        counter.advance(costs[name] * (1 + len(problem.folds.folds)))
+        self._fit_whole(name, problem.within(replace(problem.folds, witness=tunings.append)))
+        self.counter.advance(cost * (1 + len(problem.folds.folds)))
+        fold = partial(self.codings.fold, every_level=method.every_level)
         with collecting() as notices:
             paths = tuned_models(
-                tunings[-1], nested, partial(shared.fold, every_level=every_level), step
+                tunings[-1], self._nested, fold, lambda: self.counter.advance(cost)
             )
-        for k, path in zip(nested.tested, paths, strict=True):
-            found[name, k] = Trial(None, _score(shared, k, original.family, path, every_level), notices)
+        for k, path in zip(self._nested.tested, paths, strict=True):
+            scores = _score(self.codings, k, problem.family, path, method.every_level)
+            self.trials[name, k] = Trial(None, scores, notices)
 
-    def run_fold(k: int | None) -> None:
-        codings, problems = shared, whole
+    def on_fold(self, k: int | None) -> None:
+        """Fit each of the other methods to one training set."""
+        codings, problems, nested, varies = (
+            self.codings,
+            self._whole,
+            self._nested,
+            self._budget.varies,
+        )
         if k is not None:
             used = nested.training(k)
             if varies:
                 train = np.sort(np.concatenate([nested.folds[c] for c in used]))
-                codings = Codings(scored, nested, train)
+                codings = Codings(self._scored, nested, train)
             problems = {each: codings.training(used, each, varies) for each in (False, True)}
 
         def run(name: str) -> None:
-            every_level = methods[name].every_level
-            model, notices = fit(name, problems[every_level], _EFFORT if k is None else _FOLD_EFFORT)
+            every_level = self.methods[name].every_level
             if k is None:
-                found[name, k] = Trial(model._restate(original), {}, notices)
-            else:
-                scores = _score(codings, k, original.family, _as_path(model), every_level)
-                scores["separated"] = model._result.details.get("separated", False)
-                found[name, k] = Trial(None, scores, notices)
-            counter.advance(totals[name] / (1 + len(nested.tested)))
+                return self._fit_whole(name, problems[every_level])
+            model, notices = self._fit(name, problems[every_level], FOLD_EFFORT)
+            scores = _score(codings, k, self._original.family, _as_path(model), every_level)
+            if model._result.details.get("separated"):
+                scores["separated"] = True
+            self.trials[name, k] = Trial(None, scores, notices)
+            return None
 
-        for name in methods:
-            if name not in sharing:
-                attempt(run, name)
-
-    def attempt(run: Callable[[str], None], name: str) -> None:
-        try:
-            if name not in failed:
-                run(name)
-        except InputError as error:
-            failed.setdefault(name, error)
-
-    size = Size.of(original, nested, varies)
-    costs = {name: method.cost(size) for name, method in methods.items()}
-    totals = {name: method.seconds(size) for name, method in methods.items()}
-    with Progress("Comparing", sum(totals.values()), progress) as counter:
-        for name in sharing:
-            attempt(run_shared, name)
-        original.rows.each(run_fold, [None, *nested.tested])
-    if len(failed) == len(names) > 0 or BASELINE in failed:
-        raise next(iter(failed.values()))
-    for name in (name for name in names if name in failed):
-        warn(f"{name} is left out: {failed[name]}")
-    trials = {
-        name: [found[name, k] for k in (None, *nested.tested)]
-        for name in methods
-        if name not in failed
-    }
-    _pass_on_notices(trials)
-    weights = np.array([shared.test_rows(c).total_weight for c in nested.tested])
-    return [_entry(name, each, weights) for name, each in trials.items()]
+        for name in self.methods:
+            if name not in self.sharing:
+                self.attempt(run, name)
+                self.counter.advance(self._costs[name] / (1 + len(nested.tested)))
 
 
 def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel, list[Warning]]:
@@ -143,7 +167,9 @@ def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel
 
 def _as_path(model: LinearModel) -> ModelPath:
     coef, intercept = np.atleast_2d(model.coef_), np.ravel(model.intercept_)
-    return dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
+    return (
+        dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
+    )
 
 
 def _score(
@@ -154,7 +180,7 @@ def _score(
     if family.classes is None:
         return {"loss": deviance}
     (error,), (auc,) = class_scores(family, test, path, ["error", "auc"])
-    return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc}
+    return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc, "separated": False}
 
 
 def _pass_on_notices(trials: dict[str, list[Trial]]) -> None:
