@@ -1,7 +1,10 @@
 """Contests on single fits: least squares, ridge, logistic regression and LDA."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from race import Contest, Peer, timed
+from sweep import fit_contest
 
 import leastwise as lw
 
@@ -31,14 +34,27 @@ def ols_contest(X, y, shape):
 
 
 def ridge_contest(X, y, shape):
-    """Both sides must reach the same least leave-one-out error."""
-    alphas = np.geomspace(1e-2, 1e6, 100)
-    least = lw.RidgeCV(alphas).fit(X, y).best_score_
+    """An answer is judged by the leave-one-out error of its alpha, from the hat matrix."""
+    alphas, centred = np.geomspace(1e-2, 1e6, 100), X - X.mean(axis=0)
+    gram = centred.T @ centred
+
+    def score(model):
+        weights = np.linalg.solve(gram + model.alpha_ * np.eye(len(gram)), centred.T)
+        leverages = 1 / len(y) + np.einsum("ij,ji->i", centred, weights)
+        errors = (y - X @ model.coef_ - model.intercept_) / (1 - leverages)
+        loss = np.mean(errors**2)
+        return np.array([loss, abs(loss + model.best_score_)]) / y.var()
+
     return Contest(
         lambda: lw.RidgeCV(alphas).fit(X, y),
         [estimator("scikit-learn", "sklearn.linear_model", "RidgeCV", X, y, alphas=alphas)],
-        lambda model: abs(model.best_score_ - least) / y.var(),
+        score,
     )
+
+
+def penalised_contest(X, y, shape):
+    """One ridge fit at scikit-learn's default strength."""
+    return fit_contest(X, y, 1 / len(y), 0.0, shape.classes)
 
 
 def log_loss(X, y):
@@ -64,12 +80,14 @@ def logistic_contest(X, y, shape):
 
 
 def lda_contest(X, y, shape):
-    """The classes are the two halves of the target, and both sides must reach one log loss."""
+    """The classes are the target's two halves. The log loss must be that of the textbook's rule."""
     y = 1 * (y > np.median(y))
-    where, loss = (
-        ("sklearn.discriminant_analysis", "LinearDiscriminantAnalysis", X, y),
-        log_loss(X, y),
-    )
-    ours = loss(lw.LDA().fit(X, y))
-    peers = [estimator("scikit-learn", *where, solver="lsqr")]
-    return Contest(lambda: lw.LDA().fit(X, y), peers, lambda model: abs(loss(model) - ours))
+    means = np.array([X[y == k].mean(axis=0) for k in (0, 1)])
+    within = X - means[y]
+    coef = np.linalg.solve(within.T @ within / (len(y) - 2), means[1] - means[0])
+    del within
+    intercept = np.log(y.mean() / (1 - y.mean())) - coef @ means.mean(axis=0)
+    loss, where = log_loss(X, y), ("sklearn.discriminant_analysis", "LinearDiscriminantAnalysis")
+    exact = loss(SimpleNamespace(coef_=coef, intercept_=intercept))
+    peers = [estimator("scikit-learn", *where, X, y, solver="lsqr")]
+    return Contest(lambda: lw.LDA().fit(X, y), peers, lambda model: abs(loss(model) - exact))

@@ -32,6 +32,8 @@ class Peer:
     run: Callable
     tols: Sequence = (None,)
     threads: Sequence = (None,)
+    start_up: float = 8.0
+    """Seconds that a run may spend before its timing starts."""
 
 
 @dataclass
@@ -55,7 +57,7 @@ def timed(run):
     return answer if isinstance(answer, Timed) else Timed(answer, seconds)
 
 
-def best_time(run, score, limit=None, enough=lambda score: True):
+def best_time(run, score, limit=None, enough=lambda score: True, start_up=8.0):
     """Give the best warm time and the score, from a process of its own; or None past `limit`."""
 
     def work(pipe):
@@ -77,7 +79,7 @@ def best_time(run, score, limit=None, enough=lambda score: True):
     try:
         # A run of many seconds is not repeated: warming up makes no difference to it.
         while len(times) <= REPEATS and (not times or (min(times) < 20 and enough(value))):
-            if not ours.poll(None if limit is None else limit + 8):
+            if not ours.poll(None if limit is None else limit + start_up):
                 return None
             message = ours.recv()
             if message is None:
@@ -102,6 +104,7 @@ def race_peer(contest, peer, limit):
                 contest.score,
                 limit,
                 contest.matches,
+                peer.start_up,
             )
             if result is None:
                 continue

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import fits
 import searches
-from paths import adelie, celer, cv_contest, glmnet, path_contest, scikit_learn
+from paths import adelie, celer, cv_contest, glmnet, path_contest, scikit_learn, skglm
 
 
 class Row(NamedTuple):
@@ -15,13 +15,16 @@ class Row(NamedTuple):
     changes: dict | None = None  # to the workload's shape
 
 
+_SCATTERED = {"p": 30_000, "design": "scattered", "rho": 0.003}
+_SHARED = {"rho": 0.5, "classes": 2}
+
 # Within a row the peers run from the likeliest winner down, since slower ones are stopped early.
 ROWS = {
-    "lasso-wide": Row("wide", path_contest(adelie, glmnet, celer), 5),
-    "lasso-correlated": Row("correlated", path_contest(glmnet, adelie), 10),
-    "lasso-sparse": Row("sparse", path_contest(glmnet, adelie), 2),
-    "lasso-tall": Row("tall", path_contest(scikit_learn, adelie), 1.3),
-    "lasso-small": Row("small", path_contest(adelie, glmnet, scikit_learn), 1.5),
+    "lasso-wide": Row("wide", path_contest(adelie, glmnet, celer, skglm), 5),
+    "lasso-correlated": Row("correlated", path_contest(glmnet, adelie, skglm), 10),
+    "lasso-sparse": Row("sparse", path_contest(glmnet, adelie, skglm), 2),
+    "lasso-tall": Row("tall", path_contest(scikit_learn, adelie, skglm), 1.3),
+    "lasso-small": Row("small", path_contest(adelie, glmnet, scikit_learn, skglm), 1.5),
     "lasso-cv": Row("tall", cv_contest, 10),
     "ols": Row("million", fits.ols_contest, 2),
     "ridge": Row("tall", fits.ridge_contest, 50),
@@ -33,8 +36,21 @@ ROWS = {
     "bayes": Row("bayes", searches.bayes_contest, 1000),
     "group-lasso": Row("groups", path_contest(adelie), 3),
     "logistic": Row("binary-tall", fits.logistic_contest, 2),
-    "logistic-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet), 3),
+    "logistic-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet, skglm), 3),
     "logistic-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 4),
     "multinomial-lasso": Row("multiclass", path_contest(glmnet), 2),
     "lda": Row("million", fits.lda_contest, 3),
+    "sparse-ridge-wide": Row("sparse", fits.penalised_contest, 1.5, {"n": 3000, **_SCATTERED}),
+    "sparse-ridge-square": Row("sparse", fits.penalised_contest, 1.5, {"n": 30_000, **_SCATTERED}),
+    "logistic-ridge-2000": Row(
+        "correlated", fits.penalised_contest, 1.5, {"n": 250, "p": 2000, **_SHARED}
+    ),
+    "logistic-ridge-3900": Row(
+        "correlated", fits.penalised_contest, 1.5, {"n": 300, "p": 3900, **_SHARED}
+    ),
+    "elastic-net": Row(
+        "wide", path_contest(glmnet, adelie, l1_ratio=0.5), 3, {"n": 1000, "p": 2000, "eps": 1e-3}
+    ),
+    "text-2": Row("sparse", path_contest(glmnet, adelie, skglm), 2, {"classes": 2}),
+    "text-20": Row("sparse", path_contest(glmnet), 2, {"classes": 20}),
 }

@@ -8,6 +8,7 @@ import numpy as np
 import workloads
 from r_peers import run_r
 from race import Contest, Peer, timed
+from scipy.special import softmax
 
 import leastwise as lw
 
@@ -60,13 +61,25 @@ def lars_contest(X, y, shape):
     return Contest(lambda: ours.fit(X, y), [Peer("scikit-learn", theirs)], score)
 
 
+def inclusion_by_brute_force(X, y):
+    """Solve every subset's normal equations, and weigh it by its marginal likelihood at g = n."""
+    (n, p), products = X.shape, np.corrcoef(np.column_stack([X, y]), rowvar=False)
+    subsets = (np.arange(2**p)[:, None] >> np.arange(p)) & 1 == 1
+    logs = []
+    for some in np.array_split(subsets, 1 + 2**p // 4096):
+        systems = np.where(some[:, None] & some[:, :, None], products[:p, :p], np.eye(p))
+        targets = (some * products[p, :p])[..., None]
+        explained = np.sum(targets * np.linalg.solve(systems, targets), axis=(1, 2))
+        logs.append(-some.sum(axis=1) * np.log1p(n) - (n - 1) * np.log1p(n * (1 - explained)))
+    return softmax(np.concatenate(logs) / 2) @ subsets
+
+
 def bayes_contest(X, y, shape):
-    """The peer must give our inclusion probabilities."""
-    ours = lw.BayesianSelection().fit(X, y).inclusion_probabilities_.to_numpy()
+    exact = inclusion_by_brute_force(X, y)
     return Contest(
         lambda: lw.BayesianSelection().fit(X, y).inclusion_probabilities_.to_numpy(),
-        [Peer("BMS", lambda *_: run_r("bms", X, y))],
-        lambda probabilities: np.abs(probabilities - ours),
+        [Peer("BAS", lambda *_: run_r("bas", X, y)), Peer("BMS", lambda *_: run_r("bms", X, y))],
+        lambda probabilities: np.abs(probabilities - exact),
     )
 
 
