@@ -16,9 +16,10 @@ from leastwise.core.families import Gaussian
 from leastwise.core.limits import MAX_MATRIX_SIDE, check_matrix_size
 from leastwise.core.matrix import standardized
 from leastwise.core.matrix.base import ColumnStats
+from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.source import DataSource
-from leastwise.core.threads import checkpoint, parallel_map
+from leastwise.core.threads import checkpoint
 from leastwise.core.types import Matrix, Vector, reciprocal
 from leastwise.solvers.factorization import MAX_INFLATION
 from leastwise.solvers.loss import MomentsLoss
@@ -95,9 +96,13 @@ class IterativeRidge:
     """Conjugate gradients on a sparse design. Every alpha comes from the same passes over it."""
 
     def __init__(self, rows: DataSource, settings: RidgeSettings) -> None:
-        self._matrix = matrix = standardized(rows.batch, settings.fit_intercept)
+        self._matrix = matrix = SparseMatrix(rows.batch, settings.fit_intercept, False, None)
         self._settings, self._total = settings, rows.total_weight
-        self._stretch, self._wide = settings.stretch(matrix.stats.scale), rows.is_wide
+        self._stretch, self._wide = (
+            settings.stretch(matrix.stats.scale),
+            rows.n_columns >= len(rows),
+        )
+        self._squares = self._stretch**2
         self._y = matrix.target * matrix.root
         self._target = self._y if self._wide else matrix.stats.correlations * self._stretch
 
@@ -108,8 +113,9 @@ class IterativeRidge:
         return self._matrix.rmatvec(self._matrix.columns, u * self._matrix.root) * self._stretch
 
     def _multiply(self, vector: Vector) -> Vector:
-        inner, outer = (self._back, self._forward) if self._wide else (self._forward, self._back)
-        return np.asarray(outer(inner(vector[None]))[0])
+        if self._wide:
+            return self._matrix.times_row_products(self._squares, vector)
+        return np.asarray(self._back(self._forward(vector[None]))[0])
 
     def _signs(self) -> Vector:
         return np.random.default_rng(0).choice([-1.0, 1.0], len(self._target))
@@ -140,10 +146,10 @@ class IterativeRidge:
         tol = max(settings.tol, 1e-13)
         wanted = np.minimum(tol**2 * (self._target @ self._target), tol * null / costs / 2)
         signs = self._signs() * with_df
-        jobs = (self._target, wanted), (signs, np.full(len(shifts), 1e-4 * side))
-        solutions, probes = parallel_map(
-            lambda job: _shifted_gradients(self._multiply, shifts, *job, steps), jobs[: 1 + with_df]
-        ) + [np.zeros((len(shifts), side))] * (not with_df)
+        solutions, probes = (
+            _shifted_gradients(self._multiply, shifts, *job, steps)
+            for job in ((self._target, wanted), (signs, np.full(len(shifts), np.sqrt(side) / 4)))
+        )
         t = self._back(solutions) if self._wide else solutions
         residuals = self._y - self._forward(t)
         errors = (residuals if self._wide else self._back(residuals)) - shifts[:, None] * solutions

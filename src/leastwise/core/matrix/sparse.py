@@ -134,6 +134,20 @@ class SparseMatrix(StandardizedMatrix):
         products[constant], products[:, constant] = 0.0, 0.0
         return products
 
+    def times_row_products(self, squares: Vector, vector: Vector) -> Vector:
+        """Multiply by `row_products` of the multipliers with these squares, in one pass."""
+        (starts, *entries), total = self.storage, float(self.root @ vector)
+
+        def run(part: slice) -> Vector:
+            out, own = np.zeros(len(vector)), (self.offset[part], squares[part])
+            lag = _there_and_back(
+                starts[part.start :], entries[0], entries[1], *own, vector, total, out
+            )
+            return np.asarray(out - lag * self.root)
+
+        parts = shares(len(squares), min(5.0 * starts[-1], 500_000))
+        return np.asarray(np.add.reduce(parallel_map(run, parts)))
+
     def row_products(self, multipliers: Vector) -> Matrix:
         scaled = self._stored @ sp.diags_array(multipliers * self._inverse)
         products: Matrix = (scaled @ scaled.T).toarray()
@@ -241,3 +255,21 @@ def _combine_pack(
         for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
             i = int(rows[at])
             store(out, i, 0, multiply_add(weights, repeat(out, values[at]), load(out, i, 0)))
+
+
+@kernel
+def _there_and_back(
+    starts: Indices, rows: Array, values: Vector, offset: Vector, squares: Vector, vector: Vector,
+    total: float, out: Vector,
+) -> float:  # fmt: skip
+    """Add each stored column times its product with a vector. Give what centring takes off."""
+    lag = 0.0
+    for j in range(len(squares)):
+        product, entries = -offset[j] * total, range(np.uint64(starts[j]), np.uint64(starts[j + 1]))
+        for at in entries:
+            product += values[at] * vector[rows[at]]
+        product *= squares[j]
+        lag += product * offset[j]
+        for at in entries:
+            out[rows[at]] += product * values[at]
+    return lag

@@ -55,7 +55,7 @@ def _passes_win(problem: Subproblem, size: int) -> bool:
     factors.
     """
     loss = problem.loss
-    if not isinstance(loss, RowLoss) or size < 400:
+    if not isinstance(loss, RowLoss) or size < 400 - 15 * loss.n_scores:
         return False
     if isinstance(loss.matrix, SparseMatrix) and problem.local.is_standard:
         return True

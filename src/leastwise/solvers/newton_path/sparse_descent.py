@@ -1,6 +1,7 @@
 """Minimise a penalised quadratic model by coordinate descent on sparse columns.
 
-The columns are used as they are stored, uncentred, so the intercept takes up their means.
+The columns are used as they are stored, uncentred. The intercept moves with each coefficient, by
+its column's mean under the curvature's weights, so that sweeps converge as on centred columns.
 """
 
 import numpy as np
@@ -13,7 +14,9 @@ from leastwise.solvers.penalties.base import Blocks
 
 _MEMORY = 5  # sweeps that an Anderson extrapolation combines
 _MAX_SWEEPS = 300
-GRADIENT, L1, L2, LOWER, UPPER, DIAGONAL, UNIT = range(7)  # the rows of what is known of each entry
+GRADIENT, L1, L2, LOWER, UPPER, DIAGONAL, MEAN, UNIT = range(
+    8
+)  # the rows of what is known of each entry
 
 
 def descend(
@@ -41,7 +44,7 @@ def descend(
     )
     units += blocks.weights[2, scores] * ~is_column
     known = np.array(
-        [gradient[at] + offsets * gradient[scores], l1, l2, lower, upper, 0 * l1, units]
+        [gradient[at] + offsets * gradient[scores], l1, l2, lower, upper, 0 * l1, 0 * l1, units]
     )
     wanted = share * np.max(np.abs(slopes[at]) / units)
     firsts, start = scores.searchsorted(np.arange(m + 1)), x[at]
@@ -120,33 +123,37 @@ def _sweep(
             p = curvatures[k, i]
             state[i, 0] = initial[i] = p * (changes[k, i] - mean[i])
             state[i, 1] = max(p * (1.0 - p * (m > 1)), 1e-10)
-        for e in range(firsts[k + 1] - 1, firsts[k] - 1, -1):
+        lag = weight = 0.0  # the intercept's move, which `state` lacks, and its second derivative
+        for e in range(firsts[k], firsts[k + 1]):
             seen = 0.0
             if columns[e] < 0:
-                curve = 0.0
                 for i in range(n):
-                    seen, curve = seen + root[i] * state[i, 0], curve + root[i] ** 2 * state[i, 1]
-                known[DIAGONAL, e] = curve
-                step = _move(e, seen, known, coef)
-                for i in range(n):
-                    state[i, 0] += step * root[i] * state[i, 1]
+                    seen, weight = seen + root[i] * state[i, 0], weight + root[i] ** 2 * state[i, 1]
+                known[DIAGONAL, e] = weight
+                step = lag = (known[GRADIENT, e] - seen) / weight
             elif wake or coef[e] != 0.0:
                 start, stop = np.uint64(starts[columns[e]]), np.uint64(starts[columns[e] + 1])
                 if known[DIAGONAL, e] == 0.0:
-                    curve = 1e-100
+                    curve = total = 0.0
                     for at in range(start, stop):
                         curve += values[at] ** 2 * state[rows[at], 1]
-                    known[DIAGONAL, e] = curve
+                        total += values[at] * root[rows[at]] * state[rows[at], 1]
+                    known[MEAN, e] = total / weight if weight else 0.0
+                    known[DIAGONAL, e] = max(curve - known[MEAN, e] * total, 1e-10 * curve, 1e-100)
                 for at in range(start, stop):
                     seen += values[at] * state[rows[at], 0]
-                step = _move(e, seen, known, coef)
+                step = _move(e, seen + lag * weight * known[MEAN, e], known, coef)
+                lag -= step * known[MEAN, e]
                 for at in range(start, stop if step != 0.0 else start):
-                    state[rows[at], 0] += step * values[at] * state[rows[at], 1]
+                    place = rows[at]
+                    state[place, 0] += step * values[at] * state[place, 1]
             else:
                 continue
             worst = max(worst, abs(step) * (known[DIAGONAL, e] + known[L2, e]) / known[UNIT, e])
+        if weight:
+            coef[firsts[k]] += lag
         for i in range(n):
-            change = (state[i, 0] - initial[i]) / state[i, 1]
+            change = (state[i, 0] - initial[i]) / state[i, 1] + lag * root[i]
             changes[k, i] += change
             mean[i] += curvatures[k, i] * change * (m > 1)
     return worst
