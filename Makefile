@@ -10,7 +10,7 @@ test: .venv/test/ready
 	.venv/test/bin/pytest -q -n 2 --dist loadgroup
 
 SOLVER_TESTS = $(patsubst %,tests/test_%.py,moments lasso least_squares best_subset stepwise \
-	least_angle bayes logistic newton_paths)
+	least_angle bayes logistic newton_paths large_forms)
 
 # The checked kernels get a cache of their own. A kernel may divide by 0, which NumPy warns of.
 test-kernels: .venv/test/ready

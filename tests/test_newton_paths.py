@@ -26,7 +26,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import leastwise as lw
 from leastwise.core.families.class_kernels import logit
-from leastwise.solvers.newton_path import proximal_newton
+from leastwise.solvers.newton_path import proximal_newton, small_path
 
 SHAPES = st.sampled_from([(80, 9), (40, 240)])
 
@@ -163,6 +163,7 @@ def test_the_gap_bounds_an_unfinished_fit_and_gradient_steps_agree(kind, monkeyp
     ]
     assert 0 < values[0] - values[1] <= rough.dual_gap_
     monkeypatch.setattr(proximal_newton, "MAX_HESSIAN", 0)
+    monkeypatch.setattr(small_path, "_MAX_PARAMETERS", 0)
     assert_close(kind(0.01, tol=1e-10).fit(X, y).coef_, exact.coef_, 1e-7)
 
 

@@ -1,4 +1,4 @@
-"""The methods of `compare` and of the command line. A new one needs only an entry here."""
+"""The methods of `compare` and of the command line. A new one needs an entry, and a cost."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -129,4 +129,8 @@ class NewtonSolver:
         rows = np.union1d(0, places // m)
         thetas = np.zeros((len(coefs), len(rows), m))
         thetas[:, rows.searchsorted(places // m), places % m] = coefs
-        return self._loss.original_units(rows[1:] - 1, thetas)
+        path = self._loss.original_units(rows[1:] - 1, thetas)
+        if isinstance(self._penalty, NetPenalty):  # a change of units may round past a bound
+            settings, used = self._penalty.settings, path.support
+            path.values.clip(settings.lower[used], settings.upper[used], out=path.values)
+        return path
