@@ -175,3 +175,12 @@ def test_sparse_ridge_is_tuned_as_dense_ridge_is_and_past_the_limit_on_matrices(
     X = sp.diags_array(np.linspace(1, 2, 16_000)).tocsc()
     model = lw.Ridge(fit_intercept=False).fit(X, np.ones(16_000))
     assert_close(model.coef_, X.diagonal() / (X.diagonal() ** 2 + 1), 1e-5)
+
+
+@pytest.mark.parametrize("options", [{"bounds": (-0.1, 0.2)}, {"tol": 0.0}])
+def test_a_wide_elastic_net_reaches_a_tiny_alpha_from_nothing(options):
+    X, y = regression(80, 600, signals=5)
+    X *= np.geomspace(0.01, 100, 600) if "bounds" in options else 1.0
+    model = lw.ElasticNet(1e-3, l1_ratio=0.1, **options).fit(X, y)
+    slopes, limits = (y - model.predict(X)) @ X / 80, options.get("bounds", (-np.inf, np.inf))
+    assert violation(slopes, model.coef_, 1e-3, 0.1, 1.0, *limits) < 1e-7

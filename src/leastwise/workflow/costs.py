@@ -19,14 +19,14 @@ class Size:
     """The columns of the widest term."""
     n_scores: int
     is_tall: bool
+    is_sparse: bool
 
     @classmethod
     def of(cls, problem: Problem) -> "Size":
         rows, sizes = problem.rows, problem.terms.sizes
         counts = len(rows), rows.n_columns, len(sizes), int(sizes.max())
-        return cls(
-            *counts, problem.family.n_scores, 2 * rows.n_columns <= len(rows) or rows.is_tall
-        )
+        tall = rows.is_tall or 2 * rows.n_columns <= len(rows)
+        return cls(*counts, problem.family.n_scores, tall, rows.in_memory and rows.batch.is_sparse)
 
     @property
     def side(self) -> int:
@@ -47,6 +47,8 @@ def least_squares(size: Size) -> float:
 
 
 def ridge(size: Size) -> float:
+    if size.is_sparse and size.side > 300:
+        return 4e-5 * (size.n + size.p)
     cube = 2e-10 if size.p > size.n else 1.1e-9
     return 1e-3 + cube * size.side**3 + 3e-7 * size.side**2 * size.is_tall + 5e-8 * size.entries
 

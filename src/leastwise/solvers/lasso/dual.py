@@ -16,8 +16,6 @@ from leastwise.solvers.lasso.certificate import NetWeights, certify
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.path_driver import Solutions
 
-_MAX_STEPS = 60
-
 
 class DualSolver(DescentSolver):
     """Sweeps finish any alpha at which rounding keeps Newton's method from its proof."""
@@ -47,7 +45,7 @@ class DualSolver(DescentSolver):
             checkpoint()
             some = alphas[at : at + count][alphas[at : at + count] > 0]
             _follow(
-                A, y, self._stacked, some, previous, min(self._max_iter, _MAX_STEPS),
+                A, y, self._stacked, some, previous, min(self._max_iter, 100 + 10 * count),
                 self._tol * norm**2, residual, self._K, self._free_now, coefs[at:], steps[at:],
             )  # fmt: skip
             previous = some[-1]
@@ -122,7 +120,7 @@ def _follow(
                         weight = (1.0 if free[j] else -1.0) * A[j, i] / penalty[L2, j]
                         for t in range(i + 1):
                             K[i, t] += weight * A[j, t]
-                if penalty[SLACK, j] > 0.0:
+                if penalty[LOWER, j] < penalty[UPPER, j]:
                     least = min(least, alpha * penalty[SLACK, j])
                     count += 1
             # No column's slope is over the error's length. Each costs its square over the ridge.

@@ -117,7 +117,8 @@ class ProximalNewton:
         problem, warm = self.problem, self._warm
         if self._shortcut and alphas.all():
             xs, steps = self._shortcut(alphas)
-            outcome = self._refine(problem.evaluate(alphas, xs), np.maximum(steps, 1))
+            points = problem.evaluate(alphas, xs)
+            outcome = self._mend(Outcome(points, problem.certify(points), np.maximum(steps, 1)))
         elif self._free:
             outcome = self._by_passes(alphas)
         else:
@@ -158,7 +159,29 @@ class ProximalNewton:
         if outcome.certificates.converged.all() or not self._has_room:
             return outcome
         self._free = None  # the problem is too ill-conditioned for passes
-        return self._refine(outcome.points, outcome.iterations)
+        return self._mend(outcome)
+
+    def _mend(self, outcome: Outcome) -> Outcome:
+        """Finish each unproved alpha by itself, from its own point or the one before if better."""
+        points, certificates, iterations = outcome
+        for lane in np.flatnonzero(~certificates.converged)[:, None]:
+            before = points.xs[lane - 1] if lane[0] else self._warm.xs[-1:]
+            own, other = (
+                points.take(lane),
+                self.problem.evaluate(points.alphas[lane], before.copy()),
+            )
+            found = Outcome(
+                own if own.objectives <= other.objectives else other, certificates, iterations[lane]
+            )
+            if self._free:
+                found = self._finish_by_passes(found.points)
+            if self._has_room and not (self._free and found.certificates.converged[0]):
+                self._discard()
+                found = self._refine(found.points, found.iterations)
+            put(points, lane, found.points)
+            put(certificates, lane, found.certificates)
+            iterations[lane] = found.iterations
+        return outcome
 
     def _finish_by_passes(self, point: Points) -> Outcome:
         assert self._free is not None
@@ -192,13 +215,6 @@ class ProximalNewton:
     def _refine(self, points: Points, iterations: Indices) -> Outcome:
         problem = self.problem
         certificates = problem.certify(points)
-        if self._free:
-            for lane in np.flatnonzero(~certificates.converged)[:, None]:
-                found = self._finish_by_passes(points.take(lane))
-                put(points, lane, found.points)
-                put(certificates, lane, found.certificates)
-            if not self._has_room:
-                return Outcome(points, certificates, iterations)
         earlier: list[Array] = []
         self._pace.restart()
         for _ in range(min(self._max_iter, _HOPELESS) - 1):

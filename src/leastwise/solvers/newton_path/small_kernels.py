@@ -293,7 +293,7 @@ def follow(
                 bar = state[LOSS] + alpha * _penalty(x, starts, weights, 1.0) + 1e-14 * null
                 enough, before = max(wanted / 2, worst / 1000), worst
                 _minimise(H, x, r, starts, weights, alpha, enough, L, order, sizes, work)
-            for _ in range(40):
+            for attempt in range(32):  # the last one stays where it was
                 _score(A, columns, x, scores)
                 totals[0, 0] = 0.0
                 row_kernel(scores, y, share, parameter, totals, curvatures)
@@ -301,7 +301,7 @@ def follow(
                     break
                 state[WASTED] = np.inf
                 for j in range(d):
-                    x[j] = (x[j] + old[j]) / 2
+                    x[j] = old[j] + (x[j] - old[j]) / (2 + attempt) if attempt < 30 else old[j]
             state[LOSS], state[LAST_STEP], known = totals[0, 0], 0.0, True
             for j in range(d):
                 new = _dot(A[columns[j // m]], scores[j % m], FIRST, n)

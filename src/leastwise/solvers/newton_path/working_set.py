@@ -75,7 +75,7 @@ class NewtonSolver:
     @property
     def margin(self) -> float:
         """Spare blocks cost little while there are few, and a missed one costs another Hessian."""
-        return 0.3 if self._in_use().sum() < _FEW else 0.07
+        return 0.3 if self._in_use().sum() * self._loss.n_scores < _FEW else 0.07
 
     def idle(self) -> Indices:
         return np.flatnonzero(self.held & ~self._in_use())
