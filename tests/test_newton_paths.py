@@ -317,7 +317,7 @@ def test_a_group_fit_on_wildly_scaled_columns_is_within_tol(seed):
     assert model.dual_gap_ <= -1e-6 * shares @ np.log(shares)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(14))
 def test_a_group_fit_proves_its_minimum_beside_nearly_dependent_free_columns(seed):
     X, y = regression(250, 20, seed)
     X += 10.0 ** np.random.default_rng(seed).integers(1, 6, 20)

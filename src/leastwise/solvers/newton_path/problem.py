@@ -69,21 +69,20 @@ class Subproblem:
         rounding = ROUNDING * (np.sqrt(2 * self.null) + np.abs(self.local.expand(points.xs)).sum(1))
         level = np.abs(gradients * free).max(axis=1) <= rounding
         for lane in np.flatnonzero(level & ~certificates.converged & (free.shape[1] <= 1500)):
-            exact = self._certify_after_step(
-                points.take(np.array([lane])), gradients[lane], free[lane]
-            )
-            certificates.gaps[lane] = exact.gaps[0] + 4 * gradient_errors[lane] ** 2
-            certificates.converged[lane] = (
-                exact.converged[0] and 40 * gradient_errors[lane] ** 2 <= self.local.tol * self.null
-            )
+            point = points.take(np.array([lane]))
+            gap = self._gap_after_step(point, gradients[lane], free[lane])
+            certificates.gaps[lane] = gap = gap + 4 * gradient_errors[lane] ** 2
+            # That step belongs to the dual point. The conditions are those of the point itself.
+            optimal = self.local.certify(point, np.zeros(1)).converged[0]
+            certificates.converged[lane] = optimal and gap <= self.local.tol * self.null
         return certificates
 
-    def _certify_after_step(self, point: Points, gradient: Vector, free: Mask) -> Certificates:
+    def _gap_after_step(self, point: Points, gradient: Vector, free: Mask) -> float:
         """Work out how the dual point's step moves each gradient, in place of bounding that."""
         hessian = self.hessian(point.xs[0])
         step = np.linalg.lstsq(hessian[np.ix_(free, free)], gradient[free], rcond=1e-14)[0]
         moved = self.local.expand((gradient - hessian[:, free] @ step)[None] * ~free)
-        return self.local.certify(point._replace(gradients=moved), np.zeros(1))
+        return float(self.local.certify(point._replace(gradients=moved), np.zeros(1)).gaps[0])
 
     def _decrement(self, x: Vector, gradient: Vector, free: Mask) -> float:
         by_row = free.reshape(-1, self.loss.n_scores)
