@@ -4,7 +4,7 @@ job <- arguments[1]
 tol <- as.numeric(arguments[3])
 at <- function(name) file.path(arguments[2], name)
 read <- function(name) readBin(at(name), "double", file.size(at(name)) / 8)
-need <- function(package) if (!requireNamespace(package, quietly = TRUE)) quit(status = 3)
+need <- function(package) if (!require(package, character.only = TRUE)) quit(status = 3)
 
 shape <- read("shape")
 y <- read("y")

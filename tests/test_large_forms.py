@@ -8,6 +8,7 @@ from scipy.special import log_softmax, softmax
 
 import leastwise as lw
 from leastwise.core.families import class_kernels
+from leastwise.solvers import ridge
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.newton_path.proximal_newton import ProximalNewton
 
@@ -157,8 +158,9 @@ def test_ridge_at_one_alpha_equals_the_decomposition(shape, fit_intercept):
 
 
 @pytest.mark.parametrize("shape", [(350, 900), (900, 350)])
-def test_unfinished_ridge_warns_with_a_true_gap(shape):
+def test_unfinished_ridge_warns_with_a_true_gap(shape, monkeypatch):
     X, y = text(*shape)
+    monkeypatch.setattr(ridge, "MAX_MATRIX_SIDE", 100)
     with pytest.warns(lw.ConvergenceWarning, match="duality gap"):
         rough = lw.Ridge(2.0, max_iter=4).fit(X, y)
     exact = lw.Ridge(2.0).fit(X.toarray(), y)
@@ -184,3 +186,15 @@ def test_a_wide_elastic_net_reaches_a_tiny_alpha_from_nothing(options):
     model = lw.ElasticNet(1e-3, l1_ratio=0.1, **options).fit(X, y)
     slopes, limits = (y - model.predict(X)) @ X / 80, options.get("bounds", (-np.inf, np.inf))
     assert violation(slopes, model.coef_, 1e-3, 0.1, 1.0, *limits) < 1e-7
+
+
+def test_a_path_without_a_hessian_ignores_the_threads():
+    X, y = classification(60, 400, 10)
+    one, two = (
+        lw.penalized_path(
+            X, y, family="multinomial", alphas=12, eps=0.05, l1_ratio=0.3, n_jobs=count
+        )
+        for count in (1, 2)
+    )
+    assert np.count_nonzero(one.coef(11).any(axis=0)) > 100
+    np.testing.assert_array_equal(one.coef(11), two.coef(11))

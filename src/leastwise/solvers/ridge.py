@@ -138,12 +138,12 @@ class IterativeRidge:
         Their degrees of freedom are Hutchinson's estimate, from one vector of random signs.
         """
         settings, shifts, side = self._settings, alphas / self._total, len(self._target)
-        has_fallback = side <= MAX_MATRIX_SIDE and settings.max_iter is None
+        has_fallback = side <= MAX_MATRIX_SIDE
         cost = self._matrix.pass_cost * len(self._stretch) + 1e6
-        steps = settings.max_iter or (int(100 + 2 * side**3 / cost) if has_fallback else 10 * side)
+        steps = int(100 + 2 * side**3 / cost) if has_fallback else settings.max_iter or 10 * side
         # The gap is the residual's square, or that over the shift.
         costs, null = np.ones(len(shifts)) if self._wide else 1 / shifts, self._y @ self._y
-        tol = max(settings.tol, 1e-13)
+        tol = min(max(settings.tol, 1e-13), 1e-6)
         wanted = np.minimum(tol**2 * (self._target @ self._target), tol * null / costs / 2)
         signs = self._signs() * with_df
         solutions, probes = (
@@ -160,7 +160,7 @@ class IterativeRidge:
             warn(
                 f"Ridge did not converge in {steps:,} steps: at alpha={alphas[gaps.argmax()]:.4g} "
                 f"the duality gap is {self._total * gaps.max():.3g}, and the rule is a gap under "
-                f"{self._total * tol * null:.3g}. Raise alpha, max_iter or tol.",
+                f"{self._total * tol * null:.3g}. Raise alpha or max_iter.",
                 ConvergenceWarning,
             )
         return _models(

@@ -107,6 +107,10 @@ class StandardizedMatrix(ABC):
         """Say where columns are stored."""
         return columns
 
+    def store(self, columns: Indices) -> None:
+        """Make columns ready, as must be done before several threads use them."""
+        self._places(columns)
+
     def _scorer(
         self, columns: Indices, coefs: Matrix, constants: Vector | float
     ) -> Callable[[slice], Matrix]:

@@ -45,7 +45,8 @@ class Ridge(Regressor):
     df : instead, choose alpha to give these effective degrees of freedom, Σ d² / (d² + alpha).
     max_norm : instead, minimise RSS subject to sqrt(Σ v_j b_j²) ≤ `max_norm`.
     standardize, penalty_factor : as in `ElasticNet`.
-    tol, max_iter : the relative residual at which conjugate gradients stop, and their most steps.
+    tol : the relative residual at which conjugate gradients stop, if it is under 1e-6.
+    max_iter : their most steps, where X is too large for a direct solution to take over.
     solver, random_state : accepted as in scikit-learn, and not needed.
 
     Attributes

@@ -39,9 +39,7 @@ class DescentSolver:
         else:
             self._columns = matrix.take(working_set) * matrix.root
             self._sweep = partial(_sweep_dense, self._columns)
-            matrix.matvec(
-                working_set, np.ones((1, len(working_set)))
-            )  # stores them before threads read
+            matrix.store(working_set)
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients."""

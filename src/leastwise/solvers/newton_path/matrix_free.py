@@ -25,12 +25,10 @@ class MatrixFree:
     def __init__(self, problem: Subproblem) -> None:
         assert isinstance(problem.loss, RowLoss)
         self._problem, self._loss, self._blocks = problem, problem.loss, problem.local.as_blocks()
-        starts, (l1, _, _) = self._blocks[:2]
-        self._counts = np.diff(starts)
-        kinked = ((l1 > 0) & (l1 < 1e100)).any()
-        self._sweeps = (
-            isinstance(self._loss.matrix, SparseMatrix) and kinked and problem.local.is_standard
-        )
+        self._counts, matrix = np.diff(self._blocks.starts), self._loss.matrix
+        sparse = isinstance(matrix, SparseMatrix)
+        self._sweeps = sparse and self._blocks.is_kinked and problem.local.is_standard
+        matrix.store(problem.working_set)
 
     def solve(self, point: Points, max_steps: int) -> tuple[Points, Certificates, int]:
         """Go on from one point until it is proved, or steps stop helping."""

@@ -51,16 +51,13 @@ def _stacked(outcomes: list[Outcome]) -> Outcome:
 
 
 def _passes_win(problem: Subproblem, size: int) -> bool:
-    """Say whether passes over the columns are likely to cost less than a Hessian and its
-    factors.
-    """
+    """Say whether passes over the columns are likely to cost less than a Hessian."""
     loss = problem.loss
     if not isinstance(loss, RowLoss) or size < 400 - 15 * loss.n_scores:
         return False
     if isinstance(loss.matrix, SparseMatrix) and problem.local.is_standard:
         return True
-    l1 = problem.local.as_blocks().weights[0]
-    kinked = ((l1 > 0) & (l1 < 1e100)).any()
+    kinked = problem.local.as_blocks().is_kinked
     return size > (600 if not kinked or loss.n_scores > 8 else 2500)
 
 

@@ -26,7 +26,7 @@ def descend(
     """Give the step that leaves a `share` of the worst slope, in the entries in use or with one."""
     m = len(curvatures)
     moving = (x != 0) | (slopes != 0)
-    moving[:m] = blocks.weights[0, :m] < 1e100
+    moving[:m] = blocks.upper[:m] > 0
     if moving[
         :m
     ].any():  # no class is spared an intercept: sweeps would have to move all the others
@@ -79,7 +79,7 @@ def descend(
     step = np.zeros(len(x))
     step[at] = coef - start
     step[:m] += np.bincount(scores, offsets * step[at], m)
-    step[:m] -= step[0] * (blocks.weights[0, 0] >= 1e100)
+    step[:m] -= step[0] * (blocks.upper[0] == 0)
     return step
 
 

@@ -45,6 +45,11 @@ class Blocks(NamedTuple):
         return cls(starts, np.array([np.where(movable, l1, 1e100), l2, units]), lower, upper)
 
     @property
+    def is_kinked(self) -> bool:
+        """Whether it can keep at 0 a block that is free to move."""
+        return bool(self.weights[0, (self.lower < self.upper)[self.starts[:-1]]].any())
+
+    @property
     def is_bounded(self) -> bool:
         finite = np.isfinite(self.lower) | np.isfinite(self.upper)
         return bool((finite & (self.lower < self.upper)).any())
