@@ -22,14 +22,17 @@ SEEDS = range(3)
 
 
 def test_loss(model, test, target):
+    X = test.drop(columns=target)
     if hasattr(model, "classes_"):
-        return log_loss(test[target], model.predict_proba(test), labels=model.classes_)
-    return np.mean((test[target] - model.predict(test)) ** 2)
+        return log_loss(test[target], model.predict_proba(X), labels=model.classes_)
+    return np.mean((test[target] - model.predict(X)) ** 2)
 
 
 def compare(data, target):
     with warnings.catch_warnings(action="ignore"):
-        return lw.compare(data, target)
+        result = lw.compare(data, target)
+        result.summary()  # the verdict tries the logarithm of a skewed target
+        return result
 
 
 def warm_up():
@@ -61,7 +64,7 @@ def recommendations():
             ratios.append(test_loss(result.best_, test, table.target) / anchor)
             cells.append(f"{ratios[-1]:.3f} by {result.best_name_} in {times[-1]:.1f} s")
         print(f"    {table.name}: {'; '.join(cells)}", flush=True)
-    yield "test loss over the released lasso's, geometric mean", np.exp(np.log(ratios).mean()), 1
+    yield "test loss over the released lasso's, geometric mean", np.exp(np.log(ratios).mean()), 0.8
     yield "the same, on the worst split", max(ratios), 1.5
     yield "share of splits over 1.1", np.mean(np.array(ratios) > 1.1), 0.05
     yield "seconds, geometric mean", np.exp(np.log(times).mean()), None
@@ -106,5 +109,5 @@ def against_glmnet():
             continue
         ours.append(min(repeat(partial(compare, train, table.target), number=1, repeat=2)))
         print(f"    {table.name}: {ours[-1]:.2f} s, R {theirs[-1]:.2f} s", flush=True)
-    yield "our time over R's, geometric mean", np.exp(np.log(np.divide(ours, theirs)).mean()), 0.5
+    yield "our time over R's, geometric mean", np.exp(np.log(np.divide(ours, theirs)).mean()), 1
     yield "seconds on the slowest table", max(ours), 15

@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 
+import additive
 import large
 import neighbours
 import numpy as np
@@ -17,6 +18,9 @@ from rows import ROWS
 EXTRAS = {
     "tables": real_tables.recommendations,
     "nested": real_tables.against_glmnet,
+    "additive": additive.against_boosting,
+    "linear": additive.on_linear_data,
+    "components": additive.components,
     "sweep": sweep.sweep,
     "noise": real_tables.noise,
     "start-up": resources.start_up,

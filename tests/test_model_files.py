@@ -52,7 +52,9 @@ def test_a_loaded_model_is_the_saved_one(kind, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(
+    "kind", [k for k in ESTIMATORS if (FORMAT_1 / f"{k.__name__}.json").exists()]
+)
 def test_format_1_files_still_open(kind, tmp_path):
     model, rows = lw.load(FORMAT_1 / f"{kind.__name__}.json"), pd.read_csv(FORMAT_1 / "rows.csv")
     assert_close(

@@ -16,7 +16,7 @@ from leastwise.data.layout import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 RIGHT = "age + log(dose) + site * smoker + C(batch, reference=10)"
-STREAMING = [kind for kind in ESTIMATORS if kind is not lw.LogisticStepwise]
+STREAMING = [kind for kind in ESTIMATORS if kind()._passes != "memory"]
 
 
 def data():

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
     from leastwise.core.path import ModelPath
     from leastwise.data.files import read_table
+    from leastwise.estimators.additive.models import Additive, LogisticAdditive
+    from leastwise.estimators.components import PCR, PLS
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
     from leastwise.estimators.penalized.lasso_cv import ElasticNetCV, LassoCV
@@ -44,6 +46,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "LDA",
+    "PCR",
+    "PLS",
+    "Additive",
     "BayesianSelection",
     "BestSubset",
     "ConvergenceWarning",
@@ -58,6 +63,7 @@ __all__ = [
     "LeastAngle",
     "LinearRegression",
     "Logistic",
+    "LogisticAdditive",
     "LogisticGroupLasso",
     "LogisticGroupLassoCV",
     "LogisticLasso",
@@ -87,6 +93,8 @@ _MODULES = {
     "core.errors": "ConvergenceWarning DataWarning InputError",
     "core.path": "ModelPath",
     "data.files": "read_table",
+    "estimators.additive.models": "Additive LogisticAdditive",
+    "estimators.components": "PCR PLS",
     "estimators.search.bayes": "BayesianSelection",
     "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",
     "estimators.penalized.lasso": "ElasticNet Lasso",

@@ -59,8 +59,9 @@ Method = Annotated[
     str | None,
     _flag(
         "ols (the default), ridge, lasso, relaxed-lasso, elastic-net, group-lasso, best-subset, "
-        "forward, backward, stepwise, stagewise, lars or bayes. For classes: logistic (the "
-        "default), lda, logistic-ridge, logistic-lasso, logistic-group-lasso or logistic-stepwise.",
+        "forward, backward, stepwise, stagewise, lars, bayes, pcr, pls or additive. For classes: "
+        "logistic (the default), lda, logistic-ridge, logistic-lasso, logistic-group-lasso, "
+        "logistic-stepwise or logistic-additive.",
         "NAME",
     ),
 ]

@@ -69,7 +69,8 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
             "contenders": comparison.contenders_,
             "methods": comparison.table().reset_index(names="name").to_dict("records"),
             "coefficients": {
-                name: _nested(each) for name, each in comparison.coefficients().items()
+                name: _nested(model._result.coefficients())
+                for name, model in comparison.models_.items()
             },
         }
         print_json(result | _classes(comparison.best_))
@@ -139,7 +140,9 @@ def _describe(model: Any) -> dict[str, Any]:
     }
     details = model._result.details
     result |= {
-        name: details[name] for name in ("alpha", "dual_gap", "separated") if name in details
+        name: details[name]
+        for name in ("alpha", "dual_gap", "separated", "n_components")
+        if name in details
     }
     if model._selects:
         result["selected"] = model.selected_

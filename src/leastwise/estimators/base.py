@@ -35,6 +35,8 @@ class LinearModel(BaseEstimator):
     """Whether it keeps only some terms, and so has `selected_`."""
     _several_targets: ClassVar[bool] = False
     _needs_terms: ClassVar[bool] = True
+    _why_in_memory: ClassVar[str] = "it refits the rows many times"
+    """The reason that a stream is refused, where `_passes` is "memory"."""
 
     _fitted: FitResult | None = None
     _inherited: Recipe | None = None
@@ -168,9 +170,9 @@ class LinearModel(BaseEstimator):
     ) -> "Axes":  # fmt: skip
         """Draw the model's usual plot, or the `kind` asked for, and give the Matplotlib axes.
 
-        "coefficients", "path", "cv", "subsets" and "inclusion" need no data. "residuals", "qq",
-        "influence", "roc" and "calibration" need X and y, as do "fit" (against one of `columns`)
-        and "boundary" (in two, or in LDA's coordinates).
+        "coefficients", "path", "cv", "subsets", "inclusion" and "shapes" need no data. "residuals",
+        "qq", "influence", "roc" and "calibration" need X and y, as do "fit" (against one of
+        `columns`) and "boundary" (in two, or in LDA's coordinates).
         """
         from leastwise.report.plots import plot_model
 

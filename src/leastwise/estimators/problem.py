@@ -14,7 +14,7 @@ from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.core.types import Array, Design, Indices, Table, Vector
 from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import as_frame, label
@@ -43,6 +43,8 @@ class Problem:
     """Whether, of equally good fits, the shortest in standard units is wanted."""
     effort: float | None = None
     """The counted work that a search may do, in nominal seconds, in place of its own limit."""
+    only_scored: bool = False
+    """Whether the fit will predict some held-out rows and then be let go."""
 
     @property
     def n_classes(self) -> int:
@@ -54,11 +56,15 @@ class Problem:
 
     def split(self, cv: Any, random_state: Any) -> Folds:
         """Give the folds for tuning, with the pass that they share already made."""
-        folds = self.folds or make_folds(
-            self.rows, split(self.rows.batch, cv, self.cv_groups, random_state, self.strata)
-        )
+        folds = self.folds or make_folds(self.rows, self.splits(cv, random_state))
         folds.prepare()
         return folds
+
+    def splits(self, cv: Any, random_state: Any) -> list[tuple[Indices, Indices]]:
+        """Give the training and held-out positions of the folds for tuning."""
+        if self.folds is not None:
+            return [(fold.train.batch.index, fold.test.batch.index) for fold in self.folds.folds]
+        return split(self.rows.batch, cv, self.cv_groups, random_state, self.strata)
 
     def within(self, folds: Folds) -> "Problem":
         """Give the problem on the rows of `folds`, to be tuned on them."""

@@ -11,6 +11,7 @@ from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.data.basis import Basis
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import require_frame
 from leastwise.data.recoding import Restatement
@@ -52,6 +53,8 @@ class FitResult:
     """What the model's own methods need beyond that."""
     path: ModelPath | None = None
     inference: Inference | None = None
+    basis: Basis | None = None
+    """If there is one, the terms and the coefficients are those of its columns of the design."""
 
     @classmethod
     def of(cls, problem: Problem, coef: Array, intercept: Any, **parts: Any) -> "FitResult":
@@ -93,11 +96,12 @@ class FitResult:
     @property
     def columns_in_use(self) -> set[str]:
         """The columns of a frame that have some part in a prediction."""
-        used, terms = (
-            set(self.terms_in_use),
-            zip(self.terms.names, self.encoder.by_term(), strict=True),
-        )
-        places = {v for name, products in terms if name in used for v, _ in products[-1]}
+        columns, terms = np.atleast_2d(self.coef).any(axis=0), self.encoder.by_term()
+        if self.basis is None:
+            used = self.terms.owners[columns]
+        else:
+            used = self.encoder.terms().owners[self.basis.reads(columns)]
+        places = {v for t in np.unique(used) if terms for v, _ in terms[t][-1]}
         return {name for v in places for name in self.encoder.variables[v].sources}
 
     def design(self, X: Table, owner: str = "the model") -> Design:
@@ -105,6 +109,8 @@ class FitResult:
         return self.encoder.transform(X, owner)
 
     def scores(self, design: Design) -> Array:
+        if self.basis is not None:
+            return np.asarray(self.basis.times(design, self.coef) + self.intercept)
         return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)
 
     def coefficients(self) -> "pd.Series[float]":

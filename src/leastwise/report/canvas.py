@@ -37,11 +37,13 @@ def start(ax: Axes | None, x: str = "", y: str = "", title: str = "") -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: dict[str, Any]) -> None:
+def legend(ax: Axes, entries: dict[str, Any], title: str = "") -> None:
     box = ax.legend(
         list(entries.values()), [f" {shorten(name, 34)}" for name in entries], fontsize="small"
     )
-    for text in box.get_texts():
+    box.set_title(shorten(title, 34))
+    box.get_title().set_fontsize("small")
+    for text in [box.get_title(), *box.get_texts()]:
         text.set_parse_math(False)
 
 

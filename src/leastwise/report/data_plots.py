@@ -72,7 +72,7 @@ def _inputs(model: Any, X: Table, columns: Any, count: int) -> tuple[pd.DataFram
     if frame is None or not encoder.variables:
         design = as_design(X)
         dense = design.toarray() if sp.issparse(design) else design
-        frame = pd.DataFrame(dense, columns=encoder.sources or model.coef_names_)
+        frame = pd.DataFrame(dense, columns=encoder.sources or encoder.terms().names)
     frame = frame[encoder.sources or list(frame.columns)]
     factors = {s for v in encoder.variables if v.levels is not None for s in v.sources}
     numeric = [name for name in frame.columns if name not in factors]

@@ -17,6 +17,7 @@ import leastwise
 from leastwise.core.errors import InputError, collecting
 from leastwise.report import canvas, plots, verdict
 from leastwise.report.document import Grid, plain
+from leastwise.report.shape_plots import plot_shapes
 from leastwise.workflow.comparing.comparison import Comparison, stability_of, study_of
 
 _CAPTIONS = {
@@ -64,7 +65,10 @@ def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
     wanted += [("lda", "boundary")] * (
         comparison.classes_ is not None and len(comparison.classes_) > 2
     )
-    pictures = []
+    pictures, best = [], comparison.best_
+    for term, shape, *_ in best._result.state.get("shapes", [])[:12]:
+        if shape != "as written":
+            pictures.append(_picture(f"The {shape} of {term}", partial(plot_shapes, best, [term])))
     for method, kind in dict.fromkeys(wanted):
         model = None if data is None and kind in plots.WITH_DATA else models.get(method)
         if (

@@ -14,7 +14,7 @@ from leastwise.report.document import number, shorten
 
 _AXES = {
     "alpha": "alpha", "df": "degrees of freedom", "size": "number of terms", "step": "step",
-    "norm": "sum of absolute coefficients",
+    "n_components": "number of components", "norm": "sum of absolute coefficients",
 }  # fmt: skip
 _LABELLED, _DRAWN = 10, 200
 
@@ -24,7 +24,7 @@ def _axis(ax: Axes, name: str, values: Any) -> None:
         if values.min() > 0:
             ax.set_xscale("log")
         ax.invert_xaxis()
-    elif name in ("size", "step"):
+    elif name in ("size", "step", "n_components"):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
@@ -90,7 +90,7 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
     table = model.cv_results_
     for name in ("l1_ratio", "blend"):
         table = table[table[name] == model._result.details[name]] if name in table else table
-    against = next(name for name in ("alpha", "size", "step") if name in table)
+    against = next(name for name in ("alpha", "size", "step", "n_components") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
     ax = canvas.start(ax, _AXES[against], "held-out loss, with its standard error")
     best = np.nanargmin(mean)

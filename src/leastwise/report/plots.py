@@ -10,6 +10,7 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Table
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
+from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.verdict import distinct_scores
 
 WITH_DATA = {
@@ -24,7 +25,8 @@ def kinds(model: Any) -> list[str]:
     result = model._result
     classes, path, details = result.classes is not None, result.path, result.details
     offered = {
-        "cv": "cv_results" in details, "subsets": path is not None and "size" in path.facts,
+        "shapes": result.basis is not None, "cv": "cv_results" in details,
+        "subsets": path is not None and "size" in path.facts,
         "inclusion": "inclusion_probabilities" in details, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
         "residuals": True, "qq": True, "fit": True, "influence": bool(result.inference),
@@ -48,6 +50,8 @@ def plot_model(
         if y is None or len(model._result.target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax)
+    if kind == "shapes":
+        return plot_shapes(model, columns, ax)
     if kind == "inclusion":
         return canvas.share_bars(
             model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_

@@ -11,6 +11,7 @@ from leastwise.data.frames import label
 from leastwise.report.document import Document, Grid, number, shorten
 
 _FACTS = {
+    "n_components": "components",
     "alpha": "alpha",
     "l1_ratio": "l1_ratio",
     "df": "effective degrees of freedom",
@@ -23,6 +24,10 @@ _CRITERIA = {
     "aic": "AIC", "bic": "BIC", "ebic": "the extended BIC", "cp": "Mallows' Cp",
     "adj_r2": "adjusted R²", "cv": "cross-validation",
 }  # fmt: skip
+_READING_A_BASIS = (
+    "The coefficient of clip(x, a, b) is the slope of x between a and b. In a product, each part "
+    "is centred at its mean."
+)
 _AFTER_SELECTION = (
     "These terms were chosen by looking at the data, so ordinary p-values and intervals do not "
     "hold for them, and none are shown."
@@ -34,7 +39,9 @@ def summarise(model: Any) -> Document:
     response = result.roles.response
     subject = "" if response is None else f" of {response.name}"
     title = f"{type(model).__name__}{subject}: {counted(result.n_rows, 'row')}, "
-    document = Document(title + counted(len(result.terms), "term"))
+    document = Document(
+        title + counted(len(result.encoder.terms() if result.basis else result.terms), "term")
+    )
     if model._result.classes is not None:
         document.blocks.append(modelled(model))
     document.blocks += _inference(model) if result.inference else _estimates(model)
@@ -81,6 +88,10 @@ def _estimates(model: Any) -> list[str | Grid]:
     if "inclusion_probabilities" in details:
         return _posterior(model, table)
     blocks += _search(model)
+    if model._result.basis:
+        blocks.append(shapes(model))
+        if any(name.startswith("clip(") or ":" in name for name in model.coef_names_):
+            blocks.append(_READING_A_BASIS)
     if model._selects:
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
@@ -94,6 +105,20 @@ def _estimates(model: Any) -> list[str | Grid]:
             _AFTER_SELECTION,
         ]
     return [*blocks, Grid.of(title, table, rest=either("see coef_.", "see --json."))]
+
+
+def shapes(model: Any) -> Grid:
+    """Give each term of an additive model, the strongest first."""
+    found = pd.DataFrame(model._result.state["shapes"], columns=["term", "shape", "inputs", "size"])
+    shares = [
+        f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
+        for share in found["size"] / found["size"].sum()
+    ]
+    table = found.assign(**{"share of the fit": shares}).set_index("term")
+    title = "Shapes, with each one's share of the variance that the terms add"
+    return Grid.of(
+        title, table[["shape", "share of the fit"]], 30, either("see selected_.", "see --json.")
+    )
 
 
 def _search(model: Any) -> list[str | Grid]:

@@ -1,5 +1,6 @@
 """A comparison in plain words and two tables."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,13 @@ import pandas as pd
 
 from leastwise.core.options import either
 from leastwise.report.document import Document, Grid
-from leastwise.report.summary import counted, modelled, p_value
-from leastwise.workflow.comparing.comparison import Comparison, recommendation_of, study_of
+from leastwise.report.summary import counted, modelled, p_value, shapes
+from leastwise.workflow.comparing.comparison import (
+    Comparison,
+    log_model_of,
+    recommendation_of,
+    study_of,
+)
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation
 from leastwise.workflow.stability import Stability
 
@@ -30,13 +36,14 @@ def describe_comparison(comparison: Comparison) -> Document:
     blocks: list[str | Grid] = [
         *verdict(comparison),
         scores(comparison),
+        *([shapes(comparison.best_)] if comparison.best_._result.basis else []),
         coefficients(comparison, 40),
     ]
     return Document(headline(comparison), blocks)
 
 
 def headline(comparison: Comparison) -> str:
-    nested, result = study_of(comparison).nested, comparison.best_._result
+    nested, result = study_of(comparison).nested, comparison.models_[BASELINE]._result
     order = " in time order" * nested.time_ordered + " of whole groups" * nested.grouped
     assert result.roles.response is not None
     return (
@@ -63,6 +70,7 @@ def verdict(comparison: Comparison) -> list[str]:
             f"A simpler alternative is {found.simpler.name}, which has "
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
+    sentences += [*_curves(found), *_logarithm(comparison)]
     used = best.model._result.columns_in_use
     sentences += [
         f"Beware: this model uses {name!r}, which {reason}."
@@ -86,6 +94,40 @@ def _terms(entry: Entry) -> str:
         in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
     )
     return f"{counted(len(kept), 'term')}: {names}"
+
+
+def _bends(entry: Entry) -> str:
+    """Name an additive model's strongest curves and interactions."""
+    parts = []
+    for shape, noun in (("curve", "curves"), ("pair", "interactions")):
+        if names := [name for name, own in entry.shapes.items() if own == shape]:
+            rest = [f"{len(names) - 3} more"] * (len(names) > 3)
+            parts.append(f"{noun} ({in_words([*names[:3], *rest])})")
+    return " and ".join(parts)
+
+
+def _curves(found: Recommendation) -> list[str]:
+    """Say what came of curves, where they are not recommended."""
+    additive = found.additive
+    if additive is None or additive is found.best:
+        return []
+    if not additive.shapes:
+        return ["Curves and interactions were looked for, and none was found to help."]
+    return [
+        f"Curves and interactions do not clearly help: {additive.name} has "
+        f"{_cost(additive, found.best)}."
+    ]
+
+
+def _logarithm(comparison: Comparison) -> list[str]:
+    if (found := log_model_of(comparison)) is None:
+        return []
+    best, (entry, formula) = recommendation_of(comparison).best, found
+    how = either(f"use the formula {formula!r}", f"run again with --formula {shlex.quote(formula)}")
+    return [
+        f"The target is skewed, and its logarithm is easier to predict: fitted to that, "
+        f"{entry.name} has {_cost(entry, best)} in the original units. To model it, {how}."
+    ]
 
 
 def _percent(share: float) -> str:
@@ -115,6 +157,11 @@ def _why(found: Recommendation) -> str:
             f"better{closest}."
         )
     assert rival is not None
+    if found.reason == "curves":
+        return (
+            f"Its {_bends(best)} give it {_cost(best, rival)} than the best straight-line model, "
+            f"{rival.name}, which has {_terms(rival)}."
+        )
     if found.reason == "better":
         return (
             f"It is clearly better than the usual choice, {rival.name}, with {_cost(best, rival)}."
@@ -155,7 +202,11 @@ def distinct_scores(comparison: Comparison) -> pd.DataFrame:
 
 def coefficients(comparison: Comparison, limit: int) -> Grid:
     every = comparison.coefficients()
-    table = every[[name for name in recommendation_of(comparison).answers if name != BASELINE]]
+    found = recommendation_of(comparison)
+    hidden = BASELINE if len(found.answers) > 1 else None, found.additive and found.additive.name
+    table = every[[name for name in found.answers if name not in hidden]]
+    table = table.loc[comparison.models_[BASELINE]._result.coefficients().index]
+    every = every.loc[table.index]
     if len(table) > limit:  # show first what the recommended model uses, then what most models do
         votes = (table != 0).sum(axis=1) + 100 * (every[comparison.best_name_] != 0)
         table = table.iloc[np.argsort(-votes.to_numpy(), kind="stable")]

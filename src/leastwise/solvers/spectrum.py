@@ -18,7 +18,7 @@ from leastwise.core.matrix import standardized
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import EPSILON, Design, Matrix, Vector, reciprocal
+from leastwise.core.types import EPSILON, Array, Design, Matrix, Vector, reciprocal
 from leastwise.solvers.factorization import Factorization, factorize
 
 Visit = Callable[[Matrix, Matrix, slice], Matrix]
@@ -85,10 +85,13 @@ class Spectrum(ABC):
 
     def path(self, alphas: Vector) -> ModelPath:
         coordinates = self.d * self.q / (self.d**2 + alphas[:, None] / self.total_weight)
-        values = self._standard_coefs(coordinates) * reciprocal(self.scale)
         rss = self.total_weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
-        intercepts = self.target_mean - values @ self.mean
-        return dense_path(values, intercepts, alpha=alphas, df=self.df(alphas), rss=rss)
+        return self.models(coordinates, alpha=alphas, df=self.df(alphas), rss=rss)
+
+    def models(self, coordinates: Matrix, **facts: Array) -> ModelPath:
+        """Give the model t = V @ coordinates for each row of them, in the original units."""
+        values = self._standard_coefs(coordinates) * reciprocal(self.scale)
+        return dense_path(values, self.target_mean - values @ self.mean, **facts)
 
     def gcv(self, alphas: Vector) -> Vector:
         """Give (RSS / n) / (1 - (df + 1) / n)², where the 1 is the intercept."""
@@ -287,6 +290,13 @@ def decompose(
     rows: DataSource, fit_intercept: bool, standardize: bool, penalty_weights: Vector
 ) -> Spectrum:
     """Decompose the smaller of the two square matrices, for rows with one target."""
+    key = "spectrum", fit_intercept, standardize, penalty_weights.tobytes()
+    return rows.recall(key, lambda: _decompose(rows, fit_intercept, standardize, penalty_weights))
+
+
+def _decompose(
+    rows: DataSource, fit_intercept: bool, standardize: bool, penalty_weights: Vector
+) -> Spectrum:
     spectrum = (
         row_spectrum(rows, fit_intercept, standardize, penalty_weights) if rows.is_wide else None
     )

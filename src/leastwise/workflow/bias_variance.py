@@ -13,6 +13,7 @@ from leastwise.core.limits import check_memory
 from leastwise.core.types import Design, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.arguments import integer, number
+from leastwise.estimators.base import LinearModel
 from leastwise.estimators.penalized.ridge import Ridge
 from leastwise.estimators.unpenalized.linear import LinearRegression
 
@@ -103,6 +104,11 @@ def bias_variance(
 
 
 def _parameters(model: Any) -> Matrix:
+    if isinstance(model, LinearModel) and model._result.basis is not None:
+        raise InputError(
+            f"The coefficients of {type(model).__name__} are not those of the columns of X. Give a "
+            "linear estimator."
+        )
     try:  # it may be any library's estimator
         return np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
     except AttributeError as error:

@@ -4,7 +4,7 @@ The unit is a second of one core, and a figure is often off by a factor of two. 
 a clock, so the methods that `compare` runs are the same on every machine.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leastwise.estimators.problem import Problem
 
@@ -65,6 +65,16 @@ def group_lasso(size: Size) -> float:
     return 3 * lasso(size) + 1e-9 * size.widest**3
 
 
+def components(size: Size) -> float:
+    return 1.3 * ridge(replace(size, is_sparse=False)) + 3e-5 * size.side
+
+
+def additive(size: Size) -> float:
+    """A round has a few hundred columns, however many the data has."""
+    added = min(40 * size.n_terms, 600)
+    return 0.03 + 5 * lasso(size) + 1.5e-7 * size.n * (added + size.p * size.is_tall)
+
+
 def search(size: Size) -> float:
     return 0.02 + 8e-9 * size.side**2 * size.p * size.n_terms
 
@@ -113,6 +123,10 @@ def logistic_lasso(size: Size) -> float:
 
 def logistic_group_lasso(size: Size) -> float:
     return 1.2 * logistic_lasso(size) + 3e-6 * (size.widest * size.n_scores) ** 2
+
+
+def logistic_additive(size: Size) -> float:
+    return float(0.05 + 2 * logistic_lasso(size) + 2e-4 * size.n * size.n_scores**1.5)
 
 
 def logistic_stepwise(size: Size) -> float:

@@ -108,7 +108,11 @@ def fit_source(
 def require_passes(model: LinearModel, rereadable: bool) -> None:
     """Refuse, before the first pass, a model that a stream cannot serve."""
     if model._passes == "memory":
-        raise InputError(f"{model!r} does not stream. Fit it in memory, or use LogisticLasso.")
+        other = "Lasso" if model._family.is_quadratic else "LogisticLasso"
+        raise InputError(
+            f"{model!r} does not stream, because {model._why_in_memory}. Fit it in memory, or use "
+            f"{other}."
+        )
     if model._passes == "several" and not rereadable:
         raise InputError(
             f"{type(model).__name__} with these settings needs several passes, and this source can "

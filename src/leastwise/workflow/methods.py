@@ -10,6 +10,9 @@ import numpy as np
 import leastwise as lw
 from leastwise.core.errors import InputError, collecting, listing, warn
 from leastwise.core.options import option
+from leastwise.core.rows import Rows
+from leastwise.core.source import moments_of
+from leastwise.core.types import reciprocal
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.grid_edge import GridEdgeWarning
@@ -17,6 +20,7 @@ from leastwise.workflow import costs
 from leastwise.workflow.costs import Size
 
 _EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
+_MANY_COLUMNS = 20
 _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
 
 
@@ -31,7 +35,10 @@ class Method:
     at_alpha: Callable[[float], LinearModel] | None = None
     max_terms: float = float("inf")
     """Among more, a search within `compare`'s limit on its work would find too little."""
-    needs_groups: bool = False
+    helps: Callable[[Problem], bool] | None = None
+    """Say whether it has anything to add on some data. If not, it runs only when it is named."""
+    own_folds: bool = False
+    """Whether it learns its columns from the target, so that no training sets can share a fit."""
     every_level: bool = False
     """Whether its fit depends on the reference level, unless every level has a column."""
     settings: Callable[[Problem], dict[str, Any]] | None = None
@@ -64,15 +71,45 @@ class Method:
     @property
     def shares_folds(self) -> bool:
         """Whether it chooses among fixed candidates by folds, so that training sets can share."""
-        return self.tuned()._splitter is not None
+        return self.tuned()._splitter is not None and not self.own_folds
 
     @property
     def task(self) -> str:
         return self.tuned()._family.task
 
     def suits(self, problem: Problem) -> bool:
-        right_task = self.task == problem.family.task
-        return right_task and (not self.needs_groups or problem.terms.sizes.max() > 1)
+        return self.task == problem.family.task and (self.helps is None or self.helps(problem))
+
+
+def _has_groups(problem: Problem) -> bool:
+    return bool(problem.terms.sizes.max() > 1)
+
+
+def _can_bend(problem: Problem) -> bool:
+    """Say whether there is a number that could be a curve, or two terms that could be a pair."""
+    return len(problem.terms) > 1 or not problem.encoder.variables[0].is_factor
+
+
+def _many_and_correlated(problem: Problem) -> bool:
+    """Say whether a typical column's squared correlations with the others sum to 2 or more.
+
+    What chance gives is taken off, and of very many columns a sample is enough.
+    """
+    rows, sizes = problem.rows, problem.terms.sizes
+    columns = np.flatnonzero(sizes.repeat(sizes) == 1)
+    if len(columns) < _MANY_COLUMNS or len(rows) < 3:
+        return False
+    some = np.sort(np.random.default_rng(0).permutation(columns)[:200])
+    if rows.is_tall:
+        scatter = rows.moments().select(some).scatter
+    else:
+        batch = rows.batch
+        sample = Rows(batch.X[:, some], batch.all_y, batch.all_weights)
+        scatter = moments_of(sample).scatter[:-1, :-1]
+    inverse = reciprocal(np.sqrt(scatter.diagonal()))
+    squares = (scatter * inverse * inverse[:, None])[np.triu_indices(len(some), 1)] ** 2
+    chance = (1 + 5 / np.sqrt(len(squares))) / (len(rows) - 1)
+    return bool((squares.mean() - chance) * (len(columns) - 1) >= 2)
 
 
 def _even_mix(problem: Problem) -> dict[str, Any]:
@@ -112,7 +149,7 @@ METHODS = {
         partial(lw.GroupLassoCV, **_COARSE, **_WHITENED),
         costs.group_lasso,
         partial(lw.GroupLasso, **_WHITENED),
-        needs_groups=True,
+        helps=_has_groups,
     ),
     "best-subset": Method(
         partial(lw.BestSubset, sizes="best", time_limit=10), costs.search, max_terms=50
@@ -123,6 +160,9 @@ METHODS = {
     "stagewise": _Penalised(lw.Stagewise, costs.stagewise, max_terms=1000),
     "lars": _Penalised(lw.LeastAngle, costs.least_angle),
     "bayes": Method(lw.BayesianSelection, costs.sampling, max_terms=50),
+    "pcr": _Penalised(lw.PCR, costs.components, helps=_many_and_correlated),
+    "pls": _Penalised(lw.PLS, costs.components, helps=_many_and_correlated),
+    "additive": Method(lw.Additive, costs.additive, helps=_can_bend, own_folds=True),
     "lda": Method(lw.LDA, costs.discriminant, shrinks_if_crowded=True),
     "logistic": Method(lw.Logistic, costs.logistic),
     "logistic-ridge": _Penalised(
@@ -139,9 +179,12 @@ METHODS = {
         partial(lw.LogisticGroupLassoCV, **_COARSE, **_WHITENED),
         costs.logistic_group_lasso,
         partial(lw.LogisticGroupLasso, **_WHITENED),
-        needs_groups=True,
+        helps=_has_groups,
     ),
     "logistic-stepwise": Method(lw.LogisticStepwise, costs.logistic_stepwise, max_terms=60),
+    "logistic-additive": Method(
+        lw.LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
+    ),
 }
 LASSOS = {"regression": "lasso", "classification": "logistic-lasso"}
 """By task: the method that is always run."""

@@ -17,7 +17,7 @@ def read_inputs(model: Any, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]
     names = list(sheet.columns)
     if model._result.roles.decimal_comma:
         sheet = replace(sheet, expects_commas=True)
-    wanted = encoder.sources if encoder.variables else model.coef_names_
+    wanted = encoder.sources if encoder.variables else encoder.terms().names
     if not encoder.variables and not set(wanted) <= set(names):
         if len(names) != len(wanted):
             raise InputError(

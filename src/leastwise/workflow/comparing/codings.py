@@ -8,7 +8,7 @@ design, where a level that the training rows lack gets the mean effect of the ot
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class Codings:
         self._folds: dict[tuple[tuple[int, ...], int, bool], Fold] = {}
         self._unions: dict[tuple[tuple[int, ...], int], DataSource] = {}
         encoder = dataset.problem.encoder if train is None else dataset.encoder(train)
+        self._as_written = cache(
+            lambda: dataset.problem if train is None else dataset.encoded(encoder)
+        )
         tables = dataset.level_weights(encoder, nested.folds)
         self._level_weights = {v: table.to_numpy() for v, table in tables.items()}
         ordered = recoding.with_levels(encoder, {v: list(t.index) for v, t in tables.items()})
@@ -66,6 +69,16 @@ class Codings:
         if whole.memo is None:  # these rows are about to serve many methods, and are then let go
             whole = _remembering(copy(whole))
         return problem.within(Folds(whole, inner, [folds[c] for c in used]))
+
+    def as_written(self, used: Sequence[int], n_folds: int) -> tuple[Problem, DataSource]:
+        """Give the problem on some folds in the formula's own coding, and every row in that coding.
+
+        The problem has `n_folds` folds of its own.
+        """
+        problem = self._as_written()
+        part, splits = problem.rows.part, self._nested.coarse(used, n_folds)
+        inner = [Fold(part(train), part(test)) for train, test in splits]
+        return problem.within(Folds(part(self._nested.rows(used)), inner)), problem.rows
 
     def _union(self, some: Sequence[int], every_level: bool) -> DataSource:
         problem, folds = self._wide if every_level else self._contrasts

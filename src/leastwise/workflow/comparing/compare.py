@@ -69,7 +69,9 @@ def compare(
         notices = list({str(notice): notice for notice in notices}.values())
         for notice in notices:
             warn(str(notice), type(notice))
-    study = Study(dataset, methods, cv, random_state, time_ordered, n_jobs, budget, suspects)
+    study = Study(
+        dataset, scored, methods, cv, random_state, time_ordered, n_jobs, budget, suspects
+    )
     return Comparison(study, entries, [str(notice) for notice in notices])
 
 

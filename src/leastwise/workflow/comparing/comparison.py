@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.core.threads import using
 from leastwise.data.output import replacing
+from leastwise.workflow.comparing.log_target import LogModel, better_by_logarithm
 from leastwise.workflow.comparing.nested_cv import FOLD_EFFORT
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.planning import Budget
@@ -33,6 +35,8 @@ class Study:
     """The data of a comparison, and the arguments that are not part of its specification."""
 
     dataset: Dataset
+    scored: Dataset
+    """The rows that the folds cut."""
     methods: Sequence[str] | None
     cv: int
     random_state: Any
@@ -110,10 +114,21 @@ class Comparison:
         return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
 
     def coefficients(self) -> pd.DataFrame:
-        """Give the refitted coefficients in the original units, a column for each method."""
+        """Give the refitted coefficients in the original units, a column for each method.
+
+        The last rows are the curves and pairs of an additive model, which are 0 in the others.
+        """
+        each = {name: model._result.coefficients() for name, model in self.models_.items()}
+        index = pd.concat(each.values()).index.unique()
         return pd.DataFrame(
-            {name: model._result.coefficients() for name, model in self.models_.items()}
+            {name: own.reindex(index, fill_value=0.0) for name, own in each.items()}
         )
+
+    @cached_property
+    def _log_model(self) -> LogModel | None:
+        study = self._study
+        with using(study.n_jobs):
+            return better_by_logarithm(study.scored, study.budget, self._recommendation.best)
 
     def summary(self) -> "Document":
         """Give the verdict, the scores and the coefficients, for people to read."""
@@ -149,6 +164,10 @@ def recommendation_of(comparison: Comparison) -> Recommendation:
     return comparison._recommendation
 
 
+def log_model_of(comparison: Comparison) -> LogModel | None:
+    return comparison._log_model
+
+
 def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability]:
     """Measure how surely each term matters, by the recommended method if it selects."""
     study, name = comparison._study, comparison.best_name_
@@ -158,7 +177,7 @@ def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability
         raise InputError("splitting the rows needs them in memory.")
     if spec.weights or study.nested.grouped or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
-    if not comparison.best_._selects or name in (BASELINE, "bayes"):
+    if not comparison.best_._selects or name in (BASELINE, "bayes") or METHODS[name].own_folds:
         name = LASSOS[problem.family.task]
     method = METHODS[name]
     estimator = adapted(method.tuned(), spec, study.dataset.formula.intercept)

@@ -11,8 +11,10 @@ from leastwise.core.errors import ConvergenceWarning, InputError, collecting, wa
 from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.progress import Progress
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.threads import using
-from leastwise.core.types import Vector
+from leastwise.core.types import Array, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.estimators.problem import Problem
@@ -31,6 +33,7 @@ from leastwise.workflow.methods import METHODS, Method
 
 # The counted work of a search, in nominal seconds: on all rows, and on each training set.
 _EFFORT, FOLD_EFFORT = 0.3, 0.03
+_OWN_FOLDS = 5, 3  # of a method that shares no fits: on all rows, and on each training set
 
 
 class Trial(NamedTuple):
@@ -39,6 +42,8 @@ class Trial(NamedTuple):
     model: LinearModel | None
     scores: dict[str, float]
     notices: list[Warning]
+    predictions: Array | None = None
+    """The linear scores of the held-out rows, unless they are streamed."""
 
 
 def nested_cv(
@@ -49,14 +54,7 @@ def nested_cv(
     The folds cut the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
     """
     run, nested = _Run(dataset, scored, budget, names, progress), budget.nested
-    with run.counter:
-        for name in run.sharing:
-            with using(budget.threads([run.methods[name]])):
-                run.attempt(run.on_shared_folds, name)
-        with using(
-            budget.threads([m for name, m in run.methods.items() if name not in run.sharing])
-        ):
-            dataset.problem.rows.each(run.on_fold, [None, *nested.tested])
+    run.fit([None, *nested.tested])
     if len(run.failed) == len(names) > 0 or BASELINE in run.failed:
         raise next(iter(run.failed.values()))
     for name in (name for name in names if name in run.failed):
@@ -69,6 +67,17 @@ def nested_cv(
     _pass_on_notices(trials)
     weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
     return [_entry(name, each, weights) for name, each in trials.items()]
+
+
+def held_out_scores(scored: Dataset, budget: Budget, names: list[str]) -> dict[str, Array]:
+    """Give only some methods' held-out linear scores, fold after fold, for rows in memory."""
+    run, tested = _Run(scored, scored, budget, names, False), budget.nested.tested
+    run.fit(list(tested))
+    return {
+        name: np.concatenate([np.asarray(run.trials[name, k].predictions) for k in tested])
+        for name in names
+        if name not in run.failed
+    }
 
 
 class _Run:
@@ -93,6 +102,15 @@ class _Run:
         self.failed: dict[str, InputError] = {}
         self.trials: dict[tuple[str, int | None], Trial] = {}
 
+    def fit(self, folds: list[int | None]) -> None:
+        others = [method for name, method in self.methods.items() if name not in self.sharing]
+        with self.counter:
+            for name in self.sharing:
+                with using(self._budget.threads([self.methods[name]])):
+                    self.attempt(self.on_shared_folds, name)
+            with using(self._budget.threads(others)):
+                self._original.rows.each(self.on_fold, folds)
+
     def attempt(self, task: Callable[[str], None], name: str) -> None:
         try:
             if name not in self.failed:
@@ -102,7 +120,11 @@ class _Run:
 
     def _fit(self, name: str, problem: Problem, effort: float) -> tuple[LinearModel, list[Warning]]:
         intercept = self._intercept or name == BASELINE
-        return _fit(self.methods[name], replace(problem, effort=effort), intercept)
+        return _fit(
+            self.methods[name],
+            replace(problem, effort=effort, only_scored=effort < _EFFORT),
+            intercept,
+        )
 
     def _fit_whole(self, name: str, problem: Problem) -> None:
         model, notices = self._fit(name, problem, _EFFORT)
@@ -121,33 +143,42 @@ class _Run:
                 tunings[-1], self._nested, fold, lambda: self.counter.advance(cost)
             )
         for k, path in zip(self._nested.tested, paths, strict=True):
-            scores = _score(self.codings, k, problem.family, path, method.every_level)
-            self.trials[name, k] = Trial(None, scores, notices)
+            self.trials[name, k] = _scored(
+                self.codings, k, problem.family, path, method.every_level, notices
+            )
 
     def on_fold(self, k: int | None) -> None:
         """Fit each of the other methods to one training set."""
-        codings, problems, nested, varies = (
-            self.codings,
-            self._whole,
-            self._nested,
-            self._budget.varies,
+        codings, problems, nested = self.codings, self._whole, self._nested
+        used, family = (
+            range(len(nested.folds)) if k is None else nested.training(k),
+            self._original.family,
         )
         if k is not None:
-            used = nested.training(k)
-            if varies:
-                train = np.sort(np.concatenate([nested.folds[c] for c in used]))
-                codings = Codings(self._scored, nested, train)
+            if varies := self._budget.varies:
+                codings = Codings(self._scored, nested, nested.rows(used))
             problems = {each: codings.training(used, each, varies) for each in (False, True)}
 
         def run(name: str) -> None:
-            every_level = self.methods[name].every_level
+            method = self.methods[name]
+            problem = problems[method.every_level]
+            if method.own_folds:
+                if not problem.rows.in_memory:
+                    require_passes(method.tuned(), rereadable=True)
+                problem, rows = codings.as_written(used, _OWN_FOLDS[k is not None])
             if k is None:
-                return self._fit_whole(name, problems[every_level])
-            model, notices = self._fit(name, problems[every_level], FOLD_EFFORT)
-            scores = _score(codings, k, self._original.family, _as_path(model), every_level)
+                return self._fit_whole(name, problem)
+            model, notices = self._fit(name, problem, FOLD_EFFORT)
+            if method.own_folds:
+                test = rows.part(nested.folds[k])
+                scores = model._result.scores(test.batch.design())
+                scores = scores.ravel() if family.n_scores == 1 else scores
+                trial = _of_predictions(test, scores, family, notices)
+            else:
+                trial = _scored(codings, k, family, _as_path(model), method.every_level, notices)
             if model._result.details.get("separated"):
-                scores["separated"] = True
-            self.trials[name, k] = Trial(None, scores, notices)
+                trial.scores["separated"] = True
+            self.trials[name, k] = trial
             return None
 
         for name in self.methods:
@@ -172,10 +203,28 @@ def _as_path(model: LinearModel) -> ModelPath:
     )
 
 
-def _score(
-    codings: Codings, tested: int, family: Family, path: ModelPath, every_level: bool
-) -> dict[str, float]:
+def _scored(
+    codings: Codings, tested: int, family: Family, path: ModelPath, every_level: bool,
+    notices: list[Warning],
+) -> Trial:  # fmt: skip
     test, path = codings.test_rows(tested), codings.for_test(tested)(path, every_level)
+    if test.in_memory:
+        return _of_predictions(test, test.batch.predictions(path)[:, 0], family, notices)
+    return Trial(None, _scores(family, test, path), notices)
+
+
+def _of_predictions(
+    test: DataSource, scores: Array, family: Family, notices: list[Warning]
+) -> Trial:
+    """Judge the linear scores that a model gives to rows in memory."""
+    batch, m = test.batch, family.n_scores
+    rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
+    same = dense_path(np.ones((1, 1)), np.zeros(1))
+    same = same if m == 1 else dense_path(np.eye(m)[None], np.zeros((1, m)))
+    return Trial(None, _scores(family, rows, same), notices, scores)
+
+
+def _scores(family: Family, test: DataSource, path: ModelPath) -> dict[str, float]:
     deviance = float(mean_deviance(family, test, path, exact=True)[0])
     if family.classes is None:
         return {"loss": deviance}
@@ -204,4 +253,5 @@ def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:
     final, *folds = trials
     assert final.model is not None
     scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
-    return Entry(name, final.model, scores, weights)
+    held_out = [fold.predictions for fold in folds if fold.predictions is not None]
+    return Entry(name, final.model, scores, weights, np.concatenate(held_out) if held_out else None)

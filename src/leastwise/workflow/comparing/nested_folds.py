@@ -1,6 +1,6 @@
 """Outer folds that score a method, each with the inner folds that tune it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +73,17 @@ class NestedFolds:
     def training(self, k: int) -> list[int]:
         """Give the folds on which a method is trained before it is tested on fold k."""
         return [c for c in range(k if self.time_ordered else len(self.folds)) if c != k]
+
+    def coarse(self, used: Sequence[int], count: int) -> list[tuple[Indices, Indices]]:
+        """Give the training and held-out rows of at most `count` folds that tune on some folds."""
+        runs = np.array_split(used, min(count + self.time_ordered, len(used)))
+        merged = NestedFolds([self.rows(run) for run in runs], self.time_ordered)
+        return [
+            (merged.rows(train), merged.folds[k]) for train, k in merged.inner(range(len(runs)))
+        ]
+
+    def rows(self, some: Iterable[int]) -> Indices:
+        return np.sort(np.concatenate([self.folds[c] for c in some]))
 
     def inner(self, used: Sequence[int]) -> list[tuple[list[int], int]]:
         """Give the training folds and the held-out fold of each fold that tunes on some folds."""

@@ -12,6 +12,7 @@ from leastwise.workflow.costs import Size
 from leastwise.workflow.methods import LASSOS, METHODS, Method, find_method
 
 _AFFORDABLE = 10.0  # the cost up to which a method always runs
+_WORTH_CURVES = 60.0  # the same for the additive models, for which no other method can stand in
 _DEAREST = 1.25  # beyond that, the most that it may cost for each unit that the lasso does
 _BRIEF, _BRIEF_SEARCH = 0.008, 0.15  # a search spends more of its time in Python
 
@@ -54,9 +55,14 @@ def choose_methods(methods: Sequence[str] | None, problem: Problem, budget: Budg
     for name, method in METHODS.items():
         if not method.suits(problem):
             continue
+        if method.own_folds and not problem.rows.in_memory:
+            warn(
+                f"{name} is left out: it does not stream, because {method.tuned()._why_in_memory}."
+            )
+            continue
         if size.n_terms > method.max_terms:
             why = f"{size.n_terms:,} terms are too many for it to finish in reasonable time"
-        elif budget.cost(method) > most:
+        elif budget.cost(method) > max(most, _WORTH_CURVES * method.own_folds):
             why = f"it would be slow on {size.n:,} rows by {size.p:,} columns{levels}"
         else:
             names.append(name)

@@ -4,13 +4,13 @@ The least held-out loss is a poor guide alone: among many methods an erratic one
 luck. So the lasso stands until another method is clearly better, or surely as good and smaller.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from leastwise.core.types import Vector
+from leastwise.core.types import Array, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.tuning.curve import Curve
 
@@ -20,7 +20,7 @@ _NEXT_TO_NOTHING = 0.02  # the most that a smaller model may cost, at the far en
 _WORTH_NAMING = 0.05  # the most that the smallest of several alternatives may cost
 _TOO_LARGE_TO_IGNORE = 0.1  # a gain over the baseline that counts however noisy the folds are
 
-Reason = Literal["no gain", "unbeaten", "better", "smaller"]
+Reason = Literal["no gain", "unbeaten", "better", "smaller", "curves"]
 
 
 class Difference(NamedTuple):
@@ -38,6 +38,8 @@ class Entry:
     model: LinearModel
     scores: dict[str, Vector]
     weights: Vector
+    predictions: Array | None = None
+    """The held-out linear scores, fold after fold, unless the rows are streamed."""
 
     def curve(self, score: str = "loss") -> Curve:
         scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC
@@ -50,6 +52,16 @@ class Entry:
         return bool(
             self.model._result.details.get("separated") or np.any(self.scores.get("separated", 0))
         )
+
+    @property
+    def is_additive(self) -> bool:
+        return self.model._result.basis is not None
+
+    @property
+    def shapes(self) -> dict[str, str]:
+        """The curves and the pairs that its model has, the strongest first."""
+        found = self.model._result.state.get("shapes", [])
+        return {name: shape for name, shape, *_ in found if shape in ("curve", "pair")}
 
     @cached_property
     def loss(self) -> float:
@@ -67,6 +79,8 @@ class Entry:
         """Say whether both arrived at the same coefficients on all rows."""
         if self.n_terms == other.n_terms == 0:
             return self.model._fit_intercept == other.model._fit_intercept
+        if self.is_additive or other.is_additive:
+            return self is other
         return bool(np.allclose(self.model.coef_, other.model.coef_, rtol=1e-6, atol=0))
 
 
@@ -82,10 +96,42 @@ class Recommendation:
     contenders: list[Entry]
     answers: dict[str, list[str]]
     """A method for each different model, with the other methods that arrived at it."""
+    additive: Entry | None = None
+    """The additive model, if it was set against straight lines."""
+    straight: Entry | None = None
+    """The choice among the other methods, in that case."""
 
 
 def recommend(entries: list[Entry]) -> Recommendation:
-    """Choose among entries, of which the first is the baseline."""
+    """Choose among entries, of which the first is the baseline.
+
+    The choice is first made among straight lines. Curves and pairs then have to beat it.
+    """
+    lines = [entry for entry in entries if not entry.is_additive]
+    if len(lines) in (1, len(entries)):
+        return _among(entries)
+    found = _among(lines)
+    additive = min((entry for entry in entries if entry.is_additive), key=lambda entry: entry.loss)
+    found = replace(found, additive=additive, straight=found.best)
+    rounding = 1e-12 * entries[0].loss
+    gains = clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
+    leader = additive if additive.loss < found.leader.loss - rounding else found.leader
+    near = [e for e in entries if e.minus(leader).mean <= e.minus(leader).margin + rounding]
+    if gains and additive.shapes:
+        found = replace(found, best=additive, reason="curves", rival=found.best, simpler=None)
+    contenders = [e for e in entries if e is found.best or (e in near and not e.separated)]
+    first = [found.best, entries[0], *filter(None, [found.rival, found.simpler])]
+    answers = _answers([*first, *sorted(entries, key=lambda entry: entry.loss)])
+    return replace(found, leader=leader, contenders=contenders, answers=answers)
+
+
+def clearly_gains(entry: Entry, other: Entry) -> bool:
+    """Say whether a richer model gains a paired standard error, and enough to matter."""
+    gain = other.minus(entry)
+    return gain.mean > max(gain.margin / 2, _NEXT_TO_NOTHING * other.loss)
+
+
+def _among(entries: list[Entry]) -> Recommendation:
     baseline, sound = entries[0], [entry for entry in entries if not entry.separated]
     rounding = 1e-12 * baseline.loss
 

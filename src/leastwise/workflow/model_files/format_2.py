@@ -7,8 +7,9 @@ import numpy as np
 
 from leastwise.core.families import FAMILIES, Multinomial
 from leastwise.core.path import ModelPath, table_columns
-from leastwise.core.terms import Terms
+from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
+from leastwise.data.basis import Basis, Pieces
 from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
 from leastwise.data.roles import Roles
@@ -43,7 +44,7 @@ def to_json(result: FitResult) -> Json:
         result.inference,
         result.classes,
     )
-    terms = zip(result.terms.named, encoder.by_term(), strict=True)
+    terms = zip(encoder.terms().named, encoder.by_term(), strict=True)
     return {
         "n_inputs": encoder.n_features,
         "fills": encoder.fills,
@@ -51,6 +52,7 @@ def to_json(result: FitResult) -> Json:
         "terms": [
             {"name": term.name, "columns": term.columns, "products": parts} for term, parts in terms
         ],
+        "basis": result.basis and _basis(result.basis),
         "response": roles.response and _variable(roles.response),
         "targets": result.target_names,
         "family": result.family.name,
@@ -89,9 +91,10 @@ def from_json(body: Json) -> FitResult:
     if [list(term.columns) for term in terms.named] != [term["columns"] for term in body["terms"]]:
         raise ValueError("its terms do not match its columns")
     response, inference = body["response"], body["inference"]
+    basis = body["basis"] and _read_basis(body["basis"], int(terms.sizes.sum()))
     return FitResult(
         encoder,
-        terms,
+        basis.terms if basis else terms,
         Roles(response and _read_variable(response), **body["request"]),
         FAMILIES[body["family"]]
         if body["classes"] is None
@@ -111,6 +114,7 @@ def from_json(body: Json) -> FitResult:
             inference["weighted"],
             decode(inference["correlations"]),
         ),
+        basis,
     )
 
 
@@ -133,6 +137,28 @@ def _read_variable(record: Json) -> Variable:
     fields = _each(decode, record)
     variable: Variable = VARIABLES[fields.pop("type")](**fields)
     return variable
+
+
+def _basis(basis: Basis) -> Json:
+    def pieces(own: Pieces) -> list[list[Any]]:
+        rows = zip(*(each.tolist() for each in own), strict=True)
+        return [[value if np.isfinite(value) else None for value in row] for row in rows]
+
+    terms = [
+        {"name": term.name, "columns": term.columns, "inputs": sorted(term.variables)}
+        for term in basis.terms.named
+    ]
+    return {"terms": terms, "first": pieces(basis.first), "second": pieces(basis.second)}
+
+
+def _read_basis(record: Json, n_columns: int) -> Basis:
+    def pieces(rows: list[list[Any]]) -> Pieces:
+        columns, lows, highs, centres = np.array(rows, np.float64).reshape(-1, 4).T
+        ends = np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)
+        return Pieces(np.arange(n_columns)[columns.astype(np.intp)], *ends, centres)
+
+    terms = [Term(t["name"], tuple(t["columns"]), frozenset(t["inputs"])) for t in record["terms"]]
+    return Basis(pieces(record["first"]), pieces(record["second"]), Terms(terms))
 
 
 def _path(path: ModelPath, chosen: Array) -> Json:

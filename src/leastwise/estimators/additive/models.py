@@ -1,0 +1,140 @@
+"""Additive regression and classification."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from leastwise.core.errors import InputError
+from leastwise.core.rows import Rows
+from leastwise.core.types import Indices
+from leastwise.estimators.additive.assembly import assemble, describe
+from leastwise.estimators.additive.candidates import Candidates
+from leastwise.estimators.additive.search import Search
+from leastwise.estimators.arguments import MAX_ITER, integer, number
+from leastwise.estimators.base import Classifier, Passes, Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.tuned import Tuned
+
+_SMALL = 2_000_000  # entries of a sparse design that is quicker to work on as a dense one
+
+
+@dataclass(eq=False, repr=False)
+class _Additive(Tuned):
+    pairs: Any = "auto"
+    _: KW_ONLY
+    cv: Any = 5
+    tol: float = 1e-06
+    max_iter: int = MAX_ITER
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    _selects, _fit_intercept = True, True
+    _why_in_memory = "it places its knots and tests its pairs on single rows"
+
+    @property
+    def _passes(self) -> Passes:
+        return "memory"
+
+    def _most_pairs(self) -> int:
+        if not isinstance(self.pairs, str):
+            return integer("pairs", self.pairs)
+        if self.pairs != "auto":
+            raise InputError(f'pairs must be "auto" or a whole number, not {self.pairs!r}.')
+        return 1000
+
+    def _fit(self, problem: Problem) -> FitResult:
+        most, tol = self._most_pairs(), number("tol", self.tol)
+        problem.rows.batch.check()
+        rows, splits = _own_rows(problem, problem.splits(self._splitter, self.random_state))
+        own = Candidates(
+            rows, problem.encoder, problem.terms.sizes, problem.rows.weight_summary()[0]
+        )
+        search = Search(own, problem.family, splits, integer("max_iter", self.max_iter, 1))
+        written = (tuple(margins) for margins in problem.terms.margins())
+        trial = search.run(most, {tuple(sorted(each)) for each in written if len(each) == 2})
+        fit = trial.solver(tol).solve(np.array([trial.alpha]))
+        lines, *others = search.by_block(trial.blocks, np.atleast_2d(fit.coef(0)))
+        lines, pairs = (own.lines @ lines.T).T, zip(trial.blocks, others, strict=True)
+        blocks = {block: coef @ block.dictionary.T for block, coef in pairs if coef.any()}
+        basis, coef, intercept = assemble(own, problem.terms, lines, blocks)
+        intercept += fit.intercept(0) + lines @ (own.stats.mean - search.origin)
+        curve = trial.curve
+        table = {"alpha": trial.alphas, "mean_loss": curve.mean, "std_error": curve.std_error}
+        details = {"alpha": trial.alpha, "dual_gap": float(fit.dual_gaps[0])}
+        details |= {"n_iter": max(int(fit.facts["n_iter"][0]), 1)}
+        flat = problem.family.classes is None
+        return FitResult.of(
+            replace(problem, terms=basis.terms),
+            coef[0] if flat else coef,
+            float(intercept[0]) if flat else intercept,
+            details={**details, "cv_results": pd.DataFrame(table)},
+            state={} if problem.only_scored else describe(own, basis, coef),
+            basis=basis,
+        )
+
+    def _restate(self, problem: Problem) -> Self:
+        return self._adopt(replace(self._result, roles=problem.roles, n_rows=len(problem.rows)))
+
+
+def _own_rows(
+    problem: Problem, splits: list[tuple[Indices, Indices]]
+) -> tuple[Rows, list[tuple[Indices, Indices]]]:
+    """Give the rows of positive weight alone, and the splits as positions among them.
+
+    A class that a training set lacks is not held out from it.
+    """
+    given = problem.rows.batch
+    X, y, places = given.design(), given.y, np.full(len(given.all_y), -1)
+    if given.is_sparse:
+        X = X.toarray() if X.shape[0] * X.shape[1] <= _SMALL else sp.csc_array(X)
+    X = X if sp.issparse(X) else np.asfortranarray(X, np.float64)
+    places[given.index] = np.arange(len(given))
+    found = []
+    for split in splits:
+        train, test = (at[at >= 0] for at in (places[each] for each in split))
+        if problem.family.classes is not None:
+            lacking = ~np.isin(y, y[train])
+            train, test = np.append(train, np.flatnonzero(lacking)), test[~lacking[test]]
+        found.append((train, test))
+    weights = given.weights if problem.rows.is_weighted else None
+    return Rows(X, y, weights, given.rounding), found
+
+
+@dataclass(eq=False, repr=False)
+class Additive(_Additive, Regressor):
+    """Predict by a sum of lines, curves, levels and a few two-way interactions, all found in `fit`.
+
+    It minimises the objective of `Lasso` over a basis. Lines enter first. Curves, and then pairs,
+    join them where the held-out residuals call for it and the held-out loss then clearly falls.
+    A curve is straight between knots at the column's quantiles. Past the training range, a line
+    or a curve goes on gently for as far again and then stays level, and a pair stays level.
+
+    It needs the rows in memory. For tests and intervals, write the shapes that it finds into a
+    formula, and fit `LinearRegression` to other rows.
+
+    Parameters
+    ----------
+    pairs : "auto", or the most interactions allowed. 0 gives a purely additive model.
+    cv, random_state : the folds, as in `ElasticNetCV`. By default they are shuffled.
+    tol, max_iter : the stopping rule of the final fit, as in `ElasticNet`.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_ : over the basis. The coefficient of "clip(x, 2, 5)" is the
+        slope of x between 2 and 5. In a product, each part is centred at its training mean.
+    selected_ : the terms in use, and the pairs as "a:b".
+    alpha_, cv_results_, dual_gap_, n_iter_ : of the last round that was kept.
+    """
+
+
+@dataclass(eq=False, repr=False)
+class LogisticAdditive(_Additive, Classifier):
+    """Model the log-odds of classes as `Additive` models a number.
+
+    It minimises the objective of `LogisticLasso` over the basis. Folds are stratified, and the
+    arguments and attributes are those of `Additive`.
+    """

@@ -1,0 +1,99 @@
+"""Regression on a few combinations of all the columns."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from leastwise.core.errors import InputError, warn
+from leastwise.core.path import ModelPath
+from leastwise.core.source import DataSource
+from leastwise.estimators.arguments import choice, integer
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.tuned import Tuned, cv_table
+from leastwise.solvers import components
+from leastwise.solvers.spectrum import Spectrum, decompose
+from leastwise.tuning.curve import cross_validate
+from leastwise.tuning.scoring import held_out_loss
+
+
+@dataclass(eq=False, repr=False)
+class _ComponentRegression(Tuned, Regressor):
+    n_components: int | None = None
+    _: KW_ONLY
+    standardize: bool = True
+    cv: Any = 5
+    rule: str = "min"
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    _components: ClassVar[components.Components]
+
+    @property
+    def _splitter(self) -> Any:
+        return super()._splitter if self.n_components is None else None
+
+    def _fit(self, problem: Problem) -> FitResult:
+        rule, p = choice("rule", self.rule, ("min", "1se")), problem.rows.n_columns
+        most = p if self.n_components is None else integer("n_components", self.n_components, 1)
+        if most > p:
+            raise InputError(f"n_components is {most}, but there are only {p} columns. Lower it.")
+        if self.n_components is not None and problem.cv_groups is not None:
+            raise InputError("cv_groups is for tuning, and n_components is given. Leave one out.")
+
+        def fit(rows: DataSource) -> ModelPath:
+            return components.component_path(spectrum_of(rows), type(self)._components, most)
+
+        def spectrum_of(rows: DataSource) -> Spectrum:
+            return decompose(rows, self.fit_intercept, self.standardize, np.ones(p))
+
+        if (folds := self._folds(problem)) is None:
+            spectrum = spectrum_of(problem.rows)
+            if (rank := len(spectrum.d)) < most:
+                warn(f"n_components is {most}, but the data has only {rank}. The fit uses those.")
+            path = components.component_path(spectrum, type(self)._components, most)
+            return FitResult.on_path(problem, path, len(path) - 1, n_components=min(most, rank))
+        path = fit(folds.whole)
+        curve = cross_validate(fit, folds, held_out_loss(None, problem.family), self.progress)
+        curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
+        chosen, table = curve.choose(rule), cv_table(path, curve)
+        return FitResult.on_path(problem, path, chosen, n_components=chosen, cv_results=table)
+
+
+@dataclass(eq=False, repr=False)
+class PCR(_ComponentRegression):
+    """Fit least squares to the leading principal components of the columns.
+
+    The components are chosen without looking at y, so `PLS` often needs fewer. Both keep every
+    column; to drop some, use `Lasso`.
+
+    Parameters
+    ----------
+    n_components : how many to use. By default, the number of least held-out loss.
+    standardize : scale each column to variance 1 first.
+    cv, rule, random_state : the folds and the choice from them, as in `ElasticNetCV`.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_ : in the original units.
+    n_components_ : the number used. It is 0 if tuning finds that none helps.
+    cv_results_ : if it was tuned, the held-out loss of each number of components.
+    path_ : `coef(k)` is the model with k components.
+    """
+
+    _components = components.principal_components
+
+
+@dataclass(eq=False, repr=False)
+class PLS(_ComponentRegression):
+    """Fit least squares to the combinations of the columns that covary most with y.
+
+    This is partial least squares with one target. The arguments and attributes are those of `PCR`.
+    The path ends where it reaches the least-squares fit, which further components would not change.
+    """
+
+    _components = components.partial_least_squares
