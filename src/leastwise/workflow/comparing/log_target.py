@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.core.errors import InputError, collecting
+from leastwise.core.rows import Rows
+from leastwise.core.types import Array, Vector
 from leastwise.data.variables import Variable
 from leastwise.workflow.comparing.nested_cv import held_out_scores
 from leastwise.workflow.comparing.planning import Budget
@@ -15,6 +17,7 @@ from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.memory import MemoryDataset
 
 _SKEWED = 0.75  # the least skewness at which the logarithm is tried
+_FIRST_FOLDS = 4  # an additive model that is behind on these is given up
 
 
 class LogModel(NamedTuple):
@@ -24,7 +27,7 @@ class LogModel(NamedTuple):
 
 
 def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogModel | None:
-    """Try the lasso on the logarithm, and the additive model too if that was recommended."""
+    """Try on the logarithm the additive model, if that was recommended, or else the lasso."""
     response, rows = scored.formula.response, scored.problem.rows
     plain = type(response) is Variable and scored.problem.family.is_quadratic
     if not (isinstance(scored, MemoryDataset) and plain and (rows.batch.all_y > 0).all()):
@@ -36,23 +39,35 @@ def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogMode
     if third <= _SKEWED * second**1.5:
         return None
     logged = replace(scored, frame=scored.frame.assign(**{response.name: np.log(rows.batch.all_y)}))
+    name, logs = best.name if best.is_additive else "lasso", []
     try:
         with collecting():  # its notices would be about a model that nobody is given
-            entries = held_out_scores(logged, budget, ["lasso", *[best.name] * best.is_additive])
+            for scores in held_out_scores(logged, budget, name):
+                logs.append(scores)
+                if len(logs) == _FIRST_FOLDS and best.is_additive:
+                    own = best.weights[:_FIRST_FOLDS]
+                    if own @ _losses(folds, logs) > own @ best.scores["loss"][:_FIRST_FOLDS]:
+                        return None
     except InputError:
         return None
-    places, found = np.repeat(np.arange(len(folds)), list(map(len, folds))), []
-    for name, logs in entries.items():
-        with np.errstate(over="ignore", invalid="ignore"):
-            # Duan's smearing factor, for each fold from the residuals of the others.
-            ratios = np.bincount(places, weights * y * np.exp(-logs))
-            factors = (ratios.sum() - ratios) / (best.weights.sum() - best.weights)
-            squares = weights * (y - factors[places] * np.exp(logs)) ** 2
-        losses = np.bincount(places, squares) / best.weights
-        if (losses < 1e6 * best.loss).all():
-            found.append(replace(best, name=name, scores={"loss": losses}))
-    winner = min(found, key=lambda entry: entry.loss, default=None)
-    return LogModel(winner, _formula(scored)) if winner and clearly_gains(winner, best) else None
+    losses = _losses(folds, logs)
+    entry = replace(best, name=name, scores={"loss": losses})
+    gains = (losses < 1e6 * best.loss).all() and clearly_gains(entry, best)
+    return LogModel(entry, _formula(scored)) if gains else None
+
+
+def _losses(folds: list[Rows], logs: list[Array]) -> Vector:
+    """Give the first folds' mean squared errors, with Duan's smearing factor from the others."""
+    pairs = list(zip(folds, logs, strict=False))
+    weights = np.array([fold.total_weight for fold, _ in pairs])
+    with np.errstate(over="ignore", invalid="ignore"):
+        ratios = np.array([fold.weights @ (fold.y * np.exp(-own)) for fold, own in pairs])
+        factors = (ratios.sum() - ratios) / (weights.sum() - weights)
+        squares = [
+            fold.weights @ (fold.y - factor * np.exp(own)) ** 2
+            for (fold, own), factor in zip(pairs, factors, strict=True)
+        ]
+    return np.asarray(squares / weights)
 
 
 def _quoted(name: str) -> str:

@@ -1,6 +1,6 @@
 """Score every method on the same held-out rows, with all tuning inside each training set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -69,15 +69,16 @@ def nested_cv(
     return [_entry(name, each, weights) for name, each in trials.items()]
 
 
-def held_out_scores(scored: Dataset, budget: Budget, names: list[str]) -> dict[str, Array]:
-    """Give only some methods' held-out linear scores, fold after fold, for rows in memory."""
-    run, tested = _Run(scored, scored, budget, names, False), budget.nested.tested
-    run.fit(list(tested))
-    return {
-        name: np.concatenate([np.asarray(run.trials[name, k].predictions) for k in tested])
-        for name in names
-        if name not in run.failed
-    }
+def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Array]:
+    """Give one method's linear scores for the rows of each tested fold in turn, fitting as it goes."""
+    run, tested = _Run(scored, scored, budget, [name], False), list(budget.nested.tested)
+    del run.methods[BASELINE]
+    step = len(tested) if run.sharing else 2
+    for some in (tested[at : at + step] for at in range(0, len(tested), step)):
+        run.fit([*some])
+        if run.failed:
+            raise run.failed[name]
+        yield from (np.asarray(run.trials[name, k].predictions) for k in some)
 
 
 class _Run:
@@ -218,6 +219,9 @@ def _of_predictions(
 ) -> Trial:
     """Judge the linear scores that a model gives to rows in memory."""
     batch, m = test.batch, family.n_scores
+    if family.classes is None:
+        loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
+        return Trial(None, {"loss": float(loss)}, notices, scores)
     rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
     same = dense_path(np.ones((1, 1)), np.zeros(1))
     same = same if m == 1 else dense_path(np.eye(m)[None], np.zeros((1, m)))
