@@ -12,12 +12,12 @@ from leastwise.core.types import Array, Vector
 from leastwise.data.variables import Variable
 from leastwise.workflow.comparing.nested_cv import held_out_scores
 from leastwise.workflow.comparing.planning import Budget
-from leastwise.workflow.comparing.recommendation import Entry, clearly_gains
+from leastwise.workflow.comparing.recommendation import Entry
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.memory import MemoryDataset
 
 _SKEWED = 0.75  # the least skewness at which the logarithm is tried
-_FIRST_FOLDS = 4  # an additive model that is behind on these is given up
+_FIRST_FOLDS = 4  # an additive model that is well behind on these is given up
 
 
 class LogModel(NamedTuple):
@@ -46,14 +46,16 @@ def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogMode
                 logs.append(scores)
                 if len(logs) == _FIRST_FOLDS and best.is_additive:
                     own = best.weights[:_FIRST_FOLDS]
-                    if own @ _losses(folds, logs) > own @ best.scores["loss"][:_FIRST_FOLDS]:
+                    if own @ _losses(folds, logs) > 1.05 * own @ best.scores["loss"][:_FIRST_FOLDS]:
                         return None
     except InputError:
         return None
     losses = _losses(folds, logs)
     entry = replace(best, name=name, scores={"loss": losses})
-    gains = (losses < 1e6 * best.loss).all() and clearly_gains(entry, best)
-    return LogModel(entry, _formula(scored)) if gains else None
+    if not (losses < 1e6 * best.loss).all():
+        return None
+    gain, margin = best.minus(entry)
+    return LogModel(entry, _formula(scored)) if gain > max(margin / 4, best.loss / 100) else None
 
 
 def _losses(folds: list[Rows], logs: list[Array]) -> Vector:

@@ -70,7 +70,7 @@ def nested_cv(
 
 
 def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Array]:
-    """Give one method's linear scores for the rows of each tested fold in turn, fitting as it goes."""
+    """Give one method's linear scores for each tested fold in turn, fitting as it goes."""
     run, tested = _Run(scored, scored, budget, [name], False), list(budget.nested.tested)
     del run.methods[BASELINE]
     step = len(tested) if run.sharing else 2

@@ -114,7 +114,7 @@ def recommend(entries: list[Entry]) -> Recommendation:
     additive = min((entry for entry in entries if entry.is_additive), key=lambda entry: entry.loss)
     found = replace(found, additive=additive, straight=found.best)
     rounding = 1e-12 * entries[0].loss
-    gains = clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
+    gains = _clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
     leader = additive if additive.loss < found.leader.loss - rounding else found.leader
     near = [e for e in entries if e.minus(leader).mean <= e.minus(leader).margin + rounding]
     if gains and additive.shapes:
@@ -125,7 +125,7 @@ def recommend(entries: list[Entry]) -> Recommendation:
     return replace(found, leader=leader, contenders=contenders, answers=answers)
 
 
-def clearly_gains(entry: Entry, other: Entry) -> bool:
+def _clearly_gains(entry: Entry, other: Entry) -> bool:
     """Say whether a richer model gains a paired standard error, and enough to matter."""
     gain = other.minus(entry)
     return gain.mean > max(gain.margin / 2, _NEXT_TO_NOTHING * other.loss)
