@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
-from helpers import classification, regression, survey
+from helpers import assert_close, classification, regression, survey
 
 import leastwise as lw
+from leastwise.workflow.split_tests import _by_discriminant
 
 
 def test_the_error_rate_holds_and_true_terms_are_found():
@@ -22,3 +24,48 @@ def test_formulas_factors_and_classes():
     assert table["p_value"][:3].min() < 0.01 < table["p_value"][3:].min()
     with pytest.raises(lw.InputError, match="selects no terms"):
         lw.stability(lw.Ridge(), survey(), "y")
+
+
+def test_the_bound_on_false_selections():
+    result = lw.stability(lw.Lasso(0.4), *regression(200, 40), n_splits=20)
+    table = result.table()
+    often = table["frequency"] > 0.5
+    bounds = table["frequency"].sum() ** 2 / 40 / (2 * table["frequency"][often] - 1)
+    assert_close(table["false_selections"][often], bounds)
+    assert table["false_selections"][~often].isna().all()
+    assert "expected number of false selections" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_genes_are_tested_though_every_half_is_separated(n_classes):
+    rng, y = np.random.default_rng(0), np.arange(64) % n_classes
+    X = rng.normal(size=(64, 500))
+    X[:, :n_classes] += 4 * np.eye(n_classes)[y]
+    p_values = lw.stability(lw.LogisticLasso(0.1, standardize=True), X, y, n_splits=20).table()[
+        "p_value"
+    ]
+    assert p_values.notna().all()
+    assert p_values[:n_classes].max() < 0.01
+    assert p_values[n_classes:].min() > 0.5
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_the_test_that_survives_separation_keeps_its_level(n_classes):
+    rng, y, owners = np.random.default_rng(0), np.arange(30) % n_classes, np.array([0, 1, 1, 1])
+    found = []
+    for _ in range(600):
+        X = rng.normal(size=(30, 4))
+        X[:, 0] += 5 * y
+        X[:, 1:] += X[:, :1]
+        found.append(_by_discriminant(X, y, owners, np.ones((1, 4)))[1] / 2)
+    assert [np.mean(np.array(found) < level) for level in (0.05, 0.3)] == pytest.approx(
+        [0.05, 0.3], abs=0.04
+    )
+
+
+def test_a_curve_is_tested_as_a_curve():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    p_values = lw.stability(lw.Additive(), X[:, :3], X[:, 0] ** 2 + X[:, 3], n_splits=6).table()[
+        "p_value"
+    ]
+    assert p_values.iloc[0] < 1e-6 < 0.05 < p_values[1:].min()

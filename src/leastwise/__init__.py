@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from leastwise.estimators.unpenalized.lda import LDA
     from leastwise.estimators.unpenalized.linear import LinearRegression
     from leastwise.estimators.unpenalized.logistic import Logistic
+    from leastwise.report.model_table import model_table
     from leastwise.solvers.proximal import hard_threshold, soft_threshold
     from leastwise.workflow.bias_variance import bias_variance
     from leastwise.workflow.comparing.compare import compare
@@ -80,6 +81,7 @@ __all__ = [
     "fit_stream",
     "hard_threshold",
     "load",
+    "model_table",
     "penalized_path",
     "power_method",
     "proximal_gradient",
@@ -113,6 +115,7 @@ _MODULES = {
     "estimators.search.stagewise": "Stagewise",
     "estimators.search.stepwise": "Stepwise",
     "estimators.search.best_subset": "BestSubset",
+    "report.model_table": "model_table",
     "solvers.proximal": "hard_threshold soft_threshold",
     "workflow.bias_variance": "bias_variance",
     "workflow.comparing.compare": "compare",

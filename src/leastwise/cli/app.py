@@ -54,6 +54,7 @@ Task = Annotated[
     str | None, _flag("regression or classification. By default, by the target.", "KIND")
 ]
 Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
+Report = Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")]
 Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
 Method = Annotated[
     str | None,
@@ -105,7 +106,7 @@ def compare(
         bool, _flag("Test only on later rows.", None, "--time-ordered")
     ] = False,
     seed: Seed = 0,
-    report: Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")] = None,
+    report: Report = None,
     save: Save = None,
     as_json: Json = False,
     stream: Stream = False,
@@ -144,6 +145,7 @@ def fit(
     folds: Folds = 10,
     cv_group: CvGroup = None,
     seed: Seed = 0,
+    report: Report = None,
     save: Save = None,
     as_json: Json = False,
     stream: Stream = False,
@@ -168,6 +170,16 @@ def predict(
     output: Annotated[
         str | None, _flag("Write the CSV here, not to standard output.", "FILE")
     ] = None,
+    keep: Annotated[list[str] | None, _flag("Copy these columns to the output.", "COLUMNS")] = None,
+    threshold: Annotated[
+        float | None, _flag("Of two classes, say the second from this probability on.", "NUMBER")
+    ] = None,
+    unknown_levels: Annotated[
+        str, _flag("For a level that training did not see: error, blank or typical.", "HOW")
+    ] = "error",
+    original_scale: Annotated[
+        bool, _flag("From a model of log(y), give y.", None, "--original-scale")
+    ] = False,
     stream: Stream = False,
     encoding: Encoding = None,
     sheet: Sheet = None,

@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
-from leastwise.core.errors import InputError, warn
+from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.options import FLAGS, spelling
 from leastwise.data.batches import Batch, reading
 from leastwise.data.cells import joined_signs
@@ -22,16 +22,18 @@ from leastwise.data.streams import TableStream
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.compare import compare
+from leastwise.workflow.comparing.comparison import Comparison
 from leastwise.workflow.datasets.gaps import gap_counts
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.fitting import adapted, fit_source, folds_needed
-from leastwise.workflow.methods import find_method
+from leastwise.workflow.fitting import adapted, fit_source, folds_needed, unfitted
+from leastwise.workflow.methods import USUAL, find_method
 from leastwise.workflow.model_files.files import load, save
-from leastwise.workflow.predicting import prediction_table, read_inputs
+from leastwise.workflow.predicting import Scorer
 from leastwise.workflow.streaming.plan import find_task, make_plan
 
-_USUAL_METHODS = {"regression": "ols", "classification": "logistic"}
+if TYPE_CHECKING:
+    from leastwise.report.page import Subject
 
 
 def run(command: str, options: dict[str, Any]) -> int:
@@ -62,26 +64,36 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
-    if flags.as_json:
-        result = {
-            "n_rows": comparison.n_rows_,
-            "best": comparison.best_name_,
-            "contenders": comparison.contenders_,
-            "methods": comparison.table().reset_index(names="name").to_dict("records"),
-            "coefficients": {
-                name: _nested(model._result.coefficients())
-                for name, model in comparison.models_.items()
-            },
-        }
-        print_json(result | _classes(comparison.best_))
-    else:
-        print(comparison.summary())
     if flags.report is not None:
-        from leastwise.report.page import render
+        from leastwise.report.page import Subject
 
-        page = render(comparison, given.command_line(flags), progress=True)
-        with replacing(flags.report) as file:
-            file.write(page)
+        _write_report(Subject.of(comparison, given.command_line(flags, "compare")), flags.report)
+    _print_comparison(comparison, flags.as_json)
+
+
+def _print_comparison(comparison: Comparison, as_json: bool) -> None:
+    if not as_json:
+        print(comparison.summary())
+        return
+    result = {
+        "n_rows": comparison.n_rows_,
+        "best": comparison.best_name_,
+        "contenders": comparison.contenders_,
+        "methods": comparison.table().reset_index(names="name").to_dict("records"),
+        "coefficients": {
+            name: _nested(model._result.coefficients())
+            for name, model in comparison.models_.items()
+        },
+    }
+    print_json(result | _classes(comparison.best_))
+
+
+def _write_report(subject: "Subject", path: str) -> None:
+    from leastwise.report.page import render
+
+    page = render(subject, progress=True)
+    with replacing(path) as file:
+        file.write(page)
 
 
 def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
@@ -99,6 +111,52 @@ def _classes(model: Any) -> dict[str, Any]:
 
 
 def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
+    notices: list[Warning] = []
+    try:
+        with collecting() as notices:
+            method, model, spec, sample = _fit_model(flags, table, names)
+    finally:
+        for notice in notices:
+            warn(str(notice), type(notice))
+    if flags.save is not None:
+        save(model, flags.save)
+    if flags.report is not None:
+        from leastwise.report.page import Subject
+
+        said, command = list(map(str, notices)), given.command_line(flags, "fit")
+        try:
+            comparison = _held_out(flags, table, spec, method, model)
+        except InputError as error:
+            comparison, said = None, [*said, f"No rows were held out: {error}"]
+        _write_report(Subject(method, model, sample, comparison, said, command), flags.report)
+    if flags.as_json:
+        print_json({"method": method, **_describe(model)})
+    else:
+        print(model.summary())
+
+
+def _held_out(
+    flags: Flags, table: Sheet | TableStream, spec: ModelSpec, method: str, model: LinearModel
+) -> Comparison:
+    """Fit a model's method again without each fold. A cluster is held out whole."""
+    own: Any = method
+    if flags.alpha is not None or flags.firth:
+        own = unfitted(model)
+        own.set_params(**{"cov_type": "classical"} if flags.firth else {})
+    groups = spec.cv_groups or spec.clusters
+    with collecting():  # the fit has said these things already
+        return compare(
+            table, spec.target_or_formula, methods={method: own}, cv=flags.folds,
+            random_state=flags.seed, task=spec.task, positive_class=spec.positive_class,
+            weights=spec.weights, cv_groups=groups, drop=spec.drop, missing=spec.missing,
+            progress=True,
+        )  # fmt: skip
+
+
+def _fit_model(
+    flags: Flags, table: Sheet | TableStream, names: list[str]
+) -> tuple[str, LinearModel, ModelSpec, pd.DataFrame | None]:
+    """Give the method, the model, what it was fitted by, and some of its rows if they are kept."""
     task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
     spec = ModelSpec(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
@@ -112,7 +170,7 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         task = dataset.spec.task
         if flags.formula is None:
             dataset.suspects()
-    method = flags.method or _USUAL_METHODS[str(task)]
+    method = flags.method or USUAL[str(task)]
 
     def solve(model: LinearModel, problem: Problem) -> LinearModel:
         if flags.alpha is not None:
@@ -121,15 +179,10 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
 
     model = given.estimator(flags, method)
     if isinstance(table, TableStream):
-        model = fit_source(table, replace(spec, task=task), model, solve)
-    else:
-        model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
-    if flags.save is not None:
-        save(model, flags.save)
-    if flags.as_json:
-        print_json({"method": method, **_describe(model)})
-    else:
-        print(model.summary())
+        spec = replace(spec, task=task)
+        return method, fit_source(table, spec, model, solve), spec, None
+    model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
+    return method, model, dataset.spec, dataset.sample() if flags.report else None
 
 
 def _describe(model: Any) -> dict[str, Any]:
@@ -154,7 +207,13 @@ def _describe(model: Any) -> dict[str, Any]:
 
 
 def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
-    model, n_rows, n_empty = load(flags.model), 0, 0
+    choices = split_names(flags.keep, names), flags.threshold, flags.unknown_levels
+    scorer, n_rows, n_empty, n_gappy = (
+        Scorer(load(flags.model), *choices, flags.original_scale),
+        0,
+        0,
+        0,
+    )
     gaps: Any = 0
     signs: dict[str, str] = {}
     batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
@@ -162,14 +221,20 @@ def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
         for batch in batches:
             assert isinstance(batch.table, Sheet)
             with reading(batch.where):
-                frame, own_signs = read_inputs(model, batch.table)
+                frame, own_signs = scorer.read(batch.table)
                 signs = joined_signs(signs, own_signs)
-                predictions, missing = prediction_table(model, frame)
-            write_csv(predictions, file, header=n_rows == 0)
-            n_rows, gaps = n_rows + len(predictions), gaps + missing
+                predictions, missing = scorer.predict(frame)
+            write_csv(scorer.with_kept(batch.table, predictions), file, header=n_rows == 0)
+            n_rows, gaps = n_rows + len(predictions), gaps + missing.sum()
             n_empty += int(predictions.iloc[:, 0].isna().sum())
-    if n_empty:
+            n_gappy += int(missing.any(axis=1).sum())
+    if n_gappy:
         warn(
-            f"{n_empty:,} of {n_rows:,} predictions are empty, for a missing value in "
+            f"{n_gappy:,} of {n_rows:,} predictions are empty, for a missing value in "
             f"{gap_counts(gaps)}."
+        )
+    if n_empty > n_gappy:
+        warn(
+            f"{n_empty - n_gappy:,} of {n_rows:,} predictions are empty, for a level that training "
+            "did not see."
         )

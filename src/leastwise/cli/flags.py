@@ -93,9 +93,9 @@ def estimator(flags: Flags, name: str) -> LinearModel:
     return model
 
 
-def command_line(flags: Flags) -> str:
-    """Give the command that repeats a comparison."""
-    words = ["leastwise", "compare", flags.data]
+def command_line(flags: Flags, command: str) -> str:
+    """Give the command that repeats the work."""
+    words = ["leastwise", command, flags.data]
     for name, value in vars(flags).items():
         flag = f"--{name.replace('_', '-')}"
         if value is True and name != "as_json":

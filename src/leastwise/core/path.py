@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Matrix, Vector
+from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class ModelPath:
     """Models in the original units, from the simplest to the fullest.
 
-    Use `len(path)`, `coef(i)`, `intercept(i)`, `table()` and `plot()`. Penalised paths also
-    have `alphas` and `dual_gaps`. The constructor and the fields are internal.
+    Use `len(path)`, `coef(i)`, `intercept(i)`, `predict(X)`, `table()` and `plot()`. Penalised
+    paths also have `alphas` and `dual_gaps`. The constructor and the fields are internal.
     """
 
     n_columns: int
@@ -31,6 +31,8 @@ class ModelPath:
     facts: dict[str, Array] = field(default_factory=dict)
     """What the solver knows of each model, by the name that it has in `table()`."""
     terms: Terms | None = None
+    inputs: Any = None
+    """The `Encoder` and the `Family`, on a path that a user holds."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,13 +40,16 @@ class ModelPath:
     def __repr__(self) -> str:
         return f"<ModelPath of {len(self)} models on {self.n_columns} columns>"
 
-    def coef(self, i: int) -> Vector:
-        """Give every coefficient of model `i`, zeros included; by class if there are several."""
+    def _require(self, i: int) -> None:
         if np.isnan(self.values[i]).any() and np.isfinite(self.intercepts[i]).all():
             raise InputError(
                 "The model file did not keep this model, as it keeps only some of a long path. "
                 "Fit again to get them all."
             )
+
+    def coef(self, i: int) -> Vector:
+        """Give every coefficient of model `i`, zeros included; by class if there are several."""
+        self._require(i)
         coef = np.zeros((*self.values.shape[1:-1], self.n_columns))
         coef[..., self.support] = self.values[i]
         return coef
@@ -52,6 +57,20 @@ class ModelPath:
     def intercept(self, i: int) -> Any:
         """Give the intercept of model `i`."""
         return self.intercepts[i].copy() if self.intercepts.ndim > 1 else float(self.intercepts[i])
+
+    def predict(self, X: Table) -> Array:
+        """Give every model's predictions, with a row for each row of X and a column for each model.
+
+        For two classes they are probabilities of the second. More classes, or several targets, add
+        a last axis.
+        """
+        for i in range(len(self)):
+            self._require(i)
+        encoder, family = self.inputs
+        flat = self.values.reshape(self.intercepts.size, len(self.support))
+        products = np.asarray(encoder.transform(X, "the path")[:, self.support] @ flat.T)
+        means = family.inverse_link(products.reshape(-1, *self.intercepts.shape) + self.intercepts)
+        return np.asarray(means[..., 1] if means.ndim > 1 + self.intercepts.ndim else means)
 
     @property
     def alphas(self) -> Vector:

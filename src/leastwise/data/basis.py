@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Matrix, Vector
+from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector
 
 
 class Pieces(NamedTuple):
@@ -62,6 +62,13 @@ class Basis:
     def reads(self, used: Any) -> Indices:
         """Give the columns of the design that some of its own columns are made from."""
         return np.union1d(self.first.columns[used], self.second.columns[used[self.n_plain :]])
+
+    def only(self, terms: Mask, columns: Indices) -> "Basis":
+        """Give some of its terms, for a design that has only some rising `columns`."""
+        kept = terms[self.terms.owners]
+        parts = self.first.at(kept), self.second.at(kept[self.n_plain :])
+        first, second = (p._replace(columns=columns.searchsorted(p.columns)) for p in parts)
+        return Basis(first, second, self.terms.only(terms))
 
     def values(self, design: Design, places: Indices) -> Matrix:
         """Give the columns at some rising places."""

@@ -1,6 +1,6 @@
 """The one input step: learn how a table becomes a design matrix, and replay that on new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from math import prod
@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Term, Terms
-from leastwise.core.types import EPSILON, Array, Design, Table, Vector
+from leastwise.core.types import EPSILON, Array, Design, Indices, Table, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_design, check_finite
 from leastwise.data.variables import GapIndicator, Variable, sources_of
@@ -22,6 +22,9 @@ MAX_ENTRIES = 2_000_000_000  # stored numbers in a design that is built from a f
 
 Product = list[tuple[int, bool]]
 """Variables by position, each with whether it has a column for every level."""
+LevelShares = dict[str, dict[str, float]]
+Mixtures = Callable[[Variable], Vector]
+"""Gives a weight for each of a factor's levels."""
 
 
 @dataclass
@@ -113,8 +116,43 @@ class Encoder:
         """Count the columns of a product."""
         return prod(self.variables[v].size(full) for v, full in factors)
 
-    def transform(self, X: Table, owner: str = "the model") -> Design:
-        """Give the design matrix. Frames are matched by name, and arrays by position."""
+    def term_sources(self) -> list[list[str]]:
+        """Give the columns that each term reads."""
+        return [sources_of([self.variables[v] for v, _ in each[-1]]) for each in self.by_term()]
+
+    def only(self, terms: Indices) -> "Encoder":
+        """Give the encoder of some of its terms, which reads no other column."""
+        by_term = self.by_term()
+        chosen = [by_term[t] for t in terms]
+        places = {v: k for k, v in enumerate(sorted({v for each in chosen for v, _ in each[-1]}))}
+        variables = [self.variables[v] for v in places]
+        sources = sources_of(variables)
+        fills = {name: self.fills[name] for name in sources if name in self.fills}
+        encoder = Encoder(len(sources), variables, fills=fills)
+        for products in chosen:
+            *margins, whole = ([(places[v], full) for v, full in each] for each in products)
+            encoder.add_term(margins, whole)
+        return encoder
+
+    def level_shares(self, X: Table, weights: Vector | None) -> LevelShares:
+        """Give the share of the weight that each level of each factor has in some rows."""
+        if not (factors := [v for v in self.variables if v.levels is not None]):
+            return {}
+        frame, shares = frames.filled(frames.require_frame(X), self.fills), {}
+        for variable in factors:
+            sums = np.bincount(variable.read(frame), weights, variable.size(True))
+            shares[variable.name] = dict(
+                zip(variable.levels or [], (sums / sums.sum()).tolist(), strict=True)
+            )
+        return shares
+
+    def transform(
+        self, X: Table, owner: str = "the model", unknown: Mixtures | None = None
+    ) -> Design:
+        """Give the design matrix. Frames are matched by name, and arrays by position.
+
+        A level that training did not see is refused, or is the mixture that `unknown` gives.
+        """
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
         if frame is None and self._is_plain:
             return self._checked(X, owner)
@@ -129,7 +167,7 @@ class Encoder:
         frame = frames.filled(given, self.fills)
         dtypes = set(frame.dtypes)
         if not (self._is_plain and all(dtype.kind in "fiub" for dtype in dtypes)):
-            return self._expand(frame, given)
+            return self._expand(frame, given, unknown)
         dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
         if all(isinstance(each, np.dtype) for each in dtypes):  # `na_value` would force a copy
             return self._checked(frame.to_numpy(dtype), owner, frame.index)
@@ -165,7 +203,9 @@ class Encoder:
         check_finite(design, describe)
         return design
 
-    def _expand(self, frame: pd.DataFrame, unfilled: pd.DataFrame) -> Design:
+    def _expand(
+        self, frame: pd.DataFrame, unfilled: pd.DataFrame, unknown: Mixtures | None
+    ) -> Design:
         """Multiply out the terms, as a sparse matrix if factors make it mostly zeros."""
         sizes = [self.size(term) for term in self.products]
         widths = [v.size(False) if v.sums_to_zero else v.width for v in self.variables]
@@ -179,8 +219,33 @@ class Encoder:
                 f"{widest!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} stored "
                 "numbers. Drop terms, or merge rare levels."
             )
-        read = [v.read(unfilled if isinstance(v, GapIndicator) else frame) for v in self.variables]
-        dense = np.zeros((0 if sparse else n, p), order="F")
+        read = [
+            v.read(unfilled if isinstance(v, GapIndicator) else frame, strict=unknown is None)
+            for v in self.variables
+        ]
+        new = [v for v, own in enumerate(read) if unknown and own.ndim == 1 and own.min() < 0]
+        if unknown is None or not new:
+            return self._multiply(read, sizes, sparse)
+        odd = np.any([read[v] < 0 for v in new], axis=0)
+        mixed = [own[odd] for own in read]
+        for v in new:
+            mixture = unknown(self.variables[v])
+            known = mixed[v][:, None] == np.arange(len(mixture))
+            mixed[v] = np.where(mixed[v][:, None] < 0, mixture, known)
+        parts = [
+            self._multiply(each, sizes, sparse)
+            for each in ([own[~odd] for own in read], mixed)
+            if len(each[0])
+        ]
+        order = odd.argsort(kind="stable").argsort()
+        return (
+            as_design(sp.vstack(parts, format="csr")[order]) if sparse else np.vstack(parts)[order]
+        )
+
+    def _multiply(self, read: list[Array], sizes: list[int], sparse: bool) -> Design:
+        """A factor is read as codes, or as a matrix with each row's mixture of levels."""
+        n = len(read[0])
+        dense = np.zeros((0 if sparse else n, sum(sizes)), order="F")
         pieces = []
         start = 0
         for term, size in zip(self.products, sizes, strict=True):
@@ -206,7 +271,9 @@ class Encoder:
         for v, full in term:
             variable, own = self.variables[v], read[v]
             size = variable.size(full)
-            if variable.sums_to_zero and not full:
+            if variable.levels is not None and own.ndim == 2:
+                own = own @ variable.contrasts(full)
+            elif variable.sums_to_zero and not full:
                 own = variable.contrasts(full).tocsr()[own].toarray()
             if own.ndim == 2:
                 values = (own[:, :, None] * values[:, None]).reshape(n, -1)

@@ -63,7 +63,7 @@ class Expression(Variable):
         except (TypeError, ValueError, ArithmeticError, LookupError) as error:
             raise InputError(f"Cannot compute {self.name[:200]!r}: {error}") from error
 
-    def _parse(self) -> ast.expr:
+    def parse(self) -> ast.expr:
         # Quoted text stays as it is, and a `name` becomes Q("name").
         text = re.sub(
             r"""("[^"]*"|'[^']*')|`([^`]*)`""", lambda m: m[1] or f"Q({m[2]!r})", self.name
@@ -74,7 +74,7 @@ class Expression(Variable):
     @property
     def sources(self) -> list[str]:
         with self._explained():
-            return list(dict.fromkeys(self._columns(self._parse())))
+            return list(dict.fromkeys(self._columns(self.parse())))
 
     @property
     def learns(self) -> bool:
@@ -88,11 +88,23 @@ class Expression(Variable):
             return not keywords.get("raw")
 
         with self._explained():
-            nodes = ast.walk(self._parse())
+            nodes = ast.walk(self.parse())
             return any(call_learns(node) for node in nodes if isinstance(node, ast.Call))
 
+    @property
+    def is_recoding(self) -> bool:
+        """Whether it only makes one column a factor, as C(x) does."""
+        call = self._factor_call()
+        return call is not None and column_name(call.args[0]) is not None
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it may jump as a column changes."""
+        steps = ast.Compare | ast.Mod | ast.FloorDiv | ast.BitAnd | ast.BitOr
+        return self.levels is not None or any(isinstance(n, steps) for n in ast.walk(self.parse()))
+
     def _factor_call(self) -> ast.Call | None:
-        node = self._parse()
+        node = self.parse()
         with self._explained():
             return node if isinstance(node, ast.Call) and self._function(node) in _FACTORS else None
 
@@ -117,7 +129,7 @@ class Expression(Variable):
 
     def _columns(self, node: ast.expr) -> list[str]:
         """Give the columns that a node reads, and refuse any node that is not allowed."""
-        if (name := _column_name(node)) is not None:
+        if (name := column_name(node)) is not None:
             return [name]
         match node:
             case ast.Constant(value=int() | float() | str()):
@@ -165,7 +177,7 @@ class Expression(Variable):
         if not self.sources:
             raise InputError(f"{self.name!r} uses no column. Remove it from the formula.")
         with self._explained(), np.errstate(all="ignore"):  # NaN is refused later, by row
-            values = self._value(self._parse(), frame)
+            values = self._value(self.parse(), frame)
         if np.ndim(values) == 2:
             return np.asarray(values, dtype=np.float64)
         return pd.Series(values, index=frame.index)
@@ -178,7 +190,7 @@ class Expression(Variable):
 
     def _value(self, node: ast.expr, frame: pd.DataFrame) -> Any:
         numbers = partial(self._numbers, frame=frame)
-        if (name := _column_name(node)) is not None:
+        if (name := column_name(node)) is not None:
             return frame[name]
         match node:
             case ast.Constant():
@@ -207,13 +219,13 @@ class Expression(Variable):
         return numbers(node.args[0]) if name == "I" else getattr(np, name)(numbers(node.args[0]))
 
 
-def _column_name(node: ast.expr) -> str | None:
+def column_name(node: ast.expr) -> str | None:
     """Give the column that a node names, if it does. A name may have dots, as in R."""
     match node:
         case ast.Name(id=name) | ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(str(name))]):
             return name
         case ast.Attribute(ast.Name() | ast.Attribute()) if not node.attr.startswith("__"):
-            head = _column_name(node.value)
+            head = column_name(node.value)
             return head and f"{head}.{node.attr}"
     return None
 

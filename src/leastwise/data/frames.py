@@ -18,6 +18,11 @@ from leastwise.core.options import option
 from leastwise.core.types import Array, Indices, Table, Vector
 from leastwise.data import arrow
 
+
+class UnknownLevelError(InputError):
+    """A factor has a level that training did not see."""
+
+
 GAP_LEVEL = "(missing)"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -169,8 +174,10 @@ def find_levels(column: "pd.Series[Any]") -> list[str]:
     return list(dict.fromkeys(map(label, pd.factorize(column, sort=True)[1])))
 
 
-def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
-    """Give each row's position in `levels`."""
+def to_codes(
+    name: str, column: "pd.Series[Any]", levels: list[str], strict: bool = True
+) -> Indices:
+    """Give each row's position in `levels`. Unless `strict`, any other level gets -1."""
     codes, values = pd.factorize(column)
     if (codes < 0).any():
         raise InputError(
@@ -180,8 +187,8 @@ def to_codes(name: str, column: "pd.Series[Any]", levels: list[str]) -> Indices:
     positions = pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
     if is_number(values.dtype) and values.dtype.kind != "b":
         positions = _match_numbers(name, values, levels, positions)
-    if (positions < 0).any():
-        raise InputError(
+    if strict and (positions < 0).any():
+        raise UnknownLevelError(
             f"Column {name!r} has the level {listing(values[positions < 0])} (first at row "
             f"{column.index[int(positions[codes].argmin())]}), which training did not see. It saw "
             f"{listing(levels)}. Recode those rows, or fit again with them."

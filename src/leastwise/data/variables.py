@@ -75,11 +75,14 @@ class Variable:
         """Give it as it was before it saw any rows."""
         return type(self)(self.name, sums_to_zero=self.sums_to_zero)
 
-    def read(self, frame: pd.DataFrame) -> Array:
-        """Give a code for each row of a factor, or else a matrix of finite numbers."""
+    def read(self, frame: pd.DataFrame, strict: bool = True) -> Array:
+        """Give a code for each row of a factor, or else a matrix of finite numbers.
+
+        Unless `strict`, a level that it lacks has the code -1.
+        """
         values = self.evaluate(frame)
         if self.levels is not None:
-            return frames.to_codes(self.name, pd.Series(values), self.levels)
+            return frames.to_codes(self.name, pd.Series(values), self.levels, strict)
         if isinstance(values, pd.Series):
             values = frames.to_numbers(self.name, values)[:, None]
         check_finite(values, lambda row, _: f"column {self.name!r}, at row {frame.index[row]}")

@@ -1,23 +1,31 @@
 """What all estimators share: the input step, prediction, names and the summary."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
 from leastwise.core.families.gaussian import Gaussian
 from leastwise.core.families.multinomial import Multinomial
+from leastwise.core.rows import Rows
 from leastwise.core.threads import using
 from leastwise.core.types import Array, Design, Table
+from leastwise.data.logarithm import logarithm_of
 from leastwise.data.recoding import Restatement
+from leastwise.estimators import effects
+from leastwise.estimators.averaging import Average, Averager
 from leastwise.estimators.problem import Problem, prepare
 from leastwise.estimators.refitting import Recipe
 from leastwise.estimators.result import FitResult
+from leastwise.inference.conformal import half_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,13 +108,18 @@ class LinearModel(BaseEstimator):
                 "LinearRegression or Logistic."
             )
         with using(self.n_jobs):
-            return self._adopt(replace(self._fit(problem), fit_intercept=self._fit_intercept))
+            result = replace(self._fit(problem), fit_intercept=self._fit_intercept)
+            if not problem.only_scored:
+                shares, factor = problem.level_shares(), _smearing(result, problem)
+                result = replace(result, level_shares=shares, smearing=factor)
+            return self._adopt(result)
 
     def _attributes(self, result: FitResult) -> dict[str, Any]:
         names = np.array(result.encoder.sources, dtype=object) if result.encoder.variables else None
         found = {
             "coef": result.coef, "intercept": result.intercept, "classes": result.classes,
-            "path": result.path, "n_features_in": result.encoder.n_features,
+            "path": result.path and replace(result.path, inputs=(result.encoder, result.family)),
+            "n_features_in": result.encoder.n_features,
             "feature_names_in": names, "selected": result.terms_in_use if self._selects else None,
         }  # fmt: skip
         return {
@@ -139,6 +152,7 @@ class LinearModel(BaseEstimator):
             "encoder": problem.encoder,
             "terms": problem.terms,
             "roles": problem.roles,
+            "level_shares": problem.level_shares(),
         }
         return self._adopt(replace(result, **known, n_rows=len(problem.rows), path=path))
 
@@ -147,11 +161,51 @@ class LinearModel(BaseEstimator):
         fitted = self._fitted
         return self._inherited if fitted is None else Recipe.of(fitted.encoder, fitted.roles)
 
-    def _encode(self, X: Table) -> Design:
-        return self._result.design(X, type(self).__name__)
+    def _encode(self, X: Table, unknown_levels: str | None = None) -> Design:
+        return self._result.design(X, type(self).__name__, unknown_levels)
 
-    def _scores(self, X: Table) -> Array:
-        return self._result.scores(self._encode(X))
+    def _scores(self, X: Table, unknown_levels: str, only_needed: bool = False) -> Array:
+        """A formula's fit asks only for the columns that it uses. Any other checks them all."""
+        result = self._result
+        result = result.needed() if only_needed or result.roles.response else result
+        return result.scores(result.design(X, type(self).__name__, unknown_levels))
+
+    def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
+        return effects.estimates_alone(averages)
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the `estimate` of the intercept and of each coefficient.
+
+        Ordinary tests and intervals do not hold after a penalty or a search, so only
+        `LinearRegression` and `Logistic` give them, and `level` matters only there.
+        """
+        table = self._result.coefficients().to_frame("estimate")
+        if self._result.fit_intercept:
+            return table
+        return table[table.index.get_level_values(-1).isin(self.coef_names_)]
+
+    def effects(self, data: Table, level: float = 0.95) -> pd.DataFrame:
+        """Give each input variable's average effect on the prediction, over the rows of `data`.
+
+        For a number it is the mean derivative, through any transform or interaction. For each level
+        of a factor it is the mean change from the reference. With classes, the prediction is a
+        probability. The columns are those of `coef_table`, and errors are by the delta method.
+        """
+        with using(self.n_jobs):
+            rows = Averager(self._result, data)
+            return effects.effects(rows, partial(self._tabulate, level=level))
+
+    def effect_curve(
+        self, data: Table, column: Any, by: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Give the average prediction over the rows of `data`, were `column` at each of its values.
+
+        A second column, `by`, is held at each of its levels or at a few of its values. `lower` and
+        `upper` bound the `estimate` if the model has standard errors, and are otherwise NaN.
+        """
+        with using(self.n_jobs):
+            rows = Averager(self._result, data)
+            return effects.effect_curve(rows, partial(self._tabulate, level=level), column, by)
 
     @property
     def coef_names_(self) -> list[str]:
@@ -172,7 +226,9 @@ class LinearModel(BaseEstimator):
 
         "coefficients", "path", "cv", "subsets", "inclusion" and "shapes" need no data. "residuals",
         "qq", "influence", "roc" and "calibration" need X and y, as do "fit" (against one of
-        `columns`) and "boundary" (in two, or in LDA's coordinates).
+        `columns`) and "boundary" (in two, or in LDA's coordinates). "effect" needs X, and in
+        `columns` the one to draw along and perhaps one to split by. Given X, "coefficients" and
+        "path" are drawn for a change of one standard deviation.
         """
         from leastwise.report.plots import plot_model
 
@@ -198,14 +254,56 @@ class LinearModel(BaseEstimator):
         return tags
 
 
+def _smearing(result: FitResult, problem: Problem) -> float | None:
+    """Give Duan's factor, if the response is a logarithm. On a stream it takes another pass."""
+    logarithm = logarithm_of(result.roles.response)
+    if logarithm is None or result.classes is not None or not problem.rows.rereadable:
+        return None
+    scorer, base = replace(result, path=None, inference=None), logarithm.log_base
+
+    def total(rows: Rows) -> float:
+        scores = np.concatenate(rows.map_blocks(lambda X, _: scorer.scores(X)))
+        with np.errstate(over="ignore"):
+            return float(rows.weights @ np.exp(base * (rows.y - scores)))
+
+    return float(problem.rows.map_reduce(total) / problem.rows.total_weight)
+
+
+def _was_held_out(model: LinearModel) -> bool:
+    if model._fitted is None or model._fitted.residual_quantiles is None:
+        raise AttributeError("Only LinearRegression and the models from compare have intervals.")
+    return True
+
+
 class Regressor(RegressorMixin, LinearModel):
     """A linear model of a numeric target."""
 
     _family = Gaussian()
 
-    def predict(self, X: Table) -> Array:
-        """Predict the target. A frame's columns are matched by name."""
-        return self._result.family.inverse_link(self._scores(X))
+    def predict(self, X: Table, unknown_levels: str = "error") -> Array:
+        """Predict the target. A frame's columns are matched by name.
+
+        A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
+        effect, which is the mean over the training rows.
+        """
+        return self._result.family.inverse_link(self._scores(X, unknown_levels))
+
+    @available_if(_was_held_out)  # type: ignore[untyped-decorator]
+    def predict_interval(
+        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error"
+    ) -> pd.DataFrame:
+        """Give each `prediction`, and the `lower` and `upper` ends of an interval for a new row.
+
+        A model has this if it came from `compare`. The interval is conformal: as wide as `level`
+        of the held-out residuals, and the same width for every row.
+        """
+        assert self._result.residual_quantiles is not None
+        centre, width = (
+            self.predict(X, unknown_levels),
+            half_width(self._result.residual_quantiles, level),
+        )
+        columns = {"prediction": centre, "lower": centre - width, "upper": centre + width}
+        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -213,23 +311,40 @@ class Classifier(ClassifierMixin, LinearModel):
 
     _family = Multinomial()
 
-    def decision_function(self, X: Table) -> Array:
+    def decision_function(self, X: Table, unknown_levels: str = "error") -> Array:
         """Give the log-odds of `classes_[1]` or, with more classes, a score for each."""
-        scores = self._scores(X)
+        scores = self._scores(X, unknown_levels)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_log_proba(self, X: Table) -> Array:
+    def predict_log_proba(self, X: Table, unknown_levels: str = "error") -> Array:
         """Give the log of `predict_proba`, without underflow."""
-        scores = self.decision_function(X)
+        scores = self.decision_function(X, unknown_levels)
         return Multinomial(self.classes_).log_probabilities(scores)
 
-    def predict_proba(self, X: Table) -> Array:
+    def predict_proba(self, X: Table, unknown_levels: str = "error") -> Array:
         """Give each class's probability, in the order of `classes_`."""
-        return self._result.family.inverse_link(self.decision_function(X))
+        return self._result.family.inverse_link(self.decision_function(X, unknown_levels))
 
-    def predict(self, X: Table) -> Array:
-        """Give the likeliest class."""
-        scores = self.decision_function(X)
-        return np.asarray(
-            self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
-        )
+    def predict(self, X: Table, unknown_levels: str = "error") -> Array:
+        """Give the likeliest class.
+
+        A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
+        effect, which is the mean over the training rows.
+        """
+        scores = self.decision_function(X, unknown_levels)
+        found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
+        blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
+        return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)
+
+    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the factor on the odds for one more unit of each column.
+
+        With more than two classes, they are the odds of each against the first. Only `Logistic`
+        gives intervals, and `level` matters only there.
+        """
+        logs = self.coef_table(level)["estimate"]
+        if (count := len(self.classes_)) > 2:
+            first = logs.to_numpy()[: len(logs) // count]
+            logs = (logs - np.tile(first, count)).iloc[len(first) :]
+        with np.errstate(over="ignore"):
+            return logs.apply(np.exp).to_frame("odds_ratio")

@@ -1,7 +1,8 @@
 """The input step: from what a user passes to a checked `Problem`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Indices, Table, Vector
 from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
-from leastwise.data.encoding import Encoder
+from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import as_frame, label
 from leastwise.data.roles import Roles
 from leastwise.data.transforms import reordered
@@ -43,6 +44,8 @@ class Problem:
     """Whether, of equally good fits, the shortest in standard units is wanted."""
     effort: float | None = None
     """The counted work that a search may do, in nominal seconds, in place of its own limit."""
+    level_shares: Callable[[], LevelShares] = dict
+    """Gives each level's share of the weight, when that is wanted."""
     only_scored: bool = False
     """Whether the fit will predict some held-out rows and then be let go."""
 
@@ -79,7 +82,7 @@ def prepare(
     encoder, design = Encoder.learn(X, intercept, checked=False)
     target, classes = read_target(y, "y", design.shape[0], family, several)
     problem = encoded_problem(
-        encoder, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
+        encoder, X, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
     )
     if not encoder.variables:
         rows = problem.rows.batch
@@ -113,16 +116,16 @@ def read_target(
 
 
 def encoded_problem(
-    encoder: Encoder, design: Design, y: Array, classes: Array | None, family: Family, roles: Roles,
-    rounding: Any = None, sample_weight: Any = None, **labels: Any,
+    encoder: Encoder, X: Table, design: Design, y: Array, classes: Array | None, family: Family,
+    roles: Roles, rounding: Any = None, sample_weight: Any = None, **labels: Any,
 ) -> Problem:  # fmt: skip
-    """Join a design and its checked target with weights, `cv_groups` and `clusters`."""
+    """Join the design of X and its checked target with weights, `cv_groups` and `clusters`."""
     n, rounding = design.shape[0], encoder.rounding(design) if rounding is None else rounding
     codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
     rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"))
     problem = Problem(
         MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
-        "clusters" in codes,
+        "clusters" in codes, level_shares=cache(partial(encoder.level_shares, X, rows.all_weights)),
     )  # fmt: skip
     return with_classes(problem, classes)
 

@@ -75,7 +75,9 @@ class Recipe:
         encoder = formula.learn(frame, None, roles.missing or "drop")
         roles = replace(roles, response=response)
         target = read_target(y, "y", len(frame), family)
-        return encoded_problem(encoder, encoder.transform(frame), *target, family, roles, **given)
+        return encoded_problem(
+            encoder, frame, encoder.transform(frame), *target, family, roles, **given
+        )
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,21 +1,26 @@
 """All that a fit leaves behind. Reports and model files read this, and nothing else of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
+from leastwise.core.options import either
 from leastwise.core.path import ModelPath
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
 from leastwise.data.basis import Basis
-from leastwise.data.encoding import Encoder
-from leastwise.data.frames import require_frame
+from leastwise.data.encoding import Encoder, LevelShares
+from leastwise.data.frames import UnknownLevelError, require_frame
 from leastwise.data.recoding import Restatement
 from leastwise.data.roles import Roles
+from leastwise.data.variables import Variable
+from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates
@@ -55,6 +60,13 @@ class FitResult:
     inference: Inference | None = None
     basis: Basis | None = None
     """If there is one, the terms and the coefficients are those of its columns of the design."""
+    predictor: Callable[[Design], Array] | None = None
+    """For another library's model, it gives the scores. The coefficients are then NaN."""
+    level_shares: LevelShares | None = None
+    smearing: float | None = None
+    """For a logged response, the mean of the antilogarithms of the training residuals."""
+    residual_quantiles: Matrix | None = None
+    """Of held-out residuals, where `compare` made the fit. See `inference.conformal`."""
 
     @classmethod
     def of(cls, problem: Problem, coef: Array, intercept: Any, **parts: Any) -> "FitResult":
@@ -96,19 +108,82 @@ class FitResult:
     @property
     def columns_in_use(self) -> set[str]:
         """The columns of a frame that have some part in a prediction."""
-        columns, terms = np.atleast_2d(self.coef).any(axis=0), self.encoder.by_term()
-        if self.basis is None:
-            used = self.terms.owners[columns]
-        else:
-            used = self.encoder.terms().owners[self.basis.reads(columns)]
-        places = {v for t in np.unique(used) if terms for v, _ in terms[t][-1]}
-        return {name for v in places for name in self.encoder.variables[v].sources}
+        return set(self.needed().encoder.sources)
 
-    def design(self, X: Table, owner: str = "the model") -> Design:
+    def terms_reading(self) -> dict[str, list[int]]:
+        """Give, for each column of a frame, the terms that read it."""
+        own = self.encoder.term_sources()
+        if self.basis is not None:
+            by_name = dict(zip(self.encoder.terms().names, own, strict=True))
+            own = [
+                [s for name in term.variables for s in by_name[name]] for term in self.terms.named
+            ]
+        found: dict[str, list[int]] = {}
+        for t, names in enumerate(own):
+            for name in names:
+                found.setdefault(name, []).append(t)
+        return found
+
+    def only(self, terms: Indices) -> tuple["FitResult", Indices]:
+        """Give the part of the scores that some rising terms make, and its columns of the design.
+
+        It can score a frame that has only the columns which those terms read.
+        """
+        if self.predictor is not None or len(terms) == len(self.terms):
+            return self, np.arange(sum(map(self.encoder.size, self.encoder.products)))
+        kept = np.isin(np.arange(len(self.terms)), terms)
+        own = kept[self.terms.owners]
+        columns, basis = np.flatnonzero(own), self.basis
+        if basis is not None:
+            owners = self.encoder.terms().owners
+            terms = np.unique(owners[basis.reads(own)])
+            columns = np.flatnonzero(np.isin(owners, terms))
+            basis = basis.only(kept, columns)
+        parts: dict[str, Any] = {"terms": self.terms.only(kept), "coef": self.coef[..., own]}
+        return replace(self, **parts, encoder=self.encoder.only(terms), basis=basis), columns
+
+    def needed(self) -> "FitResult":
+        """Give the same model without its unused terms. Intervals need them all."""
+        if self.inference is not None or not self.encoder.variables:
+            return self
+        return self.only(np.unique(self.terms.owners[np.atleast_2d(self.coef).any(axis=0)]))[0]
+
+    def design(
+        self, X: Table, owner: str = "the model", unknown_levels: str | None = None
+    ) -> Design:
+        """`unknown_levels` is the argument of `predict`, or None where there is no such choice."""
         X = X if self.roles.response is None else require_frame(X)  # a formula has its own order
-        return self.encoder.transform(X, owner)
+        how = choice("unknown_levels", unknown_levels or "error", ("error", "blank", "typical"))
+        try:
+            return self.encoder.transform(
+                X, owner, None if how == "error" else partial(self._mixture, how)
+            )
+        except UnknownLevelError as error:
+            if unknown_levels is None:
+                raise
+            blank, typical = (
+                either(f'unknown_levels="{each}"', f"--unknown-levels {each}")
+                for each in ("blank", "typical")
+            )
+            raise InputError(
+                f"{error} Or pass {blank} to leave them empty, or {typical} to give them the mean "
+                "effect of the training rows."
+            ) from None
+
+    def _mixture(self, how: str, factor: Variable) -> Vector:
+        if how == "blank":
+            return np.full(factor.size(True), np.nan)
+        if self.level_shares is None:
+            raise InputError(
+                "This model was saved by an older leastwise, which did not keep the shares of the "
+                "levels. To give an unknown level the typical effect, refit the model."
+            )
+        shares = self.level_shares[factor.name]
+        return np.array([shares.get(level, 0.0) for level in factor.levels or []])
 
     def scores(self, design: Design) -> Array:
+        if self.predictor is not None:
+            return self.predictor(design)
         if self.basis is not None:
             return np.asarray(self.basis.times(design, self.coef) + self.intercept)
         return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)

@@ -90,20 +90,24 @@ class Estimates:
         errors = np.where(
             self.identified, np.linalg.norm(self._cov_sqrt(self.loading), axis=1), np.nan
         )
+        return self.table_of(self.values, errors, level).set_axis(index)
+
+    def table_of(self, values: Vector, errors: Vector, level: float) -> pd.DataFrame:
+        """Give the tests against 0 and the intervals of any quantities estimated from these."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = self.values / errors
+            statistic = values / errors
         tail = -np.abs(statistic)
         margin = self.quantile(level) * errors
         probability = special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)
         columns = {
-            "estimate": self.values,
+            "estimate": values,
             "std_error": errors,
             "statistic": statistic,
             "p_value": 2 * probability,
-            "lower": self.values - margin,
-            "upper": self.values + margin,
+            "lower": values - margin,
+            "upper": values + margin,
         }
-        return pd.DataFrame(columns, index=index)
+        return pd.DataFrame(columns)
 
     def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
         """Test that the coordinates are 0 along orthonormal directions (columns)."""

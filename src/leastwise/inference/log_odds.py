@@ -9,6 +9,7 @@ from leastwise.core.errors import listing
 from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
+from leastwise.core.types import Vector
 from leastwise.inference.estimates import Estimates, geometry
 from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
 from leastwise.solvers.factorization import invert_upper
@@ -63,14 +64,25 @@ def explain_separation(fit: LogisticFit, columns: list[str], classes: list[str])
     if fit.working_set is factorization.kept and isinstance(fit.likelihood, RowLoss):
         for j in involved[:100]:
             values = fit.likelihood.matrix.take(np.array([j]))[0]
-            for k, name in reversed(list(enumerate(classes))):
-                inside = values[fit.likelihood.y == k]
-                outside = values[fit.likelihood.y != k]
-                if inside.min() >= outside.max() or inside.max() <= outside.min():
-                    return (
-                        f"{kind} separation: column {columns[j]!r} alone sets class {name!r} apart."
-                    )
+            stats = fit.likelihood.stats
+            if found := _rule(values, fit.likelihood.y, stats.mean[j], stats.scale[j], classes):
+                return f"{kind} separation: column {columns[j]!r} alone {found}."
     return (
         f"{kind} separation: a combination of {listing(columns[j] for j in involved)} predicts "
         f"{separation.share:.0%} of the rows perfectly."
     )
+
+
+def _rule(values: Vector, y: Vector, mean: float, scale: float, classes: list[str]) -> str | None:
+    """Say which class the rows past some value of a standard column all have, or never have."""
+    for has in (True, False):
+        for sign, side in ((1, "above"), (-1, "below")):
+            for k, name in enumerate(classes):
+                past, others = sign * values[(y == k) == has], sign * values[(y == k) != has]
+                if past.min() >= others.max() and past.max() > others.max():
+                    edge = mean + scale * sign * others.max()
+                    where = f"row where it is {side} {edge * (abs(edge) > 1e-12 * scale) + 0.0:.6g}"
+                    if has:
+                        return f"sets class {name!r} apart: every {where} has that class"
+                    return f"rules out class {name!r}: no {where} has that class"
+    return None

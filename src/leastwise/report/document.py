@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -34,6 +34,26 @@ def number(value: Any, digits: int = 4) -> str:
     if np.isnan(size):
         return "-"
     return f"{value:,.0f}" if 10**digits <= size + 0.5 < 1e9 else f"{float(value) + 0.0:.{digits}g}"
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """Write a number to the few significant digits that a sentence needs."""
+    short = float(f"{value:.{digits}g}")
+    if not 1e-4 <= abs(short) < 1e12:
+        return number(short, digits)
+    return f"{short:,.{max(digits - 1 - int(np.floor(np.log10(abs(short)))), 0)}f}"
+
+
+def percent(share: float) -> str:
+    if np.isnan(share):
+        return "-"
+    if share >= 0.0995 or share == 0:
+        return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{share:,.0%}"
+    return f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
+
+
+def in_words(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 @dataclass(frozen=True)
@@ -104,18 +124,36 @@ class Grid:
         )
 
 
+@dataclass(frozen=True)
+class Points:
+    """A heading, and a few short paragraphs under it."""
+
+    title: str
+    items: list[str]
+
+    def lines(self) -> Iterable[str]:
+        yield self.title
+        for item in self.items:
+            indents: dict[str, Any] = {"initial_indent": "  ", "subsequent_indent": "    "}
+            yield from textwrap.wrap(plain(item), WIDTH, break_on_hyphens=False, **indents)
+
+    def html(self) -> str:
+        items = "".join(f"<li>{html.escape(plain(item))}</li>" for item in self.items)
+        return f"<p><b>{html.escape(self.title)}</b></p><ul>{items}</ul>"
+
+
 @dataclass(repr=False)
 class Document:
     """A title, then paragraphs and tables."""
 
     title: str
-    blocks: list[str | Grid] = field(default_factory=list)
+    blocks: Sequence[str | Grid | Points] = field(default_factory=list)
 
     def __str__(self) -> str:
         return "\n\n".join(
-            "\n".join(block.lines())
-            if isinstance(block, Grid)
-            else textwrap.fill(plain(block), WIDTH, break_on_hyphens=False)
+            textwrap.fill(plain(block), WIDTH, break_on_hyphens=False)
+            if isinstance(block, str)
+            else "\n".join(block.lines())
             for block in (self.title, *self.blocks)
         )
 
@@ -126,7 +164,7 @@ class Document:
 
     def _repr_html_(self) -> str:
         blocks = (
-            block.html() if isinstance(block, Grid) else f"<p>{html.escape(plain(block))}</p>"
+            f"<p>{html.escape(plain(block))}</p>" if isinstance(block, str) else block.html()
             for block in self.blocks
         )
         # These classes stop a notebook from reading dollar signs in names as mathematics.

@@ -4,40 +4,79 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 import leastwise
 from leastwise.core.errors import InputError, collecting
-from leastwise.report import canvas, plots, verdict
-from leastwise.report.document import Grid, plain
+from leastwise.report import canvas, held_out_plots, plots, quality, verdict
+from leastwise.report.document import Grid, percent, plain, shorten
+from leastwise.report.effect_plots import draw_curve
+from leastwise.report.findings import Findings
 from leastwise.report.shape_plots import plot_shapes
-from leastwise.workflow.comparing.comparison import Comparison, stability_of, study_of
+from leastwise.report.stability import describe_stability
+from leastwise.report.summary import counted, p_value
+from leastwise.workflow.comparing.comparison import Comparison, held_out_of, stability_of, study_of
+from leastwise.workflow.methods import METHODS
+from leastwise.workflow.stability import Stability
 
+_MOST_VARIABLES, _MOST_PAIRS = 8, 4
 _CAPTIONS = {
     "cv": "How {} was tuned",
     "subsets": "The fit of {} at each number of terms",
     "path": "The coefficients of {} along its path",
     "inclusion": "The posterior probability of each term, by {}",
-    "coefficients": "The coefficients of {}, in the original units",
+    "coefficients": "The coefficients of {}, scaled so that they compare",
     "residuals": (
         "Residuals of {}, on the rows fitted. A pattern means that the model misses something"
     ),
     "qq": "Residuals of {} against the normal distribution",
-    "roc": "ROC curve of {} on the rows fitted, which flatters it",
-    "calibration": "Calibration of {} on the rows fitted",
     "boundary": "The classes as {} sees them",
 }
+_FOR_CLASSES = {
+    held_out_plots.plot_calibration: (
+        "Calibration, with 95% bands. On the dotted line, the chances can be taken at their word"
+    ),
+    held_out_plots.plot_lift: "Lift: how many times more of the class you find than at random",
+    held_out_plots.plot_precision_recall: (
+        "Precision and recall: catching more of a class means more false alarms"
+    ),
+}
+Picture = dict[str, str]
 
 
-def _picture(caption: str, draw: Callable[[Any], Any], n_rows: int = 0) -> dict[str, str]:
-    figure = Figure((5.2, max(3.4, 0.9 + 0.19 * n_rows)), layout="constrained")
+@dataclass(frozen=True)
+class Subject:
+    """The model that a report is about."""
+
+    name: str
+    model: Any
+    sample: pd.DataFrame | None
+    comparison: Comparison | None
+    """It has the held-out predictions of the method `name`, if there could be any."""
+    notices: list[str]
+    command: str
+    recommended: bool = False
+
+    @classmethod
+    def of(cls, comparison: Comparison, command: str | None = None) -> "Subject":
+        study, name = study_of(comparison), comparison.best_name_
+        sample, call = study.datasets[name].sample(), command or study.python_call()
+        return cls(name, comparison.best_, sample, comparison, comparison.notices_, call, True)
+
+
+def _picture(
+    caption: str, draw: Callable[[Any], Any], n_rows: int = 0, least: float = 3.2
+) -> Picture:
+    figure = Figure((5.0, max(least, 0.9 + 0.19 * n_rows)), layout="constrained")
     out = io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
@@ -49,71 +88,193 @@ def _picture(caption: str, draw: Callable[[Any], Any], n_rows: int = 0) -> dict[
     return {"caption": caption, "data": base64.b64encode(out.getvalue()).decode()}
 
 
-def _model_pictures(comparison: Comparison) -> list[dict[str, str]]:
-    name = comparison.best_name_
-    models = comparison.models_
-    data = study_of(comparison).dataset.sample()
-    own = [
-        "coefficients",
-        *(["residuals", "qq"] if comparison.classes_ is None else ["roc", "calibration"]),
+def _answer(subject: Subject) -> list[str]:
+    comparison = subject.comparison
+    if comparison is not None and subject.recommended:
+        return verdict.verdict(comparison)
+    kept = counted(len(subject.model._result.terms_in_use), "term")
+    model = f"The model is {subject.name}, with {kept}. It was not compared with other methods."
+    if comparison is None:
+        return [model]
+    return [
+        *quality.answer(comparison, subject.name),
+        model,
+        *verdict.cautions(comparison, subject.model),
     ]
-    wanted = [
-        (name, kind) for kind in ("cv", "subsets", "path", *own) if comparison.best_.coef_.any()
-    ]
-    lasso = "lasso" if comparison.classes_ is None else "logistic-lasso"
-    wanted += [(lasso, "cv"), (lasso, "path"), ("best-subset", "subsets"), ("bayes", "inclusion")]
-    wanted += [("lda", "boundary")] * (
-        comparison.classes_ is not None and len(comparison.classes_) > 2
+
+
+def _how_sure(subject: Subject, name: str, stable: Stability | None) -> str:
+    """Give the evidence for a variable, by the best of the terms that read it."""
+    result = subject.model._result
+    terms, table = result.encoder.terms().names, None if stable is None else stable.table()
+    if result.inference is not None or table is None:
+        return ""
+    own = table.reindex(
+        [terms[t] for t, read in enumerate(result.encoder.term_sources()) if name in read]
     )
-    pictures, best = [], comparison.best_
-    for term, shape, *_ in best._result.state.get("shapes", [])[:12]:
-        if shape != "as written":
-            pictures.append(_picture(f"The {shape} of {term}", partial(plot_shapes, best, [term])))
-    for method, kind in dict.fromkeys(wanted):
+    p, kept = own["p_value"].min(), percent(own["frequency"].max())
+    if p < 0.05:
+        found = "under 0.001" if p < 0.001 else p_value(p, 1)
+        return f"The evidence is clear (p-value {found}), and {kept} of refits on half the rows use it."
+    return f"It is used by {kept} of refits on half the rows, but the evidence for it is not clear."
+
+
+def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
+    model = subject.model
+    if subject.sample is None or not model._result.columns_in_use:
+        return {"lead": [verdict.no_findings(model)], "cards": []}
+    found = Findings(model, subject.sample, _MOST_VARIABLES)
+    sizes, classes = found.importance, model._result.classes is not None
+
+    def bars(ax: Any) -> None:
+        canvas.start(ax, f"typical change in the {'log-odds' if classes else 'prediction'}")
+        ax.barh(range(len(sizes)), sizes, 0.7, color=canvas.BLUE)
+        canvas.name_rows(ax, list(sizes.index))
+
+    lead: list[Any] = [
+        f"The model uses {counted(found.n_used, 'variable')}. Each picture shows the average "
+        "prediction if every row had that value, with its other columns as they are. These are "
+        "associations: the data alone cannot say what causes what.",
+        *verdict.entanglement(found),
+        _picture(
+            "Importance: how far predictions move when a variable is shuffled",
+            bars,
+            len(sizes),
+            1.2,
+        ),
+    ]
+    cards = []
+    for name in sizes.index:
+        curve = found.curve(name)
+        n_rows = 0 if curve[name].dtype.kind == "f" else curve[name].nunique()
+        bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
+        picture = _picture(
+            f"The prediction by {shorten(name)}{bands}",
+            partial(draw_curve, model, curve),
+            n_rows,
+            2.6,
+        )
+        texts = filter(None, [found.sentence(name), _how_sure(subject, name, stable)])
+        cards.append({"title": name, "blocks": [" ".join(texts), picture]})
+    pairs = [name for name, shape, *_ in model._result.state.get("shapes", []) if shape == "pair"]
+    for name in pairs[:_MOST_PAIRS]:
+        text = "These two interact: the effect of one depends on the other."
+        picture = _picture(
+            "What they add to their separate effects", partial(plot_shapes, model, [name])
+        )
+        cards.append({"title": name, "blocks": [text, picture]})
+    return {"lead": lead, "cards": cards}
+
+
+def _how_good(subject: Subject) -> dict[str, Any]:
+    comparison, classes = subject.comparison, subject.model._result.classes
+    if comparison is None:
+        return {"lead": ["No rows could be held out, so this was not measured."], "pictures": []}
+    lead: list[Any] = [
+        "Every figure and picture here comes from held-out predictions: each row was predicted by "
+        "a model that was chosen, tuned and fitted without it.",
+        quality.in_brief(comparison, subject.name),
+    ]
+    if (rows := held_out_of(comparison, subject.name)) is None:
+        return {
+            "lead": [*lead, "The rows were streamed, so there are no pictures."],
+            "pictures": [],
+        }
+    if classes is None:
+        draw = partial(
+            held_out_plots.plot_against_actual, rows, subject.model._result.roles.response.name
+        )
+        return {"lead": lead, "pictures": [_picture("Predicted against actual", draw)]}
+    pictures = [_picture(text, partial(draw, rows, classes)) for draw, text in _FOR_CLASSES.items()]
+    return {"lead": [*lead, quality.confusion(rows, classes)], "pictures": pictures}
+
+
+def _model_pictures(subject: Subject) -> list[Picture]:
+    name, data, result = subject.name, subject.sample, subject.model._result
+    models = {name: subject.model}
+    if subject.comparison is not None and subject.recommended:
+        models = subject.comparison.models_
+    own = [
+        "cv",
+        "subsets",
+        "path",
+        *["coefficients"] * (result.basis is None and result.predictor is None),
+    ]
+    own += ["residuals", "qq"] * (result.classes is None)
+    wanted = [(name, kind) for kind in own if result.coef.any()]
+    wanted += [("lda", "boundary")] * (result.classes is not None and len(result.classes) > 2)
+    pictures = []
+    for method, kind in dict.fromkeys([*wanted, (name, "inclusion")]):
         model = None if data is None and kind in plots.WITH_DATA else models.get(method)
-        if (
-            model is None
-            or kind not in plots.kinds(model)
-            or (kind == "boundary" and model.scalings_.shape[1] < 2)
-        ):
+        if model is None or kind not in plots.kinds(model):
             continue
-        n_rows = {
-            "coefficients": int((model.coef_ != 0).sum()),
-            "inclusion": len(model._result.terms),
-        }.get(kind, 0)
+        if kind == "boundary" and len(model._result.details.get("scalings", [[]])[0]) < 2:
+            continue
+        counts = {"coefficients": int((model.coef_ != 0).sum()), "inclusion": len(result.terms)}
         draw = partial(plots.plot_model, model, kind, data, None, None)
+        caption = (
+            "The coefficients of {}" if data is None and kind == "coefficients" else _CAPTIONS[kind]
+        )
         pictures.append(
-            _picture(_CAPTIONS[kind].format(method), draw, min(n_rows, canvas.MAX_BARS))
+            _picture(caption.format(method), draw, min(counts.get(kind, 0), canvas.MAX_BARS))
         )
     return pictures
 
 
-def render(comparison: Comparison, command: str | None, progress: bool) -> str:
-    variables: list[Any] = []
+def _methods(subject: Subject) -> list[Any]:
+    comparison = subject.comparison
+    if comparison is None or not subject.recommended:
+        return []
+    return [
+        "Each method was tuned and fitted without the rows that scored it. A method is a "
+        "contender if it is behind the leader by no more than twice the paired standard error. The "
+        "lasso is recommended unless another method is clearly better, or is smaller and surely "
+        "costs under 2% more error.",
+        *verdict.alternatives(comparison),
+        verdict.scores(comparison),
+        _picture("Lower is better", comparison.plot, len(verdict.distinct_scores(comparison))),
+    ]
+
+
+def _stability(subject: Subject, progress: bool) -> tuple[Stability | None, list[Any]]:
+    if subject.comparison is None or subject.model._result.inference is not None:
+        return None, []
+    try:
+        method, stable = stability_of(subject.comparison, subject.name, progress)
+    except InputError as error:
+        return None, [f"How surely each variable matters was not measured: {error}"]
+    return stable, [*describe_stability(stable, method).blocks]
+
+
+def render(subject: Subject, progress: bool) -> str:
+    result = subject.model._result
     with collecting() as notices:
-        try:
-            method, stable = stability_of(comparison, progress)
-            shown = min(len(stable.table()), canvas.MAX_BARS)
-            variables = [*verdict.describe_stability(stable, method).blocks]
-            variables.insert(1, _picture(f"How often {method} keeps each term", stable.plot, shown))
-        except InputError as error:
-            variables = [f"How surely each variable matters was not measured: {error}"]
-        pictures = _model_pictures(comparison)
+        stable, stability = _stability(subject, progress)
+        sections = {
+            "answer": _answer(subject),
+            "matters": _what_matters(subject, stable),
+            "good": _how_good(subject),
+            "methods": _methods(subject),
+            "pictures": _model_pictures(subject),
+            "model": subject.model.summary(),
+        }
+    if stable is None:
+        sections["matters"]["lead"] += stability
+    said = list(dict.fromkeys([*subject.notices, *map(str, notices)]))
+    names = [*METHODS, *(study_of(subject.comparison).contestants if subject.comparison else ())]
+    starts = tuple(f"{name}{end}" for name in names for end in (":", ",", " is left out"))
+    of_methods = [notice for notice in said if notice.startswith(starts)]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"plain": plain, "table": lambda grid: Markup(grid.html())}
     environment.tests["grid"] = lambda block: isinstance(block, Grid)
-    return environment.from_string(
-        files(__package__).joinpath("page.html").read_text("utf-8")
-    ).render(
-        title=verdict.headline(comparison),
-        verdict=verdict.verdict(comparison),
-        comparison=[
-            verdict.scores(comparison),
-            _picture("Lower is better", comparison.plot, len(verdict.distinct_scores(comparison))),
-        ],
-        variables=[*variables, verdict.coefficients(comparison, 60)],
-        pictures=pictures,
-        notices=list(dict.fromkeys([*comparison.notices_, *map(str, notices)])),
-        command=command or study_of(comparison).python_call(),
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    return template.render(
+        **sections,
+        title=f"Predicting {result.roles.response.name}",
+        rows=verdict.rows_used(subject.model, subject.comparison),
+        stability=[] if stable is None else stability,
+        notices=[notice for notice in said if notice not in of_methods],
+        of_methods=of_methods,
+        command=subject.command,
         version=leastwise.__version__,
     )

@@ -28,11 +28,15 @@ def _axis(ax: Axes, name: str, values: Any) -> None:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def plot_path(path: ModelPath, against: str | None, ax: Axes | None, classes: Any = None) -> Axes:
+def plot_path(
+    path: ModelPath, against: str | None, ax: Axes | None, classes: Any = None, scales: Any = None
+) -> Axes:
     path = models_at(
         path, np.flatnonzero(~np.isnan(path.values).reshape(len(path), -1).any(axis=1))
     )
-    values = path.values.reshape(len(path), -1)
+    values = (path.values * (1.0 if scales is None else scales[path.support])).reshape(
+        len(path), -1
+    )
     axes = {name: path.facts[name] for name in _AXES if name in path.facts}
     axes |= {
         "norm": np.abs(values).sum(axis=1),
@@ -43,7 +47,7 @@ def plot_path(path: ModelPath, against: str | None, ax: Axes | None, classes: An
     against = against or next(iter(axes))
     if against not in axes:
         raise InputError(f"This path can be drawn against {listing(axes)}, not {against!r}.")
-    ax = canvas.start(ax, _AXES[against], "coefficient")
+    ax = canvas.start(ax, _AXES[against], "coefficient" + " per SD" * (scales is not None))
     x = axes[against]
     names = np.array(
         path.terms.column_names if path.terms else [f"x{j}" for j in range(path.n_columns)]
@@ -92,14 +96,21 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
         table = table[table[name] == model._result.details[name]] if name in table else table
     against = next(name for name in ("alpha", "size", "step", "n_components") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
-    ax = canvas.start(ax, _AXES[against], "held-out loss, with its standard error")
+    scoring, loss = model.get_params().get("scoring"), "mean squared error"
+    if scoring not in (None, "deviance", "neg_log_loss", "neg_mean_squared_error"):
+        loss = "loss"
+    elif model._result.classes is not None:
+        half = 1.0 if scoring == "neg_log_loss" else 0.5  # the deviance is twice the log loss
+        mean, error, loss = half * mean, half * error, "log loss"
+    ax = canvas.start(ax, _AXES[against], f"held-out {loss} ± SE")
+    name = {"size": "terms", "n_components": "components"}.get(against, against)
     best = np.nanargmin(mean)
     ax.fill_between(x, mean - error, mean + error, color=BLUE, alpha=0.18, linewidth=0)
     ax.plot(x, mean, color=BLUE, marker="o" * (len(x) < 30) or None, markersize=4)
     simplest = x[(mean <= mean[best] + error[best]).argmax()]
     marks = {
-        f"least loss: {number(x[best], 3)}": ax.axvline(x[best], color=ORANGE, linewidth=1.2),
-        f"within one error: {number(simplest, 3)}": ax.axvline(
+        f"best: {name} = {number(x[best], 3)}": ax.axvline(x[best], color=ORANGE, linewidth=1.2),
+        f"within one SE: {name} = {number(simplest, 3)}": ax.axvline(
             simplest, color=GREY, linestyle="--"
         ),
     }

@@ -7,9 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.types import Table
+from leastwise.core.matrix import standardized
+from leastwise.core.rows import Rows
+from leastwise.core.types import Table, Vector
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
+from leastwise.report.effect_plots import plot_effect
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.verdict import distinct_scores
 
@@ -30,6 +33,7 @@ def kinds(model: Any) -> list[str]:
         "inclusion": "inclusion_probabilities" in details, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
         "residuals": True, "qq": True, "fit": True, "influence": bool(result.inference),
+        "effect": bool(result.encoder.n_features),
     }  # fmt: skip
     return [kind for kind, has in offered.items() if has]
 
@@ -50,32 +54,42 @@ def plot_model(
         if y is None or len(model._result.target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax)
+    if kind == "effect":
+        return plot_effect(model, X, columns, ax)
     if kind == "shapes":
         return plot_shapes(model, columns, ax)
     if kind == "inclusion":
         return canvas.share_bars(
             model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_
         )
+    if kind in ("cv", "subsets"):
+        return (path_plots.plot_cv if kind == "cv" else path_plots.plot_subsets)(model, ax)
+    scales = None if X is None or model._result.basis else _deviations(model, X)
     if kind == "path":
-        return path_plots.plot_path(model.path_, None, ax, model._result.classes)
-    return {"cv": path_plots.plot_cv, "subsets": path_plots.plot_subsets}.get(
-        kind, plot_coefficients
-    )(model, ax)
+        return path_plots.plot_path(model.path_, None, ax, model._result.classes, scales)
+    return plot_coefficients(model, ax, scales)
 
 
-def plot_coefficients(model: Any, ax: Axes | None) -> Axes:
-    tested = model._result.inference is not None
-    table = model.coef_table() if tested else model._result.coefficients().to_frame("estimate")
-    table = table[(table.index.get_level_values(-1) != "Intercept") & (table["estimate"] != 0)]
-    size = table["statistic" if tested else "estimate"].abs().to_numpy()
-    top = table.iloc[np.sort(np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS])]
+def _deviations(model: Any, X: Table) -> Vector:
+    result = model._result
+    design = result.design(result.roles.complete_rows(result.encoder, X)[0])
+    return standardized(Rows(design, np.zeros(design.shape[0])), True).stats.scale
+
+
+def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axes:
+    tested, table = model._result.inference is not None, model.coef_table()
+    columns = table.index.get_level_values(-1)
+    if scales is not None:
+        factors = pd.Series(scales, model.coef_names_).reindex(columns).to_numpy()
+        table = table.mul(factors, axis=0)
+    table = table[(columns != "Intercept") & (table["estimate"] != 0)]
+    size = table["statistic" if tested and scales is None else "estimate"].abs().to_numpy()
+    order = np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS]
+    top = table.iloc[np.sort(order) if scales is None else order]
     classes = model.classes_ if model._result.classes is not None else []
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
-    ax = canvas.start(
-        ax,
-        meaning + ", with its 95% interval" * tested,
-        title=canvas.top_note(len(top), len(table)),
-    )
+    meaning += " per SD" * (scales is not None) + ", with its 95% interval" * tested
+    ax = canvas.start(ax, meaning, title=canvas.top_note(len(top), len(table)))
     ax.axvline(0, color="black", linewidth=0.8)
     if tested:
         ax.hlines(np.arange(len(top)), top["lower"], top["upper"], BLUE, linewidth=1.5)

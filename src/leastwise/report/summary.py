@@ -8,6 +8,7 @@ import pandas as pd
 from leastwise.core.errors import listing
 from leastwise.core.options import either
 from leastwise.data.frames import label
+from leastwise.data.logarithm import logarithm_of
 from leastwise.report.document import Document, Grid, number, shorten
 
 _FACTS = {
@@ -39,13 +40,16 @@ def summarise(model: Any) -> Document:
     response = result.roles.response
     subject = "" if response is None else f" of {response.name}"
     title = f"{type(model).__name__}{subject}: {counted(result.n_rows, 'row')}, "
-    document = Document(
-        title + counted(len(result.encoder.terms() if result.basis else result.terms), "term")
-    )
-    if model._result.classes is not None:
-        document.blocks.append(modelled(model))
-    document.blocks += _inference(model) if result.inference else _estimates(model)
-    return document
+    title += counted(len(result.encoder.terms() if result.basis else result.terms), "term")
+    lead = []
+    if result.classes is not None and result.predictor is None:
+        lead.append(modelled(model))
+    elif logarithm := logarithm_of(response):
+        back = either("", " `leastwise predict --original-scale` undoes that.")
+        lead.append(f"It predicts the logarithm of {logarithm.column}.{back}")
+    if result.predictor is not None:
+        return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])
+    return Document(title, [*lead, *(_inference(model) if result.inference else _estimates(model))])
 
 
 def modelled(model: Any) -> str:
@@ -166,9 +170,10 @@ def _inference(model: Any) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
     errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
     classes = model._result.classes is not None
-    if classes and model.separated_:
+    caution = [model._result.state["caution"]] if classes and model.separated_ else []
+    if caution and table["std_error"].isna().all():
         return [
-            model._result.state["caution"],
+            *caution,
             Grid.of("Coefficients", table[["estimate"]], 200, "see coef_."),
         ]
     shown = table.rename(columns={**_HEADINGS, "statistic": "z" if classes else "t"})
@@ -176,12 +181,13 @@ def _inference(model: Any) -> list[str | Grid]:
         shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
-        Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json."))
+        *caution,
+        Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json.")),
     ]
     if table["std_error"].isna().any():
         blocks.append(
             "A dash marks what the data cannot give: the coefficient is not identified, it "
-            "rests on one cluster, or no degrees of freedom are left."
+            "rests on one cluster, it separates the classes, or no degrees of freedom are left."
         )
     terms = model._result.terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
@@ -201,8 +207,8 @@ def _inference(model: Any) -> list[str | Grid]:
     return blocks
 
 
-def p_value(value: float) -> str:
-    return "<1e-16" if value < 1e-16 else number(value, 3)
+def p_value(value: float, digits: int = 3) -> str:
+    return "<1e-16" if value < 1e-16 else number(value, digits)
 
 
 def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool) -> str:

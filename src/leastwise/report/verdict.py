@@ -1,14 +1,17 @@
-"""A comparison in plain words and two tables."""
+"""A comparison in plain words, and then in tables."""
 
 import shlex
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leastwise.core.options import either
-from leastwise.report.document import Document, Grid
-from leastwise.report.summary import counted, modelled, p_value, shapes
+from leastwise.report import quality
+from leastwise.report.document import Document, Grid, Points, in_words, percent, rounded, shorten
+from leastwise.report.findings import Findings
+from leastwise.report.summary import counted, modelled, shapes
 from leastwise.workflow.comparing.comparison import (
     Comparison,
     log_model_of,
@@ -16,7 +19,6 @@ from leastwise.workflow.comparing.comparison import (
     study_of,
 )
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation
-from leastwise.workflow.stability import Stability
 
 _HEADINGS = {
     "loss": "MSE",
@@ -25,84 +27,128 @@ _HEADINGS = {
     "n_terms": "terms",
     "paired_error": "± paired SE",
 }
-_CAVEAT = (
-    "Each p-value comes from rows that took no part in selecting the term, and allows for testing "
-    "every term. They are valid provided that the selection keeps the true terms, the rows are "
-    "independent, and the model is otherwise right."
-)
+_MOST_VARIABLES = 4
 
 
 def describe_comparison(comparison: Comparison) -> Document:
-    blocks: list[str | Grid] = [
-        *verdict(comparison),
+    """Give the report's first four parts in brief, and then the details."""
+    name, best, count = comparison.best_name_, comparison.best_, len(comparison.notices_)
+    notes = f" See the {counted(count, 'note')} {either('in notices_', 'above')}." * bool(count)
+    blocks: list[str | Grid | Points] = [
+        Points("The answer", verdict(comparison)),
+        _what_matters(comparison),
+        Points("How good it is", [quality.in_brief(comparison, name)]),
+        Points("The data", [rows_used(best, comparison) + notes]),
+        Points("Details", alternatives(comparison)),
         scores(comparison),
-        *([shapes(comparison.best_)] if comparison.best_._result.basis else []),
-        coefficients(comparison, 40),
+        *([shapes(best)] if best._result.basis else []),
+        *coefficients(comparison, 40),
     ]
-    return Document(headline(comparison), blocks)
+    return Document(f"Predicting {best._result.roles.response.name}", blocks)
 
 
-def headline(comparison: Comparison) -> str:
-    nested, result = study_of(comparison).nested, comparison.models_[BASELINE]._result
+def _what_matters(comparison: Comparison) -> Points:
+    sample, model = study_of(comparison).datasets[comparison.best_name_].sample(), comparison.best_
+    if sample is None or not model._result.columns_in_use:
+        return Points("What matters", [no_findings(model)])
+    found = Findings(model, sample, _MOST_VARIABLES)
+    items = [f"{shorten(name)}: {found.sentence(name)}" for name in found.importance.index]
+    title = "What matters most, with the other columns held as they are"
+    more = either("to_html() says", "--report says")
+    return Points(f"{title} ({more} how surely)", [*items, *entanglement(found)])
+
+
+def no_findings(model: Any) -> str:
+    if model._result.columns_in_use:
+        return "The rows were streamed, so effects were not worked out. See the coefficients."
+    return "The model uses no variable."
+
+
+def entanglement(found: Findings) -> list[str]:
+    return [
+        "These variables move together and offset one another, so no single effect should be read "
+        "on its own."
+    ] * found.entangled
+
+
+def rows_used(model: Any, comparison: Comparison | None) -> str:
+    rows, columns = model._result.n_rows, len(model._result.encoder.sources)
+    used = f"{counted(rows, 'row')} and {counted(columns, 'column')} were used"
+    if comparison is None:
+        return f"{used}."
+    nested = study_of(comparison).nested
     order = " in time order" * nested.time_ordered + " of whole groups" * nested.grouped
-    assert result.roles.response is not None
-    return (
-        f"Predicting {result.roles.response.name}: {counted(comparison.n_rows_, 'row')}, "
-        f"{counted(len(result.terms), 'term')}, {len(nested.tested)} held-out folds{order}"
-    )
-
-
-def in_words(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f"{used}, in {len(nested.tested)} held-out folds{order}."
 
 
 def verdict(comparison: Comparison) -> list[str]:
-    """Say which model to use, why, what would be simpler, and what to beware of."""
+    """Say what can be achieved, by which model, why that one, and what to beware of."""
     found = recommendation_of(comparison)
-    best, twins = found.best, found.answers[found.best.name]
-    sentences = [f"Recommended: {best.name}, with {_terms(best)}.", _why(found)]
+    best, choice = found.best, f"Recommended: {found.best.name}, with {_terms(found.best)}."
     if best.name == BASELINE:
-        sentences[0] = "Recommended: the baseline, which uses no predictor."
-    elif twins:
-        sentences[0] += f" {in_words(twins)} arrive{'s' * (len(twins) == 1)} at the same model."
+        choice = "Recommended: the baseline, which uses no predictor."
+    return [
+        *quality.answer(comparison, best.name),
+        f"{choice} {_why(found)}",
+        *_logarithm(comparison),
+        *cautions(comparison, best.model),
+    ]
+
+
+def cautions(comparison: Comparison, model: Any) -> list[str]:
+    study, n_rows = study_of(comparison), comparison.n_rows_
+    used, lost = model._result.columns_in_use, study.dataset.n_lost
+    found = [
+        f"Beware: this model uses {k!r}, which {why}."
+        for k, why in study.suspects.items()
+        if k in used
+    ]
+    few = (
+        f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the others have gaps. "
+        f"""{either('missing="keep"', "--missing keep")} uses those whose gaps are in predictors."""
+    )
+    return [*[few] * (3 * lost > n_rows), *found[:3]]
+
+
+def alternatives(comparison: Comparison) -> list[str]:
+    """Say what else is the same, simpler, curved or not to be trusted."""
+    found = recommendation_of(comparison)
+    best, twins, sentences = found.best, found.answers[found.best.name], []
+    if twins and best.name != BASELINE:
+        sentences.append(f"{in_words(twins)} arrive{'s' * (len(twins) == 1)} at the same model.")
     if found.simpler is not None:
         sentences.append(
             f"A simpler alternative is {found.simpler.name}, which has "
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
-    sentences += [*_curves(found), *_logarithm(comparison)]
-    used = best.model._result.columns_in_use
-    sentences += [
-        f"Beware: this model uses {name!r}, which {reason}."
-        for name, reason in study_of(comparison).suspects.items()
-        if name in used
-    ][:3]
+    sentences += _curves(found)
     if comparison.classes_ is None:
-        return sentences
+        scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
+        return [*sentences, scale]
     table = comparison.table()
     separated = list(table.index[table["separated"]])
     warning = (
         f"{in_words(separated)} separated the classes, so it cannot be trusted and is never "
         "recommended."
     )
-    return [*sentences, modelled(comparison.best_), *[warning] * bool(separated)]
+    scale = "Models are compared by log loss."
+    return [*sentences, *[warning] * bool(separated), modelled(comparison.best_), scale]
 
 
 def _terms(entry: Entry) -> str:
     kept = entry.model._result.terms_in_use
-    names = (
-        in_words(kept) if len(kept) <= 12 else f"{', '.join(kept[:10])} and {len(kept) - 10:,} more"
-    )
+    kept = [shorten(name) for name in kept]
+    names = in_words(kept if len(kept) <= 8 else [*kept[:5], f"{len(kept) - 5:,} more"])
     return f"{counted(len(kept), 'term')}: {names}"
 
 
 def _bends(entry: Entry) -> str:
     """Name an additive model's strongest curves and interactions."""
     parts = []
-    for shape, noun in (("curve", "curves"), ("pair", "interactions")):
+    for shape, noun in (("curve", "curve"), ("pair", "interaction")):
         if names := [name for name, own in entry.shapes.items() if own == shape]:
             rest = [f"{len(names) - 3} more"] * (len(names) > 3)
-            parts.append(f"{noun} ({in_words([*names[:3], *rest])})")
+            parts.append(f"{noun}{'s' * (len(names) > 1)} ({in_words([*names[:3], *rest])})")
     return " and ".join(parts)
 
 
@@ -130,10 +176,6 @@ def _logarithm(comparison: Comparison) -> list[str]:
     ]
 
 
-def _percent(share: float) -> str:
-    return f"{share:,.0%}" if share >= 0.0995 else f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
-
-
 def _cost(entry: Entry, other: Entry) -> str:
     """Give an entry's held-out error beside another's, with the margin that chance leaves."""
     mean, margin = entry.minus(other)
@@ -142,8 +184,8 @@ def _cost(entry: Entry, other: Entry) -> str:
     if abs(mean) + margin <= 1e-9 * other.loss:
         return "the same held-out error"
     return (
-        f"{_percent(abs(mean) / other.loss)} {'more' if mean > 0 else 'less'} held-out error "
-        f"(give or take {_percent(margin / other.loss)})"
+        f"{percent(abs(mean) / other.loss)} {'more' if mean > 0 else 'less'} held-out error "
+        f"(give or take {percent(margin / other.loss)})"
     )
 
 
@@ -159,8 +201,8 @@ def _why(found: Recommendation) -> str:
     assert rival is not None
     if found.reason == "curves":
         return (
-            f"Its {_bends(best)} give it {_cost(best, rival)} than the best straight-line model, "
-            f"{rival.name}, which has {_terms(rival)}."
+            f"With its {_bends(best)}, it has {_cost(best, rival)} than the best straight-line "
+            f"model, {rival.name}."
         )
     if found.reason == "better":
         return (
@@ -181,7 +223,7 @@ def _why(found: Recommendation) -> str:
 def scores(comparison: Comparison) -> Grid:
     """Give a row for each different model."""
     answers = recommendation_of(comparison).answers
-    table = distinct_scores(comparison)
+    table = distinct_scores(comparison).copy()
     marks = {
         **dict.fromkeys(comparison.contenders_, "contender"),
         comparison.best_name_: "recommended",
@@ -189,6 +231,10 @@ def scores(comparison: Comparison) -> Grid:
     if comparison.classes_ is not None:
         marks |= dict.fromkeys(table.index[table.pop("separated")], "separated")
         table = table.rename(columns={"loss": "log loss", "auc": "AUC"})
+    significant = {"loss": 4, "log loss": 3, "std_error": 2, "behind": 2, "paired_error": 2}
+    for name in table.columns.drop("n_terms"):
+        digits = significant.get(name)
+        table[name] = [rounded(each, digits) if digits else f"{each:.3f}" for each in table[name]]
     table = table.assign(verdict=[marks.get(name, "") for name in table.index])
     same = "; ".join(" = ".join([name, *answers[name]]) for name in table.index if answers[name])
     grid = Grid.of("Held-out scores", table.rename(columns=_HEADINGS))
@@ -200,46 +246,20 @@ def distinct_scores(comparison: Comparison) -> pd.DataFrame:
     return table[table.index.isin(recommendation_of(comparison).answers)]
 
 
-def coefficients(comparison: Comparison, limit: int) -> Grid:
-    every = comparison.coefficients()
-    found = recommendation_of(comparison)
-    hidden = BASELINE if len(found.answers) > 1 else None, found.additive and found.additive.name
-    table = every[[name for name in found.answers if name not in hidden]]
-    table = table.loc[comparison.models_[BASELINE]._result.coefficients().index]
-    every = every.loc[table.index]
+def coefficients(comparison: Comparison, limit: int) -> list[Grid]:
+    """Give the coefficients of the straight-line models, if there are any."""
+    results = {k: comparison.models_[k]._result for k in recommendation_of(comparison).answers}
+    own = {
+        name: result.coefficients()
+        for name, result in results.items()
+        if name != BASELINE and result.basis is None and result.predictor is None
+    }
+    if not own:
+        return []
+    table = pd.DataFrame(own).reindex(pd.concat(own.values()).index.unique()).fillna(0.0)
     if len(table) > limit:  # show first what the recommended model uses, then what most models do
-        votes = (table != 0).sum(axis=1) + 100 * (every[comparison.best_name_] != 0)
+        votes = (table != 0).sum(axis=1) + 100 * (table.get(comparison.best_name_, 0) != 0)
         table = table.iloc[np.argsort(-votes.to_numpy(), kind="stable")]
-    shown = pd.DataFrame(
-        np.where(table == 0, ".", table.astype(object)), table.index, table.columns
-    )
+    shown = table[:limit].map(lambda value: rounded(value) if value else ".").reindex(table.index)
     title = "Coefficients on all rows, in the original units (a dot is a column left out)"
-    return Grid.of(title, shown, limit, either("see coefficients().", "see --json."))
-
-
-def describe_stability(stability: Stability, method: str = "the estimator") -> Document:
-    table = stability.table().sort_values(["frequency", "p_value"], ascending=[False, True])
-    sure = list(table.index[table["p_value"] < 0.05])
-    names = in_words(sure) if len(sure) <= 12 else counted(len(sure), "term")
-    finding = (
-        f"The evidence is clear, at the 5% level, for {names}."
-        if sure
-        else "No term has clear evidence, at the 5% level."
-    )
-    if table["p_value"].isna().any():
-        finding = "" if not sure else finding
-        finding += (
-            " A dash marks a term that could not be tested: the classes are separated, or the rows "
-            "too few."
-        )
-    shown = table.assign(p_value=table["p_value"].map(p_value)).rename(
-        columns={"p_value": "p-value"}
-    )
-    method_note = (
-        f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows. "
-        f"{finding.strip()}"
-    )
-    return Document(
-        "Stability of the selection",
-        [method_note, Grid.of("", shown, 40, "see lw.stability."), _CAVEAT],
-    )
+    return [Grid.of(title, shown, limit, either("see coefficients().", "see --json."))]

@@ -39,6 +39,8 @@ class Method:
     """Say whether it has anything to add on some data. If not, it runs only when it is named."""
     own_folds: bool = False
     """Whether it learns its columns from the target, so that no training sets can share a fit."""
+    as_given: bool = False
+    """Whether it is the user's own estimator, whose arguments must not be changed."""
     every_level: bool = False
     """Whether its fit depends on the reference level, unless every level has a column."""
     settings: Callable[[Problem], dict[str, Any]] | None = None
@@ -59,7 +61,7 @@ class Method:
             model.set_params(**self.settings(problem))
         with collecting() as notices:
             model._solve(problem)
-        if any(isinstance(notice, GridEdgeWarning) for notice in notices):
+        if not self.as_given and any(isinstance(each, GridEdgeWarning) for each in notices):
             steps = round((model.alphas - 1) * np.log(_EXTENSION) / np.log(model.eps))
             model.set_params(alphas=model.alphas + steps, eps=model.eps * _EXTENSION)
             model._solve(problem)
@@ -186,6 +188,7 @@ METHODS = {
         lw.LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
     ),
 }
+USUAL = {"regression": "ols", "classification": "logistic"}
 LASSOS = {"regression": "lasso", "classification": "logistic-lasso"}
 """By task: the method that is always run."""
 

@@ -10,18 +10,15 @@ from sklearn.base import clone
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
 from leastwise.core.limits import check_memory
 from leastwise.core.progress import Progress
-from leastwise.core.rows import Rows
-from leastwise.core.source import MemorySource
 from leastwise.core.threads import parallel_map, using
-from leastwise.core.types import Indices, Mask, Matrix, Table, Vector
+from leastwise.core.types import Mask, Matrix, Table, Vector
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.unpenalized.linear import LinearRegression
-from leastwise.estimators.unpenalized.logistic import Logistic
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.fitting import adapted, unfitted
+from leastwise.workflow.split_tests import copied, split_test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,8 +33,17 @@ class Stability:
         self._table, self.n_splits_ = table, n_splits
 
     def table(self) -> pd.DataFrame:
-        """Give each term's `frequency` of selection and its `p_value`: NaN if seldom testable."""
-        return self._table.copy()
+        """Give each term's `frequency` of selection and its `p_value`: NaN if seldom testable.
+
+        `false_selections` bounds the expected number of useless terms that are kept at least as
+        often as this one (Meinshausen and Bühlmann, 2010). It is NaN up to a frequency of a half.
+        """
+        bounds = map(self._false_selections, self._table["frequency"])
+        return self._table.assign(false_selections=list(bounds))
+
+    def _false_selections(self, frequency: float) -> float:
+        kept, n_terms = float(self._table["frequency"].sum()), len(self._table)
+        return kept**2 / ((2 * frequency - 1) * n_terms) if frequency > 0.5 else np.nan
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the frequencies."""
@@ -46,7 +52,7 @@ class Stability:
         return canvas.share_bars(self._table["frequency"], "share of half-samples that keep it", ax)
 
     def __repr__(self) -> str:
-        from leastwise.report.verdict import describe_stability
+        from leastwise.report.stability import describe_stability
 
         return str(describe_stability(self))
 
@@ -112,10 +118,15 @@ def split_many(
         order = own.permutation(index)
         order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
         first = own.permutation(order[::2])
-        half = replace(problem, rows=_copied(rows, first, slice(None)), cv_groups=None, folds=None)
+        half = replace(
+            problem,
+            rows=copied(rows, first, slice(None)),
+            cv_groups=None,
+            folds=None,
+            only_scored=True,
+        )
         with collecting() as notices:
-            kept = np.isin(names, clone(estimator)._solve(half).selected_)
-            p_values = _test(problem, order[1::2], kept, estimator._fit_intercept)
+            kept, p_values = split_test(clone(estimator)._solve(half), problem, order[1::2])
         counter.advance()
         return kept, p_values, notices
 
@@ -125,28 +136,6 @@ def split_many(
         warn(f"In a half-sample: {notice}", ConvergenceWarning)
     columns = {"frequency": np.mean(kept, axis=0), "p_value": _aggregate(np.array(p_values))}
     return Stability(pd.DataFrame(columns, index=pd.Index(names, name="term")), n_splits)
-
-
-def _copied(rows: Rows, index: Indices, columns: Any) -> MemorySource:
-    rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
-    return MemorySource(Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding))
-
-
-def _test(problem: Problem, index: Indices, kept: Mask, fit_intercept: bool) -> Vector:
-    """Test the kept terms on other rows, with Bonferroni's correction. The rest get 1.
-
-    A term that cannot be tested, as when the classes are separated, gets NaN.
-    """
-    p_values = np.ones(len(kept))
-    columns = np.flatnonzero(kept[problem.terms.owners])
-    p_values[kept] = np.nan
-    if 0 < len(columns) < len(index) - 1:
-        model = (Logistic if problem.n_classes else LinearRegression)(fit_intercept=fit_intercept)
-        rows = _copied(problem.rows.batch, index, columns)
-        terms = problem.terms.only(kept)
-        tests = model._solve(replace(problem, rows=rows, terms=terms)).term_tests()
-        p_values[kept] = np.minimum(tests["p_value"] * kept.sum(), 1.0)
-    return p_values
 
 
 def _aggregate(p_values: Matrix) -> Vector:

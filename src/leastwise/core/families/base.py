@@ -47,6 +47,13 @@ class Family(ABC):
         """Give the mean of the target or, for classes, each one's probability."""
 
     @abstractmethod
+    def mean_slopes(self, scores: Matrix) -> Array:
+        """Give, for each row of scores, the derivative of each mean by each score.
+
+        Of two classes, the one mean is the probability of the second.
+        """
+
+    @abstractmethod
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         """Give the deviance of each row (first axis) under each model (second axis)."""
 

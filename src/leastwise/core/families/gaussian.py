@@ -19,6 +19,9 @@ class Gaussian(Family):
     def inverse_link(self, scores: Array) -> Array:
         return scores
 
+    def mean_slopes(self, scores: Matrix) -> Array:
+        return np.broadcast_to(np.eye(scores.shape[1]), (*scores.shape, scores.shape[1]))
+
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         return np.asarray((scores - y[:, None]) ** 2)
 

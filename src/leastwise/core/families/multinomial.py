@@ -51,6 +51,12 @@ class Multinomial(Family):
     def inverse_link(self, scores: Array) -> Array:
         return np.asarray(np.exp(self.log_probabilities(scores)))
 
+    def mean_slopes(self, scores: Matrix) -> Array:
+        if len(self.classes) == 2:
+            return np.asarray(self.inverse_link(scores).prod(axis=-1)[:, None])
+        p = self.inverse_link(scores)
+        return np.asarray(p[:, :, None] * (np.eye(len(self.classes)) - p[:, None]))
+
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         if len(self.classes) == 2:
             return np.asarray(2 * np.logaddexp(0.0, (1 - 2 * y[:, None]) * scores))

@@ -68,4 +68,5 @@ def penalized_path(
         net = make_solver(problem.rows, problem.family, fit_intercept, settings)
         grid = alpha_grid(alphas, eps, net.alpha_max, problem.rows)
         with Progress("Solving the path", len(grid), progress) as counter:
-            return replace(net.solve(grid, counter.advance), terms=problem.terms)
+            path = net.solve(grid, counter.advance)
+        return replace(path, terms=problem.terms, inputs=(problem.encoder, problem.family))

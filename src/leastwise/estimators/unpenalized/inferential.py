@@ -1,6 +1,7 @@
 """The tables and tests that `LinearRegression` and `Logistic` share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, 
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
 from leastwise.estimators.arguments import choice
+from leastwise.estimators.averaging import Average
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import Inference
@@ -42,20 +44,46 @@ class Inferential(LinearModel):
         assert inference is not None
         return inference
 
-    def _scores(self, X: Table) -> Array:
-        design = self._encode(X)
+    def _scores(self, X: Table, unknown_levels: str, only_needed: bool = False) -> Array:
+        design = self._encode(X, unknown_levels)
+        scores = self._result.scores(design)
         if len(self._inference.estimates[0].nulls):
-            self._notice_undetermined(design, row_index(X))
-        return self._result.scores(design)
+            blank = np.isnan(scores).reshape(len(scores), -1).any(axis=1)
+            self._notice_undetermined(design, row_index(X), blank)
+        return scores
 
-    def _notice_undetermined(self, design: Design, labels: pd.Index | None) -> None:
+    def _free_scores(self, output: int) -> Indices:
+        """Give the rows of `coef_` whose parameters a target's or a class's prediction rests on."""
+        return np.array([output])
+
+    def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
+        self._inference.size.check(self.rank_, self._takes_precisions)
+        every, skip, tables = self._inference.estimates, int(not self._result.fit_intercept), []
+        gradients = np.array([each.gradients for each in averages])
+        for k, values in enumerate(np.array([each.values for each in averages]).T):
+            estimates, scores = every[k % len(every)], self._free_scores(k)
+            lost: Any = np.zeros(gradients.shape[-1] - skip, np.bool_)
+            if self._result.details.get("separated") and (blind := estimates.blind) is not None:
+                # Separated rows add nothing to a derivative. A change in their own columns does.
+                loading = estimates.loading
+                lost = estimates.is_blind_to(loading).reshape(len(scores), -1).any(axis=0)
+                estimates = replace(
+                    estimates, loading=loading - loading @ blind @ blind.T, blind=None
+                )
+            errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
+            errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
+            tables.append(estimates.table_of(values, errors, level))
+        return pd.concat(tables, ignore_index=True)
+
+    def _notice_undetermined(self, design: Design, labels: pd.Index | None, blank: Any) -> None:
         def determined(X: Design, _: slice) -> Mask:
             return self._inference.estimates[0].determined(
                 with_intercept(X, self._result.fit_intercept)
             )
 
         n = design.shape[0]
-        loose = np.flatnonzero(~np.concatenate(Rows(design, np.zeros(n)).map_blocks(determined)))
+        settled = np.concatenate(Rows(design, np.zeros(n)).map_blocks(determined))
+        loose = np.flatnonzero(~settled & ~blank)
         if len(loose):
             warn(
                 f"The data does not determine {len(loose):,} of these {n:,} predictions (first at "
@@ -100,15 +128,24 @@ class Inferential(LinearModel):
             )
         )
 
-    def test(self, hypothesis: Any) -> pd.DataFrame:
+    def test(self, hypothesis: Any, level: float = 0.95) -> pd.DataFrame:
         """Test linear equations in the coefficients jointly, by Wald's method.
 
         Write them as text, "a = 0, b + 2 * c = 1", or give a matrix A or a pair (A, c) for
-        A @ estimates = c, with a column for each row of `coef_table()`.
+        A @ estimates = c, with a column for each row of `coef_table()`. One equation also gets the
+        `estimate` of A @ estimates, with its `std_error` and its interval, `lower` to `upper`.
         """
         names = [":".join(map(str, p)) if isinstance(p, tuple) else p for p in self._parameters()]
         equations = parse_hypothesis(hypothesis, names)
-        return self._by_target(lambda estimates, _: pd.DataFrame([estimates.test(*equations)]))
+
+        def build(estimates: Estimates, _: int) -> pd.DataFrame:
+            table, A = pd.DataFrame([estimates.test(*equations)]), equations[0]
+            if len(A) > 1:
+                return table
+            own = estimates.table_of(A @ estimates.values, estimates.std_errors(A), level)
+            return table.join(own[["estimate", "std_error", "lower", "upper"]])
+
+        return self._by_target(build)
 
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
         """Test each whole term, after all the terms that do not contain it.

@@ -174,15 +174,20 @@ class LinearRegression(Inferential, Regressor):
         return self._by_target(build)
 
     def predict_interval(
-        self, X: Table, level: float = 0.95, *, sample_weight: Any = None
+        self,
+        X: Table,
+        level: float = 0.95,
+        *,
+        sample_weight: Any = None,
+        unknown_levels: str = "error",
     ) -> pd.DataFrame:
         """Give each prediction, with intervals for the mean and for a new observation.
 
         The latter, `lower` to `upper`, assumes normal errors of variance sigma², divided by
         `sample_weight` if that is given. A row that the data does not determine gets NaN.
         """
-        design = self._encode(X)
-        predictions = self.predict(X).reshape(design.shape[0], -1)
+        design = self._encode(X, unknown_levels)
+        predictions = self.predict(X, unknown_levels).reshape(design.shape[0], -1)
         weights = as_weights(sample_weight, design.shape[0])
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 from scipy.special import expit
 
 from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
@@ -39,7 +40,8 @@ class Logistic(Inferential, Classifier):
     """Maximise the likelihood of log(P(class k) / P(reference)) = intercept_k + x @ coef_k.
 
     If columns separate the classes, the maximum does not exist. The fit then warns, names them,
-    gives finite coefficients and no tests. Use `firth=True`, or `LogisticLasso`.
+    and gives finite coefficients. Those that would grow without end have no tests. Use
+    `firth=True`, or `LogisticLasso`.
 
     Parameters
     ----------
@@ -99,11 +101,14 @@ class Logistic(Inferential, Classifier):
         )
         notice_large_counts(rows)
         maximum, estimates = fit.maximum, log_odds_estimates(fit)
-        if not maximum.converged:
+        if not maximum.converged and fit.diverging is None:
             estimates = replace(estimates, cov_sqrt=np.nan)
         elif self.cov_type != "classical" and rows.total_weight > len(maximum.upper):
             estimates = robust_log_odds(estimates, fit, rows, self.cov_type)
         warn_of_nested_columns(problem, estimates, self.fit_intercept)
+        if fit.diverging is not None:
+            blind = [each for each in (estimates.blind, fit.diverging) if each is not None]
+            estimates = replace(estimates, blind=orth(np.hstack(blind), 1e-3))
         warn_of_dependence(
             problem,
             fit.factorization.unidentified,
@@ -112,7 +117,7 @@ class Logistic(Inferential, Classifier):
         state = {
             "class_weights": problem.rows.class_weights(n_classes),
             "deviance": 2 * rows.total_weight * maximum.loss,
-            "caution": self._review(problem, fit, names),
+            "caution": self._review(problem, fit, names, estimates),
         }
         model = (
             np.insert(each, order[0], 0.0, axis=0) if n_classes > 2 else each
@@ -126,13 +131,23 @@ class Logistic(Inferential, Classifier):
             separated=maximum.separation is not None,
         )  # fmt: skip
 
-    def _review(self, problem: Problem, fit: LogisticFit, names: list[str]) -> str | None:
+    def _review(
+        self, problem: Problem, fit: LogisticFit, names: list[str], estimates: Estimates
+    ) -> str | None:
         """Warn if the maximum was not reached. Give a warning of separation, for the summary."""
         if fit.maximum.separation is not None:
             firth = f"{option('firth', True)} or " * (len(names) == 2)
+            lost = "the coefficients are arbitrarily large and have no tests"
+            columns = np.array(["Intercept"] * self.fit_intercept + problem.terms.column_names)
+            blind = estimates.is_blind_to(estimates.loading).reshape(-1, len(columns))
+            if fit.diverging is not None and not blind.all():
+                lost = (
+                    f"the coefficients of {listing(columns[blind.any(axis=0)])} are arbitrarily "
+                    "large and have no tests. The other tests hold"
+                )
             caution = (
                 f"{explain_separation(fit, problem.terms.column_names, names)} The likelihood has "
-                "no maximum, so the coefficients are arbitrarily large and have no tests. Use "
+                f"no maximum, so {lost}. Use "
                 f"{firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
             )
             warn(caution)
@@ -161,6 +176,9 @@ class Logistic(Inferential, Classifier):
         return pd.MultiIndex.from_product(
             [self.classes_[self._order(self.classes_)[1:]], columns], names=["class", "column"]
         )
+
+    def _free_scores(self, output: int) -> Indices:
+        return self._order(self.classes_)[1:] - (len(self.classes_) == 2)
 
     def _owners(self) -> Indices:
         return np.tile(super()._owners(), len(self.classes_) - 1)
@@ -216,13 +234,15 @@ class Logistic(Inferential, Classifier):
         """Test each whole term by Wald's method. `test_against` gives a likelihood-ratio test."""
         return super().term_tests(sequential).drop(columns="sum_squares")
 
-    def predict_interval(self, X: Table, level: float = 0.95) -> pd.DataFrame:
+    def predict_interval(
+        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error"
+    ) -> pd.DataFrame:
         """Give the probability of `classes_[1]`, with an interval made on the log-odds scale.
 
         With more classes, the columns are by class.
         """
-        design = self._encode(X)
-        probabilities = self.predict_proba(X)
+        design = self._encode(X, unknown_levels)
+        probabilities = self.predict_proba(X, unknown_levels)
         order = self._order(self.classes_)
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:

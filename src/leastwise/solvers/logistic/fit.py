@@ -1,9 +1,10 @@
 """Unpenalised logistic regression on any design: find the independent columns, then maximise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from leastwise.core.families.base import Family
 from leastwise.core.rows import Rows
@@ -11,7 +12,7 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.factorization import MAX_INFLATION, Factorization, Location, factorize
 from leastwise.solvers.least_squares import shortest
-from leastwise.solvers.logistic.newton import Maximum, maximise, maximise_firth
+from leastwise.solvers.logistic.newton import Maximum, cholesky, maximise, maximise_firth
 from leastwise.solvers.loss import Loss, RowLoss, make_loss
 
 
@@ -27,6 +28,10 @@ class LogisticFit:
     working_set: Indices
     to_original: Matrix
     """It takes a column of `maximum.theta` to the intercept and the kept columns' coefficients."""
+    diverging: Matrix | None
+    """Where only some rows are separated, the directions (columns) along which the likelihood rises
+    for ever, in the coordinates that `maximum.upper` makes uncorrelated.
+    """
 
 
 def fit_logistic(
@@ -51,6 +56,10 @@ def fit_logistic(
         maximum = maximise(
             likelihood, working_set, None, max_iter, None if whiten else factorization.R
         )
+    diverging = None
+    if maximum.separation is not None and not maximum.separation.complete:
+        root = np.eye(len(working_set)) if whiten else factorization.inverse
+        maximum, diverging = _in_the_limit(likelihood, working_set, maximum, root)
     to_original = np.eye(1 + len(working_set))
     to_original[1:, 1:] = basis * likelihood.stats.inverse_scale()[working_set]
     to_original[0, 1:] = -centre @ to_original[1:, 1:]
@@ -60,8 +69,24 @@ def fit_logistic(
     coef = shortest(factorization, basic, standardize)
     intercept = parameters[0] + (basic - coef) @ factorization.mean
     return LogisticFit(
-        coef, intercept, maximum, factorization, likelihood, working_set, to_original
+        coef, intercept, maximum, factorization, likelihood, working_set, to_original, diverging
     )
+
+
+def _in_the_limit(
+    likelihood: Loss, working_set: Indices, maximum: Maximum, inverse: Matrix
+) -> tuple[Maximum, Matrix | None]:
+    """Take the information where the separated rows have no weight, and find where it has none.
+
+    `inverse` makes the columns orthonormal, so that correlated ones do not pass for separated.
+    """
+    assert maximum.separation is not None
+    m = likelihood.n_scores
+    skip, far = m * (not likelihood.fit_intercept), maximum.theta + 8 * maximum.separation.direction
+    upper = cholesky(likelihood.hessian(working_set, far)[skip:, skip:])
+    U, d, _ = np.linalg.svd(upper @ np.kron(block_diag(1.0, inverse), np.eye(m))[skip:, skip:])
+    flat = d**2 < 1e-9
+    return (replace(maximum, upper=upper), U[:, flat]) if flat.any() else (maximum, None)
 
 
 def _whitened(location: Location, whitening: Matrix, rows: Rows) -> Rows:

@@ -1,6 +1,6 @@
 """Open the data, choose the methods that suit it, and compare them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leastwise.core.errors import InputError, collecting, warn
@@ -12,13 +12,16 @@ from leastwise.estimators.arguments import integer
 from leastwise.workflow.comparing.comparison import Comparison, Study
 from leastwise.workflow.comparing.nested_cv import nested_cv
 from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.comparing.own_models import OwnModel, method_of, read_models
 from leastwise.workflow.comparing.planning import Budget, choose_methods
+from leastwise.workflow.comparing.recommendation import BASELINE, Entry
 from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.workflow.costs import Size
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
+from leastwise.workflow.methods import METHODS, Method
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
 
 
@@ -27,7 +30,7 @@ def compare(
     data: Table,
     target_or_formula: str,
     *,
-    methods: Sequence[str] | None = None,
+    methods: Sequence[str] | Mapping[str, Any] | None = None,
     cv: int = 10,
     random_state: Any = 0,
     task: str | None = None,
@@ -43,7 +46,9 @@ def compare(
     """Compare methods, and the intercept-only baseline, by nested cross-validation.
 
     data : a frame, or any source that `fit_stream` takes.
-    methods : names as on the command line. By default, all that suit the data.
+    methods : names as on the command line. By default, all that suit the data. Or your own models,
+        as a dict from a name to a formula, an estimator, or a pair (formula, estimator). Any
+        scikit-learn estimator will do. All are judged on the same rows and folds.
     cv : the number of outer folds, 3 or more. Each tunes on the folds of its own training set.
     task : "regression" or "classification". By default a text, boolean or two-valued target is
         classes. Of two, `positive_class` is the one whose log-odds are modelled.
@@ -60,32 +65,71 @@ def compare(
     notices: list[Warning] = []
     try:
         with using(n_jobs), collecting() as notices:
-            dataset, scored, nested = _open(data, spec, cv, time_ordered, random_state, progress)
+            own = read_models(methods) if isinstance(methods, Mapping) else {}
+            dataset, scored, nested = _open(
+                data, spec, own, cv, time_ordered, random_state, progress
+            )
             suspects = dataset.suspects()
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
-            names = choose_methods(methods, dataset.problem, budget)
-            entries = nested_cv(dataset, scored, budget, names, progress)
+            task = dataset.problem.family.task
+            chosen = {name: method_of(name, each.estimator, task) for name, each in own.items()}
+            if not isinstance(methods, Mapping):
+                chosen = {k: METHODS[k] for k in choose_methods(methods, dataset.problem, budget)}
+            formulas = {name: own[name].formula if own else None for name in chosen}
+            entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
     finally:
         notices = list({str(notice): notice for notice in notices}.values())
         for notice in notices:
             warn(str(notice), type(notice))
     study = Study(
-        dataset, scored, methods, cv, random_state, time_ordered, n_jobs, budget, suspects
-    )
+        dataset, scored, datasets, chosen, target_or_formula, methods, cv, random_state,
+        time_ordered, n_jobs, budget, suspects,
+    )  # fmt: skip
     return Comparison(study, entries, [str(notice) for notice in notices])
 
 
+def _run(
+    dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method],
+    formulas: dict[str, str | None], progress: bool,
+) -> tuple[list[Entry], dict[str, Dataset]]:  # fmt: skip
+    """Score the methods that share a formula together. Give each one's entry, and its data."""
+    entries, datasets = dict[str, Entry](), {BASELINE: dataset}
+    for text in dict.fromkeys([None, *formulas.values()]):
+        some = {name: each for name, each in methods.items() if formulas[name] == text}
+        whole, cut, own = dataset, scored, budget
+        if text is not None:
+            assert isinstance(dataset, MemoryDataset)
+            assert isinstance(scored, MemoryDataset)
+            whole = dataset.by_formula(text)
+            cut = whole if scored is dataset else scored.by_formula(text)
+            own = Budget(Size.of(whole.problem), budget.nested, cut.varies_by_fold)
+        entries = {e.name: e for e in nested_cv(whole, cut, own, some, progress)} | entries
+        datasets |= dict.fromkeys(some, whole)
+    return [entries[name] for name in (BASELINE, *methods) if name in entries], datasets
+
+
 def _open(
-    data: Any, spec: ModelSpec, cv: int, time_ordered: bool, random_state: Any, progress: bool
+    data: Any,
+    spec: ModelSpec,
+    own: dict[str, OwnModel],
+    cv: int,
+    time_ordered: bool,
+    random_state: Any,
+    progress: bool,
 ) -> tuple[Dataset, Dataset, NestedFolds]:
     """Give the data, the rows on which methods are scored, and the folds of those rows."""
     cv, source = integer(either("cv", "--folds"), cv, 3), as_stream(data)
     if time_ordered and spec.cv_groups is not None:
         raise InputError("Folds follow either groups or time. Give only one of the two.")
     if source is None:
-        dataset = MemoryDataset.of(data, spec, cv + 2 * time_ordered)
+        others = [each.formula for each in own.values() if each.formula is not None]
+        dataset = MemoryDataset.of(
+            data, spec, cv + 2 * time_ordered, True, others, 0 < len(others) == len(own)
+        )
         _require_predictor(dataset.formula)
         return dataset, *outer_folds(dataset, cv, time_ordered, random_state)
+    if any(each.formula or not isinstance(each.estimator, str) for each in own.values()):
+        raise InputError("Your own models are compared in memory. Pass the data as one frame.")
     source.progress = progress
     streamed = StreamedDataset.of(source, spec, cv + 2 * time_ordered, random_state, time_ordered)
     _require_predictor(streamed.formula)

@@ -1,6 +1,5 @@
 """The result of `compare`: held-out scores, the verdict, and the refitted models."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -12,14 +11,20 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.core.threads import using
 from leastwise.data.output import replacing
+from leastwise.workflow.comparing.held_out import (
+    HeldOut,
+    give_intervals,
+    held_out,
+    prediction_frame,
+)
 from leastwise.workflow.comparing.log_target import LogModel, better_by_logarithm
 from leastwise.workflow.comparing.nested_cv import FOLD_EFFORT
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.planning import Budget
-from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation, recommend
+from leastwise.workflow.comparing.recommendation import Entry, Recommendation, recommend
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.fitting import adapted
-from leastwise.workflow.methods import LASSOS, METHODS
+from leastwise.workflow.methods import LASSOS, METHODS, Method
 from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
@@ -37,7 +42,11 @@ class Study:
     dataset: Dataset
     scored: Dataset
     """The rows that the folds cut."""
-    methods: Sequence[str] | None
+    datasets: dict[str, Dataset]
+    """By method. They differ where a method has a formula of its own."""
+    contestants: dict[str, Method]
+    target: str
+    methods: Any
     cv: int
     random_state: Any
     time_ordered: bool
@@ -53,11 +62,11 @@ class Study:
     def python_call(self) -> str:
         given = asdict(self.dataset.spec) | {"methods": self.methods, "cv": self.cv}
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
-        target = given.pop("target_or_formula")
+        del given["target_or_formula"]
         named = [
             f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
         ]
-        return f"lw.compare(data, {target!r}, {', '.join(named)})"
+        return f"lw.compare(data, {self.target!r}, {', '.join(named)})"
 
 
 class Comparison:
@@ -69,7 +78,7 @@ class Comparison:
     contenders_ : the names of those within two paired standard errors of the leader.
     best_name_, best_ : the recommended contender, and its model, refitted on all rows. It is the
         lasso, unless another method is clearly better, or is smaller and surely almost as good.
-        It is the baseline if nothing predicts.
+        It is the baseline if nothing predicts, and the additive model if curves clearly help.
     models_ : every method's refitted model, by name.
     n_rows_, notices_, classes_
     """
@@ -84,6 +93,8 @@ class Comparison:
         self.contenders_ = [entry.name for entry in found.contenders]
         self.best_name_ = found.best.name
         self.best_ = self.models_[self.best_name_]
+        with using(study.n_jobs):
+            give_intervals(study.scored, study.nested, entries, found.best)
 
     def table(self) -> pd.DataFrame:
         """Give a row for each method, the least loss first.
@@ -116,13 +127,22 @@ class Comparison:
     def coefficients(self) -> pd.DataFrame:
         """Give the refitted coefficients in the original units, a column for each method.
 
-        The last rows are the curves and pairs of an additive model, which are 0 in the others.
+        A column that a model lacks, such as another's curve, is 0. Another library's model has NaN.
         """
         each = {name: model._result.coefficients() for name, model in self.models_.items()}
         index = pd.concat(each.values()).index.unique()
         return pd.DataFrame(
             {name: own.reindex(index, fill_value=0.0) for name, own in each.items()}
         )
+
+    def held_out_predictions(self) -> pd.DataFrame:
+        """Give each row's prediction by a fit that did not see it, a column for each method.
+
+        For two classes it is the probability of the second. With more, each method has a column for
+        every class. In time order, the first rows are never held out, and have NaN.
+        """
+        study = self._study
+        return prediction_frame(study.dataset, study.scored, study.nested, self._entries)
 
     @cached_property
     def _log_model(self) -> LogModel | None:
@@ -144,9 +164,9 @@ class Comparison:
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """Give the report as one self-contained page, and write it to `path` if that is given."""
-        from leastwise.report.page import render
+        from leastwise.report.page import Subject, render
 
-        page = render(self, None, False)
+        page = render(Subject.of(self), False)
         if path is not None:
             with replacing(path) as file:
                 file.write(page)
@@ -164,28 +184,36 @@ def recommendation_of(comparison: Comparison) -> Recommendation:
     return comparison._recommendation
 
 
+def entry_of(comparison: Comparison, name: str) -> Entry:
+    return next(entry for entry in comparison._entries if entry.name == name)
+
+
+def held_out_of(comparison: Comparison, name: str) -> HeldOut | None:
+    return held_out(comparison._study.scored, comparison._study.nested, entry_of(comparison, name))
+
+
 def log_model_of(comparison: Comparison) -> LogModel | None:
     return comparison._log_model
 
 
-def stability_of(comparison: Comparison, progress: bool) -> tuple[str, Stability]:
-    """Measure how surely each term matters, by the recommended method if it selects."""
-    study, name = comparison._study, comparison.best_name_
-    spec = study.dataset.spec
-    problem = study.dataset.problem
+def stability_of(comparison: Comparison, name: str, progress: bool) -> tuple[str, Stability]:
+    """Measure how surely each term matters, by a method if it selects, or else by the lasso."""
+    study = comparison._study
+    dataset, method = study.datasets[name], study.contestants.get(name)
+    spec, problem = dataset.spec, dataset.problem
     if not problem.rows.in_memory:
         raise InputError("splitting the rows needs them in memory.")
     if spec.weights or study.nested.grouped or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
-    if not comparison.best_._selects or name in (BASELINE, "bayes") or METHODS[name].own_folds:
+    if method is None or not method.tuned()._selects or method is METHODS["bayes"]:
         name = LASSOS[problem.family.task]
-    method = METHODS[name]
-    estimator = adapted(method.tuned(), spec, study.dataset.formula.intercept)
+        method = METHODS[name]
+    estimator = adapted(method.tuned(), spec, dataset.formula.intercept)
     estimator.set_params(**method.settings(problem) if method.settings else {})
-    if method.shares_folds:
+    if estimator._splitter is not None:
         estimator.set_params(cv=_SPLIT_FOLDS)
     # The splits may cost about as much as half of the comparison did.
-    spent = sum(study.budget.cost(METHODS[each]) for each in comparison.models_ if each != BASELINE)
+    spent = sum(map(study.budget.cost, study.contestants.values()))
     half = replace(study.budget.size, n=study.budget.size.n // 2)
     each = method.cost(half) * (1 + _SPLIT_FOLDS * method.shares_folds)
     n_splits = int(np.clip(max(spent / 2, 1.0) / each, 10, 40))

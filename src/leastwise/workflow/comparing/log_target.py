@@ -39,7 +39,7 @@ def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogMode
     if third <= _SKEWED * second**1.5:
         return None
     logged = replace(scored, frame=scored.frame.assign(**{response.name: np.log(rows.batch.all_y)}))
-    name, logs = best.name if best.is_additive else "lasso", []
+    name, logs = "additive" if best.is_additive else "lasso", []
     try:
         with collecting():  # its notices would be about a model that nobody is given
             for scores in held_out_scores(logged, budget, name):

@@ -28,7 +28,7 @@ from leastwise.workflow.comparing.recommendation import BASELINE, Entry
 from leastwise.workflow.comparing.shared_tuning import tuned_models
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.fitting import adapted, require_passes
+from leastwise.workflow.fitting import adapted, folds_needed, require_passes
 from leastwise.workflow.methods import METHODS, Method
 
 # The counted work of a search, in nominal seconds: on all rows, and on each training set.
@@ -44,16 +44,19 @@ class Trial(NamedTuple):
     notices: list[Warning]
     predictions: Array | None = None
     """The linear scores of the held-out rows, unless they are streamed."""
+    fit: tuple[DataSource, ModelPath] | None = None
+    """If they are, those rows and the model that predicts them."""
 
 
 def nested_cv(
-    dataset: Dataset, scored: Dataset, budget: Budget, names: list[str], progress: bool
+    dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method], progress: bool
 ) -> list[Entry]:
     """Fit the baseline and every method to each outer training set, and to all rows.
 
     The folds cut the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
     """
-    run, nested = _Run(dataset, scored, budget, names, progress), budget.nested
+    run, nested = _Run(dataset, scored, budget, methods, progress), budget.nested
+    names = list(methods)
     run.fit([None, *nested.tested])
     if len(run.failed) == len(names) > 0 or BASELINE in run.failed:
         raise next(iter(run.failed.values()))
@@ -71,7 +74,10 @@ def nested_cv(
 
 def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Array]:
     """Give one method's linear scores for each tested fold in turn, fitting as it goes."""
-    run, tested = _Run(scored, scored, budget, [name], False), list(budget.nested.tested)
+    run, tested = (
+        _Run(scored, scored, budget, {name: METHODS[name]}, False),
+        list(budget.nested.tested),
+    )
     del run.methods[BASELINE]
     step = len(tested) if run.sharing else 2
     for some in (tested[at : at + step] for at in range(0, len(tested), step)):
@@ -85,14 +91,19 @@ class _Run:
     """`trials` are by method and by the fold that is tested, or None for all rows."""
 
     def __init__(
-        self, dataset: Dataset, scored: Dataset, budget: Budget, names: list[str], progress: bool
+        self,
+        dataset: Dataset,
+        scored: Dataset,
+        budget: Budget,
+        methods: dict[str, Method],
+        progress: bool,
     ) -> None:
         self._scored, self._budget, self._nested = scored, budget, budget.nested
         self._intercept = dataset.formula.intercept
         self._original = original = replace(dataset.problem, cv_groups=None, unit_free=True)
         baseline = Method(ClassBaseline if original.n_classes else Baseline, lambda _: 1e-3)
-        self.methods = {BASELINE: baseline} | {n: METHODS[n].suited_to(original) for n in names}
-        self.sharing = [n for n in names if self.methods[n].shares_folds and not budget.varies]
+        self.methods = {BASELINE: baseline} | {n: m.suited_to(original) for n, m in methods.items()}
+        self.sharing = [n for n, m in methods.items() if m.shares_folds and not budget.varies]
         self._costs = {name: budget.cost(method) for name, method in self.methods.items()}
         self.counter = Progress("Comparing", sum(self._costs.values()), progress)
         self.codings = Codings(scored, self._nested)
@@ -166,7 +177,8 @@ class _Run:
             if method.own_folds:
                 if not problem.rows.in_memory:
                     require_passes(method.tuned(), rereadable=True)
-                problem, rows = codings.as_written(used, _OWN_FOLDS[k is not None])
+                given = method.as_given and folds_needed(method.tuned())
+                problem, rows = codings.as_written(used, given or _OWN_FOLDS[k is not None])
             if k is None:
                 return self._fit_whole(name, problem)
             model, notices = self._fit(name, problem, FOLD_EFFORT)
@@ -211,7 +223,7 @@ def _scored(
     test, path = codings.test_rows(tested), codings.for_test(tested)(path, every_level)
     if test.in_memory:
         return _of_predictions(test, test.batch.predictions(path)[:, 0], family, notices)
-    return Trial(None, _scores(family, test, path), notices)
+    return Trial(None, _scores(family, test, path), notices, fit=(test, path))
 
 
 def _of_predictions(
@@ -258,4 +270,11 @@ def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:
     assert final.model is not None
     scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
     held_out = [fold.predictions for fold in folds if fold.predictions is not None]
-    return Entry(name, final.model, scores, weights, np.concatenate(held_out) if held_out else None)
+    return Entry(
+        name,
+        final.model,
+        scores,
+        weights,
+        np.concatenate(held_out) if held_out else None,
+        [fold.fit for fold in folds if fold.fit],
+    )

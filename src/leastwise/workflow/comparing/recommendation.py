@@ -4,12 +4,15 @@ The least held-out loss is a poor guide alone: among many methods an erratic one
 luck. So the lasso stands until another method is clearly better, or surely as good and smaller.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from leastwise.core.path import ModelPath
+from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.tuning.curve import Curve
@@ -40,6 +43,8 @@ class Entry:
     weights: Vector
     predictions: Array | None = None
     """The held-out linear scores, fold after fold, unless the rows are streamed."""
+    fits: Sequence[tuple[DataSource, ModelPath]] = ()
+    """If they are, each fold's rows and the model that predicts them."""
 
     def curve(self, score: str = "loss") -> Curve:
         scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC
@@ -79,7 +84,8 @@ class Entry:
         """Say whether both arrived at the same coefficients on all rows."""
         if self.n_terms == other.n_terms == 0:
             return self.model._fit_intercept == other.model._fit_intercept
-        if self.is_additive or other.is_additive:
+        same_columns = self.model.coef_names_ == other.model.coef_names_
+        if self is other or self.is_additive or other.is_additive or not same_columns:
             return self is other
         return bool(np.allclose(self.model.coef_, other.model.coef_, rtol=1e-6, atol=0))
 
@@ -126,9 +132,9 @@ def recommend(entries: list[Entry]) -> Recommendation:
 
 
 def _clearly_gains(entry: Entry, other: Entry) -> bool:
-    """Say whether a richer model gains a paired standard error, and enough to matter."""
-    gain = other.minus(entry)
-    return gain.mean > max(gain.margin / 2, _NEXT_TO_NOTHING * other.loss)
+    """Say whether a richer model gains two paired standard errors, or nearly that and 2%."""
+    gain, margin = other.minus(entry)
+    return gain > min(margin, max(0.75 * margin, _NEXT_TO_NOTHING * other.loss))
 
 
 def _among(entries: list[Entry]) -> Recommendation:

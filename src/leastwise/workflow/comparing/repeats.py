@@ -101,7 +101,7 @@ def _deal_subjects(
     frame = dataset.frame.iloc[rows.index[row]].assign(**{name: counts[row, fold]})
     # Rows of weight 0 are in no fold, but a level that only they have keeps its column.
     unweighted = dataset.frame.iloc[np.flatnonzero(rows.all_weights == 0)]
-    dealt = replace(dataset, frame=pd.concat([frame, unweighted]))
+    dealt = replace(dataset, frame=pd.concat([frame, unweighted]), origins=rows.index[row])
     warn(
         f"The {len(rows):,} rows and their weights are read as a table of counts. Its "
         f"{rows.total_weight:,.0f} subjects are dealt to the folds one by one."

@@ -24,6 +24,8 @@ class Dataset(ABC):
     spec: ModelSpec
     varies_by_fold = False
     """Whether the design must be built afresh from each training set."""
+    n_lost = 0
+    """The rows that were left out for their gaps."""
 
     @property
     def family(self) -> Family:

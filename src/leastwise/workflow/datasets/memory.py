@@ -1,13 +1,13 @@
 """A table that is held whole, and so can have its gaps filled and its transforms learnt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import collecting, warn
+from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.options import option
 from leastwise.core.types import Indices, Table
 from leastwise.data import frames
@@ -28,25 +28,56 @@ class MemoryDataset(Dataset):
     formula: Formula
     spec: ModelSpec
     decimal_comma: bool = False
+    n_lost: int = 0
+    others: dict[str, Formula] = field(default_factory=dict)
+    """Further formulas for the same response, by their text. The rows suit them all."""
+    origins: Indices | None = None
+    """Where a table of counts was dealt to folds, the position in it that each row came from."""
 
     @classmethod
     def of(
-        cls, data: Table, spec: ModelSpec, n_folds: int = 0, intercept: bool = True
+        cls,
+        data: Table,
+        spec: ModelSpec,
+        n_folds: int = 0,
+        intercept: bool = True,
+        others: Sequence[str] = (),
+        only_others: bool = False,
     ) -> "MemoryDataset":
-        """Choose the columns and rows. `n_folds` is the number that the work will need."""
+        """Choose the columns and rows. `n_folds` is the number that the work will need.
+
+        The rows must also suit the formulas `others`. If `only_others`, they need suit no more.
+        """
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
         read = table.frame if isinstance(table, Sheet) else lambda names: table[names]
+        if only_others:
+            spec = spec.resolved(list(table.columns))
+            _same_response(spec, others[0], table, spec.formula(table))
+            spec = replace(spec, target_or_formula=others[0])
         spec, formula, frame = choose_columns(spec, table, read, intercept, whole=True)
-        missing = _choose_missing(frame, formula, spec, n_folds)
-        required = formula.sources if missing == "drop" else formula.response.sources
-        frame = gaps.complete_rows(frame, [*required, *spec.labels.values()], formula)
+        further = {text: _same_response(spec, text, table, formula) for text in others}
+        variables = [v for each in (formula, *further.values()) for v in each.variables]
+        every = replace(formula, variables=variables)
+        frame = read(list(dict.fromkeys([*frame.columns, *every.sources]))) if further else frame
+        missing = _choose_missing(frame, every, spec, n_folds)
+        required = every.sources if missing == "drop" else formula.response.sources
+        n_given = len(frame)
+        frame = gaps.complete_rows(frame, [*required, *spec.labels.values()], every)
         task = choose_task(spec, formula.response, frame)
-        formula = gaps.with_indicators(formula, frame) if missing == "keep" else formula
+        if missing == "keep":
+            formula = gaps.with_indicators(formula, frame)
+            further = {text: gaps.with_indicators(each, frame) for text, each in further.items()}
         decimal_comma = isinstance(table, Sheet) and "," in table.decimal_marks()
-        dataset = cls(frame, formula, replace(spec, task=task, missing=missing), decimal_comma)
+        spec = replace(spec, task=task, missing=missing)
+        dataset = cls(frame, formula, spec, decimal_comma, n_given - len(frame), further)
         if missing != "drop":
             gaps.notice_fills(frame, dataset.problem.encoder.fills, missing)
         return dataset
+
+    def by_formula(self, text: str) -> "MemoryDataset":
+        """Give the same rows with one of the `others`."""
+        spec = replace(self.spec, target_or_formula=text)
+        return replace(self, formula=self.others[text], spec=spec)
 
     def sample(self) -> pd.DataFrame:
         frame = self.frame.iloc[self.problem.rows.batch.index]
@@ -72,7 +103,7 @@ class MemoryDataset(Dataset):
             labels["sample_weight"] = read_weights(spec.weights, frame)
         roles = spec.roles(response, self.decimal_comma)
         return encoded_problem(
-            encoder, encoder.transform(frame), *target, self.family, roles, **labels
+            encoder, frame, encoder.transform(frame), *target, self.family, roles, **labels
         )
 
     def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
@@ -86,6 +117,20 @@ class MemoryDataset(Dataset):
                 order = pd.unique(np.append(codes[weights > 0], np.arange(count)))
                 tables[v] = pd.DataFrame(sums, variable.levels).iloc[order]
         return tables
+
+
+def _same_response(
+    spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula
+) -> Formula:
+    formula = replace(spec, target_or_formula=text).formula(table)
+    if formula.response.name != main.response.name:
+        raise InputError(
+            f"The formula {text!r} predicts {formula.response.name!r}, and the comparison is about "
+            f"{main.response.name!r}. Losses compare only for one target, so use that."
+        )
+    if not formula.terms:
+        raise InputError(f"The formula {text!r} has no predictor. The baseline is always compared.")
+    return formula
 
 
 def _choose_missing(frame: pd.DataFrame, formula: Formula, spec: ModelSpec, n_folds: int) -> str:

@@ -62,6 +62,9 @@ def to_json(result: FitResult) -> Json:
         "intercept": np.asarray(result.intercept).tolist(),
         "coefficients": result.coef.tolist(),
         "n_rows": result.n_rows,
+        "level_shares": result.level_shares,
+        "smearing": encode(result.smearing),
+        "residual_quantiles": encode(result.residual_quantiles),
         "request": {name: roles.__dict__[name] for name in _REQUEST},
         "details": _each(encode, result.details),
         "state": _each(encode, result.state),
@@ -115,6 +118,9 @@ def from_json(body: Json) -> FitResult:
             decode(inference["correlations"]),
         ),
         basis,
+        level_shares=body["level_shares"],
+        smearing=decode(body["smearing"]),
+        residual_quantiles=decode(body["residual_quantiles"]),
     )
 
 

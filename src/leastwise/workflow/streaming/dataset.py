@@ -17,7 +17,7 @@ from leastwise.core.types import Array, Indices, Vector
 from leastwise.data import frames, recoding
 from leastwise.data.batches import Batch
 from leastwise.data.cluster import ClusterStream, is_dask_frame
-from leastwise.data.encoding import Encoder
+from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.files import find_files
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
@@ -68,6 +68,7 @@ class StreamedDataset(Dataset):
 
     def __post_init__(self) -> None:
         self.spec, self.formula = self.plan.spec, self.plan.formula
+        self.n_lost = self.stats.n_seen - self.stats.counts.total()
 
     @classmethod
     def of(
@@ -111,9 +112,16 @@ class StreamedDataset(Dataset):
         )  # fmt: skip
         roles = spec.roles(plan.formula.response, "," in plan.marks)
         clustered = spec.clusters is not None
-        return with_classes(
-            Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered), classes
-        )
+        problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
+        return with_classes(replace(problem, level_shares=partial(self._shares, encoder)), classes)
+
+    def _shares(self, encoder: Encoder) -> LevelShares:
+        sums: LevelShares = {}
+        for (v, level, _), weight in self.stats.level_weights.items():
+            own = sums.setdefault(encoder.variables[v].name, {})
+            own[level] = own.get(level, 0.0) + float(weight)
+        totals = {name: sum(own.values()) for name, own in sums.items()}
+        return {name: {k: w / totals[name] for k, w in own.items()} for name, own in sums.items()}
 
     def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         found: dict[int, dict[str, Vector]] = {}

@@ -57,7 +57,7 @@ class SufficientStats:
     log_weight: float = 0.0
     classes: dict[str, Any] = field(default_factory=dict)
     level_weights: dict[tuple[int, str, Any], float] = field(default_factory=dict)
-    """By variable, level and fold, in order of appearance. Only folds need it."""
+    """By variable, level and fold, in order of appearance."""
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "SufficientStats":
@@ -76,8 +76,7 @@ class SufficientStats:
         folds = plan.folds(frame, positions)
         if folds.dtype == object and len(set(folds)) > max(_FEW_GROUPS, plan.n_folds):
             folds = plan.deal(folds)
-        if plan.n_folds > 1:
-            stats._weigh_levels(frame, folds, rows.weights)
+        stats._weigh_levels(frame, folds, rows.weights)
         for (fold, label), index in _grouped(plan, folds, labels).items():
             stats.moments[fold, label] = moments_of(rows.subset(index))
             stats.counts[fold] += len(index)

@@ -1,0 +1,160 @@
+"""A model's average prediction over some rows, when a few of their columns are given new values."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import Array, Design, Indices, Table, Vector
+from leastwise.data import frames
+from leastwise.data.arrays import as_weights
+from leastwise.data.basis import Pieces
+from leastwise.data.encoding import Encoder
+from leastwise.data.expressions import Expression
+from leastwise.data.variables import GapIndicator, Variable
+from leastwise.estimators.result import FitResult
+
+
+class Average(NamedTuple):
+    """A weighted sum of predictions, with an entry for each target or class."""
+
+    values: Vector
+    gradients: Array | None
+    """By each score's intercept and coefficients, if the model has a covariance."""
+    moved: Indices
+    """The columns of the design that changed."""
+
+
+Change = tuple[dict[str, Any], Vector]
+"""New values for some columns, and the weight of each row's prediction under them."""
+
+
+class Averager:
+    """Only the terms that a change touches are computed again."""
+
+    def __init__(self, result: FitResult, data: Table, with_errors: bool = True) -> None:
+        data, *_ = result.roles.complete_rows(result.needed().encoder, data)
+        frame = None if isinstance(data, np.ndarray) else frames.as_frame(data)
+        self.with_errors = with_errors and result.inference is not None
+        self._design: Design = None
+        if frame is None or not result.encoder.variables:
+            self._design, frame = result.design(data), None
+            variables = result.encoder.variables or list(
+                map(Variable, result.encoder.terms().names)
+            )
+            terms = [[v] for v in range(len(variables))]
+            result = replace(result, encoder=Encoder.of_terms(variables, terms, True))
+        self.result, self._frame, needed = result, frame, result.needed()
+        self.names = result.encoder.sources
+        self.used = set(needed.encoder.sources)
+        if frame is None:
+            self.scores = result.scores(self._design)
+            self._places = {name: j for j, name in enumerate(self.names)}
+        else:
+            self._design = needed.design(frame)
+            self.scores = needed.scores(self._design)
+        self.scores = self.scores.reshape(len(self.scores), -1)
+        given = frame is not None and result.roles.weights in frame.columns
+        weights = (
+            as_weights(frame[result.roles.weights], len(frame))
+            if frame is not None and given
+            else None
+        )
+        self.weights = np.ones(len(self.scores)) if weights is None else weights
+        self.share: Vector = self.weights / self.weights.sum()
+        self._readers: dict[str, list[Variable]] = {}
+        for variable in result.encoder.variables:
+            for name in variable.sources * (not isinstance(variable, GapIndicator)):
+                self._readers.setdefault(name, []).append(variable)
+        self._terms = result.terms_reading()
+        self._parts: dict[
+            tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, Design, Array]
+        ] = {}
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        if self._frame is None:
+            return pd.Series(
+                Pieces.whole(np.array([self._places[name]])).values(self._design)[:, 0]
+            )
+        frames.require_columns(self._frame, [name])
+        return self._frame[name]
+
+    def find(self, wanted: Any) -> str:
+        """Give the input that a name or a position stands for."""
+        if isinstance(wanted, int | np.integer) and str(wanted) not in self.names:
+            if not 0 <= wanted < len(self.names):
+                raise InputError(f"There is no column {wanted}: the model has {len(self.names)}.")
+            return self.names[wanted]
+        return frames.find_column(self.names, wanted)
+
+    def levels(self, name: str) -> list[str] | None:
+        """Give the levels of an input that is a factor, the reference first."""
+        own = (v for v in self._readers.get(name, []) if v.levels is not None)
+        found = next(
+            (v.levels for v in own if not isinstance(v, Expression) or v.is_recoding), None
+        )
+        if found is None and name in self.used and frames.holds_levels(name, self.column(name)):
+            numbers = pd.to_numeric(self.column(name).astype(object), errors="coerce")
+            return frames.find_levels(self.column(name)) if numbers.isna().all() else None
+        return found
+
+    def is_straight(self, name: str) -> bool:
+        """Say whether the scores are one straight line in a number, whatever the other columns."""
+        plain = (
+            all(type(v) is Variable for v in self._readers[name]) and len(self._terms[name]) == 1
+        )
+        return plain and self.result.basis is None and self.result.predictor is None
+
+    def jumps(self, name: str) -> bool:
+        """Say whether the prediction may change in steps along a number."""
+        readers = (v for v in self._readers.get(name, []) if isinstance(v, Expression))
+        return self.result.predictor is not None or any(v.has_steps for v in readers)
+
+    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, Design]:
+        """Give the rows' scores after a change, some columns of the design, and how those moved."""
+        key = tuple(changes)
+        if key not in self._parts:
+            terms = np.unique([t for name in key for t in self._terms.get(name, [])])
+            part, columns = self.result.only(terms.astype(np.intp))
+            frame = pd.DataFrame(
+                {name: self.column(name).reset_index(drop=True) for name in part.encoder.sources},
+                pd.RangeIndex(len(self.share)),
+            )
+            design = part.encoder.transform(frame)
+            self._parts = {key: (part, columns, frame, design, part.scores(design))}
+        part, columns, frame, before, scores = self._parts[key]
+        frame = frame.copy(deep=False)
+        for name, values in changes.items():
+            frame[name] = values
+        design = part.encoder.transform(frame)
+        shift = (part.scores(design) - scores).reshape(self.scores.shape)
+        return self.scores + shift, columns, design - before if self.with_errors else None
+
+    def predictions(self, scores: Array) -> Array:
+        """Give the mean of each target, or the probability of the second class or of each."""
+        classes, link = self.result.classes, self.result.family.inverse_link
+        return (
+            link(scores[:, 0])[:, 1:] if classes is not None and len(classes) == 2 else link(scores)
+        )
+
+    def average(self, *changes: Change) -> Average:
+        """Sum the weighted predictions under some changes, all to the same columns."""
+        by_row: Any = 0.0
+        slopes: Any = 0.0
+        own: Any = 0.0
+        for values, weights in changes:
+            scores, columns, moves = self.changed(values)
+            by_row = by_row + weights[:, None] * self.predictions(scores)
+            if self.with_errors:
+                slope = self.result.family.mean_slopes(scores)
+                slope = (weights[:, None, None] * slope).reshape(len(weights), -1)
+                slopes, own = slopes + slope, own + (moves.T @ slope).T
+        total = by_row.sum(axis=0)
+        if not self.with_errors:
+            return Average(total, None, columns)
+        gradients = np.column_stack([slopes.sum(axis=0), (self._design.T @ slopes).T])
+        gradients[:, 1 + columns] += own
+        moved = columns[np.any(own, axis=0)]
+        return Average(total, gradients.reshape(len(total), self.scores.shape[1], -1), moved)

@@ -1,0 +1,112 @@
+"""What each input variable does to the average prediction: its effect, and its curve."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import Indices, Vector
+from leastwise.data import frames
+from leastwise.estimators.averaging import Average, Averager
+
+Tabulate = Callable[[list[Average]], pd.DataFrame]
+"""From averages to a table: a row for each at its first target or class, then at its second."""
+
+_STEP, _WIDE_STEP = 1e-5, 0.25  # in standard deviations
+_FEW_VALUES, _GRID = 20, 50
+
+
+def effects(rows: Averager, tabulate: Tabulate) -> pd.DataFrame:
+    found = [each for name in rows.names for each in _effects_of(rows, name)]
+    if not found:
+        raise InputError("The model has no input variable, so it has no effects.")
+    names, averages = zip(*found, strict=True)
+    index = pd.Index(names, name="variable")
+    if (outputs := _outputs(rows)) is not None:
+        index = pd.MultiIndex.from_product([outputs, index])
+    return tabulate(list(averages)).set_axis(index)
+
+
+def _outputs(rows: Averager) -> "pd.Index[Any] | None":
+    classes, targets = rows.result.classes, rows.result.target_names
+    if classes is not None and len(classes) > 2:
+        return pd.Index(classes, name="class")
+    return pd.Index(targets, name="target") if len(targets) > 1 else None
+
+
+def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
+    levels, share = rows.levels(name), rows.share
+    none: Indices = np.empty(0, np.intp)
+    nothing = Average(np.zeros(rows.scores.shape[1]), None, none)
+    if levels is None:
+        yield name, _mean_slope(rows, name) if name in rows.used else nothing
+        return
+    for level in levels[1:]:
+        changes = ({name: level}, share), ({name: levels[0]}, -share)
+        yield f"{name}[T.{level}]", rows.average(*changes) if name in rows.used else nothing
+
+
+def _mean_slope(rows: Averager, name: str) -> Average:
+    """Take a central difference in each row that has a value, without leaving their range."""
+    x = frames.to_numbers(name, rows.column(name))
+    known = ~np.isnan(x)
+    if not rows.share @ known:
+        raise InputError(f"Column {name!r} is empty in these rows, so it has no slope there.")
+    low, high, deviation = float(np.nanmin(x)), float(np.nanmax(x)), float(np.nanstd(x))
+    if high == low:
+        deviation = abs(low) or 1.0
+        low, high = low - deviation, high + deviation
+    step = np.full(len(x), (_WIDE_STEP if rows.jumps(name) else _STEP) * deviation)
+    if low * high > 0 and not rows.jumps(name):  # a logarithm bends most where its column is least
+        step *= np.clip(np.abs(x) / deviation, _STEP, 1.0)
+    step = np.fmax(step, 8 * np.spacing(np.abs(x)))
+    above, below = np.minimum(x + step, high), np.maximum(x - step, low)
+    weights = np.where(known, rows.share / (rows.share @ known) / (above - below), 0.0)
+    return rows.average(({name: above}, weights), ({name: below}, -weights))
+
+
+def grid_of(rows: Averager, name: str, splits: bool) -> Sequence[Any]:
+    """Give the values at which a column is drawn or, if it `splits` a curve, held."""
+    if (levels := rows.levels(name)) is not None:
+        return levels
+    x = frames.to_numbers(name, rows.column(name))
+    values = np.unique(x[~np.isnan(x)])
+    if not len(values):
+        raise InputError(f"Column {name!r} is empty in these rows. Pass rows that have it.")
+    if len(values) > (5 if splits else _FEW_VALUES):
+        quantiles = np.unique(np.nanquantile(x, [0.1, 0.5, 0.9], method="lower"))
+        values = quantiles if splits else np.linspace(values[0], values[-1], _GRID)
+    return list(values.tolist())
+
+
+def effect_curve(
+    rows: Averager, tabulate: Tabulate, column: Any, by: Any, grid: Sequence[Any] | None = None
+) -> pd.DataFrame:
+    names = [rows.find(each) for each in ([column] if by is None else [by, column])]
+    outputs = _outputs(rows)
+    taken = ["estimate", "lower", "upper", *([] if outputs is None else [outputs.name])]
+    if len({*names, *taken}) < len(names) + len(taken):
+        raise InputError(
+            f"column and by must differ from each other and from {', '.join(map(str, taken))}. "
+            "Choose another, or rename it."
+        )
+    grids = [grid_of(rows, name, True) for name in names[:-1]]
+    points = list(product(*grids, grid_of(rows, names[-1], False) if grid is None else grid))
+    table = tabulate(
+        [rows.average((dict(zip(names, at, strict=True)), rows.share)) for at in points]
+    )
+    table = table.reindex(columns=taken[:3]).reset_index(drop=True)
+    if rows.result.classes is not None:
+        table = table.clip(0.0, 1.0)
+    places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
+    if outputs is not None:
+        places[outputs.name] = outputs.repeat(len(points))
+    return pd.concat([places, table], axis=1)
+
+
+def estimates_alone(averages: list[Average]) -> pd.DataFrame:
+    values: Vector = np.array([each.values for each in averages]).T.ravel()
+    return pd.DataFrame({"estimate": values})

@@ -1,0 +1,81 @@
+"""The average prediction along a column, or by level."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from leastwise.core.errors import InputError
+from leastwise.core.types import Table
+from leastwise.data.frames import is_number, label
+from leastwise.estimators.averaging import Averager
+from leastwise.report import canvas
+from leastwise.report.canvas import COLOURS
+from leastwise.report.document import number
+
+_MOST_LEVELS = 40
+
+
+def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None) -> Axes:
+    if X is None:
+        raise InputError('This plot needs rows to average over: plot("effect", X, columns="name").')
+    if columns is None:
+        rows = Averager(model._result, X)
+        columns = sorted(rows.names, key=lambda name: name not in rows.used)[:1]
+    names = np.array(columns, dtype=object).ravel().tolist()
+    if not 1 <= len(names) <= 2:
+        raise InputError("columns must name the column to draw along, and at most one to split by.")
+    return draw_curve(model, model.effect_curve(X, *names), ax)
+
+
+def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Draw what `effect_curve` gives."""
+    result, (name, *splits) = model._result, curve.columns[:-3]
+    what = f"predicted {result.roles.response.name if result.roles.response else 'y'}"
+    if (classes := result.classes) is not None:
+        what = f"chance of {label(classes[1]) if len(classes) == 2 else 'each class'}"
+    levels = None if is_number(curve[name].dtype) else list(curve[name].unique())
+    shown = None if levels is None else levels[:_MOST_LEVELS]
+    note = (
+        ""
+        if levels is None or shown == levels
+        else f"The first {_MOST_LEVELS} of {len(levels):,} levels"
+    )
+    ax = canvas.start(ax, *((name, what) if shown is None else (what, name)), note)
+    groups = list(curve.groupby(splits, sort=False)) if splits else [((), curve)]
+    marks = {}
+    for k, ((key, own), colour) in enumerate(zip(groups, cycle(COLOURS))):
+        if shown is None:
+            ax.fill_between(
+                own[name], own["lower"], own["upper"], color=colour, alpha=0.15, linewidth=0
+            )
+            mark = ax.plot(
+                own[name],
+                own["estimate"],
+                "o-" if len(own) < 13 else "-",
+                color=colour,
+                markersize=4,
+            )
+        else:
+            own, places = (
+                own[: len(shown)],
+                np.arange(len(shown)) + 0.6 * (k + 0.5) / len(groups) - 0.3,
+            )
+            ax.hlines(places, own["lower"], own["upper"], colour, linewidth=1.2)
+            mark = ax.plot(own["estimate"], places, "o", color=colour, markersize=5)
+        marks[
+            " / ".join(
+                number(part, 3) if isinstance(part, float) and part % 1 else label(part)
+                for part in key
+            )
+        ] = mark[0]
+    if shown is not None:
+        canvas.name_rows(ax, [f"{shown[0]} (reference)", *shown[1:]])
+    if classes is not None:
+        (ax.yaxis if shown is None else ax.xaxis).set_major_formatter(PercentFormatter(1))
+    if splits:
+        canvas.legend(ax, dict(list(marks.items())[: len(COLOURS)]), " / ".join(splits))
+    return ax

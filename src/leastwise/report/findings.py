@@ -1,0 +1,188 @@
+"""What matters to a model: its variables in order of importance, each with its effect in words."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.special import logsumexp
+
+from leastwise.core.types import Array
+from leastwise.data import frames
+from leastwise.data.logarithm import logarithm_of
+from leastwise.estimators.averaging import Averager
+from leastwise.estimators.effects import effect_curve
+from leastwise.estimators.result import FitResult
+from leastwise.report.document import percent, rounded, shorten
+
+_MOST_ROWS, _MOST_LEVELS = 1000, 15
+_TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
+_CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
+_ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
+
+
+def _centred(scores: Array) -> Array:
+    return np.asarray(scores - scores.mean(axis=1, keepdims=True) * (scores.shape[1] > 1))
+
+
+class Findings:
+    """The importance of a variable is how far the scores move when its values are shuffled."""
+
+    def __init__(self, model: Any, sample: pd.DataFrame, most: int) -> None:
+        sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
+        self._model, self._result = model, model._result
+        self._rows = rows = Averager(model._result, sample)
+        now, order = (
+            rows.predictions(rows.scores),
+            np.random.default_rng(0).permutation(len(sample)),
+        )
+        squares = {}
+        for name in _strongest(self._result, sample, 2 * most):
+            shuffled = rows.column(name).iloc[order].reset_index(drop=True)
+            moved = _centred(rows.changed({name: shuffled})[0]) - now
+            squares[name] = float(np.sum(rows.share @ moved**2)) / 2
+        sizes = pd.Series(squares, dtype=float).pow(0.5).sort_values(ascending=False, kind="stable")
+        self.importance, self.n_used = sizes[sizes > 0][:most], len(rows.used)
+        chances = rows.predictions(rows.scores)
+        self._in_odds = self._result.classes is not None and bool(
+            np.sum(rows.share @ (chances * (1 - chances)))
+            < _CERTAIN * np.sum(rows.share @ chances * (1 - rows.share @ chances))
+        )
+        variance = np.sum(rows.share @ (now - rows.share @ now) ** 2)
+        self.entangled = bool(sum(squares.values()) > _ENTANGLED * variance)
+        """Whether the variables largely offset one another."""
+
+    def grid(self, name: str, count: int, tail: float) -> list[Any]:
+        """Give a factor's reference and commonest levels, or some values that span a number."""
+        column, levels = self._rows.column(name), self._rows.levels(name)
+        if levels is not None:
+            fill = self._result.encoder.fills.get(name)
+            labels = column.astype(object).map(frames.label, na_action="ignore")
+            common = set(labels.where(labels.notna(), fill).value_counts().index[:_MOST_LEVELS])
+            return [levels[0], *(level for level in levels[1:] if level in common)]
+        x = frames.to_numbers(name, column)
+        values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), method="nearest"))
+        if len(values) == 1 and (others := x[np.abs(x - values[0]) > 0]).size:
+            values = np.union1d(values, np.quantile(others, 0.5, method="lower"))
+        return list(values.tolist())
+
+    def curve(self, name: str) -> pd.DataFrame:
+        grid = self.grid(name, 25, 0.01)
+        if self._rows.levels(name) is None and len(grid) > 12:
+            grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
+        return effect_curve(
+            self._rows, partial(self._model._tabulate, level=0.95), name, None, grid
+        )
+
+    def sentence(self, name: str) -> str:
+        rows = self._rows
+        grid = self.grid(name, 2 if rows.is_straight(name) else 11, 0.05)
+        values = np.array([rows.share @ self._outcome(rows.changed({name: v})[0]) for v in grid])
+        output = int(np.ptp(values, axis=0).argmax())
+        change = partial(
+            self._change, name, output, dict(zip(grid, values[:, output], strict=True))
+        )
+        y, what = values[:, output], self._what(output)
+        if rows.levels(name) is not None:
+            ends = sorted({int(y.argmax()), int(y.argmin())} - {0}, key=lambda k: -abs(y[k] - y[0]))
+            parts = [
+                f"{shorten(grid[k])!r} {change(grid[0], grid[k], 'it' if i else what)}"
+                for i, k in enumerate(ends)
+            ]
+            found = " and ".join(parts) or "no common level differs"
+            return f"Against the reference {shorten(grid[0])!r}, {found}."
+        turns = {
+            int(y.argmax()): y.max() - max(y[0], y[-1]),
+            int(y.argmin()): min(y[0], y[-1]) - y.min(),
+        }
+        turn = max(turns, key=turns.__getitem__)
+        stop = grid[turn if turns[turn] > _TURN * np.ptp(y) else -1]
+        low, middle, high = _told_apart([grid[0], stop, grid[-1]])
+        first = f"Going from {low} to {middle} {change(grid[0], stop, what)}"
+        then = (
+            f", and going on to {high} {change(stop, grid[-1], 'it')}" if stop != grid[-1] else ""
+        )
+        return f"{first}{then}."
+
+    def _outcome(self, scores: Array) -> Array:
+        """Give the predictions or, where they are nearly all certain, their log-odds."""
+        if not self._in_odds:
+            return self._rows.predictions(scores)
+        others = (np.delete(scores, k, axis=1) for k in range(scores.shape[1]))
+        return (
+            scores
+            if scores.shape[1] == 1
+            else scores - np.column_stack([logsumexp(each, axis=1) for each in others])
+        )
+
+    def _what(self, output: int) -> str:
+        classes, response = self._result.classes, self._result.roles.response
+        if classes is not None:
+            own = shorten(frames.label(classes[output + (len(classes) == 2)]))
+            return f"the {'odds' if self._in_odds else 'chance'} of {own!r}"
+        logarithm = logarithm_of(response)
+        if logarithm is None:
+            return shorten(response.name)
+        return shorten(logarithm.column) + f" + {logarithm.shift:g}" * bool(logarithm.shift)
+
+    def _change(
+        self, name: str, output: int, values: dict[Any, float], start: Any, stop: Any, what: str
+    ) -> str:
+        """Say what moving a variable does, with an interval where the model has errors."""
+        rows, before, after = self._rows, values[start], values[stop]
+        difference, ends = after - before, np.full(2, np.nan)
+        if self._in_odds:
+            factor = rounded(np.exp(min(abs(difference), 500)), 2)
+            verb = "multiplies" if difference > 0 else "divides"
+            return f"{verb} {'them' if what == 'it' else what} by {factor}"
+        if rows.with_errors:
+            average = rows.average(({name: stop}, rows.share), ({name: start}, -rows.share))
+            ends = self._model._tabulate([average], 0.95)[["lower", "upper"]].to_numpy()[output]
+        verb, logarithm = (
+            "raises" if difference >= 0 else "lowers",
+            logarithm_of(self._result.roles.response),
+        )
+        sizes, unit = np.array([difference, *ends]), ""
+        if self._result.classes is not None:
+            sizes, unit = 100 * sizes, " points"
+        elif logarithm is not None:
+            sizes, unit = 100 * np.expm1(np.minimum(logarithm.log_base * sizes, 500)), "%"
+        size, low, high = sizes[0] * np.sign(difference), *np.sort(sizes[1:] * np.sign(difference))
+        amount = f"by {rounded(size, 2 if unit else 3)}{unit}"
+        if self._result.classes is not None:
+            amount = f"from {percent(before)} to {percent(after)}"
+        interval = f" (95% interval: {rounded(low, 2)} to {rounded(high, 2)}{unit})"
+        return f"{verb} {what} {amount}{'' if np.isnan(low) else interval}"
+
+
+def _told_apart(values: list[float]) -> list[str]:
+    """Round values no further than keeps different ones apart."""
+    for digits in range(3, 16):
+        texts = [
+            rounded(value, digits) if value % 1 or value > 1e4 else f"{value:.0f}"
+            for value in values
+        ]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def _strongest(result: FitResult, sample: pd.DataFrame, most: int) -> list[str]:
+    """Give the columns in use, or as many of them as have the terms that vary most."""
+    needed = result.needed()
+    names = needed.encoder.sources
+    if len(names) <= most or result.predictor is not None:
+        return names
+    if needed.basis is None:
+        design = needed.design(sample)
+        squares = design.power(2) if sp.issparse(design) else np.square(design, dtype=np.float64)
+        variances = squares.mean(axis=0) - design.mean(axis=0, dtype=np.float64) ** 2
+        sizes: Array = np.bincount(
+            needed.terms.owners, variances * np.sum(np.atleast_2d(needed.coef) ** 2, axis=0)
+        )
+    else:
+        by_name = {name: variance for name, *_, variance in result.state["shapes"]}
+        sizes = np.array([by_name[name] for name in needed.terms.names])
+    terms = needed.terms_reading()
+    return sorted(names, key=lambda name: -sizes[terms[name]].sum())[:most]

@@ -1,0 +1,117 @@
+"""Several fits side by side, as text, Markdown, HTML or LaTeX."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.estimators.base import LinearModel
+from leastwise.report.document import Grid, number, plain
+
+_STATISTICS = {"r2": "R²", "adj_r2": "Adjusted R²", "pseudo_r2": "Pseudo R²", "aic": "AIC"}
+_LATEX = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "²": "$^2$",
+    "[": "{[}", "]": "{]}", "*": "{*}", **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
+}  # fmt: skip
+
+
+class ModelTable:
+    """The result of `model_table`. It prints as text."""
+
+    def __init__(self, grid: Grid, n_estimates: int) -> None:
+        self._grid, self._n_estimates = grid, n_estimates
+
+    def __repr__(self) -> str:
+        return "\n".join(self._grid.lines())
+
+    def to_markdown(self) -> str:
+        """Give a Markdown table."""
+
+        def line(cells: list[str]) -> str:
+            marks = r"[\\`*_<>|&$~]|\](?=[(\[:])"
+            return f"| {' | '.join(re.sub(marks, _with_backslash, cell) for cell in cells)} |"
+
+        grid = self._grid
+        rule = "|:--|" + "--:|" * (len(grid.header) - 1)
+        return (
+            "\n".join([line(grid.header), rule, *map(line, grid.rows), "", grid.footnote]).strip()
+            + "\n"
+        )
+
+    def to_html(self) -> str:
+        """Give an HTML table."""
+        return self._grid.html()
+
+    _repr_html_ = to_html
+
+    def to_latex(self) -> str:
+        """Give a LaTeX `tabular`, which needs no package."""
+
+        def line(cells: list[str]) -> str:
+            return " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in cells) + r" \\"
+
+        grid, rule = self._grid, r"\hline"
+        rows, width = list(map(line, grid.rows)), len(grid.header)
+        note = [rf"\multicolumn{{{width}}}{{l}}{{{grid.footnote}}} \\"] * bool(grid.footnote)
+        head = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", rule, line(grid.header), rule]
+        body = [*rows[: self._n_estimates], rule, *rows[self._n_estimates :], rule]
+        return "\n".join([*head, *body, *note, r"\end{tabular}", ""])
+
+
+def _with_backslash(match: re.Match[str]) -> str:
+    return {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], f"\\{match[0]}")
+
+
+def model_table(models: Sequence[Any] | Mapping[str, Any]) -> ModelTable:
+    """Set fitted models side by side, from a list or a dict by name.
+
+    Each coefficient has its standard error beneath it, where the model has one. The last rows give
+    the target, the number of rows and the measures of fit. The result prints as text, and has
+    `to_markdown()`, `to_html()` and `to_latex()`.
+    """
+    listed = [models] if isinstance(models, LinearModel) else models
+    named = (
+        listed if isinstance(listed, Mapping) else {f"({k + 1})": m for k, m in enumerate(listed)}
+    )
+    if not named or not all(isinstance(model, LinearModel) for model in named.values()):
+        raise InputError("model_table takes a list or a dict of one or more of leastwise's fits.")
+    tables = [_estimates(model) for model in named.values()]
+    rows = []
+    for name in dict.fromkeys(name for table in tables for name in table):
+        cells = [table.get(name, ("", "")) for table in tables]
+        rows.append([name, *(estimate for estimate, _ in cells)])
+        rows += [["", *(error for _, error in cells)]] * any(error for _, error in cells)
+    n_estimates, facts = len(rows), [_facts(model) for model in named.values()]
+    for name in ("Target", "N", *_STATISTICS.values(), "Errors"):
+        if any(name in own for own in facts):
+            rows.append([name, *(own.get(name, "") for own in facts)])
+    note = "Standard errors are in parentheses." * any(not row[0] for row in rows)
+    return ModelTable(Grid("", ["", *map(plain, named)], rows, note), n_estimates)
+
+
+def _estimates(model: LinearModel) -> dict[str, tuple[str, str]]:
+    table, found = model.coef_table().reindex(columns=["estimate", "std_error"]), {}
+    for key, estimate, error in table.itertuples(name=None):
+        if estimate != 0 or not model._selects:
+            name = plain(" / ".join(map(str, key)) if isinstance(key, tuple) else key)
+            found[name] = number(estimate), "" if np.isnan(error) else f"({number(error)})"
+    return found
+
+
+def _facts(model: Any) -> dict[str, str]:
+    result = model._result
+    facts = {"N": number(result.n_rows)}
+    if result.roles.response is not None:
+        facts["Target"] = plain(result.roles.response.name)
+    if result.inference is not None:
+        statistics: pd.DataFrame = model.fit_statistics()
+        for key in (key for key in _STATISTICS if key in statistics):
+            values = (f"{value:.{1 if key == 'aic' else 3}f}" for value in statistics[key])
+            facts[_STATISTICS[key]] = ", ".join(values)
+        facts["N"] = number(statistics["n"].iloc[0], 12)
+        facts |= {} if model.cov_type == "classical" else {"Errors": model.cov_type}
+    return facts

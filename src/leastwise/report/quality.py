@@ -1,0 +1,170 @@
+"""How good a model is on rows that it did not see, in words and tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.options import either
+from leastwise.core.types import Array, Vector
+from leastwise.data.frames import label
+from leastwise.data.logarithm import logarithm_of
+from leastwise.report.document import Grid, number, percent, rounded, shorten
+from leastwise.workflow.comparing.comparison import Comparison, entry_of, held_out_of, study_of
+from leastwise.workflow.comparing.held_out import HeldOut
+from leastwise.workflow.comparing.recommendation import BASELINE
+
+_RARE = 0.25  # a class with a smaller share is rare
+
+
+class Cut(NamedTuple):
+    """What a threshold does to the class of interest, by weight."""
+
+    caught: float
+    missed: float
+    false_alarms: float
+    cleared: float
+
+    @property
+    def recall(self) -> float:
+        return self.caught / ((self.caught + self.missed) or np.nan)
+
+    @property
+    def precision(self) -> float:
+        return self.caught / ((self.caught + self.false_alarms) or np.nan)
+
+    @property
+    def flagged(self) -> float:
+        return (self.caught + self.false_alarms) / sum(self)
+
+
+def shares_of(rows: HeldOut) -> Vector:
+    sums = np.bincount(rows.y.astype(np.intp), rows.weights, rows.means.shape[1])
+    return np.asarray(sums / sums.sum())
+
+
+def class_of_interest(rows: HeldOut) -> int:
+    """Of two classes, give the one that is modelled, unless the other is rare."""
+    return int(shares_of(rows)[0] >= _RARE)
+
+
+def cut_at(rows: HeldOut, threshold: float) -> Cut:
+    k = class_of_interest(rows)
+    said, true = (rows.means[:, 1] >= threshold) == k, rows.y == k
+    cells = said & true, ~said & true, said & ~true, ~said & ~true
+    return Cut(*(float(rows.weights @ each) for each in cells))
+
+
+def suggested_threshold(rows: HeldOut) -> float | None:
+    """With a rare class, give the cut that flags the rows likelier than average to have it."""
+    shares = shares_of(rows)
+    if not 0 < shares.min() < _RARE:
+        return None
+    rare = float(f"{shares.min():.2g}")
+    return round(rare if shares[1] < _RARE else 1 - rare, 12)
+
+
+def _count(weight: float) -> str:
+    return number(round(weight)) if weight >= 10 or weight % 1 == 0 else number(weight, 2)
+
+
+def answer(comparison: Comparison, name: str) -> list[str]:
+    """Say what a method achieves, in the target's own terms."""
+    entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
+    rows, result = held_out_of(comparison, name), entry.model._result
+    assert result.roles.response is not None
+    if result.classes is not None:
+        names = [repr(shorten(label(each))) for each in result.classes]
+        if rows is not None and len(names) == 2:
+            return _catches(rows, names)
+        counts = study_of(comparison).dataset.problem.rows.class_weights(len(names))
+        right, guess = (
+            percent(entry.curve("accuracy").mean[0]),
+            percent(counts.max() / counts.sum()),
+        )
+        return [
+            f"On rows that it did not see, the model names the right class {right} of the time. "
+            f"Always guessing the commonest is right {guess} of the time."
+        ]
+    errors, target = np.sqrt([entry.loss, baseline.loss]), shorten(result.roles.response.name)
+    ours, guess = map(rounded, errors)
+    if logarithm := logarithm_of(result.roles.response):
+        ours, guess = map(percent, np.expm1(np.minimum(logarithm.log_base * errors, 500)))
+        target = shorten(logarithm.column)
+    sentence = (
+        f"On rows that it did not see, the model's typical error in {target} is {ours}. Always "
+        f"guessing the mean has a typical error of {guess}."
+    )
+    back = either("", " `leastwise predict --original-scale` undoes that.")
+    return [sentence + f" It predicts the logarithm of {target}.{back}" * bool(logarithm)]
+
+
+def _catches(rows: HeldOut, names: list[str]) -> list[str]:
+    k, usual, threshold = class_of_interest(rows), cut_at(rows, 0.5), suggested_threshold(rows)
+    sentence = (
+        f"On rows that it did not see, at the usual threshold of 0.5, the model catches "
+        f"{_count(usual.caught)} of the {_count(usual.caught + usual.missed)} {names[k]} rows "
+        f"({percent(usual.recall)}), with {_count(usual.false_alarms)} false "
+        f"alarm{'s' * (usual.false_alarms != 1)}."
+    )
+    if threshold is None or not 0 < (cut := cut_at(rows, threshold)).flagged < 1:
+        return [sentence]
+    how = either(f"on the probability of {names[1]}", f"(predict --threshold {threshold:g})")
+    return [
+        f"{sentence} As only {percent(shares_of(rows)[k])} of rows are {names[k]}, try a threshold "
+        f"of {threshold:g} {how}: it flags {percent(cut.flagged)} of rows and catches "
+        f"{percent(cut.recall)}, and {percent(cut.precision)} of those flagged are {names[k]}."
+    ]
+
+
+def in_brief(comparison: Comparison, name: str) -> str:
+    """Give a second measure of a method's held-out predictions."""
+    entry, rows = entry_of(comparison, name), held_out_of(comparison, name)
+    if comparison.classes_ is not None:
+        area = float(entry.curve("auc").mean[0])
+        return (
+            f"It ranks a row of a class above a row outside it {percent(area)} of the time (the "
+            "AUC). Chance gives 50%."
+        )
+    r2 = 1 - entry.loss / (entry_of(comparison, BASELINE).loss or np.nan)
+    found = f"explains {percent(r2)}" if r2 > 0 else "explains none"
+    sentence = f"It {found} of the variation in held-out rows."
+    if rows is None:
+        return sentence
+    errors = np.abs(rows.y - rows.means)
+    half, most = np.quantile(errors, [0.5, 0.95], weights=rows.weights, method="inverted_cdf")
+    scale = ", on the log scale" * bool(logarithm_of(entry.model._result.roles.response))
+    sizes = f"Half of its errors are under {rounded(half)}, and 95% under {rounded(most)}"
+    return f"{sentence} {sizes}{scale}."
+
+
+def confusion(rows: HeldOut, classes: Array) -> Grid:
+    """Give the confusion table: of two classes at several thresholds, or else of each by each."""
+    names = [label(each) for each in classes]
+    if len(names) > 2:
+        cells = rows.y.astype(np.intp) * len(names) + rows.means.argmax(axis=1)
+        counts = np.bincount(cells, rows.weights, len(names) ** 2).reshape(len(names), -1)
+        table = pd.DataFrame(
+            counts, pd.Index(names, name="actual"), [f"said {k}" for k in names]
+        ).map(_count)
+        with np.errstate(invalid="ignore"):
+            table["caught"] = list(map(percent, counts.diagonal() / counts.sum(axis=1)))
+            table["right when said"] = list(map(percent, counts.diagonal() / counts.sum(axis=0)))
+        return Grid.of("The likeliest class against the actual one", table, 40)
+    k, suggested = class_of_interest(rows), suggested_threshold(rows)
+    thresholds = [0.1, 0.3, 0.5, 0.7, 0.9]
+    if suggested is not None:
+        rare = np.array([0.5, 1, 2, 4]) * min(suggested, 1 - suggested)
+        thresholds = sorted({0.5, *np.round(rare if k else 1 - rare, 12).tolist()})
+    header = ["threshold", "caught", "missed", "false alarms", "cleared", "recall", "precision"]
+    lines = [
+        [f"{each:g}", *map(_count, cut), percent(cut.recall), percent(cut.precision)]
+        for each in thresholds
+        for cut in [cut_at(rows, each)]
+    ]
+    note = (
+        f"A row is called {shorten(names[1])!r} if its probability reaches the threshold. Recall "
+        f"is the share of the {shorten(names[k])!r} rows that are caught, and precision the "
+        "share of the rows so called that really are."
+    )
+    return Grid(f"Finding {shorten(names[k])!r} at several thresholds", header, lines, note)

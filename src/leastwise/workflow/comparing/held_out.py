@@ -1,0 +1,101 @@
+"""What a comparison's held-out predictions give: a table of them, and intervals for new rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
+from leastwise.core.types import Array, Indices, Vector
+from leastwise.inference.conformal import residual_quantiles
+from leastwise.workflow.comparing.nested_folds import NestedFolds
+from leastwise.workflow.comparing.recommendation import Entry
+from leastwise.workflow.datasets.base import Dataset
+from leastwise.workflow.datasets.memory import MemoryDataset
+
+_EDGES = np.exp(np.linspace(-12, 12, 4801))  # of a stream's residuals, over their root mean square
+
+
+class HeldOut(NamedTuple):
+    """The rows that were held out, with what one method predicted for them."""
+
+    places: Indices
+    y: Vector
+    weights: Vector
+    means: Array
+    """For classes, the probability of each."""
+
+
+def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | None:
+    if entry.predictions is None:
+        return None
+    rows = scored.problem.rows.batch.subset(
+        np.concatenate([nested.folds[k] for k in nested.tested])
+    )
+    means = scored.problem.family.inverse_link(entry.predictions)
+    return HeldOut(rows.index, rows.y, rows.weights, means)
+
+
+def prediction_frame(
+    dataset: Dataset, scored: Dataset, nested: NestedFolds, entries: list[Entry]
+) -> pd.DataFrame:
+    if not (isinstance(dataset, MemoryDataset) and isinstance(scored, MemoryDataset)):
+        raise InputError("A streamed comparison keeps no rows. Pass the data as one frame.")
+    used, classes, tables = dataset.problem.rows.batch.index, dataset.problem.family.classes, {}
+    for entry in entries:
+        found = held_out(scored, nested, entry)
+        assert found is not None
+        places = found.places if scored.origins is None else scored.origins[found.places]
+        means = pd.DataFrame(found.means.reshape(len(places), -1))
+        if scored.origins is None:
+            means = means.set_axis(places)
+        else:  # a row of counts was dealt to several folds
+            weights = pd.Series(found.weights)
+            means = (
+                means.mul(weights / weights.groupby(places).transform("sum"), axis=0)
+                .groupby(places)
+                .sum()
+            )
+        means = means.reindex(used).set_axis(dataset.frame.index[used])
+        several = classes is not None and len(classes) > 2
+        tables[entry.name] = (
+            means.set_axis(pd.Index(np.asarray(classes)), axis=1) if several else means.iloc[:, -1]
+        )
+    return pd.concat(tables, axis=1, names=["method", "class"][: 1 + several])
+
+
+def give_intervals(scored: Dataset, nested: NestedFolds, entries: list[Entry], best: Entry) -> None:
+    """Keep in each regression its residuals' quantiles. On a stream, only in the best."""
+    for entry in entries:
+        result = entry.model._result
+        if result.classes is not None or result.inference is not None:
+            continue
+        if (found := held_out(scored, nested, entry)) is not None:
+            quantiles = residual_quantiles(
+                np.abs(found.y - found.means), found.weights, len(found.y)
+            )
+        elif entry is best and scored.problem.rows.rereadable:
+            edges = _EDGES * np.sqrt(entry.loss)
+            counts = np.sum(
+                scored.problem.rows.each(partial(_histogram, edges), entry.fits), axis=0
+            )
+            quantiles = residual_quantiles(edges, counts, sum(len(rows) for rows, _ in entry.fits))
+        else:
+            continue
+        entry.model._adopt(replace(result, residual_quantiles=quantiles))
+
+
+def _histogram(edges: Vector, fit: tuple[DataSource, ModelPath]) -> Vector:
+    """Give the weight of the residuals just under each edge."""
+    source, path = fit
+
+    def count(rows: Rows) -> Array:
+        bins = edges[:-1].searchsorted(np.abs(rows.y - rows.predictions(path)[:, 0]))
+        return np.bincount(bins, rows.weights, len(edges))
+
+    return np.asarray(source.map_reduce(count))

@@ -1,0 +1,65 @@
+"""The user's own formulas and estimators, as methods of a comparison."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+
+from leastwise.core.errors import InputError
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.foreign import ForeignClassifier, ForeignRegressor
+from leastwise.estimators.unpenalized.inferential import Inferential
+from leastwise.workflow import costs
+from leastwise.workflow.comparing.recommendation import BASELINE
+from leastwise.workflow.fitting import unfitted
+from leastwise.workflow.methods import USUAL, Method, find_method
+
+
+class OwnModel(NamedTuple):
+    formula: str | None
+    estimator: Any
+    """An estimator, the name of a method, or None for the usual unpenalised fit."""
+
+
+def read_models(methods: Mapping[str, Any]) -> dict[str, OwnModel]:
+    found = {}
+    for name, given in methods.items():
+        if not isinstance(name, str) or name == BASELINE:
+            raise InputError(f"A model cannot be called {name!r}. Use text other than 'baseline'.")
+        is_formula = isinstance(given, str) and "~" in given
+        pair = (
+            given
+            if isinstance(given, tuple | list)
+            else (given, None)
+            if is_formula
+            else (None, given)
+        )
+        if given is None or len(pair) != 2 or not (pair[0] is None or "~" in str(pair[0])):
+            raise InputError(
+                f"methods[{name!r}] must be a formula, an estimator, or a pair of the two."
+            )
+        found[name] = OwnModel(*pair)
+    return found
+
+
+def method_of(name: str, estimator: Any, task: str) -> Method:
+    if estimator is None or isinstance(estimator, str):
+        return find_method(estimator or USUAL[task], task)
+    kinds = {"regression": is_regressor, "classification": is_classifier}
+    if not isinstance(estimator, BaseEstimator) or not kinds[task](estimator):
+        raise InputError(
+            f"methods[{name!r}] is {estimator!r}, and this is {task}. Give a formula, or a "
+            f"scikit-learn {'regressor' if task == 'regression' else 'classifier'}."
+        )
+    method = Method(partial(unfitted, estimator), costs.lasso, own_folds=True, as_given=True)
+    if isinstance(estimator, LinearModel):
+        return replace(method, own_folds=not isinstance(estimator, Inferential))
+    if task == "classification" and not hasattr(estimator, "predict_proba"):
+        raise InputError(
+            f"methods[{name!r}] gives no probabilities, and classes are scored by log loss. Wrap "
+            "it in scikit-learn's CalibratedClassifierCV."
+        )
+    kind = ForeignRegressor if task == "regression" else ForeignClassifier
+    return replace(method, tuned=partial(kind, estimator))

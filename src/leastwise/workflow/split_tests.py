@@ -1,0 +1,101 @@
+"""Test, on the other half of the rows, the terms that a fit to one half kept."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from leastwise.core.rows import Rows
+from leastwise.core.source import MemorySource
+from leastwise.core.terms import Terms
+from leastwise.core.types import Design, Indices, Mask, Matrix, Vector
+from leastwise.data.basis import Pieces
+from leastwise.data.encoding import Encoder
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.estimators.unpenalized.logistic import Logistic
+
+_ROWS_PER_COLUMN = 5  # in the test that survives separation
+
+
+def copied(rows: Rows, index: Indices, columns: Indices | slice) -> MemorySource:
+    rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
+    return MemorySource(Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding))
+
+
+def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Mask, Vector]:
+    """Give the terms kept, and their p-values with Bonferroni's correction. The rest get 1.
+
+    A term that cannot be tested gets NaN.
+    """
+    result, owners, rows = model._result, problem.terms.owners, problem.rows.batch
+    p_values, coef = np.ones(len(problem.terms)), np.atleast_2d(result.coef)
+    if result.basis is None:
+        kept = np.isin(problem.terms.names, model.selected_)
+        columns = np.flatnonzero(kept[owners])
+        own = replace(problem, rows=copied(rows, index, columns), terms=problem.terms.only(kept))
+        p_values[kept] = _test(own, coef[:, columns], result.fit_intercept)
+        return kept, p_values
+    # Each of an additive model's shapes is one column: what it adds to the scores.
+    basis, X, kept = result.basis, rows.X[index], np.zeros(len(p_values), np.bool_)
+    used = [basis.terms.owners == t for t in np.unique(basis.terms.owners[coef.any(axis=0)])]
+    if not used:
+        return kept, p_values
+    parts = (basis.times(X, coef * own) for own in used)
+    shapes = np.column_stack([each[:, each.var(axis=0).argmax()] for each in parts])
+    source, terms = MemorySource(Rows(shapes, rows.all_y[index])), Terms(len(used))
+    own = replace(problem, rows=source, terms=terms, encoder=Encoder(len(used)))
+    for places, found in zip(used, _test(own, np.ones((1, len(used))), True), strict=True):
+        inputs = owners[basis.reads(places)]
+        p_values[inputs] = np.where(kept[inputs], np.fmin(p_values[inputs], found), found)
+        kept[inputs] = True
+    return kept, p_values
+
+
+def _test(problem: Problem, coef: Matrix, fit_intercept: bool) -> Vector:
+    rows, count, classes = problem.rows, len(problem.terms), problem.n_classes
+    found, sound = np.full(count, np.nan), False
+    if 0 < rows.n_columns * max(classes - 1, 1) < len(rows) - 1:
+        model = (Logistic if classes else LinearRegression)(fit_intercept=fit_intercept)
+        model._solve(replace(problem, only_scored=True))
+        found = np.minimum(model.term_tests()["p_value"].to_numpy() * count, 1.0)
+        sound = not model._result.details.get("separated")
+    if sound or not classes or not count:
+        return found
+    return _by_discriminant(rows.batch.design(), rows.batch.y, problem.terms.owners, coef)
+
+
+def _by_discriminant(design: Design, y: Vector, owners: Indices, coef: Matrix) -> Vector:
+    """Test by Wilks' lambda what each term adds to a linear discriminant, which always exists.
+
+    Only the strongest terms are tested, as many as the rows can bear.
+    """
+    X = Pieces.whole(np.arange(design.shape[1])).values(design)
+    X -= X.mean(axis=0)
+    sizes, scales = np.bincount(owners), X.std(axis=0)
+    order = np.argsort(-np.bincount(owners, (coef**2).sum(axis=0) * scales**2), kind="stable")
+    tested = order[sizes[order].cumsum() <= max(len(X) // _ROWS_PER_COLUMN, 1)]
+    X, Y = X / np.where(scales > 0, scales, 1.0), pd.get_dummies(y, drop_first=True).to_numpy(float)
+    Y = Y - Y.mean(axis=0)
+
+    def residuals(terms: Indices) -> tuple[float, int]:
+        own = X[:, np.isin(owners, terms)]
+        fit, _, rank, _ = np.linalg.lstsq(own, Y, 1e-10)
+        return float(np.linalg.det((Y - own @ fit).T @ (Y - own @ fit))), int(rank)
+
+    p_values, k = np.ones(len(sizes)), Y.shape[1]
+    full, rank = residuals(tested)
+    for t in tested:
+        without, lower = residuals(tested[tested != t])
+        q, left = rank - lower, len(X) - 1 - rank
+        if not (q and k and left > k and without > 1e-20):
+            p_values[t] = np.nan
+            continue
+        # Rao's F, which is exact for up to two columns or three classes.
+        power = np.sqrt((k * k * q * q - 4) / (k * k + q * q - 5)) if k * k + q * q > 5 else 1.0
+        df = (left - (k - q + 1) / 2) * power - (k * q - 2) / 2
+        statistic = ((without / max(full, 1e-30)) ** (1 / power) - 1) * df / (k * q)
+        p_values[t] = min(fdtrc(k * q, df, max(statistic, 0.0)) * len(tested), 1.0)
+    return p_values

@@ -1,0 +1,197 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import statsmodels.formula.api as smf
+from helpers import ESTIMATORS, assert_close, formula_fit, regression, survey
+from matplotlib.figure import Figure
+
+import leastwise as lw
+
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
+
+
+def table(n_classes=0):
+    frame = survey(400)
+    noisy = frame["y"] + 4 * np.random.default_rng(1).normal(size=400)
+    return frame.assign(y=pd.qcut(noisy, n_classes, labels=False)) if n_classes else frame
+
+
+def outputs(model, frame):
+    if not hasattr(model, "classes_"):
+        return model.predict(frame)[:, None]
+    return model.predict_proba(frame)[:, int(len(model.classes_) == 2) :]
+
+
+def differences(model, frame):
+    """Give the effects of age, of the two sites and of dose, from predictions alone."""
+
+    def mean(**values):
+        return outputs(model, frame.assign(**values)).mean(axis=0)
+
+    def slope(name):
+        x = frame[name].to_numpy()
+        ends = [np.clip(x + step, x.min(), x.max()) for step in (1e-5, -1e-5)]
+        above, below = (outputs(model, frame.assign(**{name: each})) for each in ends)
+        return np.mean((above - below) / (ends[0] - ends[1])[:, None], axis=0)
+
+    sites = [mean(site=level) - mean(site="east") for level in ("north", "west")]
+    return np.array([slope("age"), *sites, slope("dose")]).T
+
+
+NAMES = ["age", "site[T.north]", "site[T.west]", "dose"]
+
+
+def rows_of(found):
+    return found[found.index.get_level_values(-1).isin(NAMES)]
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC0"])
+def test_plain_terms_match_statsmodels(cov_type):
+    frame, formula = table(2), "y ~ smoker + age + dose"
+    theirs = smf.logit(formula, frame).fit(
+        disp=0, tol=1e-12, cov_type=cov_type.replace("classical", "nonrobust")
+    )
+    ours = lw.fit(formula, frame, lw.Logistic(cov_type=cov_type)).effects(frame)
+    assert list(ours.index) == ["smoker[T.yes]", "age", "dose"]
+    np.testing.assert_allclose(ours, theirs.get_margeff(dummy=True).summary_frame(), rtol=1e-6)
+
+
+def test_several_classes_match_statsmodels():
+    frame = table(3)
+    theirs = smf.mnlogit("y ~ age + dose", frame).fit(disp=0, tol=1e-12).get_margeff()
+    for reference in (0, 2):
+        ours = lw.fit("y ~ age + dose", frame, lw.Logistic(reference=reference)).effects(frame)
+        assert ours.index.names == ["class", "variable"]
+        assert_close(ours["estimate"], theirs.margeff.T.ravel(), 1e-7)
+        assert_close(ours["std_error"], theirs.margeff_se.T.ravel(), 1e-6)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_every_estimator_has_effects_and_tables(kind):
+    model, frame = formula_fit(kind, 3)
+    found = model.effects(frame)
+    assert_close(rows_of(found)["estimate"], differences(model, frame).ravel(), 1e-6)
+    tested = kind in (lw.LinearRegression, lw.Logistic)
+    assert list(found.columns) == list(model.coef_table().columns)
+    assert ("p_value" in found) == tested
+    if hasattr(model, "classes_"):
+        odds = [outputs(model, frame[:1].assign(site=level))[0] for level in ("east", "north")]
+        ratios = model.odds_ratios()["odds_ratio"].xs("site[T.north]", level=-1)
+        assert_close(ratios, (odds[1] / odds[0])[1:] * odds[0][0] / odds[1][0])
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_errors_through_splines_and_interactions_are_the_delta_method(n_classes):
+    frame = table(n_classes)
+    kind = lw.Logistic if n_classes else lw.LinearRegression
+    model = lw.fit("y ~ cr(age, df=4) + site * log(dose) + age:dose", frame, kind(cov_type="HC1"))
+    found, curve = rows_of(model.effects(frame)), model.effect_curve(frame, "age", by="site")
+    covariance, fitted = model.covariance().to_numpy(), (model.intercept_, model.coef_)
+    at, slopes = curve.iloc[70], []
+
+    def quantities(step):
+        model.intercept_, model.coef_ = fitted[0] + step[0], fitted[1] + step[1:]
+        held = outputs(model, frame.assign(age=at["age"], site=at["site"])).mean()
+        return np.append(differences(model, frame), held)
+
+    for step in np.diag(np.sqrt(covariance.diagonal())) / 1000:
+        slopes.append((quantities(step) - quantities(-step)) / 2 / step.sum())
+    errors = np.sqrt(np.diag(np.array(slopes).T @ covariance @ np.array(slopes)))
+    np.testing.assert_allclose(
+        [*found["estimate"], at["estimate"]], quantities(0 * step), rtol=1e-5
+    )
+    widths = (found["upper"] - found["lower"]).to_numpy()
+    np.testing.assert_allclose(found["std_error"], errors[:-1], rtol=1e-4)
+    assert (at["upper"] - at["lower"]) / widths[0] == pytest.approx(
+        errors[-1] / errors[0], rel=1e-4
+    )
+    assert list(curve.columns) == ["age", "site", "estimate", "lower", "upper"]
+
+
+def test_an_additive_model_with_pairs():
+    frame = table()
+    frame["y"] += (frame["age"] - 45) * (frame["dose"] - 5) / 10 + (
+        frame["site"] == "west"
+    ) * frame["dose"]
+    model = lw.fit("y ~ age + site + dose + noise", frame, lw.Additive())
+    assert {"age:dose", "site:dose"} <= set(model.selected_)
+    assert_close(rows_of(model.effects(frame))["estimate"], differences(model, frame)[0], 2e-3)
+    assert model.effect_curve(frame, "site")[["lower", "upper"]].isna().all(axis=None)
+
+
+def test_arrays_sparse_matrices_and_several_targets():
+    X, y = regression(80, 4)
+    for rows in (X + 1e6, sp.csr_array(X), X.astype(np.float32)):
+        model = lw.LinearRegression().fit(rows, y)
+        np.testing.assert_allclose(model.effects(rows), model.coef_table()[1:], rtol=1e-4)
+    model = lw.LinearRegression().fit(X, np.column_stack([y, X[:, 0] ** 2]))
+    assert_close(model.effects(X), model.coef_table().drop("Intercept", level=-1), 1e-7)
+    assert len(model.effect_curve(X, 0)) == 100
+
+
+def test_weights_gaps_codes_and_steps():
+    frame = table(2).assign(count=np.arange(400) % 3, grade=np.arange(400) % 4)
+    frame.loc[::10, "age"] = np.nan
+    formula, repeated = (
+        "y ~ age + C(grade) + cut(dose, c(0, 3, 6, 9))",
+        frame.loc[frame.index.repeat(frame["count"])],
+    )
+    found = lw.fit(formula, frame, lw.Logistic(), weights="count").effects(frame)
+    assert list(found.index) == ["age", "grade[T.1]", "grade[T.2]", "grade[T.3]", "dose"]
+    assert_close(found[:4], lw.fit(formula, repeated, lw.Logistic()).effects(repeated)[:4], 1e-6)
+    line = lw.fit("y ~ age + dose", frame, lw.Logistic(), missing="keep").effects(frame)["estimate"]
+    assert found["estimate"]["dose"] == pytest.approx(line["dose"], rel=0.5)
+
+
+def test_the_plot_draws_the_curve():
+    frame = table()
+    model = lw.fit("y ~ poly(age, 2) * smoker + site", frame)
+    ax = model.plot("effect", frame, columns=["age", "smoker"], ax=Figure().subplots())
+    curve = model.effect_curve(frame, "age", "smoker")
+    assert_close(np.concatenate([line.get_ydata() for line in ax.lines]), curve["estimate"])
+    ax = model.plot("effect", frame, columns="site", ax=Figure().subplots())
+    assert ax.get_yticklabels()[0].get_text() == "east (reference)"
+    with pytest.raises(lw.InputError, match=r"no column 'agee'. Did you mean 'age'"):
+        model.effect_curve(frame, "agee")
+
+
+def test_one_equation_has_an_estimate_and_an_interval():
+    frame = table()
+    ours = lw.fit("y ~ age + dose", frame).test("2 * age - dose = 1", level=0.9).iloc[0]
+    theirs = smf.ols("y ~ age + dose", frame).fit().t_test("2 * age - dose = 1")
+    expected = [theirs.effect[0], theirs.sd.item(), *theirs.conf_int(0.1)[0]]
+    assert_close(ours[["estimate", "std_error", "lower", "upper"]], expected)
+    assert "estimate" not in lw.fit("y ~ age + dose", frame).test("age = 0, dose = 0")
+
+
+@pytest.mark.parametrize("level", ["east", "west"])
+@pytest.mark.parametrize("cov_type", ["classical", "HC0"])
+def test_a_separated_level_leaves_the_other_tests(level, cov_type):
+    """They are those of the fit without that level's rows, even where it is the reference."""
+    frame, model = table(2), lw.Logistic(cov_type=cov_type)
+    frame.loc[frame["site"] == level, ["y", "dose"]] *= [0, 5]
+    with pytest.warns(lw.DataWarning, match="The other tests hold") as caught:
+        whole = lw.fit("y ~ age + dose + site", frame, model)
+    rest, names = (
+        lw.fit("y ~ age + dose + site", frame[frame["site"] != level], model),
+        ["age", "dose"],
+    )
+    np.testing.assert_allclose(
+        whole.coef_table().loc[names], rest.coef_table().loc[names], rtol=1e-5
+    )
+    assert_close(whole.term_tests()[:2], rest.term_tests()[:2], 1e-5)
+    assert np.isnan(whole.term_tests()["p_value"]["site"])
+    for found in (whole.coef_table(), whole.effects(frame)):
+        assert np.isnan(found["std_error"]["site[T.west]"])
+        assert np.isfinite(found["std_error"]["age"])
+    if level == "west":
+        assert "sets class '0' apart: every row where it is above 0 has" in str(caught[0].message)
+
+
+def test_a_class_that_a_level_never_has_is_named():
+    frame = table(3)
+    frame = frame[(frame["site"] != "west") | (frame["y"] != 1)]
+    with pytest.warns(lw.DataWarning, match="rules out class '1': no row where it is above 0"):
+        errors = lw.fit("y ~ age + site", frame, lw.Logistic()).coef_table()["std_error"]
+    assert list(errors.index[errors.isna()]) == [(1, "site[T.west]")]
