@@ -51,7 +51,7 @@ def recommendations():
     if not ANCHORS.is_file():
         print(f"tables: not run, because {ANCHORS} is absent. Set ANCHORS to its path.")
         return
-    anchors, ratios, times = json.loads(ANCHORS.read_text()), [], []
+    anchors, ratios, times, covered = json.loads(ANCHORS.read_text()), [], [], []
     warm_up()
     for table in tables.TABLES:
         cells = []
@@ -62,11 +62,19 @@ def recommendations():
             times.append(time.perf_counter() - start)
             anchor = anchors[table.name]["lasso_loss_by_seed"][seed]
             ratios.append(test_loss(result.best_, test, table.target) / anchor)
+            if result.classes_ is None:
+                with warnings.catch_warnings(action="ignore"):
+                    bands = result.best_.predict_interval(test)
+                covered.append(test[table.target].between(bands["lower"], bands["upper"]))
             cells.append(f"{ratios[-1]:.3f} by {result.best_name_} in {times[-1]:.1f} s")
         print(f"    {table.name}: {'; '.join(cells)}", flush=True)
     yield "test loss over the released lasso's, geometric mean", np.exp(np.log(ratios).mean()), 0.8
     yield "the same, on the worst split", max(ratios), 1.5
     yield "share of splits over 1.1", np.mean(np.array(ratios) > 1.1), 0.05
+    coverage = pd.concat(covered).mean()
+    yield "share of test rows inside their 95% interval", coverage, None
+    yield "its distance from 0.95", abs(coverage - 0.95), 0.02
+    yield "the same share on the worst split", min(each.mean() for each in covered), None
     yield "seconds, geometric mean", np.exp(np.log(times).mean()), None
 
 

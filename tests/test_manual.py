@@ -93,5 +93,5 @@ def test_each_function_has_a_row_with_its_own_arguments():
 def test_the_manual_has_exactly_the_flags_of_the_commands():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for each in command.params for flag in each.opts}
-    pages = PAGES["command-line.md"] + PAGES["files.md"]
+    pages = PAGES["command-line.md"] + PAGES["files.md"] + PAGES["scoring.md"]
     assert set(re.findall(r"--[a-z][-a-z]*", pages)) == {flag for flag in flags if flag[:2] == "--"}

@@ -48,7 +48,7 @@ def cv_table(path: ModelPath, curve: Curve) -> pd.DataFrame:
 
 
 def choose_alpha(
-    path: ModelPath, curve: Curve, rule: str, top_is_limit: bool
+    path: ModelPath, curve: Curve, rule: str, top_is_limit: bool, classes: bool = False
 ) -> tuple[int, dict[str, Any]]:
     """Give the position of the chosen model and the details of the choice. Warn of a short grid.
 
@@ -57,7 +57,7 @@ def choose_alpha(
     alphas, places = np.unique(-path.alphas, return_inverse=True)
     losses = np.full(len(alphas), np.nan)
     np.fmin.at(losses, places, curve.mean)  # each alpha counts with its best blend
-    notice_grid_edge(-alphas, losses, top_is_limit or not path.values[0].any())
+    notice_grid_edge(-alphas, losses, top_is_limit or not path.values[0].any(), classes)
     at = {f"alpha_{each}": float(path.alphas[curve.choose(each)]) for each in ("min", "1se")}
     details = {
         "cv_results": cv_table(path, curve),

@@ -34,7 +34,7 @@ class Findings:
         self._model, self._result = model, model._result
         self._rows = rows = Averager(model._result, sample)
         now, order = (
-            rows.predictions(rows.scores),
+            _centred(rows.scores),
             np.random.default_rng(0).permutation(len(sample)),
         )
         squares = {}

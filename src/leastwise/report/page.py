@@ -115,7 +115,7 @@ def _how_sure(subject: Subject, name: str, stable: Stability | None) -> str:
     p, kept = own["p_value"].min(), percent(own["frequency"].max())
     if p < 0.05:
         found = "under 0.001" if p < 0.001 else p_value(p, 1)
-        return f"The evidence is clear (p-value {found}), and {kept} of refits on half the rows use it."
+        return f"The evidence is clear (p-value {found}); {kept} of refits on half the rows use it."
     return f"It is used by {kept} of refits on half the rows, but the evidence for it is not clear."
 
 

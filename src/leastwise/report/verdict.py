@@ -105,7 +105,7 @@ def cautions(comparison: Comparison, model: Any) -> list[str]:
     ]
     few = (
         f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the others have gaps. "
-        f"""{either('missing="keep"', "--missing keep")} uses those whose gaps are in predictors."""
+        f"""{either('missing="keep"', "--missing keep")} keeps rows with gaps in predictors."""
     )
     return [*[few] * (3 * lost > n_rows), *found[:3]]
 

@@ -6,14 +6,15 @@ from leastwise.core.errors import DataWarning, warn
 from leastwise.core.types import Vector
 
 _MATTERS = 0.01  # of the least loss
-_VISIBLE = 1e-4  # of the curve's range: the loss of a nearly exact fit falls for ever
+_VISIBLE = 1e-4, 1e-2
+"""Of the curve's range: the loss of a nearly exact fit, or of separated classes, falls for ever."""
 
 
 class GridEdgeWarning(DataWarning):
     """The held-out loss is still falling at an end of the grid."""
 
 
-def notice_grid_edge(alphas: Vector, losses: Vector, top_is_limit: bool) -> None:
+def notice_grid_edge(alphas: Vector, losses: Vector, top_is_limit: bool, classes: bool) -> None:
     """Warn if going on past an end of the falling `alphas` would lower the loss enough to matter.
 
     If `top_is_limit`, no larger alpha changes the model.
@@ -35,7 +36,7 @@ def notice_grid_edge(alphas: Vector, losses: Vector, top_is_limit: bool) -> None
         return
     decades = np.abs(np.log10(alphas[inward] / alphas[best]))
     gain = _further_gain(decades, losses[inward])
-    if gain > max(_MATTERS * abs(losses[best]), _VISIBLE * np.ptp(losses)):
+    if gain > max(_MATTERS * abs(losses[best]), _VISIBLE[classes] * np.ptp(losses)):
         warn(
             f"The best alpha, {alphas[best]:.3g}, is at the edge of the grid: it is the {end} "
             f"tried, and the held-out loss is still falling there. {remedy}",

@@ -29,6 +29,7 @@ from leastwise.tuning.scoring import mean_deviance
 
 _DECADES = 6  # of alphas
 _TUNING_TOL = 1e-3
+_CERTAIN = 0.03  # a mean deviance
 _ROUNDS = 3
 _SURE = {1: 0.75, 2: 1.25}  # the standard errors by which curves, and pairs, must lower the loss
 _WORTH_ANOTHER = 0.05  # the share of the loss that a round of pairs must remove, for one more
@@ -71,6 +72,8 @@ class Search:
         own, screen, tried = self._candidates, Screen(self._candidates), set(barred)
         best, bends = self._tune([], None), True
         for turn in range(_ROUNDS):
+            if self._is_settled(best.curve):
+                break
             screen.look_at(*self._residuals(best), self._strengths(best))
             curves = screen.curves(tried, bool(best.blocks)) if bends else []
             kept = self._blocks_in_use(best)
@@ -92,6 +95,10 @@ class Search:
             else:
                 bends = False
         return best
+
+    def _is_settled(self, curve: Curve) -> bool:
+        """Say whether held-out classes are as good as certain. Their loss then falls for ever."""
+        return self._family.classes is not None and bool(curve.mean.min() < _CERTAIN)
 
     def _affordable(self, kept: list[Block], new: list[tuple[int, ...]]) -> list[Block]:
         """Build the first of some blocks, as many as a round has room for."""
@@ -151,7 +158,7 @@ class Search:
             stop = done + (stride if done else 2 + stride + density * (near is None))
             parallel_map(partial(go_on, grid[done:stop]), range(len(solvers)))
             curve, done = curve_of(list(map(np.array, losses)), folds.folds), stop
-            if _has_turned(curve):
+            if _has_turned(curve) or self._is_settled(curve):
                 break
         scores = np.full((len(rows), family.n_scores), np.nan)
         sizes = np.zeros(rows.n_columns)

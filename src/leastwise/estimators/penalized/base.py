@@ -105,7 +105,7 @@ class PenalizedCV(Tuned):
         mine = places[best].ravel()
         own = Curve(curve.losses[mine], curve.weights)
         chosen, details = choose_alpha(
-            models_at(candidates, mine), own, rule, np.ndim(self.alphas) == 0
+            models_at(candidates, mine), own, rule, np.ndim(self.alphas) == 0, problem.n_classes > 0
         )
         step, blend = divmod(chosen, places.shape[2])
         shown = places[:, :, blend]  # of the blends, the path and its losses show the chosen one

@@ -212,6 +212,8 @@ def stability_of(comparison: Comparison, name: str, progress: bool) -> tuple[str
     estimator.set_params(**method.settings(problem) if method.settings else {})
     if estimator._splitter is not None:
         estimator.set_params(cv=_SPLIT_FOLDS)
+    if problem.n_classes and problem.rows.is_wide and method is METHODS["logistic-lasso"]:
+        estimator.set_params(alphas=15, eps=0.03)  # a half is separated long before the usual end
     # The splits may cost about as much as half of the comparison did.
     spent = sum(map(study.budget.cost, study.contestants.values()))
     half = replace(study.budget.size, n=study.budget.size.n // 2)
