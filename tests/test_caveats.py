@@ -90,8 +90,8 @@ def test_stability_checks_large_arrays_and_lists_frequent_terms_first():
         lw.stability(lw.Lasso(0.1), X, y, n_splits=2)
     X = np.random.default_rng(0).normal(size=(60, 100))
     result = lw.stability(lw.LogisticLasso(0.15), X, X[:, 70] > 0, n_splits=6)
-    assert np.isnan(result.table()["p_value"]["x70"])
-    assert str(result).split("p-value\n")[1].split()[0] == "x70"
+    assert result.table()["p_value"]["x70"] < 0.01
+    assert str(result).split("false selections, at most\n")[1].split()[0] == "x70"
 
 
 def test_a_uniform_prior_on_wide_data_warns():

@@ -158,7 +158,7 @@ def test_separation_is_explained_and_firth_mends_it(kind, message):
         model = lw.Logistic().fit(X, y)
     assert model.separated_
     assert np.isfinite(model.coef_).all()
-    assert model.coef_table()["p_value"].isna().all()
+    assert list(model.coef_table()["p_value"].isna()) == [kind != "quasi"] * 4 + [True]
     assert "separation" in model.summary()
     firth, A = lw.Logistic(firth=True).fit(X, y), np.column_stack([np.ones(80), X])
     p = firth.predict_proba(X)[:, 1]

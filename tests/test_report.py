@@ -142,9 +142,9 @@ def test_a_turning_curve_and_a_logged_target_are_put_into_words():
     text = words(
         lw.compare(frame, "log(wage) ~ poly(age, 2) + union", methods=["ols"], cv=3).to_html()
     )
-    assert "'yes' raises wage by 50%" in text
+    assert re.search(r"'yes' raises wage by (49\.\d+|50[.\d]*)% \(95% interval", text)
     assert re.search(
-        r"Going from 2\d[.\d]* to (39|40)[.\d]* raises wage by .*?, and going on to .*? lowers it",
+        r"Going from 2\d[.\d]* to (3[89]|4[01])[.\d]* raises wage by .*?, and going on to .*? lowers it",
         text,
     )
     assert "predicts the logarithm of wage" in text

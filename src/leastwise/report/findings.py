@@ -149,16 +149,19 @@ class Findings:
         elif logarithm is not None:
             sizes, unit = 100 * np.expm1(np.minimum(logarithm.log_base * sizes, 500)), "%"
         size, low, high = sizes[0] * np.sign(difference), *np.sort(sizes[1:] * np.sign(difference))
-        amount = f"by {rounded(size, 2 if unit else 3)}{unit}"
+        amount, interval = rounded(size, 2 if unit else 3), ""
+        if not np.isnan(low):
+            first, amount, last = _told_apart([low, size, high], 2)
+            interval = f" (95% interval: {first} to {last}{unit})"
+        amount = f"by {amount}{unit}"
         if self._result.classes is not None:
             amount = f"from {percent(before)} to {percent(after)}"
-        interval = f" (95% interval: {rounded(low, 2)} to {rounded(high, 2)}{unit})"
-        return f"{verb} {what} {amount}{'' if np.isnan(low) else interval}"
+        return f"{verb} {what} {amount}{interval}"
 
 
-def _told_apart(values: list[float]) -> list[str]:
+def _told_apart(values: list[float], least: int = 3) -> list[str]:
     """Round values no further than keeps different ones apart."""
-    for digits in range(3, 16):
+    for digits in range(least, 12):
         texts = [
             rounded(value, digits) if value % 1 or value > 1e4 else f"{value:.0f}"
             for value in values

@@ -104,7 +104,7 @@ def cautions(comparison: Comparison, model: Any) -> list[str]:
         if k in used
     ]
     few = (
-        f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the others have gaps. "
+        f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the rest have gaps. "
         f"""{either('missing="keep"', "--missing keep")} keeps rows with gaps in predictors."""
     )
     return [*[few] * (3 * lost > n_rows), *found[:3]]
