@@ -186,6 +186,8 @@ def test_a_separated_level_leaves_the_other_tests(level, cov_type):
         assert np.isnan(found["std_error"]["site[T.west]"])
         assert np.isfinite(found["std_error"]["age"])
     if level == "west":
+        assert np.isfinite(whole.effects(frame)["std_error"]["site[T.north]"])
+        assert list(whole.effect_curve(frame, "site")["lower"].isna()) == [False, False, True]
         assert "sets class '0' apart: every row where it is above 0 has" in str(caught[0].message)
 
 
@@ -195,3 +197,24 @@ def test_a_class_that_a_level_never_has_is_named():
     with pytest.warns(lw.DataWarning, match="rules out class '1': no row where it is above 0"):
         errors = lw.fit("y ~ age + site", frame, lw.Logistic()).coef_table()["std_error"]
     assert list(errors.index[errors.isna()]) == [(1, "site[T.west]")]
+
+
+def test_booleans_and_steps_move_between_values_that_occur():
+    frame = table(2).assign(old=lambda each: each["age"] > 45, kids=np.arange(400) % 5)
+    model = lw.fit("y ~ old", frame, lw.Logistic())
+    assert_close(model.effects(frame)["estimate"], np.diff(frame.groupby("old")["y"].mean()))
+    first, second = (lw.fit(f"dose ~ I(kids {k})", frame) for k in ("> 0", ">= 1"))
+    for each in (first, second):  # the step is the whole slope at 0, and half of it at 1
+        assert_close(each.effects(frame)["estimate"], 1.5 / 5 * first.coef_)
+
+
+def test_a_curve_along_an_unused_or_awkwardly_named_column():
+    frame = (
+        table()
+        .rename(columns={"age": "estimate"})
+        .assign(noise=lambda f: f["noise"].mask(f.index < 9))
+    )
+    model = lw.fit("y ~ .", frame, lw.Lasso(0.4))
+    assert "noise" not in model.selected_
+    assert np.ptp(model.effect_curve(frame, "noise")["estimate"]) == 0
+    assert list(model.effect_curve(frame, "estimate"))[:2] == ["estimate_value", "estimate"]

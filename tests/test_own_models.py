@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
@@ -97,3 +100,13 @@ def test_held_out_predictions_in_time_and_for_a_table_of_counts():
     counts = pd.DataFrame({"arm": list("aabb"), "cured": ["no", "yes"] * 2, "n": [80, 20, 30, 70]})
     found = lw.compare(counts, "cured", weights="n", methods=["logistic"]).held_out_predictions()
     assert_close(found["logistic"], [0.2, 0.2, 0.7, 0.7], 0.03)
+
+
+def test_a_model_that_cannot_predict_is_left_out_and_the_result_pickles():
+    with pytest.warns(
+        lw.DataWarning, match="far is left out: KNeighborsRegressor could not predict"
+    ):
+        result = lw.compare(
+            survey(), "y", methods={"far": KNeighborsRegressor(100), "l": "lasso"}, cv=3
+        )
+    assert str(pickle.loads(pickle.dumps(result))) == str(result)

@@ -144,7 +144,7 @@ def test_a_turning_curve_and_a_logged_target_are_put_into_words():
     )
     assert re.search(r"'yes' raises wage by (49\.\d+|50[.\d]*)% \(95% interval", text)
     assert re.search(
-        r"Going from 2\d[.\d]* to (3[89]|4[01])[.\d]* raises wage by .*?, and going on to .*? lowers it",
+        r"Going from 2\d[.\d]* to (3[89]|4[01])[.\d]* raises .*?, and going on to .*? lowers it",
         text,
     )
     assert "predicts the logarithm of wage" in text
@@ -222,3 +222,10 @@ def test_models_side_by_side():
     assert "(2)" in str(lw.model_table([small, large]))
     with pytest.raises(lw.InputError, match="list or a dict"):
         lw.model_table([])
+
+
+def test_a_rare_reference_is_not_the_measure_of_the_other_levels():
+    frame = survey(300).rename(columns={"dose": "estimate"})
+    frame.loc[0, ["site", "y"]] = "a one-off", -40.0
+    text = words(lw.compare(frame, "y", methods={"plain": "y ~ ."}, cv=3).to_html())
+    assert f"Against the commonest level {frame['site'].mode()[0]!r}" in text

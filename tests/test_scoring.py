@@ -163,3 +163,12 @@ def test_a_path_predicts_with_every_model(n_classes):
     assert_close(path.predict(X)[:, 3], expected[:, 1] if n_classes == 2 else expected, 1e-7)
     model = lw.fit("y ~ site + log(dose)", survey(), lw.Stepwise(size=2))
     assert_close(model.path_.predict(survey())[:, 2], model.predict(survey()))
+
+
+def test_whole_numbers_that_are_kept_stay_whole_beside_a_gap(cli, tmp_path):
+    lw.save(lw.fit("y ~ age", survey()), tmp_path / "model.json")
+    survey()[:3].assign(id=pd.array([2**60 + 1, None, 3], "Int64")).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    out = cli("predict", tmp_path / "model.json", tmp_path / "a.parquet", "--keep", "id").out
+    assert [line.split(",")[0] for line in out.split()] == ["id", str(2**60 + 1), "", "3"]

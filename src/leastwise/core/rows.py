@@ -15,6 +15,10 @@ from leastwise.core.types import EPSILON, Array, Design, Indices, Matrix, Vector
 Result = TypeVar("Result")
 
 
+def _nothing() -> None:
+    """Stand for a check that has been made already."""
+
+
 class Rows:
     """Rows `index` of a design that is shared, never copied. Rows of weight 0 are left out.
 
@@ -29,7 +33,7 @@ class Rows:
         self.X, self.all_y, self.all_weights = X, y, weights
         self.rounding, self.clusters = rounding, clusters
         self.index: Indices = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-        self.check: Callable[[], object] = lambda: None
+        self.check: Callable[[], object] = _nothing
         """Names a bad entry of X, if there is one. Whoever sums a large X calls it on overflow."""
 
     def __len__(self) -> int:

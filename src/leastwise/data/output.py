@@ -65,5 +65,7 @@ def inert(cell: Any) -> Any:
 
 
 def write_csv(table: pd.DataFrame, file: TextIO, header: bool = True) -> None:
-    safe = table.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
+    safe = table.copy(deep=False)
+    for name in (name for name in table if table[name].dtype.kind == "O"):
+        safe[name] = pd.Series(list(map(inert, table[name])), table.index, object)
     safe.rename(columns=inert).to_csv(file, index=False, header=header, lineterminator="\n")

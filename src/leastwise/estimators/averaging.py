@@ -24,7 +24,7 @@ class Average(NamedTuple):
     gradients: Array | None
     """By each score's intercept and coefficients, if the model has a covariance."""
     moved: Indices
-    """The columns of the design that changed."""
+    """The columns of the design that the changes set."""
 
 
 Change = tuple[dict[str, Any], Vector]
@@ -68,7 +68,9 @@ class Averager:
         for variable in result.encoder.variables:
             for name in variable.sources * (not isinstance(variable, GapIndicator)):
                 self._readers.setdefault(name, []).append(variable)
-        self._terms = result.terms_reading()
+        in_use = np.isin(result.terms.names, needed.terms.names)
+        reading = result.terms_reading().items()
+        self._terms = {name: [t for t in terms if in_use[t]] for name, terms in reading}
         self._parts: dict[
             tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, Design, Array]
         ] = {}
@@ -112,8 +114,8 @@ class Averager:
         readers = (v for v in self._readers.get(name, []) if isinstance(v, Expression))
         return self.result.predictor is not None or any(v.has_steps for v in readers)
 
-    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, Design]:
-        """Give the rows' scores after a change, some columns of the design, and how those moved."""
+    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, Design, Design]:
+        """Give the rows' scores after a change, and some columns of the design before and after."""
         key = tuple(changes)
         if key not in self._parts:
             terms = np.unique([t for name in key for t in self._terms.get(name, [])])
@@ -130,7 +132,7 @@ class Averager:
             frame[name] = values
         design = part.encoder.transform(frame)
         shift = (part.scores(design) - scores).reshape(self.scores.shape)
-        return self.scores + shift, columns, design - before if self.with_errors else None
+        return self.scores + shift, columns, before, design
 
     def predictions(self, scores: Array) -> Array:
         """Give the mean of each target, or the probability of the second class or of each."""
@@ -144,17 +146,19 @@ class Averager:
         by_row: Any = 0.0
         slopes: Any = 0.0
         own: Any = 0.0
+        net = size = np.zeros(1)
         for values, weights in changes:
-            scores, columns, moves = self.changed(values)
+            scores, columns, before, after = self.changed(values)
             by_row = by_row + weights[:, None] * self.predictions(scores)
             if self.with_errors:
                 slope = self.result.family.mean_slopes(scores)
                 slope = (weights[:, None, None] * slope).reshape(len(weights), -1)
-                slopes, own = slopes + slope, own + (moves.T @ slope).T
+                slopes, own = slopes + slope, own + ((after - before).T @ slope).T
+                net, size = net + weights @ after, size + np.abs(weights) @ abs(after)
         total = by_row.sum(axis=0)
         if not self.with_errors:
             return Average(total, None, columns)
         gradients = np.column_stack([slopes.sum(axis=0), (self._design.T @ slopes).T])
         gradients[:, 1 + columns] += own
-        moved = columns[np.any(own, axis=0)]
+        moved = columns[np.abs(net) > 1e-12 * size]
         return Average(total, gradients.reshape(len(total), self.scores.shape[1], -1), moved)

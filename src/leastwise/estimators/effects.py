@@ -51,6 +51,8 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
 
 def _mean_slope(rows: Averager, name: str) -> Average:
     """Take a central difference in each row that has a value, without leaving their range."""
+    if pd.api.types.infer_dtype(rows.column(name)) == "boolean":
+        return rows.average(({name: 1.0}, rows.share), ({name: 0.0}, -rows.share))
     x = frames.to_numbers(name, rows.column(name))
     known = ~np.isnan(x)
     if not rows.share @ known:
@@ -59,11 +61,17 @@ def _mean_slope(rows: Averager, name: str) -> Average:
     if high == low:
         deviation = abs(low) or 1.0
         low, high = low - deviation, high + deviation
-    step = np.full(len(x), (_WIDE_STEP if rows.jumps(name) else _STEP) * deviation)
-    if low * high > 0 and not rows.jumps(name):  # a logarithm bends most where its column is least
-        step *= np.clip(np.abs(x) / deviation, _STEP, 1.0)
-    step = np.fmax(step, 8 * np.spacing(np.abs(x)))
-    above, below = np.minimum(x + step, high), np.maximum(x - step, low)
+    if rows.jumps(name) and len(values := np.unique(x[known])) > 1:
+        # Between the values that it takes, a column with steps says nothing.
+        reach = _WIDE_STEP * deviation
+        places = values.searchsorted(x + reach), values.searchsorted(x - reach, "right") - 1
+        above, below = (np.where(known, values.take(at, mode="clip"), np.nan) for at in places)
+    else:
+        step = np.full(len(x), _STEP * deviation)
+        if low * high > 0:  # a logarithm bends most where its column is least
+            step *= np.clip(np.abs(x) / deviation, _STEP, 1.0)
+        step = np.fmax(step, 8 * np.spacing(np.abs(x)))
+        above, below = np.minimum(x + step, high), np.maximum(x - step, low)
     weights = np.where(known, rows.share / (rows.share @ known) / (above - below), 0.0)
     return rows.average(({name: above}, weights), ({name: below}, -weights))
 
@@ -88,11 +96,8 @@ def effect_curve(
     names = [rows.find(each) for each in ([column] if by is None else [by, column])]
     outputs = _outputs(rows)
     taken = ["estimate", "lower", "upper", *([] if outputs is None else [outputs.name])]
-    if len({*names, *taken}) < len(names) + len(taken):
-        raise InputError(
-            f"column and by must differ from each other and from {', '.join(map(str, taken))}. "
-            "Choose another, or rename it."
-        )
+    if len(set(names)) < len(names):
+        raise InputError(f"column and by are both {names[0]!r}. Split by another column.")
     grids = [grid_of(rows, name, True) for name in names[:-1]]
     points = list(product(*grids, grid_of(rows, names[-1], False) if grid is None else grid))
     table = tabulate(
@@ -102,6 +107,7 @@ def effect_curve(
     if rows.result.classes is not None:
         table = table.clip(0.0, 1.0)
     places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
+    places = places.rename(columns={name: f"{name}_value" for name in taken})
     if outputs is not None:
         places[outputs.name] = outputs.repeat(len(points))
     return pd.concat([places, table], axis=1)

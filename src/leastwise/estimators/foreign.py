@@ -1,5 +1,7 @@
 """Another library's estimator, made to take part in a comparison."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,14 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 
 _LEAST_PROBABILITY = 1e-15
+
+
+@contextmanager
+def _explained(estimator: Any, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{type(estimator).__name__} could not {verb}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,10 @@ class _Predictor:
         return pd.DataFrame(columns)
 
     def __call__(self, design: Design) -> Array:
+        with _explained(self.estimator, "predict"):
+            return self._scores(design)
+
+    def _scores(self, design: Design) -> Array:
         known, classes = np.isfinite(design @ np.ones(design.shape[1])), self.family.classes
         scores = np.full((len(known), self.family.n_scores), np.nan)
         if known.any() and classes is None:
@@ -86,10 +100,8 @@ class _Foreign(LinearModel):
             if not has_fit_parameter(last, "sample_weight"):
                 raise InputError(f"{name} takes no sample_weight. Compare it without weights.")
             weights = {f"{prefix}sample_weight": rows.weights}
-        try:
+        with _explained(self.estimator, "be fitted"):
             predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{name} could not be fitted: {error}") from error
         coef = np.full((family.n_scores, rows.n_columns), np.nan)
         model = (coef[0], np.nan) if family.classes is None else (coef, coef[:, 0])
         details = {"estimator": predictor.estimator}

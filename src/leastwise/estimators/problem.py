@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,6 +73,21 @@ class Problem:
         return replace(self, rows=folds.whole, folds=folds)
 
 
+@dataclass
+class _Shares:
+    """The shares of the levels, counted once and only if they are asked for."""
+
+    encoder: Encoder
+    X: Table
+    weights: Vector | None
+    found: LevelShares | None = None
+
+    def __call__(self) -> LevelShares:
+        if self.found is None:
+            self.found = self.encoder.level_shares(self.X, self.weights)
+        return self.found
+
+
 def prepare(
     X: Table, y: Any, family: Family, intercept: bool, several: bool = False, **by_row: Any
 ) -> Problem:
@@ -125,7 +139,7 @@ def encoded_problem(
     rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"))
     problem = Problem(
         MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
-        "clusters" in codes, level_shares=cache(partial(encoder.level_shares, X, rows.all_weights)),
+        "clusters" in codes, level_shares=_Shares(encoder, X, rows.all_weights),
     )  # fmt: skip
     return with_classes(problem, classes)
 

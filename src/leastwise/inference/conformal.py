@@ -25,5 +25,5 @@ def half_width(quantiles: Matrix, level: float) -> float:
         raise InputError(f"level must be above 0 and at most 0.999, such as 0.95, not {level}.")
     width = float(quantiles[1, quantiles[0].searchsorted(level - 1e-12)])
     if width == np.inf:
-        warn(f"Too few rows were held out to bound a {level:.1%} interval. Use a lower level.")
+        warn(f"Too few rows were held out to bound a {level:.1%} interval. Compare on more rows.")
     return width

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from leastwise.report.document import shorten
 
@@ -33,13 +34,18 @@ def start(ax: Axes | None, x: str = "", y: str = "", title: str = "") -> Axes:
     ax.set_xlabel(shorten(x, 70), parse_math=False)
     ax.set_ylabel(shorten(y, 50), parse_math=False)
     ax.set_title(shorten(title, 70), parse_math=False, loc="left", fontsize="medium")
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def legend(ax: Axes, entries: dict[str, Any], title: str = "") -> None:
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     box = ax.legend(
-        list(entries.values()), [f" {shorten(name, 34)}" for name in entries], fontsize="small"
+        list(entries.values()),
+        [f" {shorten(name, 34)}" for name in entries],
+        fontsize="small",
+        **(beside if len(entries) > 3 else {}),
     )
     box.set_title(shorten(title, 34))
     box.get_title().set_fontsize("small")

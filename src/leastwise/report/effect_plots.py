@@ -14,7 +14,7 @@ from leastwise.data.frames import is_number, label
 from leastwise.estimators.averaging import Averager
 from leastwise.report import canvas
 from leastwise.report.canvas import COLOURS
-from leastwise.report.document import number
+from leastwise.report.document import number, shorten
 
 _MOST_LEVELS = 40
 
@@ -31,8 +31,8 @@ def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None) -> Axes:
     return draw_curve(model, model.effect_curve(X, *names), ax)
 
 
-def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None) -> Axes:
-    """Draw what `effect_curve` gives."""
+def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool = True) -> Axes:
+    """Draw what `effect_curve` gives. With `reference`, the first level is named as that."""
     result, (name, *splits) = model._result, curve.columns[:-3]
     what = f"predicted {result.roles.response.name if result.roles.response else 'y'}"
     if (classes := result.classes) is not None:
@@ -73,7 +73,9 @@ def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None) -> Axes:
             )
         ] = mark[0]
     if shown is not None:
-        canvas.name_rows(ax, [f"{shown[0]} (reference)", *shown[1:]])
+        canvas.name_rows(
+            ax, [shorten(shown[0], 20) + " (reference)" if reference else shown[0], *shown[1:]]
+        )
     if classes is not None:
         (ax.yaxis if shown is None else ax.xaxis).set_major_formatter(PercentFormatter(1))
     if splits:

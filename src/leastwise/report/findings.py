@@ -17,6 +17,7 @@ from leastwise.estimators.result import FitResult
 from leastwise.report.document import percent, rounded, shorten
 
 _MOST_ROWS, _MOST_LEVELS = 1000, 15
+_FEW_ROWS = 5  # a level with fewer is not worth a word
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
 _CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
 _ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
@@ -37,12 +38,13 @@ class Findings:
             _centred(rows.scores),
             np.random.default_rng(0).permutation(len(sample)),
         )
-        squares = {}
+        squares, moves = 0.0, {}
         for name in _strongest(self._result, sample, 2 * most):
             shuffled = rows.column(name).iloc[order].reset_index(drop=True)
             moved = _centred(rows.changed({name: shuffled})[0]) - now
-            squares[name] = float(np.sum(rows.share @ moved**2)) / 2
-        sizes = pd.Series(squares, dtype=float).pow(0.5).sort_values(ascending=False, kind="stable")
+            squares += float(np.sum(rows.share @ moved**2)) / 2
+            moves[name] = float(rows.share @ np.linalg.norm(moved, axis=1))
+        sizes = pd.Series(moves, dtype=float).sort_values(ascending=False, kind="stable")
         self.importance, self.n_used = sizes[sizes > 0][:most], len(rows.used)
         chances = rows.predictions(rows.scores)
         self._in_odds = self._result.classes is not None and bool(
@@ -50,22 +52,28 @@ class Findings:
             < _CERTAIN * np.sum(rows.share @ chances * (1 - rows.share @ chances))
         )
         variance = np.sum(rows.share @ (now - rows.share @ now) ** 2)
-        self.entangled = bool(sum(squares.values()) > _ENTANGLED * variance)
+        self.entangled = bool(squares > _ENTANGLED * variance)
         """Whether the variables largely offset one another."""
 
     def grid(self, name: str, count: int, tail: float) -> list[Any]:
-        """Give a factor's reference and commonest levels, or some values that span a number."""
+        """Give a factor's commonest levels, with its base first, or values that span a number."""
         column, levels = self._rows.column(name), self._rows.levels(name)
         if levels is not None:
             fill = self._result.encoder.fills.get(name)
             labels = column.astype(object).map(frames.label, na_action="ignore")
-            common = set(labels.where(labels.notna(), fill).value_counts().index[:_MOST_LEVELS])
-            return [levels[0], *(level for level in levels[1:] if level in common)]
+            counts = labels.where(labels.notna(), fill).value_counts()[:_MOST_LEVELS]
+            common = counts.index[counts >= min(_FEW_ROWS, counts.iloc[:2].min())]
+            first = levels[0] if levels[0] in common else common[0]
+            return [first, *(level for level in levels if level in common and level != first)]
         x = frames.to_numbers(name, column)
         values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), method="nearest"))
         if len(values) == 1 and (others := x[np.abs(x - values[0]) > 0]).size:
             values = np.union1d(values, np.quantile(others, 0.5, method="lower"))
         return list(values.tolist())
+
+    def starts_at_reference(self, name: str) -> bool:
+        levels = self._rows.levels(name)
+        return levels is not None and self.grid(name, 0, 0.0)[0] == levels[0]
 
     def curve(self, name: str) -> pd.DataFrame:
         grid = self.grid(name, 25, 0.01)
@@ -90,8 +98,9 @@ class Findings:
                 f"{shorten(grid[k])!r} {change(grid[0], grid[k], 'it' if i else what)}"
                 for i, k in enumerate(ends)
             ]
+            base = "reference" if self.starts_at_reference(name) else "commonest level"
             found = " and ".join(parts) or "no common level differs"
-            return f"Against the reference {shorten(grid[0])!r}, {found}."
+            return f"Against the {base} {shorten(grid[0])!r}, {found}."
         turns = {
             int(y.argmax()): y.max() - max(y[0], y[-1]),
             int(y.argmin()): min(y[0], y[-1]) - y.min(),
@@ -152,7 +161,10 @@ class Findings:
         amount, interval = rounded(size, 2 if unit else 3), ""
         if not np.isnan(low):
             first, amount, last = _told_apart([low, size, high], 2)
-            interval = f" (95% interval: {first} to {last}{unit})"
+            if self._result.classes is not None:  # the sentence gives no size for it to be about
+                first, last = (f"{each:+.2g}" for each in sizes[1:])
+            about = " of the change" * (self._result.classes is not None)
+            interval = f" (95% interval{about}: {first} to {last}{unit})"
         amount = f"by {amount}{unit}"
         if self._result.classes is not None:
             amount = f"from {percent(before)} to {percent(after)}"

@@ -127,7 +127,7 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     sizes, classes = found.importance, model._result.classes is not None
 
     def bars(ax: Any) -> None:
-        canvas.start(ax, f"typical change in the {'log-odds' if classes else 'prediction'}")
+        canvas.start(ax, f"mean change in the {'log-odds' if classes else 'prediction'}")
         ax.barh(range(len(sizes)), sizes, 0.7, color=canvas.BLUE)
         canvas.name_rows(ax, list(sizes.index))
 
@@ -146,11 +146,11 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     cards = []
     for name in sizes.index:
         curve = found.curve(name)
-        n_rows = 0 if curve[name].dtype.kind == "f" else curve[name].nunique()
+        n_rows = 0 if curve.iloc[:, 0].dtype.kind == "f" else curve.iloc[:, 0].nunique()
         bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
         picture = _picture(
             f"The prediction by {shorten(name)}{bands}",
-            partial(draw_curve, model, curve),
+            partial(draw_curve, model, curve, reference=found.starts_at_reference(name)),
             n_rows,
             2.6,
         )

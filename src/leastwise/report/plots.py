@@ -15,7 +15,9 @@ from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.effect_plots import plot_effect
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.verdict import distinct_scores
+from leastwise.workflow.comparing.recommendation import BASELINE
 
+_FAR = 1.5  # times the baseline's loss: a method past this would squeeze the others together
 WITH_DATA = {
     "residuals": data_plots.plot_residuals, "qq": data_plots.plot_qq, "fit": data_plots.plot_fit,
     "influence": data_plots.plot_influence, "boundary": data_plots.plot_boundary,
@@ -101,8 +103,8 @@ def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axe
 def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
     table = distinct_scores(comparison)
     loss = "log loss" if comparison.classes_ is not None else "mean squared error"
-    ax = canvas.start(ax, f"held-out {loss}, with its standard error")
-    marks = {}
+    ax = canvas.start(ax, f"held-out {loss} ± SE")
+    marks: dict[str, Any] = {}
     for place, (name, row) in enumerate(table.iterrows()):
         role = (
             "recommended"
@@ -115,6 +117,10 @@ def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
         marks[role] = ax.errorbar(
             row["loss"], place, xerr=row["std_error"], fmt="o", color=colour, markersize=5
         )
+    edge = _FAR * comparison.table()["loss"][BASELINE]
+    if (far := np.flatnonzero(table["loss"] > edge)).size and edge:
+        ax.set_xlim(0, 1.04 * edge)
+        marks["off the scale"] = ax.plot(np.full(len(far), edge), far, ">", color=GREY)[0]
     canvas.name_rows(ax, list(table.index))
     canvas.legend(ax, marks)
     return ax

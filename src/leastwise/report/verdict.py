@@ -137,9 +137,8 @@ def alternatives(comparison: Comparison) -> list[str]:
 
 def _terms(entry: Entry) -> str:
     kept = entry.model._result.terms_in_use
-    kept = [shorten(name) for name in kept]
-    names = in_words(kept if len(kept) <= 8 else [*kept[:5], f"{len(kept) - 5:,} more"])
-    return f"{counted(len(kept), 'term')}: {names}"
+    names = f": {in_words(list(map(shorten, kept)))}" if len(kept) <= 10 else ""
+    return f"{counted(len(kept), 'term')}{names}"
 
 
 def _bends(entry: Entry) -> str:
@@ -200,10 +199,11 @@ def _why(found: Recommendation) -> str:
         )
     assert rival is not None
     if found.reason == "curves":
-        return (
-            f"With its {_bends(best)}, it has {_cost(best, rival)} than the best straight-line "
-            f"model, {rival.name}."
-        )
+        result = rival.model._result
+        bends = result.predictor is not None or any(v.width > 1 for v in result.encoder.variables)
+        others = "of the other models" if bends else "straight-line model"
+        gain = f"{_cost(best, rival)} than the best {others}, {rival.name}"
+        return f"With its {_bends(best)}, it has {gain}."
     if found.reason == "better":
         return (
             f"It is clearly better than the usual choice, {rival.name}, with {_cost(best, rival)}."
@@ -217,6 +217,8 @@ def _why(found: Recommendation) -> str:
     call = (
         "It predicts best" if mean > margin else "The call is close, but no model clearly beats it"
     )
+    if found.additive is not None and found.additive.loss < best.loss:
+        call = f"Leaving aside {found.additive.name}, {call[0].lower()}{call[1:]}"
     return f"{call}: the best of the others, {rival.name}, has {_cost(rival, best)}."
 
 

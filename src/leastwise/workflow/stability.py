@@ -43,7 +43,9 @@ class Stability:
 
     def _false_selections(self, frequency: float) -> float:
         kept, n_terms = float(self._table["frequency"].sum()), len(self._table)
-        return kept**2 / ((2 * frequency - 1) * n_terms) if frequency > 0.5 else np.nan
+        return (
+            min(kept**2 / ((2 * frequency - 1) * n_terms), n_terms) if frequency > 0.5 else np.nan
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the frequencies."""

@@ -12,7 +12,7 @@ from leastwise.estimators.additive.candidates import Candidates, Side, products
 
 _STRONGEST, _MOST_BENT = 50, 20  # of very many terms, those that are looked at
 _MOST_CURVES, _MOST_PAIRS, _SHORTLIST = 15, 10, 30  # in one round
-_ANY, _EACH = 0.1, 0.05
+_ANY, _EACH = 0.03, 0.05
 """The level of the test that something is missing, and then of each thing that may be."""
 
 

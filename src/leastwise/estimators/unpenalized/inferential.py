@@ -71,6 +71,7 @@ class Inferential(LinearModel):
                     estimates, loading=loading - loading @ blind @ blind.T, blind=None
                 )
             errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
+            errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
             errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
             tables.append(estimates.table_of(values, errors, level))
         return pd.concat(tables, ignore_index=True)
