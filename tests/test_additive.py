@@ -261,3 +261,15 @@ def test_the_verdict_offers_the_logarithm_only_where_it_predicts_better(multipli
     text = " ".join(str(lw.compare(frame, "unit price", methods=["lasso", "ols"])).split())
     assert (formula in text) == ("logarithm" in text) == multiplies
     assert lw.fit(formula, frame).coef_names_ == ["x0", "x1", "x2", "x3"]
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_many_rows_are_searched_in_part_and_fitted_whole(classes, monkeypatch):
+    X, y, mean = curved(4000, noise=1.0)
+    kind, y = (lw.LogisticAdditive, 1 * (y > 1)) if classes else (lw.Additive, y)
+    monkeypatch.setattr("leastwise.estimators.additive.models.SEARCHED_ROWS", 500)
+    model = kind(tol=1e-10).fit(X, y)
+    fitted = model.predict_proba(X)[:, 1] if classes else model.predict(X)
+    assert abs(np.mean(y - fitted)) < 1e-8  # the intercept's condition holds on all the rows
+    assert "a:b" in model.selected_
+    assert classes or np.mean((fitted - mean) ** 2) < 0.05

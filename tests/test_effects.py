@@ -125,6 +125,12 @@ def test_arrays_sparse_matrices_and_several_targets():
     for rows in (X + 1e6, sp.csr_array(X), X.astype(np.float32)):
         model = lw.LinearRegression().fit(rows, y)
         np.testing.assert_allclose(model.effects(rows), model.coef_table()[1:], rtol=1e-4)
+    model = lw.Lasso(0.3).fit(X[:, ::-1], y)
+    assert list(model.coef_ != 0) == [False, True, True, True]
+    assert_close(model.effects(X[:, ::-1])["estimate"], model.coef_)
+    assert np.ptp(model.effect_curve(X[:, ::-1], 3)["estimate"]) == pytest.approx(
+        abs(model.coef_[3]) * np.ptp(X[:, 0])
+    )
     model = lw.LinearRegression().fit(X, np.column_stack([y, X[:, 0] ** 2]))
     assert_close(model.effects(X), model.coef_table().drop("Intercept", level=-1), 1e-7)
     assert len(model.effect_curve(X, 0)) == 100

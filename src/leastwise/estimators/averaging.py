@@ -45,7 +45,10 @@ class Averager:
                 map(Variable, result.encoder.terms().names)
             )
             terms = [[v] for v in range(len(variables))]
-            result = replace(result, encoder=Encoder.of_terms(variables, terms, True))
+            encoder = Encoder.of_terms(variables, terms, True)
+            result = replace(
+                result, encoder=encoder, terms=result.terms if result.basis else encoder.terms()
+            )
         self.result, self._frame, needed = result, frame, result.needed()
         self.names = result.encoder.sources
         self.used = set(needed.encoder.sources)
@@ -68,9 +71,9 @@ class Averager:
         for variable in result.encoder.variables:
             for name in variable.sources * (not isinstance(variable, GapIndicator)):
                 self._readers.setdefault(name, []).append(variable)
-        in_use = np.isin(result.terms.names, needed.terms.names)
-        reading = result.terms_reading().items()
-        self._terms = {name: [t for t in terms if in_use[t]] for name, terms in reading}
+        self._needed, self._terms = needed, needed.terms_reading()
+        self._starts = needed.terms.sizes.cumsum() - needed.terms.sizes
+        self._slopes: Array | None = None
         self._parts: dict[
             tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, Design, Array]
         ] = {}
@@ -104,10 +107,19 @@ class Averager:
 
     def is_straight(self, name: str) -> bool:
         """Say whether the scores are one straight line in a number, whatever the other columns."""
-        plain = (
-            all(type(v) is Variable for v in self._readers[name]) and len(self._terms[name]) == 1
-        )
-        return plain and self.result.basis is None and self.result.predictor is None
+        terms, result = self._terms.get(name, []), self._needed
+        if len(terms) != 1 or result.basis is not None or result.predictor is not None:
+            return False
+        alone = result.terms.named[terms[0]].columns == (name,)
+        return alone and all(type(variable) is Variable for variable in self._readers[name])
+
+    def straight_slopes(self, name: str) -> Vector:
+        """Give the mean derivative along a number of which `is_straight` holds."""
+        if self._slopes is None:
+            self._slopes = self.result.family.mean_slopes(self.scores)
+        share = self.share * self.column(name).notna().to_numpy()
+        coef = np.atleast_2d(self._needed.coef)[:, self._starts[self._terms[name][0]]]
+        return np.asarray(share @ (self._slopes @ coef) / share.sum())
 
     def jumps(self, name: str) -> bool:
         """Say whether the prediction may change in steps along a number."""
@@ -119,7 +131,7 @@ class Averager:
         key = tuple(changes)
         if key not in self._parts:
             terms = np.unique([t for name in key for t in self._terms.get(name, [])])
-            part, columns = self.result.only(terms.astype(np.intp))
+            part, columns = self._needed.only(terms.astype(np.intp))
             frame = pd.DataFrame(
                 {name: self.column(name).reset_index(drop=True) for name in part.encoder.sources},
                 pd.RangeIndex(len(self.share)),

@@ -57,6 +57,8 @@ def _mean_slope(rows: Averager, name: str) -> Average:
     known = ~np.isnan(x)
     if not rows.share @ known:
         raise InputError(f"Column {name!r} is empty in these rows, so it has no slope there.")
+    if rows.is_straight(name) and not rows.with_errors:
+        return Average(rows.straight_slopes(name), None, np.empty(0, np.intp))
     low, high, deviation = float(np.nanmin(x)), float(np.nanmax(x)), float(np.nanstd(x))
     if high == low:
         deviation = abs(low) or 1.0

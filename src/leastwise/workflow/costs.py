@@ -6,6 +6,7 @@ a clock, so the methods that `compare` runs are the same on every machine.
 
 from dataclasses import dataclass, replace
 
+from leastwise.estimators.additive.models import SEARCHED_ROWS
 from leastwise.estimators.problem import Problem
 
 
@@ -70,9 +71,14 @@ def components(size: Size) -> float:
 
 
 def additive(size: Size) -> float:
-    """A round has a few hundred columns, however many the data has."""
-    added = min(40 * size.n_terms, 600)
-    return 0.03 + 5 * lasso(size) + 1.5e-7 * size.n * (added + size.p * size.is_tall)
+    """A round has a few hundred columns, however many the data has, and a sample of the rows."""
+    added, searched = min(40 * size.n_terms, 600), _searched(size)
+    rows = 1.2e-7 * searched.n + 1e-8 * size.n
+    return 0.03 + 5 * lasso(searched) + rows * (added + size.p * size.is_tall)
+
+
+def _searched(size: Size) -> Size:
+    return size if size.is_sparse else replace(size, n=min(size.n, SEARCHED_ROWS))
 
 
 def search(size: Size) -> float:
@@ -126,7 +132,8 @@ def logistic_group_lasso(size: Size) -> float:
 
 
 def logistic_additive(size: Size) -> float:
-    return float(0.05 + 2 * logistic_lasso(size) + 2e-4 * size.n * size.n_scores**1.5)
+    rows = 2e-4 * _searched(size).n + 2e-5 * size.n
+    return float(0.05 + 2 * logistic_lasso(_searched(size)) + rows * size.n_scores**1.5)
 
 
 def logistic_stepwise(size: Size) -> float:

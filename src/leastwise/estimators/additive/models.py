@@ -15,10 +15,11 @@ from leastwise.estimators.additive.candidates import Candidates
 from leastwise.estimators.additive.search import Search
 from leastwise.estimators.arguments import MAX_ITER, integer, number
 from leastwise.estimators.base import Classifier, Passes, Regressor
-from leastwise.estimators.problem import Problem
+from leastwise.estimators.problem import MAX_CLASSES, Problem
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.tuned import Tuned
 
+SEARCHED_ROWS = 20_000
 _SMALL = 2_000_000  # entries of a sparse design that is quicker to work on as a dense one
 
 
@@ -49,13 +50,17 @@ class _Additive(Tuned):
     def _fit(self, problem: Problem) -> FitResult:
         most, tol = self._most_pairs(), number("tol", self.tol)
         problem.rows.batch.check()
-        rows, splits = _own_rows(problem, problem.splits(self._splitter, self.random_state))
-        own = Candidates(
-            rows, problem.encoder, problem.terms.sizes, problem.rows.weight_summary()[0]
-        )
+        given, splits = problem.rows.batch, problem.splits(self._splitter, self.random_state)
+        rows, fractional = _compact(given), problem.rows.weight_summary()[0]
+        some = _sample(rows)
+        searched = rows if len(some) == len(rows) else _compact(rows.subset(some))
+        own = Candidates(searched, problem.encoder, problem.terms.sizes, fractional)
+        splits = _among(splits, given, given.index[some], problem.n_classes > 0)
         search = Search(own, problem.family, splits, integer("max_iter", self.max_iter, 1))
         written = (tuple(margins) for margins in problem.terms.margins())
         trial = search.run(most, {tuple(sorted(each)) for each in written if len(each) == 2})
+        if searched is not rows:
+            trial = search.on_more_rows(trial, rows)
         fit = trial.solver(tol).solve(np.array([trial.alpha]))
         lines, *others = search.by_block(trial.blocks, np.atleast_2d(fit.coef(0)))
         lines, pairs = (own.lines @ lines.T).T, zip(trial.blocks, others, strict=True)
@@ -64,7 +69,7 @@ class _Additive(Tuned):
         intercept += fit.intercept(0) + lines @ (own.stats.mean - search.origin)
         curve = trial.curve
         table = {"alpha": trial.alphas, "mean_loss": curve.mean, "std_error": curve.std_error}
-        details = {"alpha": trial.alpha, "dual_gap": float(fit.dual_gaps[0])}
+        details = {"alpha": float(trial.alpha), "dual_gap": float(fit.dual_gaps[0])}
         details |= {"n_iter": max(int(fit.facts["n_iter"][0]), 1)}
         flat = problem.family.classes is None
         return FitResult.of(
@@ -80,28 +85,42 @@ class _Additive(Tuned):
         return self._adopt(replace(self._result, roles=problem.roles, n_rows=len(problem.rows)))
 
 
-def _own_rows(
-    problem: Problem, splits: list[tuple[Indices, Indices]]
-) -> tuple[Rows, list[tuple[Indices, Indices]]]:
-    """Give the rows of positive weight alone, and the splits as positions among them.
-
-    A class that a training set lacks is not held out from it.
-    """
-    given = problem.rows.batch
-    X, y, places = given.design(), given.y, np.full(len(given.all_y), -1)
-    if given.is_sparse:
+def _compact(rows: Rows) -> Rows:
+    """Give the rows of positive weight alone, stored by column."""
+    X = rows.design()
+    if rows.is_sparse:
         X = X.toarray() if X.shape[0] * X.shape[1] <= _SMALL else sp.csc_array(X)
     X = X if sp.issparse(X) else np.asfortranarray(X, np.float64)
-    places[given.index] = np.arange(len(given))
-    found = []
+    return Rows(X, rows.y, None if rows.all_weights is None else rows.weights, rows.rounding)
+
+
+def _sample(rows: Rows) -> Indices:
+    """Give the rows to search on: all, or some that include each column's ends and every class."""
+    if len(rows) <= SEARCHED_ROWS or rows.is_sparse or 20 * rows.n_columns > SEARCHED_ROWS:
+        return rows.index
+    values, firsts = np.unique(rows.y, return_index=True)
+    some = np.random.default_rng(0).permutation(len(rows))[:SEARCHED_ROWS]
+    ends = (
+        rows.X.argmin(axis=0),
+        rows.X.argmax(axis=0),
+        firsts[: MAX_CLASSES * (len(values) <= MAX_CLASSES)],
+    )
+    return np.unique(np.concatenate([some, *ends]))
+
+
+def _among(
+    splits: list[tuple[Indices, Indices]], rows: Rows, kept: Indices, classes: bool
+) -> list[tuple[Indices, Indices]]:
+    """Give splits as positions among the rows `kept`. No class that training lacks is held out."""
+    places, y, found = np.full(len(rows.all_y), -1), rows.all_y[kept], []
+    places[kept] = np.arange(len(kept))
     for split in splits:
         train, test = (at[at >= 0] for at in (places[each] for each in split))
-        if problem.family.classes is not None:
+        if classes:
             lacking = ~np.isin(y, y[train])
             train, test = np.append(train, np.flatnonzero(lacking)), test[~lacking[test]]
         found.append((train, test))
-    weights = given.weights if problem.rows.is_weighted else None
-    return Rows(X, y, weights, given.rounding), found
+    return found
 
 
 @dataclass(eq=False, repr=False)

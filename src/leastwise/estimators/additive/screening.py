@@ -12,6 +12,7 @@ from leastwise.estimators.additive.candidates import Candidates, Side, products
 
 _STRONGEST, _MOST_BENT = 50, 20  # of very many terms, those that are looked at
 _MOST_CURVES, _MOST_PAIRS, _SHORTLIST = 15, 10, 30  # in one round
+_FALSE = 0.3  # the share of nominated curves that may be false, by the Benjamini-Hochberg rule
 _ANY, _EACH = 0.03, 0.05
 """The level of the test that something is missing, and then of each thing that may be."""
 
@@ -21,6 +22,7 @@ class Screen:
 
     def __init__(self, candidates: Candidates) -> None:
         self._candidates = candidates
+        self._n_terms = max(int(candidates.is_number.sum()), 1)
         self._features: dict[tuple[int, bool], Matrix] = {}
 
     def look_at(self, residuals: Matrix, variances: Matrix, strengths: Vector) -> None:
@@ -77,7 +79,9 @@ class Screen:
         if not sure and min(p_values.values(), default=1.0) * len(p_values) > _ANY:
             return []
         ranked = sorted(p_values, key=p_values.__getitem__)[:_MOST_CURVES]
-        return [(t,) for t in ranked if p_values[t] < _EACH]
+        limits = np.minimum(_FALSE * np.arange(1, 1 + len(ranked)) / self._n_terms, _EACH)
+        passed = np.flatnonzero([p_values[t] for t in ranked] < limits)
+        return [(t,) for t in ranked[: 1 + passed.max(initial=-1)]]
 
     def pairs(self, tried: Collection[tuple[int, ...]], most: int) -> list[tuple[int, ...]]:
         """Give pairs that seem to interact. Each must explain what those before it do not."""

@@ -5,7 +5,7 @@ loss, and its held-out residuals nominate the blocks of the next.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Array, Design, Indices, Matrix, Vector
-from leastwise.estimators.additive.candidates import Block, Candidates
+from leastwise.estimators.additive.candidates import Block, Candidates, products
 from leastwise.estimators.additive.screening import Screen
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.penalized import make_solver
@@ -49,10 +49,7 @@ class Trial:
     """Of each row, from a fit that held it out. They are NaN if none did."""
     sizes: Vector
     """Of each coefficient, summed over the folds."""
-
-    @property
-    def alpha(self) -> float:
-        return float(self.alphas[self.curve.choose()])
+    alpha: float
 
 
 class Search:
@@ -95,6 +92,23 @@ class Search:
             else:
                 bends = False
         return best
+
+    def on_more_rows(self, trial: Trial, rows: Rows) -> Trial:
+        """Give a trial's blocks in use on all the rows, of which it saw a sample.
+
+        The best alpha falls as the noise does, with the root of the rows.
+        """
+        blocks, lines = self._blocks_in_use(trial), self._candidates.lines
+        widths = np.cumsum([0, lines.shape[1], *(block.dictionary.shape[1] for block in blocks)])
+        check_memory(len(rows) * widths[-1], "The curves and pairs", "Fit fewer rows.")
+        design = np.empty((len(rows), widths[-1]), order="F")
+        design[:, : widths[1]] = (rows.X - self.origin) @ lines
+        for block, start, stop in zip(blocks, widths[1:], widths[2:], strict=False):
+            values = products(*(side.pieces.values(rows.X) for side in block.sides))
+            design[:, start:stop] = values @ block.dictionary
+        whole = MemorySource(Rows(design, rows.all_y, rows.all_weights))
+        alpha = trial.alpha * np.sqrt(len(self._candidates.share) / len(rows))
+        return replace(trial, blocks=blocks, solver=partial(self._solver, whole), alpha=alpha)
 
     def _is_settled(self, curve: Curve) -> bool:
         """Say whether held-out classes are as good as certain. Their loss then falls for ever."""
@@ -169,7 +183,9 @@ class Search:
             sizes[model.support] += np.abs(np.atleast_2d(model.values[0])).sum(axis=0)
         scores = scores[:, 0] if family.n_scores == 1 else scores
         solver = partial(self._solver, folds.whole)
-        return Trial(blocks, solver, grid[: len(curve.losses)], curve, scores, sizes)
+        return Trial(
+            blocks, solver, grid[: len(curve.losses)], curve, scores, sizes, grid[curve.choose()]
+        )
 
     def by_block(self, blocks: list[Block], values: Array) -> list[Array]:
         """Cut values for each column of a trial into those of the lines, and of each block."""

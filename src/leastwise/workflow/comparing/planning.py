@@ -12,7 +12,7 @@ from leastwise.workflow.costs import Size
 from leastwise.workflow.methods import LASSOS, METHODS, Method, find_method
 
 _AFFORDABLE = 10.0  # the cost up to which a method always runs
-_WORTH_CURVES = 60.0  # the same for the additive models, for which no other method can stand in
+_WORTH_CURVES = 120.0  # the same for the additive models, for which no other method can stand in
 _DEAREST = 1.25  # beyond that, the most that it may cost for each unit that the lasso does
 _BRIEF, _BRIEF_SEARCH = 0.008, 0.15  # a search spends more of its time in Python
 
