@@ -229,3 +229,14 @@ def test_a_rare_reference_is_not_the_measure_of_the_other_levels():
     frame.loc[0, ["site", "y"]] = "a one-off", -40.0
     text = words(lw.compare(frame, "y", methods={"plain": "y ~ ."}, cv=3).to_html())
     assert f"Against the commonest level {frame['site'].mode()[0]!r}" in text
+
+
+def test_variables_that_cannot_change_alone_are_named():
+    frame = survey().assign(end=lambda each: each["age"] + each["dose"])
+    frame = frame.assign(
+        twin=frame["noise"] + np.arange(120) % 2 / 9, y=frame["y"] + frame["noise"]
+    )
+    result = lw.compare(frame, "y ~ log(end - age) + site + noise + twin", methods=["ols"], cv=3)
+    for text in (" ".join(str(result).split()), words(result.to_html())):
+        assert "The formula ties end and age to other columns" in text
+        assert "It moves closely with twin" in text

@@ -34,10 +34,10 @@ Change = tuple[dict[str, Any], Vector]
 class Averager:
     """Only the terms that a change touches are computed again."""
 
-    def __init__(self, result: FitResult, data: Table, with_errors: bool = True) -> None:
+    def __init__(self, result: FitResult, data: Table) -> None:
         data, *_ = result.roles.complete_rows(result.needed().encoder, data)
         frame = None if isinstance(data, np.ndarray) else frames.as_frame(data)
-        self.with_errors = with_errors and result.inference is not None
+        self.with_errors = result.inference is not None
         self._design: Design = None
         if frame is None or not result.encoder.variables:
             self._design, frame = result.design(data), None
@@ -59,14 +59,10 @@ class Averager:
             self._design = needed.design(frame)
             self.scores = needed.scores(self._design)
         self.scores = self.scores.reshape(len(self.scores), -1)
-        given = frame is not None and result.roles.weights in frame.columns
-        weights = (
-            as_weights(frame[result.roles.weights], len(frame))
-            if frame is not None and given
-            else None
-        )
-        self.weights = np.ones(len(self.scores)) if weights is None else weights
-        self.share: Vector = self.weights / self.weights.sum()
+        self.share: Vector = np.ones(len(self.scores))
+        if frame is not None and result.roles.weights in frame.columns:
+            self.share = np.asarray(as_weights(frame[result.roles.weights], len(frame)))
+        self.share = self.share / self.share.sum()
         self._readers: dict[str, list[Variable]] = {}
         for variable in result.encoder.variables:
             for name in variable.sources * (not isinstance(variable, GapIndicator)):

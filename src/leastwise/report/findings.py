@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
+from leastwise.core.errors import InputError
 from leastwise.core.types import Array
 from leastwise.data import frames
 from leastwise.data.logarithm import logarithm_of
@@ -20,6 +21,7 @@ _MOST_ROWS, _MOST_LEVELS = 1000, 15
 _FEW_ROWS = 5  # a level with fewer is not worth a word
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
 _CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
+_TOGETHER = 0.8  # the correlation of two variables' parts in the scores
 _ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
 
 
@@ -34,18 +36,22 @@ class Findings:
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._model, self._result = model, model._result
         self._rows = rows = Averager(model._result, sample)
-        now, order = (
-            _centred(rows.scores),
-            np.random.default_rng(0).permutation(len(sample)),
-        )
-        squares, moves = 0.0, {}
+        now, order = _centred(rows.scores), np.random.default_rng(0).permutation(len(sample))
+        moves, self.n_used = {}, len(rows.used)
+        self.tied: list[str] = []
+        """Variables that cannot change alone, such as those of log(a - b)."""
         for name in _strongest(self._result, sample, 2 * most):
             shuffled = rows.column(name).iloc[order].reset_index(drop=True)
-            moved = _centred(rows.changed({name: shuffled})[0]) - now
-            squares += float(np.sum(rows.share @ moved**2)) / 2
-            moves[name] = float(rows.share @ np.linalg.norm(moved, axis=1))
-        sizes = pd.Series(moves, dtype=float).sort_values(ascending=False, kind="stable")
-        self.importance, self.n_used = sizes[sizes > 0][:most], len(rows.used)
+            try:
+                moves[name] = _centred(rows.changed({name: shuffled})[0]) - now
+            except InputError:
+                self.tied.append(name)
+        sizes = pd.Series(
+            {k: rows.share @ np.linalg.norm(m, axis=1) for k, m in moves.items()}, dtype=float
+        )
+        self.importance = sizes[sizes > 0].sort_values(ascending=False, kind="stable")[:most]
+        self._moves = pd.DataFrame({k: moves[k].ravel() for k in sizes.index[sizes > 0]})
+        squares = sum(float(np.sum(rows.share @ each**2)) / 2 for each in moves.values())
         chances = rows.predictions(rows.scores)
         self._in_odds = self._result.classes is not None and bool(
             np.sum(rows.share @ (chances * (1 - chances)))
@@ -75,15 +81,32 @@ class Findings:
         levels = self._rows.levels(name)
         return levels is not None and self.grid(name, 0, 0.0)[0] == levels[0]
 
-    def curve(self, name: str) -> pd.DataFrame:
+    def curve(self, name: str) -> pd.DataFrame | None:
+        """Give the average prediction along a variable, unless some rows cannot take its values."""
         grid = self.grid(name, 25, 0.01)
         if self._rows.levels(name) is None and len(grid) > 12:
             grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
-        return effect_curve(
-            self._rows, partial(self._model._tabulate, level=0.95), name, None, grid
-        )
+        try:
+            return effect_curve(
+                self._rows, partial(self._model._tabulate, level=0.95), name, None, grid
+            )
+        except InputError:
+            return None
 
     def sentence(self, name: str) -> str:
+        """Say what a variable does, and name any other that it cannot be read without."""
+        try:
+            effect = self._effect(name)
+        except InputError:
+            return "Its effect depends on other columns, and cannot be given alone."
+        together = self._moves.drop(columns=name).corrwith(self._moves[name]).abs()
+        if not together.max() > _TOGETHER:
+            return effect
+        return (
+            f"{effect} It moves closely with {shorten(together.idxmax())}, so read them together."
+        )
+
+    def _effect(self, name: str) -> str:
         rows = self._rows
         grid = self.grid(name, 2 if rows.is_straight(name) else 11, 0.05)
         values = np.array([rows.share @ self._outcome(rows.changed({name: v})[0]) for v in grid])

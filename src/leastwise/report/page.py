@@ -145,7 +145,9 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     ]
     cards = []
     for name in sizes.index:
-        curve = found.curve(name)
+        if (curve := found.curve(name)) is None:
+            cards.append({"title": name, "blocks": [found.sentence(name)]})
+            continue
         n_rows = 0 if curve.iloc[:, 0].dtype.kind == "f" else curve.iloc[:, 0].nunique()
         bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
         picture = _picture(

@@ -65,10 +65,12 @@ def no_findings(model: Any) -> str:
 
 
 def entanglement(found: Findings) -> list[str]:
-    return [
+    offset = (
         "These variables move together and offset one another, so no single effect should be read "
         "on its own."
-    ] * found.entangled
+    )
+    tied = f"The formula ties {in_words(found.tied)} to other columns, so no effect is given there."
+    return [*[offset] * found.entangled, *[tied] * bool(found.tied)]
 
 
 def rows_used(model: Any, comparison: Comparison | None) -> str:

@@ -104,8 +104,6 @@ class Recommendation:
     """A method for each different model, with the other methods that arrived at it."""
     additive: Entry | None = None
     """The additive model, if it was set against straight lines."""
-    straight: Entry | None = None
-    """The choice among the other methods, in that case."""
 
 
 def recommend(entries: list[Entry]) -> Recommendation:
@@ -118,7 +116,7 @@ def recommend(entries: list[Entry]) -> Recommendation:
         return _among(entries)
     found = _among(lines)
     additive = min((entry for entry in entries if entry.is_additive), key=lambda entry: entry.loss)
-    found = replace(found, additive=additive, straight=found.best)
+    found = replace(found, additive=additive)
     rounding = 1e-12 * entries[0].loss
     gains = _clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
     leader = additive if additive.loss < found.leader.loss - rounding else found.leader
