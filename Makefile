@@ -18,8 +18,7 @@ test-kernels: .venv/test/ready
 	NUMBA_DISABLE_JIT=1 .venv/test/bin/pytest -q -n 2 -m "not needs_jit" \
 		-W ignore::RuntimeWarning $(SOLVER_TESTS)
 
-lint: .venv/test/ready
-	.venv/test/bin/pip install -q -e ".[lint]"
+lint: .venv/test/linters
 	.venv/test/bin/ruff check .
 	.venv/test/bin/ruff format --check .
 	.venv/test/bin/mypy
@@ -36,6 +35,10 @@ benchmark: .venv/benchmark/ready
 .venv/test/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -e ".[test]"
+	touch $@
+
+.venv/test/linters: .venv/test/ready
+	$(@D)/bin/pip install -q -e ".[lint]"
 	touch $@
 
 # adelie declares NumPy below 2 and runs on 2, so it comes without its declared dependencies.
