@@ -1,6 +1,6 @@
 """Regression on a few combinations of all the columns."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +12,10 @@ from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
-from leastwise.estimators.tuned import Tuned, cv_table
+from leastwise.estimators.search.base import choose_by_folds
+from leastwise.estimators.tuned import Tuned
 from leastwise.solvers import components
 from leastwise.solvers.spectrum import Spectrum, decompose
-from leastwise.tuning.curve import cross_validate
-from leastwise.tuning.scoring import held_out_loss
 
 
 @dataclass(eq=False, repr=False)
@@ -58,10 +57,8 @@ class _ComponentRegression(Tuned, Regressor):
             path = components.component_path(spectrum, type(self)._components, most)
             return FitResult.on_path(problem, path, len(path) - 1, n_components=min(most, rank))
         path = fit(folds.whole)
-        curve = cross_validate(fit, folds, held_out_loss(None, problem.family), self.progress)
-        curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
-        chosen, table = curve.choose(rule), cv_table(path, curve)
-        return FitResult.on_path(problem, path, chosen, n_components=chosen, cv_results=table)
+        chosen, details = choose_by_folds(problem, path, folds, fit, self.progress, rule)
+        return FitResult.on_path(problem, path, chosen, n_components=chosen, **details)
 
 
 @dataclass(eq=False, repr=False)

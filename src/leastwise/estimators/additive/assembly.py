@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Matrix, Vector
@@ -141,7 +140,7 @@ def describe(own: Candidates, basis: Basis, coef: Matrix) -> dict[str, Any]:
     """
     shapes, spreads, owners = [], dict[int, Any](), basis.terms.owners
     inputs = np.repeat(np.arange(len(own.sizes)), own.sizes)
-    X, names = own.X.tocsc() if sp.issparse(own.X) else own.X, basis.terms.names
+    X, names = own.X, basis.terms.names
     used = coef.any(axis=0)
     for k in np.unique(owners[used]).tolist():
         places = np.flatnonzero((owners == k) & used)

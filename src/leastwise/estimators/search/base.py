@@ -165,12 +165,12 @@ class SearchBase(Tuned):
 
 def choose_by_folds(
     problem: Problem, path: ModelPath, folds: Folds, fit: Callable[[DataSource], ModelPath],
-    progress: bool,
+    progress: bool, rule: str = "min",
 ) -> tuple[int, dict[str, Any]]:  # fmt: skip
-    """Repeat a search in every fold. Give the position of least held-out loss, and the losses."""
+    """Repeat a search in every fold. Give the position that the rule chooses, and the losses."""
     curve = cross_validate(fit, folds, held_out_loss(None, problem.family), progress)
     curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
-    return curve.choose(), {"cv_results": cv_table(path, curve)}
+    return curve.choose(rule), {"cv_results": cv_table(path, curve)}
 
 
 def signed(name: str, values: Any) -> Any:
