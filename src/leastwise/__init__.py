@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leastwise.data.files import read_table
     from leastwise.estimators.additive.models import Additive, LogisticAdditive
     from leastwise.estimators.components import PCR, PLS
+    from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
     from leastwise.estimators.penalized.lasso_cv import ElasticNetCV, LassoCV
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from leastwise.estimators.search.logistic_stepwise import LogisticStepwise
     from leastwise.estimators.search.stagewise import Stagewise
     from leastwise.estimators.search.stepwise import Stepwise
+    from leastwise.estimators.unpenalized.glm import GLM
     from leastwise.estimators.unpenalized.lda import LDA
     from leastwise.estimators.unpenalized.linear import LinearRegression
     from leastwise.estimators.unpenalized.logistic import Logistic
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "GLM",
     "LDA",
     "PCR",
     "PLS",
@@ -56,6 +59,8 @@ __all__ = [
     "DataWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GLMLasso",
+    "GLMLassoCV",
     "GroupLasso",
     "GroupLassoCV",
     "InputError",
@@ -101,6 +106,8 @@ _MODULES = {
     "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",
     "estimators.penalized.lasso": "ElasticNet Lasso",
     "estimators.penalized.lasso_cv": "ElasticNetCV LassoCV",
+    "estimators.unpenalized.glm": "GLM",
+    "estimators.penalized.glm": "GLMLasso GLMLassoCV",
     "estimators.unpenalized.lda": "LDA",
     "estimators.search.least_angle": "LeastAngle",
     "estimators.unpenalized.linear": "LinearRegression",

@@ -53,6 +53,17 @@ Json = Annotated[bool, _flag("Print JSON in place of tables.", None, "--json")]
 Task = Annotated[
     str | None, _flag("regression or classification. By default, by the target.", "KIND")
 ]
+Family = Annotated[
+    str | None,
+    _flag(
+        "For counts: poisson, quasi-poisson or negative-binomial. For amounts: gamma, or tweedie "
+        "if some are 0. For proportions: binomial, with the trials as --weights.",
+        "NAME",
+    ),
+]
+Offset = Annotated[
+    str | None, _flag("A known part of each score, such as 'log(exposure)'.", "EXPRESSION")
+]
 Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
 Report = Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")]
 Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
@@ -62,7 +73,8 @@ Method = Annotated[
         "ols (the default), ridge, lasso, relaxed-lasso, elastic-net, group-lasso, best-subset, "
         "forward, backward, stepwise, stagewise, lars, bayes, pcr, pls or additive. For classes: "
         "logistic (the default), lda, logistic-ridge, logistic-lasso, logistic-group-lasso, "
-        "logistic-stepwise or logistic-additive.",
+        "logistic-stepwise or logistic-additive. With --family: glm (the default), glm-lasso or "
+        "glm-additive.",
         "NAME",
     ),
 ]
@@ -96,6 +108,8 @@ def compare(
     formula: Formula = None,
     methods: Annotated[list[str] | None, _flag("Run only these methods.", "NAMES")] = None,
     task: Task = None,
+    family: Family = None,
+    offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
     weights: Weights = None,
@@ -132,6 +146,8 @@ def fit(
     method: Method = None,
     alpha: Annotated[float | None, _flag("The penalty. By default it is tuned.", "NUMBER")] = None,
     task: Task = None,
+    family: Family = None,
+    offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
     weights: Weights = None,

@@ -12,6 +12,7 @@ from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.families import GeneralizedFamily
 from leastwise.core.options import FLAGS, spelling
 from leastwise.data.batches import Batch, reading
 from leastwise.data.cells import joined_signs
@@ -23,6 +24,7 @@ from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.compare import compare
 from leastwise.workflow.comparing.comparison import Comparison
+from leastwise.workflow.counts import notice_counts
 from leastwise.workflow.datasets.gaps import gap_counts
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
@@ -57,10 +59,10 @@ def run(command: str, options: dict[str, Any]) -> int:
 def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     comparison = compare(
         table, given.target_or_formula(flags), methods=split_names(flags.methods) or None,
-        cv=flags.folds, random_state=flags.seed, task=flags.task,
-        positive_class=flags.positive_class, weights=flags.weights, cv_groups=flags.cv_group,
-        time_ordered=flags.time_ordered, drop=split_names(flags.drop, names),
-        missing=given.missing(flags), progress=True,
+        cv=flags.folds, random_state=flags.seed, task=flags.task, family=flags.family,
+        offset=flags.offset, positive_class=flags.positive_class, weights=flags.weights,
+        cv_groups=flags.cv_group, time_ordered=flags.time_ordered,
+        drop=split_names(flags.drop, names), missing=given.missing(flags), progress=True,
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
@@ -149,7 +151,8 @@ def _held_out(
             table, spec.target_or_formula, methods={method: own}, cv=flags.folds,
             random_state=flags.seed, task=spec.task, positive_class=spec.positive_class,
             weights=spec.weights, cv_groups=groups, drop=spec.drop, missing=spec.missing,
-            progress=True,
+            family=spec.family.name if spec.family and spec.family.kind == "glm" else None,
+            offset=spec.offset, progress=True,
         )  # fmt: skip
 
 
@@ -157,10 +160,12 @@ def _fit_model(
     flags: Flags, table: Sheet | TableStream, names: list[str]
 ) -> tuple[str, LinearModel, ModelSpec, pd.DataFrame | None]:
     """Give the method, the model, what it was fitted by, and some of its rows if they are kept."""
-    task = flags.task if flags.method is None else find_method(flags.method, flags.task).task
+    family = given.family(flags)
+    task = flags.task or (None if family is None else family.task)
     spec = ModelSpec(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
         split_names(flags.drop, names), given.missing(flags), task, flags.positive_class,
+        flags.offset, family,
     )  # fmt: skip
     if isinstance(table, TableStream):
         task = task or find_task(table, make_plan(table, spec))
@@ -170,7 +175,7 @@ def _fit_model(
         task = dataset.spec.task
         if flags.formula is None:
             dataset.suspects()
-    method = flags.method or USUAL[str(task)]
+    method = flags.method or USUAL[family.kind if family else str(task)]
 
     def solve(model: LinearModel, problem: Problem) -> LinearModel:
         if flags.alpha is not None:
@@ -182,6 +187,8 @@ def _fit_model(
         spec = replace(spec, task=task)
         return method, fit_source(table, spec, model, solve), spec, None
     model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
+    if flags.family is None:
+        notice_counts(dataset.problem, [model._result])
     return method, model, dataset.spec, dataset.sample() if flags.report else None
 
 
@@ -191,10 +198,16 @@ def _describe(model: Any) -> dict[str, Any]:
         "coefficients": _nested(model._result.coefficients()),
         **_classes(model),
     }
-    details = model._result.details
+    details, family, offset = (
+        model._result.details,
+        model._result.family,
+        model._result.roles.offset,
+    )
+    result |= family.arguments if isinstance(family, GeneralizedFamily) else {}
+    result |= {"offset": offset.name} if offset else {}
     result |= {
         name: details[name]
-        for name in ("alpha", "dual_gap", "separated", "n_components")
+        for name in ("alpha", "dual_gap", "separated", "n_components", "dispersion")
         if name in details
     }
     if model._selects:

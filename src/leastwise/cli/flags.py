@@ -6,12 +6,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from leastwise.core.errors import InputError
+from leastwise.core.families import Family, Gaussian, Multinomial
 from leastwise.data import examples
 from leastwise.data.layout import ReadOptions
 from leastwise.data.output import check_writable
+from leastwise.estimators.arguments import choice
 from leastwise.estimators.base import LinearModel
 from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
-from leastwise.workflow.methods import find_method
+from leastwise.workflow.methods import family_named, find_method
 
 Flags = SimpleNamespace
 
@@ -68,8 +70,19 @@ def check_outputs(flags: Flags, inputs: list[str]) -> None:
         taken[path] = f"written by --{flag}"
 
 
+def family(flags: Flags) -> Family | None:
+    """Give the family of `fit`, if the flags say which it is."""
+    named = family_named(flags.family)
+    if flags.method is None:
+        return named
+    if named is None and flags.task is not None and find_method(flags.method).kind != "glm":
+        classes = choice("task", flags.task, ("regression", "classification")) == "classification"
+        named = Multinomial() if classes else Gaussian()
+    return find_method(flags.method, named).tuned()._family
+
+
 def estimator(flags: Flags, name: str) -> LinearModel:
-    method = find_method(name)
+    method = find_method(name).of_family(family_named(flags.family))
     if flags.alpha is None:
         model = method.tuned()
     elif method.at_alpha is None:

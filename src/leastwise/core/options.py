@@ -18,7 +18,8 @@ _FLAG_NAMES = {"cv": "folds"}
 _WITHOUT = {  # what to do in Python, where the function called has no such argument
     "drop": '"- name" in a formula', "factor": 'astype("category")', "task": "another estimator",
     "formula": "a formula", "missing": "lw.fit({})", "positive_class": "lw.fit({})",
-    "firth": "{}", "weight_type": "LinearRegression({})",
+    "firth": "{}", "family": "{}", "cov_type": "{}",
+    "weight_type": "LinearRegression({})",
 }  # fmt: skip
 
 

@@ -32,7 +32,7 @@ class ModelPath:
     """What the solver knows of each model, by the name that it has in `table()`."""
     terms: Terms | None = None
     inputs: Any = None
-    """The `Encoder` and the `Family`, on a path that a user holds."""
+    """The `Encoder`, the `Family` and the `Roles`, on a path that a user holds."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -58,7 +58,7 @@ class ModelPath:
         """Give the intercept of model `i`."""
         return self.intercepts[i].copy() if self.intercepts.ndim > 1 else float(self.intercepts[i])
 
-    def predict(self, X: Table) -> Array:
+    def predict(self, X: Table, *, offset: Any = None) -> Array:
         """Give every model's predictions, with a row for each row of X and a column for each model.
 
         For two classes they are probabilities of the second. More classes, or several targets, add
@@ -66,9 +66,10 @@ class ModelPath:
         """
         for i in range(len(self)):
             self._require(i)
-        encoder, family = self.inputs
+        encoder, family, roles = self.inputs
         flat = self.values.reshape(self.intercepts.size, len(self.support))
         products = np.asarray(encoder.transform(X, "the path")[:, self.support] @ flat.T)
+        products = products + roles.offsets(X, offset, len(products))[:, None]
         means = family.inverse_link(products.reshape(-1, *self.intercepts.shape) + self.intercepts)
         return np.asarray(means[..., 1] if means.ndim > 1 + self.intercepts.ndim else means)
 

@@ -23,15 +23,17 @@ class Rows:
     """Rows `index` of a design that is shared, never copied. Rows of weight 0 are left out.
 
     `rounding` is the relative rounding of each column as it was stored. `clusters` labels each row
-    of the design, where errors correlate within labels.
+    of the design, where errors correlate within labels. `offset` is a known part of each row's
+    score.
     """
 
     def __init__(
         self, X: Design, y: Array, weights: Vector | None = None,
         rounding: Vector | float = EPSILON, clusters: Array | None = None,
+        offset: Vector | None = None,
     ) -> None:  # fmt: skip
         self.X, self.all_y, self.all_weights = X, y, weights
-        self.rounding, self.clusters = rounding, clusters
+        self.rounding, self.clusters, self.all_offset = rounding, clusters, offset
         self.index: Indices = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self.check: Callable[[], object] = _nothing
         """Names a bad entry of X, if there is one. Whoever sums a large X calls it on overflow."""
@@ -56,6 +58,10 @@ class Rows:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
 
     @property
+    def offset(self) -> Vector:
+        return np.zeros(len(self)) if self.all_offset is None else self.all_offset[self.index]
+
+    @property
     def total_weight(self) -> float:
         return float(len(self) if self.all_weights is None else self.weights.sum())
 
@@ -64,6 +70,12 @@ class Rows:
         rows = copy(self)
         rows.index = index if self.all_weights is None else index[self.all_weights[index] > 0]
         return rows
+
+    def with_design(self, X: Design, rounding: Vector | float = EPSILON) -> "Rows":
+        """Give these rows alone, with other columns. X has a row for each."""
+        weights = None if self.all_weights is None else self.weights
+        offset = None if self.all_offset is None else self.offset
+        return Rows(X, self.y, weights, rounding, offset=offset)
 
     def with_target(self, y: Array) -> "Rows":
         rows = copy(self)
@@ -84,12 +96,14 @@ class Rows:
         return self.X if whole else self.X[self.index]
 
     def predictions(self, path: ModelPath) -> Matrix:
-        """Give each model's scores, one model a column."""
+        """Give each model's scores, with the offset, one model a column."""
         values = path.values.reshape(path.intercepts.size, len(path.support)).T
         if self.is_sparse:
             products: Matrix = self.X[:, path.support][self.index] @ values
         else:
             products = np.concatenate(self.map_blocks(lambda X, _: X[:, path.support] @ values))
+        if self.all_offset is not None:
+            products += self.offset[:, None]
         return products.reshape(len(self), *path.intercepts.shape) + path.intercepts
 
     def reduce_blocks(

@@ -29,6 +29,8 @@ class DataSource(ABC):
     rounding: Vector | float
     is_weighted: bool
     target_shape: tuple[int, ...] = ()
+    has_offset = False
+    """Never under squared error, where an offset is taken off the target."""
     in_memory = False
     rereadable = True
     is_tall = True
@@ -116,9 +118,11 @@ class MemorySource(DataSource):
         self._rows, self._parts, p = rows, parts, rows.n_columns
         self.n_columns, self.rounding, self.target_shape = p, rows.rounding, rows.all_y.shape[1:]
         self.is_weighted = rows.all_weights is not None
+        self.has_offset = rows.all_offset is not None
         self.is_tall = p <= 200 or (p <= min(len(rows.all_y) // 2, 4000) and not rows.is_sparse)
         self._length = sum(map(len, parts)) if parts else len(rows)
         self._moments: Moments | None = None
+        self._of_target: Moments | None = None
         self._by_class: list[Moments] | None = None
 
     def __len__(self) -> int:
@@ -165,8 +169,10 @@ class MemorySource(DataSource):
         return self._by_class
 
     def target_moments(self) -> Moments:
-        rows = self.batch
-        return moments_of(Rows(np.empty((len(rows), 0)), rows.y, rows.weights))
+        if self._of_target is None:
+            rows = self.batch
+            self._of_target = moments_of(Rows(np.empty((len(rows), 0)), rows.y, rows.weights))
+        return self._of_target
 
     def map_reduce(self, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
         return task(self.batch)

@@ -19,6 +19,7 @@ class Formula:
     intercept: bool = True
     mentioned: tuple[str, ...] = ()
     """The plain names in its text. A misspelt "- id" must not pass for a removal."""
+    offset: Variable | None = None
 
     @classmethod
     def of_columns(cls, target: str, predictors: list[str]) -> "Formula":
@@ -30,8 +31,12 @@ class Formula:
 
     @property
     def sources(self) -> list[str]:
-        variables = [self.response, *self.variables]
-        return list(dict.fromkeys(name for variable in variables for name in variable.sources))
+        return list(dict.fromkeys([*sources_of([self.response, *self.variables]), *self.essential]))
+
+    @property
+    def essential(self) -> list[str]:
+        """The columns whose gaps are never filled: those of the response and of the offset."""
+        return sources_of([self.response, *filter(None, [self.offset])])
 
     def learn(self, frame: pd.DataFrame, train: Indices | None, missing: str) -> Encoder:
         """Learn transforms and fill values from the rows `train`, or all.

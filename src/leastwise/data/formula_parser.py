@@ -48,12 +48,49 @@ def parse_formula(text: str, available: list[str]) -> Formula:
     terms = sorted(expansion.read(plain[tildes[0] + 1 :], text).values(), key=len)
     if not any(terms) and not (terms and re.search(r"\b1\b", plain[tildes[0] :])):
         raise InputError("The formula has no term. Add a predictor, or 1, on the right of ~.")
+    terms, offset = _without_offset(terms, expansion.mentioned, available)
+    if not terms:
+        raise InputError("The formula has only an offset. Add a predictor, or the intercept.")
     places = {part: v for v, part in enumerate(dict.fromkeys(chain(*terms)))}
     variables = [Variable(name) if is_column else Expression.of(name) for name, is_column in places]
     if any(variable.name == response.name for variable in variables):
         raise InputError(f"{response.name!r} is on both sides of the formula. Remove it from one.")
     products = [[places[part] for part in term] for term in terms if term]
-    return Formula(response, variables, products, not terms[0], tuple(expansion.mentioned))
+    return Formula(response, variables, products, not terms[0], tuple(expansion.mentioned), offset)
+
+
+def _without_offset(
+    terms: list[tuple[_Part, ...]], mentioned: list[str], columns: list[str]
+) -> tuple[list[tuple[_Part, ...]], Variable | None]:
+    """Take out the offset(...) terms, and any of their columns that only "." brought in."""
+
+    def is_offset(part: _Part) -> bool:
+        return not part.is_column and part.name.startswith("offset(")
+
+    found = [term for term in terms if any(map(is_offset, term))]
+    if not found:
+        return terms, None
+    if any(len(term) > 1 for term in found):
+        raise InputError("An offset cannot be in an interaction. Add it alone: + offset(log(x)).")
+    offset = parse_offset(" + ".join(term[0].name[len("offset(") : -1] for term in found), columns)
+    busy = {_Part(name, True) for name in offset.sources if name not in mentioned}
+    return [term for term in terms if term not in found and not busy & set(term)], offset
+
+
+def parse_offset(text: str, columns: Collection[str]) -> Variable:
+    """Read an offset, which is a column or an expression."""
+    if text in columns:
+        return Variable(text)
+    plain = _as_python(text.strip(), columns)
+    plain = plain[len("offset(") : -1] if re.fullmatch(r"offset\(.*\)", plain) else plain
+    if re.fullmatch(r"`[^`]*`|[\w.]+", plain):
+        return Variable(plain.strip("`"))
+    offset = Expression(plain)
+    if offset.learns or not offset.sources:
+        raise InputError(
+            f"The offset {text!r} must be a column, or arithmetic on them, such as log(exposure)."
+        )
+    return offset
 
 
 def _as_python(text: str, columns: Collection[str]) -> str:

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.errors import InputError
+from leastwise.core.types import Vector
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import as_frame, require_columns, require_frame
+from leastwise.data.offset import GIVEN, as_offset, read_offset
 from leastwise.data.variables import Variable
 
 
@@ -23,6 +26,7 @@ class Roles:
     clusters: str | None = None
     cv_groups: str | None = None
     positive_class: str | None = None
+    offset: Variable | None = None
 
     @property
     def labels(self) -> dict[str, str]:
@@ -33,6 +37,24 @@ class Roles:
             "cv_groups": self.cv_groups,
         }
         return {job: name for job, name in jobs.items() if name is not None}
+
+    @property
+    def offset_sources(self) -> list[str]:
+        return [] if self.offset is None else self.offset.sources
+
+    def offsets(self, data: Any, given: Any, n_rows: int) -> Vector:
+        """Give each row's offset: the one `given`, or else as computed from a frame, or else 0."""
+        if self.offset is None and given is not None:
+            raise InputError("The model was fitted without an offset, so it takes none.")
+        if self.offset is None or given is not None:
+            return np.zeros(n_rows) if given is None else as_offset(given, n_rows)
+        frame = None if isinstance(data, np.ndarray) else as_frame(data)
+        if frame is None or (self.offset.name == GIVEN and GIVEN not in frame.columns):
+            raise InputError(
+                "The model was fitted with an offset, so it needs one for these rows. Pass "
+                "offset=, with a value for each row. With a log link, offset=0 gives a rate."
+            )
+        return read_offset(self.offset, frame)
 
     def target(self, data: Any, y: Any = None) -> Any:
         """Give y, or else the response as computed from a frame."""
@@ -48,7 +70,8 @@ class Roles:
         if frame is None or self.response is None:
             return data, *others
         unfilled = [name for name in encoder.sources if name not in encoder.fills]
-        needed = frame.columns.isin([*unfilled, *self.response.sources, *self.labels.values()])
+        jobs = [*self.labels.values(), *self.offset_sources]
+        needed = frame.columns.isin([*unfilled, *self.response.sources, *jobs])
         kept = frame.loc[:, needed].notna().all(axis=1).to_numpy()
         if kept.all():
             return data, *others

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.families import GENERALIZED, Binomial, GeneralizedFamily
+from leastwise.core.families.power import Gamma, QuasiPoisson, Tweedie
+from leastwise.core.families.proportion_kernels import LINKS
 from leastwise.core.limits import check_matrix_size, check_memory
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
@@ -41,6 +44,19 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
     return value
+
+
+def generalized_family(name: Any, link: Any = None, power: Any = 1.5) -> GeneralizedFamily:
+    """Check the arguments that name a generalised linear model."""
+    family = GENERALIZED[choice("family", name, list(GENERALIZED))]()
+    if isinstance(family, Binomial):
+        return Binomial("logit" if link is None else choice("link", link, LINKS))
+    if link not in (None, "log"):
+        raise InputError(f"The {name} family has the log link, not link={link!r}. Leave link out.")
+    if not isinstance(family, Tweedie):
+        return family
+    power = number("power", power, 1.0, 2.0)
+    return QuasiPoisson() if power == 1 else Gamma() if power == 2 else Tweedie(power)
 
 
 def numbers(name: str, values: Any, high: float = np.inf) -> Vector:
@@ -200,3 +216,12 @@ def group_settings(
     return GroupSettings(
         labels, np.broadcast_to(penalty_weights, count), standardize, orthonormalize, *limits
     )
+
+
+def net_or_group_settings(terms: Terms, **given: Any) -> NetSettings | GroupSettings:
+    """Check a group penalty's arguments if any is set, and else the elastic net's."""
+    if given["groups"] is None and not given["orthonormalize"]:
+        return net_settings(terms, **given)
+    if given["l1_ratio"] != 1 or given["bounds"] is not None or given["positive"]:
+        raise InputError("A group penalty takes no l1_ratio, bounds or positive. Leave them out.")
+    return group_settings(terms, **given)

@@ -34,8 +34,8 @@ Change = tuple[dict[str, Any], Vector]
 class Averager:
     """Only the terms that a change touches are computed again."""
 
-    def __init__(self, result: FitResult, data: Table) -> None:
-        data, *_ = result.roles.complete_rows(result.needed().encoder, data)
+    def __init__(self, result: FitResult, data: Table, offset: Any = None) -> None:
+        data, offset = result.roles.complete_rows(result.needed().encoder, data, offset)
         frame = None if isinstance(data, np.ndarray) else frames.as_frame(data)
         self.with_errors = result.inference is not None
         self._design: Design = None
@@ -58,7 +58,10 @@ class Averager:
         else:
             self._design = needed.design(frame)
             self.scores = needed.scores(self._design)
-        self.scores = self.scores.reshape(len(self.scores), -1)
+        self._offset = result.roles.offsets(data, offset, len(self.scores))
+        self.scores = self.scores.reshape(len(self.scores), -1) + self._offset[:, None]
+        self._in_offset = set(result.roles.offset_sources if offset is None else ())
+        self.used |= self._in_offset & set(self.names)
         self.share: Vector = np.ones(len(self.scores))
         if frame is not None and result.roles.weights in frame.columns:
             self.share = np.asarray(as_weights(frame[result.roles.weights], len(frame)))
@@ -106,6 +109,8 @@ class Averager:
         terms, result = self._terms.get(name, []), self._needed
         if len(terms) != 1 or result.basis is not None or result.predictor is not None:
             return False
+        if name in self._in_offset:
+            return False
         alone = result.terms.named[terms[0]].columns == (name,)
         return alone and all(type(variable) is Variable for variable in self._readers[name])
 
@@ -140,6 +145,10 @@ class Averager:
             frame[name] = values
         design = part.encoder.transform(frame)
         shift = (part.scores(design) - scores).reshape(self.scores.shape)
+        if self._in_offset & set(changes):
+            inputs = {name: self.column(name).reset_index(drop=True) for name in self._in_offset}
+            moved = self.result.roles.offsets(pd.DataFrame(inputs | changes, frame.index), None, 0)
+            shift = shift + (moved - self._offset)[:, None]
         return self.scores + shift, columns, before, design
 
     def predictions(self, scores: Array) -> Array:

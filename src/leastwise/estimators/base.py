@@ -43,6 +43,7 @@ class LinearModel(BaseEstimator):
     """Whether it keeps only some terms, and so has `selected_`."""
     _several_targets: ClassVar[bool] = False
     _needs_terms: ClassVar[bool] = True
+    _takes_offset: ClassVar[bool] = True
     _why_in_memory: ClassVar[str] = "it refits the rows many times"
     """The reason that a stream is refused, where `_passes` is "memory"."""
 
@@ -78,9 +79,9 @@ class LinearModel(BaseEstimator):
             return self._fitted
         return replace(self._fitted, coef=self.coef_, intercept=self.intercept_)
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a frame. Weights count as repeated rows."""
-        return self._learn(X, y, sample_weight=sample_weight)
+        return self._learn(X, y, sample_weight=sample_weight, offset=offset)
 
     def _learn(self, X: Table, y: Any, **by_row: Any) -> Self:
         with using(self.n_jobs):
@@ -105,8 +106,10 @@ class LinearModel(BaseEstimator):
         if self._needs_terms and not problem.rows.n_columns:
             raise InputError(
                 f"{type(self).__name__} needs a predictor. For the intercept alone, use "
-                "LinearRegression or Logistic."
+                "LinearRegression, Logistic or GLM."
             )
+        if problem.rows.has_offset and not self._takes_offset:
+            raise InputError(f"{type(self).__name__} takes no offset. Use logistic regression.")
         with using(self.n_jobs):
             result = replace(self._fit(problem), fit_intercept=self._fit_intercept)
             if not problem.only_scored:
@@ -116,9 +119,10 @@ class LinearModel(BaseEstimator):
 
     def _attributes(self, result: FitResult) -> dict[str, Any]:
         names = np.array(result.encoder.sources, dtype=object) if result.encoder.variables else None
+        inputs = result.encoder, result.family, result.roles
         found = {
             "coef": result.coef, "intercept": result.intercept, "classes": result.classes,
-            "path": result.path and replace(result.path, inputs=(result.encoder, result.family)),
+            "path": result.path and replace(result.path, inputs=inputs),
             "n_features_in": result.encoder.n_features,
             "feature_names_in": names, "selected": result.terms_in_use if self._selects else None,
         }  # fmt: skip
@@ -164,11 +168,14 @@ class LinearModel(BaseEstimator):
     def _encode(self, X: Table, unknown_levels: str | None = None) -> Design:
         return self._result.design(X, type(self).__name__, unknown_levels)
 
-    def _scores(self, X: Table, unknown_levels: str, only_needed: bool = False) -> Array:
+    def _scores(
+        self, X: Table, unknown_levels: str, offset: Any = None, only_needed: bool = False
+    ) -> Array:
         """A formula's fit asks only for the columns that it uses. Any other checks them all."""
         result = self._result
         result = result.needed() if only_needed or result.roles.response else result
-        return result.scores(result.design(X, type(self).__name__, unknown_levels))
+        design = result.design(X, type(self).__name__, unknown_levels)
+        return result.with_offset(result.scores(design), X, offset)
 
     def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
         return effects.estimates_alone(averages)
@@ -184,7 +191,7 @@ class LinearModel(BaseEstimator):
             return table
         return table[table.index.get_level_values(-1).isin(self.coef_names_)]
 
-    def effects(self, data: Table, level: float = 0.95) -> pd.DataFrame:
+    def effects(self, data: Table, level: float = 0.95, *, offset: Any = None) -> pd.DataFrame:
         """Give each input variable's average effect on the prediction, over the rows of `data`.
 
         For a number it is the mean derivative, through any transform or interaction. For each level
@@ -192,19 +199,20 @@ class LinearModel(BaseEstimator):
         probability. The columns are those of `coef_table`, and errors are by the delta method.
         """
         with using(self.n_jobs):
-            rows = Averager(self._result, data)
+            rows = Averager(self._result, data, offset)
             return effects.effects(rows, partial(self._tabulate, level=level))
 
     def effect_curve(
-        self, data: Table, column: Any, by: Any = None, level: float = 0.95
-    ) -> pd.DataFrame:
+        self, data: Table, column: Any, by: Any = None, level: float = 0.95, *,
+        offset: Any = None,
+    ) -> pd.DataFrame:  # fmt: skip
         """Give the average prediction over the rows of `data`, were `column` at each of its values.
 
         A second column, `by`, is held at each of its levels or at a few of its values. `lower` and
         `upper` bound the `estimate` if the model has standard errors, and are otherwise NaN.
         """
         with using(self.n_jobs):
-            rows = Averager(self._result, data)
+            rows = Averager(self._result, data, offset)
             return effects.effect_curve(rows, partial(self._tabulate, level=level), column, by)
 
     @property
@@ -220,7 +228,7 @@ class LinearModel(BaseEstimator):
 
     def plot(
         self, kind: str | None = None, X: Table = None, y: Any = None, *, columns: Any = None,
-        ax: "Axes | None" = None,
+        ax: "Axes | None" = None, offset: Any = None,
     ) -> "Axes":  # fmt: skip
         """Draw the model's usual plot, or the `kind` asked for, and give the Matplotlib axes.
 
@@ -232,7 +240,7 @@ class LinearModel(BaseEstimator):
         """
         from leastwise.report.plots import plot_model
 
-        return plot_model(self, kind, X, y, columns, ax)
+        return plot_model(self, kind, X, y, columns, ax, offset)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         recipe = self._recipe()
@@ -257,7 +265,7 @@ class LinearModel(BaseEstimator):
 def _smearing(result: FitResult, problem: Problem) -> float | None:
     """Give Duan's factor, if the response is a logarithm. On a stream it takes another pass."""
     logarithm = logarithm_of(result.roles.response)
-    if logarithm is None or result.classes is not None or not problem.rows.rereadable:
+    if logarithm is None or not result.family.is_quadratic or not problem.rows.rereadable:
         return None
     scorer, base = replace(result, path=None, inference=None), logarithm.log_base
 
@@ -280,17 +288,17 @@ class Regressor(RegressorMixin, LinearModel):
 
     _family = Gaussian()
 
-    def predict(self, X: Table, unknown_levels: str = "error") -> Array:
+    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
         """Predict the target. A frame's columns are matched by name.
 
         A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
         effect, which is the mean over the training rows.
         """
-        return self._result.family.inverse_link(self._scores(X, unknown_levels))
+        return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
 
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
     def predict_interval(
-        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error"
+        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
     ) -> pd.DataFrame:
         """Give each `prediction`, and the `lower` and `upper` ends of an interval for a new row.
 
@@ -298,11 +306,10 @@ class Regressor(RegressorMixin, LinearModel):
         of the held-out residuals, and the same width for every row.
         """
         assert self._result.residual_quantiles is not None
-        centre, width = (
-            self.predict(X, unknown_levels),
-            half_width(self._result.residual_quantiles, level),
-        )
-        columns = {"prediction": centre, "lower": centre - width, "upper": centre + width}
+        centre, family = self.predict(X, unknown_levels, offset=offset), self._result.family
+        width = half_width(self._result.residual_quantiles, level) * family.deviations(centre)
+        lower, upper = np.clip([centre - width, centre + width], *family.target_range)
+        columns = {"prediction": centre, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
 
 
@@ -311,27 +318,35 @@ class Classifier(ClassifierMixin, LinearModel):
 
     _family = Multinomial()
 
-    def decision_function(self, X: Table, unknown_levels: str = "error") -> Array:
+    def decision_function(
+        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+    ) -> Array:
         """Give the log-odds of `classes_[1]` or, with more classes, a score for each."""
-        scores = self._scores(X, unknown_levels)
+        scores = self._scores(X, unknown_levels, offset)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_log_proba(self, X: Table, unknown_levels: str = "error") -> Array:
+    def predict_log_proba(
+        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+    ) -> Array:
         """Give the log of `predict_proba`, without underflow."""
-        scores = self.decision_function(X, unknown_levels)
+        scores = self.decision_function(X, unknown_levels, offset=offset)
         return Multinomial(self.classes_).log_probabilities(scores)
 
-    def predict_proba(self, X: Table, unknown_levels: str = "error") -> Array:
+    def predict_proba(
+        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+    ) -> Array:
         """Give each class's probability, in the order of `classes_`."""
-        return self._result.family.inverse_link(self.decision_function(X, unknown_levels))
+        return self._result.family.inverse_link(
+            self.decision_function(X, unknown_levels, offset=offset)
+        )
 
-    def predict(self, X: Table, unknown_levels: str = "error") -> Array:
+    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
         """Give the likeliest class.
 
         A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
         effect, which is the mean over the training rows.
         """
-        scores = self.decision_function(X, unknown_levels)
+        scores = self.decision_function(X, unknown_levels, offset=offset)
         found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
         blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
         return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)

@@ -106,8 +106,7 @@ def effect_curve(
         [rows.average((dict(zip(names, at, strict=True)), rows.share)) for at in points]
     )
     table = table.reindex(columns=taken[:3]).reset_index(drop=True)
-    if rows.result.classes is not None:
-        table = table.clip(0.0, 1.0)
+    table = table.clip(*rows.result.family.target_range)
     places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
     places = places.rename(columns={name: f"{name}_value" for name in taken})
     if outputs is not None:

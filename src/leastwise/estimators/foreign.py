@@ -13,7 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import has_fit_parameter
 
 from leastwise.core.errors import InputError
-from leastwise.core.families import Family
+from leastwise.core.families import Family, GeneralizedFamily
 from leastwise.core.limits import check_memory
 from leastwise.core.types import Array, Design
 from leastwise.data.encoding import Encoder
@@ -22,7 +22,7 @@ from leastwise.estimators.base import Classifier, LinearModel, Passes, Regressor
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 
-_LEAST_PROBABILITY = 1e-15
+_LEAST_PROBABILITY = _LEAST_MEAN = 1e-15
 
 
 @contextmanager
@@ -70,6 +70,8 @@ class _Predictor:
         scores = np.full((len(known), self.family.n_scores), np.nan)
         if known.any() and classes is None:
             scores[known, 0] = np.ravel(self.estimator.predict(self.inputs(design[known])))
+            if isinstance(self.family, GeneralizedFamily):
+                scores = self.family.score_of(np.maximum(scores, _LEAST_MEAN))
         elif known.any() and classes is not None:
             own = [label(each) for each in self.estimator.classes_]
             order = [own.index(label(each)) for each in classes]
@@ -93,13 +95,17 @@ class _Foreign(LinearModel):
         rows, family, name = problem.rows.batch, problem.family, type(self.estimator).__name__
         predictor = _Predictor(clone(self.estimator), problem.encoder, family)
         y = rows.y if family.classes is None else family.classes[rows.y.astype(np.intp)]
-        last, prefix, weights = self.estimator, "", {}
+        last, prefix, weights, sizes = self.estimator, "", {}, rows.weights
+        if problem.rows.has_offset:  # a rate, weighted by its exposure, has the same deviance
+            if family.link != "log":
+                raise InputError(f"{name} takes no offset. Compare it without one.")
+            y, sizes = y / np.exp(rows.offset), sizes * family.information(rows.offset)
         while hasattr(last, "steps"):  # a pipeline hands weights to its last step by name
             prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
-        if problem.rows.is_weighted:
+        if problem.rows.is_weighted or problem.rows.has_offset:
             if not has_fit_parameter(last, "sample_weight"):
-                raise InputError(f"{name} takes no sample_weight. Compare it without weights.")
-            weights = {f"{prefix}sample_weight": rows.weights}
+                raise InputError(f"{name} takes no sample_weight, which weights and offsets need.")
+            weights = {f"{prefix}sample_weight": sizes}
         with _explained(self.estimator, "be fitted"):
             predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
         coef = np.full((family.n_scores, rows.n_columns), np.nan)

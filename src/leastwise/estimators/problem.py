@@ -9,20 +9,22 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families.base import Family
+from leastwise.core.families.binomial import Binomial
 from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Indices, Table, Vector
-from leastwise.data.arrays import as_column, as_labels, as_numbers, as_weights
+from leastwise.data.arrays import as_labels, as_weights
 from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import as_frame, label
+from leastwise.data.offset import GIVEN, notice_unlogged
 from leastwise.data.roles import Roles
 from leastwise.data.transforms import reordered
+from leastwise.data.variables import Variable
+from leastwise.estimators.targets import check_target, read_target
 from leastwise.tuning.folds import Folds, make_folds, split
-
-MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -120,23 +122,24 @@ def prepare(
     )
 
 
-def read_target(
-    y: Any, name: str, n_rows: int, family: Family, several: bool = False
-) -> tuple[Array, Array | None]:
-    """Give the target as numbers and None, or as class numbers and the classes."""
-    if family.classes is None:
-        return as_numbers(y, name, n_rows, several), None
-    return read_classes(y, name, n_rows)[::-1]
-
-
 def encoded_problem(
     encoder: Encoder, X: Table, design: Design, y: Array, classes: Array | None, family: Family,
-    roles: Roles, rounding: Any = None, sample_weight: Any = None, **labels: Any,
+    roles: Roles, rounding: Any = None, sample_weight: Any = None, offset: Any = None,
+    **labels: Any,
 ) -> Problem:  # fmt: skip
-    """Join the design of X and its checked target with weights, `cv_groups` and `clusters`."""
+    """Join the design of X and its checked target with weights, an offset and labels."""
     n, rounding = design.shape[0], encoder.rounding(design) if rounding is None else rounding
     codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
-    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"))
+    if classes is None:
+        name = "y" if roles.response is None else f"The target {roles.response.name!r}"
+        check_target(family, y, name, X.index if isinstance(X, pd.DataFrame) else None)
+    roles = roles if offset is None else replace(roles, offset=Variable(GIVEN))
+    if roles.offset is not None:
+        offset = roles.offsets(X, offset, n)
+        notice_unlogged(roles.offset, offset, family.link)
+    if family.is_quadratic and offset is not None:
+        y, offset = (y.T - offset).T, None
+    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"), offset)
     problem = Problem(
         MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
         "clusters" in codes, level_shares=_Shares(encoder, X, rows.all_weights),
@@ -154,35 +157,6 @@ def _notice_other_order(X: Table, **by_row: Any) -> None:
                 f"X and {name} have the same row labels in different orders, and are matched by "
                 f"position. To match them by label, pass {name}.loc[X.index]."
             )
-
-
-def read_classes(y: Any, name: str, n_rows: int) -> tuple[Array, Vector]:
-    """Give the sorted classes, and each row's position among them."""
-    values = as_column(y, name, n_rows)
-    if pd.isna(values).any():
-        raise InputError(
-            f"{name} is missing (NaN) at row {pd.isna(values).argmax()}. Drop such rows."
-        )
-    if values.dtype.kind == "O":
-        values = pd.Series(values, dtype=object).infer_objects().to_numpy()
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise InputError(
-            f"{name} has an infinite value (inf) at row {np.isinf(values).argmax()}. Correct it."
-        )
-    try:
-        classes, codes = np.unique(values, return_inverse=True)
-    except TypeError as error:
-        raise InputError(f"Unknown label type: {name} mixes text and numbers. Use one.") from error
-    if values.dtype.kind == "c" or (
-        values.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any()
-    ):
-        raise InputError(f"Unknown label type: {name} is continuous. Use a regression method.")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{name} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. Merge rare "
-            "classes or, if it is a quantity, use a regression method."
-        )
-    return classes, codes.astype(np.float64)
 
 
 def with_classes(problem: Problem, classes: Array | None) -> Problem:
@@ -211,6 +185,14 @@ def with_classes(problem: Problem, classes: Array | None) -> Problem:
                 f"{listing(map(label, classes[order]))}, and it is {positive!r}."
             )
         order = order if names[1] == positive.casefold() else order[::-1]
-    return replace(
-        problem, rows=rows.recoded(order, len(classes)), family=Multinomial(classes[order])
-    )
+    family: Family = Multinomial(classes[order])
+    if len(order) > 2 and (rows.has_offset or isinstance(problem.family, Binomial)):
+        raise InputError(
+            f"{'An offset' if rows.has_offset else 'The binomial family'} needs a target of two "
+            f"classes, and these are {listing(map(label, classes[order]))}. Merge some, or leave "
+            "it out."
+        )
+    if isinstance(problem.family, Binomial):
+        failure, success = map(label, classes[order])
+        family = replace(problem.family, outcomes=(failure, success))
+    return replace(problem, rows=rows.recoded(order, len(classes)), family=family)

@@ -14,7 +14,8 @@ from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable, sources_of
-from leastwise.estimators.problem import Problem, encoded_problem, read_target
+from leastwise.estimators.problem import Problem, encoded_problem
+from leastwise.estimators.targets import read_target
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Inference:
 
 @dataclass(frozen=True, eq=False)
 class FitResult:
-    """A model whose scores are `design @ coef.T + intercept`."""
+    """A model whose scores are `design @ coef.T + intercept`, and any offset."""
 
     encoder: Encoder
     terms: Terms
@@ -187,6 +187,12 @@ class FitResult:
         if self.basis is not None:
             return np.asarray(self.basis.times(design, self.coef) + self.intercept)
         return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)
+
+    def with_offset(self, scores: Array, X: Table, given: Any = None) -> Array:
+        """Add to the scores of some rows their offset, if the model has one."""
+        if self.roles.offset is None and given is None:
+            return scores
+        return np.asarray((scores.T + self.roles.offsets(X, given, len(scores))).T)
 
     def coefficients(self) -> "pd.Series[float]":
         """Give the intercept and the coefficients, by column and by class or target if several."""

@@ -32,9 +32,17 @@ class Tuned(LinearModel):
             )
         return None
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, cv_groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        cv_groups: Any = None,
+        offset: Any = None,
+    ) -> Self:
         """Fit and tune. Rows with the same label in `cv_groups` are held out together."""
-        return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups)
+        return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups, offset=offset)
 
 
 def cv_table(path: ModelPath, curve: Curve) -> pd.DataFrame:

@@ -1,7 +1,8 @@
-"""Each row's residuals and influence, for least squares and for logistic regression."""
+"""Each row's residuals and influence, for least squares and for maximum likelihood."""
 
 import numpy as np
 
+from leastwise.core.families import GeneralizedFamily
 from leastwise.core.types import Indices, Matrix, Vector
 
 
@@ -39,7 +40,19 @@ def class_residuals(logs: Matrix, codes: Indices) -> dict[str, Vector]:
         }
 
 
-def logistic_influence(pearson: Vector, leverage: Vector, rank: int) -> dict[str, Vector]:
+def mean_residuals(
+    family: GeneralizedFamily, y: Vector, scores: Vector, weights: Vector
+) -> dict[str, Vector]:
+    means, deviances = family.inverse_link(scores), family.deviance(y, scores[:, None])[:, 0]
+    return {
+        "fitted": means,
+        "residual": y - means,
+        "pearson": np.sqrt(weights) * family.pearson(y, scores),
+        "deviance": np.sign(y - means) * np.sqrt(weights * np.maximum(deviances, 0.0)),
+    }
+
+
+def likelihood_influence(pearson: Vector, leverage: Vector, rank: int) -> dict[str, Vector]:
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         standardized = pearson / np.sqrt(1 - leverage)
         distance = _cooks_distance(standardized, leverage, rank)

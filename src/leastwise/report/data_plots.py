@@ -14,32 +14,49 @@ from leastwise.core.errors import InputError
 from leastwise.core.types import Indices, Matrix, Table
 from leastwise.data import frames
 from leastwise.data.arrays import as_design
-from leastwise.inference.influence import class_residuals
+from leastwise.estimators.targets import known_target
+from leastwise.inference.influence import class_residuals, mean_residuals
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
 
 
-def _residuals(model: Any, X: Table, y: Any) -> tuple[Any, Any]:
-    if model._result.classes is not None:
+def _residuals(model: Any, X: Table, y: Any, offset: Any) -> tuple[Any, Any]:
+    """Give the fitted values and the residuals, which beyond least squares are the deviance's."""
+    result = model._result
+    if result.classes is not None:
         if len(model.classes_) > 2:
             raise InputError("Residual plots need a numeric target or two classes.")
-        found = class_residuals(model.predict_log_proba(X), frames.class_codes(y, model.classes_))
+        logs = model.predict_log_proba(X, offset=offset)
+        found = class_residuals(logs, frames.class_codes(y, model.classes_))
         return found["fitted"], found["deviance"]
-    fitted = np.ravel(model.predict(X))
-    return fitted, np.ravel(y) - fitted
+    scores = np.ravel(model._scores(X, "error", offset))
+    if result.family.is_quadratic:
+        return scores, np.ravel(y) - scores
+    frame, weights = frames.as_frame(X), np.ones(len(scores))
+    if frame is not None and result.roles.weights in frame.columns:
+        weights = frame[result.roles.weights].to_numpy(np.float64)
+    target = known_target(result.family, y, len(scores))
+    found = mean_residuals(result.family, target, scores, weights)
+    return found["fitted"], found["deviance"]
 
 
-def plot_residuals(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
-    ax = canvas.start(
-        ax, "fitted value", "residual" if model._result.classes is None else "deviance residual"
-    )
-    canvas.points(ax, *_residuals(model, X, y))
+def _typical_offset(model: Any, X: Table, offset: Any) -> float | None:
+    roles = model._result.roles
+    return roles.offset and float(np.median(roles.offsets(X, offset, np.shape(X)[0])))
+
+
+def plot_residuals(
+    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
+    quadratic = model._result.family.is_quadratic
+    ax = canvas.start(ax, "fitted value", "residual" if quadratic else "deviance residual")
+    canvas.points(ax, *_residuals(model, X, y, offset))
     ax.axhline(0, color="black", linewidth=0.8)
     return ax
 
 
-def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
-    residuals = np.sort(_residuals(model, X, y)[1])
+def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
+    residuals = np.sort(_residuals(model, X, y, offset)[1])
     at = np.unique(np.linspace(0, len(residuals) - 1, 1000).astype(int))
     ax = canvas.start(ax, "normal quantile", "residual")
     normal = ndtri((at + 0.5) / len(residuals))
@@ -48,8 +65,10 @@ def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes
     return ax
 
 
-def plot_influence(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
-    table = model.diagnostics(X, y)
+def plot_influence(
+    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
+    table = model.diagnostics(X, y, offset=offset)
     if "leverage" not in table:
         raise InputError("Leverage needs a numeric target or two classes.")
     ax = canvas.start(
@@ -94,7 +113,7 @@ def _held_note(frame: pd.DataFrame, count: int) -> str:
     return "Other columns are held at typical values" if frame.shape[1] > count else ""
 
 
-def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
     frame, (name,) = _inputs(model, X, columns, 1)
     x = np.linspace(frame[name].min(), frame[name].max(), 200)
     classes = model._result.classes
@@ -108,28 +127,33 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
         target if classes is None else f"probability of {classes[1]}",
         _held_note(frame, 1),
     )
-    grid = _typical(frame, {name: x})
+    grid, family = _typical(frame, {name: x}), model._result.family
+    typical = {"offset": _typical_offset(model, X, offset)}
     marks: dict[str, Any] = {}
     if classes is None:  # each row moves to where it would be at the typical values
-        y = _residuals(model, frame, y)[1] + np.ravel(
-            model.predict(_typical(frame, {name: frame[name].to_numpy()}))
-        )
+        moved = np.ravel(model.predict(_typical(frame, {name: frame[name].to_numpy()}), **typical))
+        fitted = np.ravel(model.predict(X, offset=offset))
+        y = known_target(family, np.ravel(y), len(fitted))
+        y = y * moved / fitted if family.link == "log" else y - fitted + moved
     canvas.points(
         ax, frame[name], y if classes is None else frames.class_codes(y, model.classes_), GREY
     )
     if model._result.inference:
-        bands = model.predict_interval(grid)
-        wide = "95% interval" if classes is not None else "95% for a new row"
-        marks[wide] = ax.fill_between(
-            x, bands["lower"], bands["upper"], color=BLUE, alpha=0.13, linewidth=0
-        )
-        if classes is None:
-            marks["95% for the mean"] = ax.fill_between(
-                x, bands["mean_lower"], bands["mean_upper"], color=BLUE, alpha=0.35, linewidth=0
-            )
-    marks["fit"] = ax.plot(
-        x, model.predict(grid) if classes is None else model.predict_proba(grid)[:, 1], color=BLUE
-    )[0]
+        bands = model.predict_interval(grid, **typical)
+        for prefix, alpha, words in (("", 0.13, "for a new row"), ("mean_", 0.35, "for the mean")):
+            if f"{prefix}lower" in bands and (
+                prefix or family.name != "binomial" or classes is not None
+            ):
+                ends = bands[f"{prefix}lower"], bands[f"{prefix}upper"]
+                marks[f"95% {words if classes is None else 'interval'}"] = ax.fill_between(
+                    x, *ends, color=BLUE, alpha=alpha, linewidth=0
+                )
+    line = (
+        model.predict(grid, **typical)
+        if classes is None
+        else model.predict_proba(grid, **typical)[:, 1]
+    )
+    marks["fit"] = ax.plot(x, line, color=BLUE)[0]
     canvas.legend(ax, marks)
     return ax
 
@@ -154,19 +178,23 @@ def _discriminant_plane(model: Any, X: Table) -> _Plane:
     )
 
 
-def _column_plane(model: Any, X: Table, columns: Any) -> _Plane:
+def _column_plane(model: Any, X: Table, columns: Any, offset: Any) -> _Plane:
     frame, names = _inputs(model, X, columns, 2)
 
     def classify(places: Matrix) -> Indices:
         rows = _typical(frame, dict(zip(names, places.T, strict=True)))
-        return np.asarray(model.predict_proba(rows).argmax(axis=1))
+        return np.asarray(model.predict_proba(rows, offset=offset).argmax(axis=1))
 
     return _Plane(names, _held_note(frame, 2), frame[names].to_numpy(float), classify)
 
 
-def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
     discriminant = columns is None and np.shape(model._result.details.get("scalings", [[]]))[1] > 1
-    plane = _discriminant_plane(model, X) if discriminant else _column_plane(model, X, columns)
+    plane = (
+        _discriminant_plane(model, X)
+        if discriminant
+        else _column_plane(model, X, columns, _typical_offset(model, X, offset))
+    )
     ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
     (x1, x2), n_classes = plane.places.T, len(model.classes_)
     codes = frames.class_codes(y, model.classes_)
@@ -192,8 +220,8 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -
     return ax
 
 
-def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
-    probabilities = model.predict_proba(X)
+def _curves(model: Any, X: Table, y: Any, offset: Any, ax: Axes, curve: Any) -> Axes:
+    probabilities = model.predict_proba(X, offset=offset)
     codes = frames.class_codes(y, model.classes_)
     lines = {}
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
@@ -208,7 +236,7 @@ def _curves(model: Any, X: Table, y: Any, ax: Axes, curve: Any) -> Axes:
     return ax
 
 
-def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
     from sklearn.metrics import auc, roc_curve
 
     def curve(truth: Any, probabilities: Any) -> tuple[Any, Any, str, None]:
@@ -216,11 +244,13 @@ def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axe
         return false, true, f" (AUC {auc(false, true):.3f})", None
 
     return _curves(
-        model, X, y, canvas.start(ax, "false positive rate", "true positive rate"), curve
+        model, X, y, offset, canvas.start(ax, "false positive rate", "true positive rate"), curve
     )
 
 
-def plot_calibration(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None) -> Axes:
+def plot_calibration(
+    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
     from sklearn.calibration import calibration_curve
 
     def curve(truth: Any, probabilities: Any) -> tuple[Any, Any, str, str]:
@@ -229,4 +259,6 @@ def plot_calibration(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None
         )
         return said, seen, "", "o"
 
-    return _curves(model, X, y, canvas.start(ax, "predicted probability", "observed share"), curve)
+    return _curves(
+        model, X, y, offset, canvas.start(ax, "predicted probability", "observed share"), curve
+    )

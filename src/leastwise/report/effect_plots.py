@@ -19,16 +19,16 @@ from leastwise.report.document import number, shorten
 _MOST_LEVELS = 40
 
 
-def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None) -> Axes:
+def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None, offset: Any) -> Axes:
     if X is None:
         raise InputError('This plot needs rows to average over: plot("effect", X, columns="name").')
     if columns is None:
-        rows = Averager(model._result, X)
+        rows = Averager(model._result, X, offset)
         columns = sorted(rows.names, key=lambda name: name not in rows.used)[:1]
     names = np.array(columns, dtype=object).ravel().tolist()
     if not 1 <= len(names) <= 2:
         raise InputError("columns must name the column to draw along, and at most one to split by.")
-    return draw_curve(model, model.effect_curve(X, *names), ax)
+    return draw_curve(model, model.effect_curve(X, *names, offset=offset), ax)
 
 
 def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool = True) -> Axes:

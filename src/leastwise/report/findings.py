@@ -191,6 +191,8 @@ class Findings:
         amount = f"by {amount}{unit}"
         if self._result.classes is not None:
             amount = f"from {percent(before)} to {percent(after)}"
+        elif self._result.family.link == "log" and before > 0 and after < 100 * before:
+            interval += f", or by {percent(abs(difference) / before)}"
         return f"{verb} {what} {amount}{interval}"
 
 

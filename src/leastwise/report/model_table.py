@@ -86,7 +86,7 @@ def model_table(models: Sequence[Any] | Mapping[str, Any]) -> ModelTable:
         rows.append([name, *(estimate for estimate, _ in cells)])
         rows += [["", *(error for _, error in cells)]] * any(error for _, error in cells)
     n_estimates, facts = len(rows), [_facts(model) for model in named.values()]
-    for name in ("Target", "N", *_STATISTICS.values(), "Errors"):
+    for name in ("Target", "Family", "Offset", "N", *_STATISTICS.values(), "Errors"):
         if any(name in own for own in facts):
             rows.append([name, *(own.get(name, "") for own in facts)])
     note = "Standard errors are in parentheses." * any(not row[0] for row in rows)
@@ -107,9 +107,15 @@ def _facts(model: Any) -> dict[str, str]:
     facts = {"N": number(result.n_rows)}
     if result.roles.response is not None:
         facts["Target"] = plain(result.roles.response.name)
+    if result.family.kind == "glm":
+        facts["Family"] = result.family.name
+    if result.roles.offset is not None:
+        facts["Offset"] = plain(result.roles.offset.name)
     if result.inference is not None:
         statistics: pd.DataFrame = model.fit_statistics()
-        for key in (key for key in _STATISTICS if key in statistics):
+        for key in (
+            key for key in _STATISTICS if key in statistics and statistics[key].notna().any()
+        ):
             values = (f"{value:.{1 if key == 'aic' else 3}f}" for value in statistics[key])
             facts[_STATISTICS[key]] = ", ".join(values)
         facts["N"] = number(statistics["n"].iloc[0], 12)

@@ -124,10 +124,11 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     if subject.sample is None or not model._result.columns_in_use:
         return {"lead": [verdict.no_findings(model)], "cards": []}
     found = Findings(model, subject.sample, _MOST_VARIABLES)
-    sizes, classes = found.importance, model._result.classes is not None
+    sizes, link = found.importance, model._result.family.link
+    scale = {"identity": "prediction", "logit": "log-odds", "softmax": "log-odds"}
 
     def bars(ax: Any) -> None:
-        canvas.start(ax, f"mean change in the {'log-odds' if classes else 'prediction'}")
+        canvas.start(ax, f"mean change in the {scale.get(link, f'{link} of the prediction')}")
         ax.barh(range(len(sizes)), sizes, 0.7, color=canvas.BLUE)
         canvas.name_rows(ax, list(sizes.index))
 

@@ -11,6 +11,7 @@ from leastwise.core.path import ModelPath, models_at
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, GREY, ORANGE
 from leastwise.report.document import number, shorten
+from leastwise.report.summary import loss_name
 
 _AXES = {
     "alpha": "alpha", "df": "degrees of freedom", "size": "number of terms", "step": "step",
@@ -96,12 +97,13 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
         table = table[table[name] == model._result.details[name]] if name in table else table
     against = next(name for name in ("alpha", "size", "step", "n_components") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
-    scoring, loss = model.get_params().get("scoring"), "mean squared error"
-    if scoring not in (None, "deviance", "neg_log_loss", "neg_mean_squared_error"):
+    scoring, loss = model.get_params().get("scoring"), loss_name(model._result.family)
+    usual = ["neg_mean_squared_error"] if model._result.family.is_quadratic else ["neg_log_loss"]
+    if scoring not in (None, "deviance", *usual):
         loss = "loss"
     elif model._result.classes is not None:
         half = 1.0 if scoring == "neg_log_loss" else 0.5  # the deviance is twice the log loss
-        mean, error, loss = half * mean, half * error, "log loss"
+        mean, error = half * mean, half * error
     ax = canvas.start(ax, _AXES[against], f"held-out {loss} ± SE")
     name = {"size": "terms", "n_components": "components"}.get(against, against)
     best = np.nanargmin(mean)

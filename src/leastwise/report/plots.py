@@ -14,6 +14,7 @@ from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.effect_plots import plot_effect
 from leastwise.report.shape_plots import plot_shapes
+from leastwise.report.summary import loss_name
 from leastwise.report.verdict import distinct_scores
 from leastwise.workflow.comparing.recommendation import BASELINE
 
@@ -41,7 +42,13 @@ def kinds(model: Any) -> list[str]:
 
 
 def plot_model(
-    model: Any, kind: str | None, X: Table, y: Any, columns: Any, ax: Axes | None
+    model: Any,
+    kind: str | None,
+    X: Table,
+    y: Any,
+    columns: Any,
+    ax: Axes | None,
+    offset: Any = None,
 ) -> Axes:
     offered = kinds(model)
     kind = kind or next(each for each in offered if (each in WITH_DATA) == (X is not None))
@@ -51,13 +58,13 @@ def plot_model(
         )
     if kind in WITH_DATA:
         roles = model._result.roles
-        X, y = roles.complete_rows(model._result.encoder, X, y)
+        X, y, offset = roles.complete_rows(model._result.encoder, X, y, offset)
         y = None if X is None else roles.target(X, y)
         if y is None or len(model._result.target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
-        return WITH_DATA[kind](model, X, y, columns, ax)
+        return WITH_DATA[kind](model, X, y, columns, ax, offset)
     if kind == "effect":
-        return plot_effect(model, X, columns, ax)
+        return plot_effect(model, X, columns, ax, offset)
     if kind == "shapes":
         return plot_shapes(model, columns, ax)
     if kind == "inclusion":
@@ -102,7 +109,7 @@ def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axe
 
 def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
     table = distinct_scores(comparison)
-    loss = "log loss" if comparison.classes_ is not None else "mean squared error"
+    loss = loss_name(comparison.best_._result.family)
     ax = canvas.start(ax, f"held-out {loss} ± SE")
     marks: dict[str, Any] = {}
     for place, (name, row) in enumerate(table.iterrows()):

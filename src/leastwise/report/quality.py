@@ -86,17 +86,42 @@ def answer(comparison: Comparison, name: str) -> list[str]:
             f"On rows that it did not see, the model names the right class {right} of the time. "
             f"Always guessing the commonest is right {guess} of the time."
         ]
+    if not result.family.is_quadratic:
+        return [_deviance_answer(comparison, name)]
     errors, target = np.sqrt([entry.loss, baseline.loss]), shorten(result.roles.response.name)
     ours, guess = map(rounded, errors)
     if logarithm := logarithm_of(result.roles.response):
         ours, guess = map(percent, np.expm1(np.minimum(logarithm.log_base * errors, 500)))
         target = shorten(logarithm.column)
-    sentence = (
-        f"On rows that it did not see, the model's typical error in {target} is {ours}. Always "
-        f"guessing the mean has a typical error of {guess}."
-    )
+    sentence = _typical_errors(comparison, target, ours, guess)
     back = either("", " `leastwise predict --original-scale` undoes that.")
     return [sentence + f" It predicts the logarithm of {target}.{back}" * bool(logarithm)]
+
+
+def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) -> str:
+    offset = entry_of(comparison, BASELINE).model._result.roles.offset
+    return (
+        f"On rows that it did not see, the model's typical error in {target} is {ours}. "
+        f"{'The offset alone' if offset else 'Always guessing the mean'} has a typical error of "
+        f"{guess}."
+    )
+
+
+def _deviance_answer(comparison: Comparison, name: str) -> str:
+    entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
+    result, both = entry.model._result, [held_out_of(comparison, k) for k in (name, BASELINE)]
+    assert result.roles.response is not None
+    errors = [
+        rounded(np.sqrt(np.average((rows.y - rows.means) ** 2, weights=rows.weights)))
+        for rows in both
+        if rows is not None
+    ]
+    if errors:
+        return _typical_errors(comparison, shorten(result.roles.response.name), *errors)
+    return (
+        f"On rows that it did not see, the model's mean deviance is {rounded(entry.loss)}. With "
+        f"no predictor it is {rounded(baseline.loss)}."
+    )
 
 
 def _catches(rows: HeldOut, names: list[str]) -> list[str]:
@@ -127,8 +152,9 @@ def in_brief(comparison: Comparison, name: str) -> str:
             "AUC). Chance gives 50%."
         )
     r2 = 1 - entry.loss / (entry_of(comparison, BASELINE).loss or np.nan)
+    what = "variation" if entry.model._result.family.is_quadratic else "deviance"
     found = f"explains {percent(r2)}" if r2 > 0 else "explains none"
-    sentence = f"It {found} of the variation in held-out rows."
+    sentence = f"It {found} of the {what} in held-out rows."
     if rows is None:
         return sentence
     errors = np.abs(rows.y - rows.means)

@@ -61,7 +61,11 @@ def _effects(result: FitResult, name: str, design: Any) -> Matrix:
 
 def _meaning(result: FitResult, score: int | None = None) -> str:
     if result.classes is None:
-        return f"effect on {result.roles.response.name if result.roles.response else 'y'}"
+        name, link = (
+            result.roles.response.name if result.roles.response else "y",
+            result.family.link,
+        )
+        return f"effect on {name}" if link == "identity" else f"effect on {link}({name})"
     if len(result.classes) > 2 and score is None:
         return "effect on each class's score"
     return f"log-odds of {result.classes[1 if len(result.classes) == 2 else score or 0]}"

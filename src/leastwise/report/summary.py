@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import listing
+from leastwise.core.families import Binomial, Family, GeneralizedFamily, NegativeBinomial
+from leastwise.core.families.power import Tweedie
 from leastwise.core.options import either
 from leastwise.data.frames import label
 from leastwise.data.logarithm import logarithm_of
+from leastwise.data.offset import GIVEN
+from leastwise.estimators.result import FitResult
 from leastwise.report.document import Document, Grid, number, shorten
 
 _FACTS = {
@@ -47,9 +51,35 @@ def summarise(model: Any) -> Document:
     elif logarithm := logarithm_of(response):
         back = either("", " `leastwise predict --original-scale` undoes that.")
         lead.append(f"It predicts the logarithm of {logarithm.column}.{back}")
+    lead += scale_of(result)
     if result.predictor is not None:
         return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])
     return Document(title, [*lead, *(_inference(model) if result.inference else _estimates(model))])
+
+
+def scale_of(result: FitResult) -> list[str]:
+    """Say which family and offset a model has, if it has any."""
+    family, offset, sentences = result.family, result.roles.offset, []
+    if isinstance(family, GeneralizedFamily):
+        detail = ""
+        if isinstance(family, NegativeBinomial):
+            detail = f" (variance = mean + {number(family.dispersion)} mean²)"
+        elif isinstance(family, Tweedie):
+            detail = f" (power {family.power:g})"
+        elif isinstance(family, Binomial) and family.outcomes:
+            detail = f" (the chance of {family.outcomes[1]!r})"
+        sentences.append(f"The family is {family.name}{detail}, with the {family.link} link.")
+    if offset is not None:
+        name = "" if offset.name == GIVEN else f" {offset.name}"
+        scale = "prediction" if family.is_quadratic else f"{family.link} of the prediction"
+        sentences.append(f"The offset{name} is added to the {scale}.")
+    return [" ".join(sentences)] * bool(sentences)
+
+
+def loss_name(family: Family) -> str:
+    """Name what held-out rows are scored by."""
+    names = {"regression": "mean squared error", "classification": "log loss"}
+    return names.get(family.kind, f"mean {family.name} deviance")
 
 
 def modelled(model: Any) -> str:
@@ -169,16 +199,18 @@ def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
 def _inference(model: Any) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
     errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
-    classes = model._result.classes is not None
-    caution = [model._result.state["caution"]] if classes and model.separated_ else []
+    link, normal = model._result.family.link, model._inference.estimates[0].df == np.inf
+    caution = list(filter(None, [model._result.state.get("caution")]))
     if caution and table["std_error"].isna().all():
         return [
             *caution,
             Grid.of("Coefficients", table[["estimate"]], 200, "see coef_."),
         ]
-    shown = table.rename(columns={**_HEADINGS, "statistic": "z" if classes else "t"})
-    if classes:
+    shown = table.rename(columns={**_HEADINGS, "statistic": "z" if normal else "t"})
+    if link in ("logit", "softmax"):
         shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
+    elif link == "log":
+        shown["rate ratio"] = model.rate_ratios()["rate_ratio"]
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
         *caution,
@@ -187,7 +219,8 @@ def _inference(model: Any) -> list[str | Grid]:
     if table["std_error"].isna().any():
         blocks.append(
             "A dash marks what the data cannot give: the coefficient is not identified, it "
-            "rests on one cluster, it separates the classes, or no degrees of freedom are left."
+            "rests on one cluster, its likelihood has no maximum, or no degrees of freedom are "
+            "left."
         )
     terms = model._result.terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
@@ -196,7 +229,7 @@ def _inference(model: Any) -> list[str | Grid]:
         blocks.append(
             Grid.of(
                 "Whole terms",
-                tests.rename(columns={**_HEADINGS, "statistic": "chi-squared" if classes else "F"}),
+                tests.rename(columns={**_HEADINGS, "statistic": "chi-squared" if normal else "F"}),
             )
         )
     for key, row in statistics.iterrows():
@@ -214,11 +247,17 @@ def p_value(value: float, digits: int = 3) -> str:
 def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool) -> str:
     n = {name: number(value) for name, value in row.items()}
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
+    if "dispersion" in row:
+        spread = number(row["pearson"] / (row["df_resid"] or np.nan))
+        criteria = (
+            f"Pearson's statistic is {spread} for each of {number(row['df_resid'], 9)} degrees of "
+            "freedom. " + criteria * bool(np.isfinite(row["aic"]))
+        )
     if "deviance" in row:
         return (
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "
             f"with no predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
-        )
+        ).rstrip()
     r2 = (
         "R²"
         if fit_intercept

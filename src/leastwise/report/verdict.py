@@ -11,7 +11,7 @@ from leastwise.core.options import either
 from leastwise.report import quality
 from leastwise.report.document import Document, Grid, Points, in_words, percent, rounded, shorten
 from leastwise.report.findings import Findings
-from leastwise.report.summary import counted, modelled, shapes
+from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
 from leastwise.workflow.comparing.comparison import (
     Comparison,
     log_model_of,
@@ -124,17 +124,17 @@ def alternatives(comparison: Comparison) -> list[str]:
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
     sentences += _curves(found)
-    if comparison.classes_ is None:
+    result, table = comparison.best_._result, comparison.table()
+    sentences += scale_of(result)
+    if result.family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
         return [*sentences, scale]
-    table = comparison.table()
-    separated = list(table.index[table["separated"]])
-    warning = (
-        f"{in_words(separated)} separated the classes, so it cannot be trusted and is never "
-        "recommended."
-    )
-    scale = "Models are compared by log loss."
-    return [*sentences, *[warning] * bool(separated), modelled(comparison.best_), scale]
+    separated, classes = list(table.index[table["separated"]]), comparison.classes_ is not None
+    fault = "separated the classes" if classes else "had no maximum on some rows"
+    warning = f"{in_words(separated)} {fault}, so it cannot be trusted and is never recommended."
+    family = study_of(comparison).dataset.problem.family
+    sentences += [warning] * bool(separated) + ([modelled(comparison.best_)] if classes else [])
+    return [*sentences, f"Models are compared by {loss_name(family)}."]
 
 
 def _terms(entry: Entry) -> str:
@@ -232,10 +232,20 @@ def scores(comparison: Comparison) -> Grid:
         **dict.fromkeys(comparison.contenders_, "contender"),
         comparison.best_name_: "recommended",
     }
-    if comparison.classes_ is not None:
-        marks |= dict.fromkeys(table.index[table.pop("separated")], "separated")
-        table = table.rename(columns={"loss": "log loss", "auc": "AUC"})
-    significant = {"loss": 4, "log loss": 3, "std_error": 2, "behind": 2, "paired_error": 2}
+    if "separated" in table:
+        classes = comparison.classes_ is not None
+        separated = table.index[table.pop("separated")]
+        marks |= dict.fromkeys(separated, "separated" if classes else "no maximum")
+        loss = "log loss" if classes else "deviance"
+        table = table.rename(columns={"loss": loss, "auc": "AUC", "r2": "explained"})
+    significant = {
+        "loss": 4,
+        "deviance": 4,
+        "log loss": 3,
+        "std_error": 2,
+        "behind": 2,
+        "paired_error": 2,
+    }
     for name in table.columns.drop("n_terms"):
         digits = significant.get(name)
         table[name] = [rounded(each, digits) if digits else f"{each:.3f}" for each in table[name]]

@@ -4,6 +4,7 @@ Parameters are a matrix with a row for the intercept and then one for each of th
 standard units, and a column for each score. A Hessian follows that matrix row by row.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,21 +32,34 @@ class Evaluation(NamedTuple):
     dual_costs: Vector
     curvatures: Array
     """The Hessian of the intercepts."""
+    curvature_squares: Vector
+
+
+class NullModel(NamedTuple):
+    """The intercepts of the model with no column, and what `Family.scale` gives."""
+
+    intercepts: Vector
+    unit: float = 1.0
+    magnitude: float = 0.0
 
 
 class Loss(ABC):
-    """Under squared error the target is centred, so the intercept stays at 0."""
+    """The mean loss, in a `unit` that keeps the curvature near 1 whatever the target's scale.
+
+    Under squared error the target is centred, so the intercept stays at 0.
+    """
 
     stats: ColumnStats
     pass_cost = 1.0
 
-    def __init__(self, rows: DataSource | None, family: Family, fit_intercept: bool) -> None:
+    def __init__(self, rows: DataSource | NullModel, family: Family, fit_intercept: bool) -> None:
         self.family, self.n_scores = family, family.n_scores
         self.fit_intercept = fit_intercept and not family.is_quadratic
-        self.null = (
-            family.null_intercepts(rows) if rows and self.fit_intercept else np.zeros(self.n_scores)
-        )
-        """The intercepts of the model with no column."""
+        if isinstance(rows, DataSource):
+            null = family.null_intercepts(rows) if self.fit_intercept else np.zeros(self.n_scores)
+            rows = NullModel(null, *family.scale(rows))
+        self.null_model = rows
+        self.null, self.unit, self.magnitude = rows
 
     @abstractmethod
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation: ...
@@ -62,9 +76,28 @@ class Loss(ABC):
     def gram(self, working_set: Indices) -> Matrix:
         """Give the Gram matrix of standard columns."""
 
-    def by_batch(self, task: Callable[["RowLoss"], Any]) -> list[Any]:
-        """Apply `task` to the loss of each batch of rows."""
+    def over_batches(self, task: Callable[["RowLoss"], Any], merge: Any = operator.add) -> Any:
+        """Merge the results of `task` on the loss of each batch of rows."""
         raise NotImplementedError
+
+    def information(self, working_set: Indices, theta: Matrix) -> Matrix:
+        """Give the Hessian that the model expects, whose inverse is the covariance."""
+
+        def of_batch(batch: RowLoss) -> Matrix:
+            weights = batch.family.information(batch.scores(working_set, theta[None])[0])
+            return batch.matrix.sandwich(working_set, batch.share * weights)
+
+        if self.family.is_canonical:
+            return self.hessian(working_set, theta)
+        return np.asarray(self.over_batches(of_batch))
+
+    def largest_curvature(self, working_set: Indices, theta: Matrix) -> float:
+        def of_batch(batch: RowLoss) -> float:
+            scores = batch.scores(working_set, theta[None])
+            batch.family.evaluate(batch.y, batch.share, scores, own := np.empty(scores.shape))
+            return float(own.max() / batch.unit)
+
+        return float(self.over_batches(of_batch, max))
 
     def free_intercepts(self) -> Array:
         """Say which intercepts move. With no reference class, the first stays at 0."""
@@ -107,25 +140,38 @@ class RowLoss(Loss):
     """The loss of one batch."""
 
     def __init__(
-        self, rows: DataSource | None, family: Family, batch: Rows, matrix: StandardizedMatrix
-    ) -> None:
+        self, rows: DataSource | NullModel, family: Family, batch: Rows, matrix: StandardizedMatrix,
+        part: float = 1.0,
+    ) -> None:  # fmt: skip
+        """`part` is the batch's share of the weight of all the rows."""
         super().__init__(rows, family, matrix.fit_intercept)
         self.matrix, self.stats, self.pass_cost = matrix, matrix.stats, matrix.pass_cost
-        self.y, self.share = matrix.target if family.is_quadratic else batch.y, matrix.share
+        self.batch, self.y = batch, matrix.target if family.is_quadratic else batch.y
+        self.share = matrix.share if part == self.unit else matrix.share * (part / self.unit)
+        self.offset = np.empty(0) if batch.all_offset is None else batch.offset
+        self._constant = float(self.share @ family.constants(self.y)) if self.magnitude else 0.0
 
-    def by_batch(self, task: Callable[["RowLoss"], Any]) -> list[Any]:
-        return [task(self)]
+    def over_batches(self, task: Callable[["RowLoss"], Any], merge: Any = operator.add) -> Any:
+        return task(self)
 
-    def scores(self, working_set: Indices, thetas: Array) -> Matrix:
-        """Give each model's scores in turn, with a column for each row of data."""
+    def products(self, working_set: Indices, thetas: Array) -> Matrix:
+        """Give each model's scores without the offset in turn, a column for each row of data."""
         flat = thetas.transpose(0, 2, 1).reshape(-1, 1 + len(working_set))
         return self.matrix.matvec(working_set, flat[:, 1:], flat[:, 0])
+
+    def scores(self, working_set: Indices, thetas: Array) -> Matrix:
+        scores = self.products(working_set, thetas)
+        if len(self.offset):
+            scores += self.offset
+        return scores
 
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation:
         flat, m = thetas.transpose(0, 2, 1).reshape(-1, 1 + len(working_set)), self.n_scores
         by_block = {}
 
         def to_residuals(at: slice, scores: Matrix) -> None:
+            if len(self.offset):
+                scores += self.offset[at]
             by_block[at.start] = self.family.evaluate(self.y[at], self.share[at], scores)
 
         sums, products = self.matrix.round_trip(working_set, flat[:, 1:], flat[:, 0], to_residuals)
@@ -133,7 +179,9 @@ class RowLoss(Loss):
         gradients[:, 0] = sums.reshape(-1, m) * self.fit_intercept
         gradients[:, 1:] = products.reshape(len(thetas), m, len(working_set)).transpose(0, 2, 1)
         totals = np.add.reduce([by_block[start] for start in sorted(by_block)])
-        return Evaluation(totals[:, 0], gradients, totals[:, 1], totals[:, 2:].reshape(-1, m, m))
+        losses = np.maximum(totals[:, 0] + self._constant, 0.0)
+        curvatures = totals[:, 2:-1].reshape(-1, m, m)
+        return Evaluation(losses, gradients, totals[:, 1], curvatures, totals[:, -1] / self.unit)
 
     def full_gradient(self, working_set: Indices, thetas: Array) -> tuple[Array, Vector]:
         residuals, shape = self.scores(working_set, thetas), (len(thetas), self.n_scores, -1)
@@ -189,7 +237,8 @@ class MomentsLoss(Loss):
         gradients[:, 1:] = self.full_gradient(working_set, thetas)[0][:, working_set]
         explained = thetas[:, 1:, 0] * (self.stats.correlations[working_set] + gradients[:, 1:, 0])
         squares = np.maximum(self.stats.target_norm**2 - explained.sum(axis=1), 0)
-        return Evaluation(squares / 2, gradients, squares, np.ones((len(thetas), 1, 1)))
+        ones = np.ones(len(thetas))
+        return Evaluation(squares / 2, gradients, squares, ones[:, None, None].copy(), ones)
 
     def hessian(self, working_set: Indices, theta: Matrix, among: Indices | None = None) -> Matrix:
         gram = self.gram(working_set if among is None else among)
@@ -219,23 +268,19 @@ class StreamedLoss(Loss):
             self.stats = ColumnStats(zeros, zeros + 1, zeros, 0.0, 1.0)
         self._last: tuple[Indices, Matrix, Matrix] | None = None
 
-    def _map_reduce(self, task: Callable[[RowLoss], list[Any]], merge: Any) -> list[Any]:
+    def over_batches(self, task: Callable[[RowLoss], Any], merge: Any = operator.add) -> Any:
         stats, weight, whiten = self.stats, self._rows.total_weight, self._whiten
-        family, fit_intercept = self.family, self.fit_intercept
+        family, fit_intercept, null = self.family, self.fit_intercept, self.null_model
 
-        def on_batch(rows: Rows) -> list[Any]:
+        def on_batch(rows: Rows) -> Any:
             rows = rows if whiten is None else whiten(rows)
-            loss = RowLoss(None, family, rows, standardized(rows, fit_intercept, False, stats))
-            loss.share = rows.weights / weight
-            return task(loss)
+            matrix = standardized(rows, fit_intercept, False, stats)
+            return task(RowLoss(null, family, rows, matrix, rows.total_weight / weight))
 
-        return list(self._rows.map_reduce(on_batch, merge))
+        return self._rows.map_reduce(on_batch, merge)
 
     def _total(self, task: Callable[[RowLoss], list[Any]]) -> list[Any]:
-        return self._map_reduce(task, lambda first, second: list(map(np.add, first, second)))
-
-    def by_batch(self, task: Callable[[RowLoss], Any]) -> list[Any]:
-        return self._map_reduce(lambda loss: [task(loss)], list.__add__)
+        return list(self.over_batches(task, lambda first, second: list(map(np.add, first, second))))
 
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation:
         middle = thetas[len(thetas) // 2].copy()

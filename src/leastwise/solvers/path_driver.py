@@ -93,10 +93,11 @@ def top_gradient(loss: Loss, penalty: Penalty, theta: Matrix) -> tuple[Matrix, f
 class PathSolver:
     """Minimise loss + alpha * penalty. Each call goes on from the last, so let the alphas fall."""
 
-    def __init__(self, inner: InnerSolver, penalty: Penalty) -> None:
-        self.inner, self.penalty = inner, penalty
+    def __init__(self, inner: InnerSolver, penalty: Penalty, unit: float = 1.0) -> None:
+        """The inner solver's loss, and so its alphas and gaps, are in some `unit`."""
+        self.inner, self.penalty, self._unit = inner, penalty, unit
         sizes = self._sizes(inner.gradient)
-        self.alpha_max = float(np.max(sizes * reciprocal(penalty.grid_limits)))
+        self.alpha_max = unit * float(np.max(sizes * reciprocal(penalty.grid_limits)))
         """The top of a grid: the least alpha at which every penalised coefficient is 0."""
         self.alpha = self._top = float(np.max(sizes * reciprocal(penalty.limits)))
         # Every column's gradient at the last alpha solved, and its rate of change.
@@ -111,6 +112,7 @@ class PathSolver:
         """Solve every alpha, and warn of any that misses the stopping rule."""
         pieces: list[Solutions] = []
         done = spent = 0
+        given, alphas = alphas, alphas / self._unit
         lone = len(alphas) == 1 and 0 < alphas[0] < self.alpha == self._top
         if lone and (direct := self.inner.at_once(alphas[0])):
             pieces, done = [direct], 1
@@ -128,18 +130,19 @@ class PathSolver:
                 advance(len(batch))
         places, coefs = align([(piece.places, piece.coefs) for piece in pieces])
         gaps, converged, n_iter = map(np.concatenate, list(zip(*pieces, strict=True))[2:])
+        gaps *= self._unit
         if not converged.all():
             worst = np.where(converged, -1.0, gaps).argmax()
             warn(
                 f"The fit did not converge, with max_iter={self.penalty.max_iter}, at "
-                f"{np.sum(~converged)} of {len(alphas)} alphas. At alpha={alphas[worst]:.4g} the "
+                f"{np.sum(~converged)} of {len(alphas)} alphas. At alpha={given[worst]:.4g} the "
                 f"duality gap is {gaps[worst]:.3g}; the rule is a gap under "
-                f"{self.penalty.tol * self.inner.null:.3g} with every optimality condition met. "
-                "Raise max_iter or tol.",
+                f"{self.penalty.tol * self.inner.null * self._unit:.3g} with every optimality "
+                "condition met. Raise max_iter or tol.",
                 ConvergenceWarning,
             )
         path = self.inner.models(places, coefs)
-        return with_facts(path, alpha=alphas, dual_gap=gaps, n_iter=n_iter)
+        return with_facts(path, alpha=given, dual_gap=gaps, n_iter=n_iter)
 
     def _solve_batch(self, alphas: Vector) -> list[Solutions]:
         inner, penalty, pieces = self.inner, self.penalty, []

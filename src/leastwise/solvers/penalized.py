@@ -7,7 +7,7 @@ from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
 from leastwise.solvers.lasso.working_set import LassoSolver
-from leastwise.solvers.logistic.newton import maximise
+from leastwise.solvers.likelihood.newton import maximise
 from leastwise.solvers.loss import Loss, make_loss
 from leastwise.solvers.newton_path.proximal_newton import MAX_HESSIAN
 from leastwise.solvers.newton_path.working_set import NewtonSolver
@@ -36,11 +36,12 @@ def solver_of(loss: Loss, settings: Settings) -> PathSolver:
     working_set = working_set[loss.stats.scale[working_set] > 0]
     checkable = not loss.family.is_quadratic and 0 < len(working_set) * loss.n_scores <= MAX_HESSIAN
     if checkable and maximise(loss, working_set, None, 100).separation:
+        what = "fit some rows perfectly" if loss.family.classes is None else "separate the classes"
         warn(
-            "The columns whose penalty_factor is 0 separate the classes, so there is no minimum "
+            f"The columns whose penalty_factor is 0 {what}, so there is no minimum "
             "and their coefficients are arbitrarily large. Give them a small positive factor."
         )
-    return PathSolver(NewtonSolver(loss, penalty), penalty)
+    return PathSolver(NewtonSolver(loss, penalty), penalty, loss.unit)
 
 
 def solve_at_norm(solver: PathSolver, max_norm: float) -> ModelPath:

@@ -47,20 +47,20 @@ def held_out_loss(scoring: Any, family: Family) -> Loss:
 class _Regression(RegressorMixin, BaseEstimator):
     """One model of a path, in the form that scikit-learn's scorers expect."""
 
-    def __init__(self, coef: Array, intercept: Any, family: Family) -> None:
-        self.coef_, self.intercept_, self._family = coef, intercept, family
+    def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
+        self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
 
     def predict(self, X: Design) -> Array:
-        return self._family.inverse_link(X @ self.coef_ + self.intercept_)
+        return self._family.inverse_link(X @ self.coef_ + self.intercept_ + self._offset)
 
 
 class _Classification(ClassifierMixin, BaseEstimator):
-    def __init__(self, coef: Array, intercept: Any, family: Family) -> None:
-        self.coef_, self.intercept_, self._family = coef, intercept, family
+    def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
+        self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
         self.classes_: Any = family.classes
 
     def decision_function(self, X: Design) -> Array:
-        return np.asarray(X @ self.coef_.T + self.intercept_)
+        return np.asarray(X @ self.coef_.T + self.intercept_ + self._offset)
 
     def predict_proba(self, X: Design) -> Array:
         return self._family.inverse_link(self.decision_function(X))
@@ -87,7 +87,8 @@ def _scorer_loss(scoring: Any, family: Family) -> Loss:
         X = rows.design()
         y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
-        models = (predictor(path.coef(i), path.intercept(i), family) for i in range(len(path)))
+        known = family, rows.offset if source.has_offset else 0.0
+        models = (predictor(path.coef(i), path.intercept(i), *known) for i in range(len(path)))
         try:
             return -np.array([scorer(model, X, y, **weights) for model in models])
         except TypeError as error:

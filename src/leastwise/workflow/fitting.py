@@ -10,6 +10,8 @@ from leastwise.core.errors import InputError
 from leastwise.core.options import names_its_arguments
 from leastwise.core.threads import using
 from leastwise.core.types import Table
+from leastwise.data.frames import require_frame
+from leastwise.data.offset import GIVEN, as_offset
 from leastwise.data.streams import TableStream
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
@@ -36,6 +38,7 @@ def fit(
     cv_groups: str | None = None,
     missing: str = DROP_IF_POSSIBLE,
     positive_class: Any = None,
+    offset: Any = None,
 ) -> Any:
     """Fit a copy of `estimator`, by default least squares, to a formula on a frame.
 
@@ -47,9 +50,13 @@ def fit(
     positive_class : of two classes, the one whose log-odds are modelled.
     """
     model = unfitted(LinearRegression() if estimator is None else estimator)
+    if not isinstance(offset, str | None):
+        frame = require_frame(data)
+        data, offset = frame.assign(**{GIVEN: as_offset(offset, len(frame))}), GIVEN
     spec = ModelSpec(
-        formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class
-    )
+        formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class,
+        offset, model._family,
+    )  # fmt: skip
     dataset = MemoryDataset.of(data, spec, folds_needed(model), model._fit_intercept)
     return adapted(model, spec, dataset.formula.intercept)._solve(dataset.problem)
 
@@ -63,6 +70,7 @@ def fit_stream(
     weights: str | None = None,
     clusters: str | None = None,
     cv_groups: str | None = None,
+    offset: str | None = None,
     progress: bool = False,
 ) -> Any:
     """Do as `fit` does, on a file, folder or pattern, an iterable of frames, or a Dask frame.
@@ -75,7 +83,10 @@ def fit_stream(
     model = unfitted(LinearRegression() if estimator is None else estimator)
     found = as_stream(source) or TableStream.of_frames([source])
     found.progress = progress
-    spec = ModelSpec(formula, weights, cv_groups, clusters, task=model._family.task)
+    spec = ModelSpec(
+        formula, weights, cv_groups, clusters, task=model._family.task, offset=offset,
+        family=model._family,
+    )  # fmt: skip
     return fit_source(found, spec, model, LinearModel._solve)
 
 
@@ -108,7 +119,7 @@ def fit_source(
 def require_passes(model: LinearModel, rereadable: bool) -> None:
     """Refuse, before the first pass, a model that a stream cannot serve."""
     if model._passes == "memory":
-        other = "Lasso" if model._family.is_quadratic else "LogisticLasso"
+        other = {"regression": "Lasso", "glm": "GLMLasso"}.get(model._family.kind, "LogisticLasso")
         raise InputError(
             f"{model!r} does not stream, because {model._why_in_memory}. Fit it in memory, or use "
             f"{other}."

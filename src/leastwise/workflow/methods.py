@@ -9,10 +9,13 @@ import numpy as np
 
 import leastwise as lw
 from leastwise.core.errors import InputError, collecting, listing, warn
+from leastwise.core.families import GENERALIZED, Family, Gaussian, GeneralizedFamily
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import moments_of
 from leastwise.core.types import reciprocal
+from leastwise.estimators.additive.models import GLMAdditive
+from leastwise.estimators.arguments import choice, generalized_family
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.grid_edge import GridEdgeWarning
@@ -28,11 +31,11 @@ _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
 class Method:
     """An estimator with its settings. `compare` runs it unasked only where it is not too dear."""
 
-    tuned: Callable[[], LinearModel]
+    tuned: Callable[..., LinearModel]
     """Make the estimator, which chooses its own penalty or size."""
     cost: Callable[[Size], float]
     """Give about the seconds of one fit, or of one fold's path."""
-    at_alpha: Callable[[float], LinearModel] | None = None
+    at_alpha: Callable[..., LinearModel] | None = None
     max_terms: float = float("inf")
     """Among more, a search within `compare`'s limit on its work would find too little."""
     helps: Callable[[Problem], bool] | None = None
@@ -76,11 +79,22 @@ class Method:
         return self.tuned()._splitter is not None and not self.own_folds
 
     @property
-    def task(self) -> str:
-        return self.tuned()._family.task
+    def kind(self) -> str:
+        return self.tuned()._family.kind
 
     def suits(self, problem: Problem) -> bool:
-        return self.task == problem.family.task and (self.helps is None or self.helps(problem))
+        if self.kind != problem.family.kind or (
+            problem.rows.has_offset and not self.tuned()._takes_offset
+        ):
+            return False
+        return self.helps is None or self.helps(problem)
+
+    def of_family(self, family: Family | None) -> "Method":
+        """Give a method for generalised linear models the family to fit."""
+        if not isinstance(family, GeneralizedFamily):
+            return self
+        at_alpha = self.at_alpha and partial(self.at_alpha, **family.arguments)
+        return replace(self, tuned=partial(self.tuned, **family.arguments), at_alpha=at_alpha)
 
 
 def _has_groups(problem: Problem) -> bool:
@@ -187,18 +201,41 @@ METHODS = {
     "logistic-additive": Method(
         lw.LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
     ),
+    "glm": Method(lw.GLM, costs.logistic),
+    "glm-lasso": _Penalised(
+        partial(lw.GLMLassoCV, **_COARSE, **_SCALED),
+        costs.logistic_lasso,
+        partial(lw.GLMLasso, **_SCALED),
+    ),
+    "glm-additive": Method(GLMAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True),
 }
-USUAL = {"regression": "ols", "classification": "logistic"}
-LASSOS = {"regression": "lasso", "classification": "logistic-lasso"}
-"""By task: the method that is always run."""
+USUAL = {"regression": "ols", "classification": "logistic", "glm": "glm"}
+LASSOS = {"regression": "lasso", "classification": "logistic-lasso", "glm": "glm-lasso"}
+"""By the kind of family: the method that is always run."""
 
 
-def find_method(name: str, task: str | None = None) -> Method:
+def find_method(name: str, family: Family | None = None) -> Method:
+    """Give a method, set to fit a family if one is given."""
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 30)}.")
-    if task not in (None, METHODS[name].task):
-        raise InputError(
-            f"{name} is for {METHODS[name].task}, and this is {task}. Choose another, or set "
-            f"{option('task')}."
-        )
-    return METHODS[name]
+    method = METHODS[name]
+    if family is None or method.kind == family.kind:
+        return method.of_family(family)
+    if family.kind == "glm":
+        names = listing(other for other, each in METHODS.items() if each.kind == "glm")
+        raise InputError(f"{name} does not fit the {family.name} family. Choose from {names}.")
+    if method.kind == "glm":
+        raise InputError(f"{name} needs a family, such as {option('family', 'poisson')}.")
+    raise InputError(
+        f"{name} is for {method.kind}, and this is {family.kind}. Choose another, or set "
+        f"{option('task')}."
+    )
+
+
+def family_named(name: Any) -> Family | None:
+    """Give the family that `family=` names. Least squares is "gaussian"."""
+    if name is None or name == "gaussian":
+        return name and Gaussian()
+    return generalized_family(
+        choice(option("family").rstrip("="), name, [*GENERALIZED, "gaussian"])
+    )

@@ -11,6 +11,7 @@ from leastwise.core.errors import InputError, warn
 from leastwise.core.types import Array
 from leastwise.data.frames import find_column, label
 from leastwise.data.logarithm import logarithm_of
+from leastwise.data.offset import GIVEN
 from leastwise.data.sheet import Sheet
 from leastwise.estimators.arguments import choice, number
 
@@ -33,7 +34,7 @@ class Scorer:
             if result.classes is None or len(result.classes) != 2:
                 raise InputError("--threshold is for a model of two classes. Leave it out.")
         response = result.roles.response
-        logarithm = logarithm_of(response) if result.classes is None else None
+        logarithm = logarithm_of(response) if result.family.is_quadratic else None
         if logarithm and not self.original_scale:
             warn(
                 f"The model predicts {response.name}, a logarithm. --original-scale gives "
@@ -56,6 +57,13 @@ class Scorer:
             sheet = replace(sheet, expects_commas=True)
         plain = not self.model._result.encoder.variables
         wanted = encoder.terms().names if plain else encoder.sources
+        offsets = self.model._result.roles.offset_sources
+        if GIVEN in offsets and GIVEN not in names:
+            raise InputError(
+                f"The model's offset was given as numbers. Put it in a column named {GIVEN!r}, or "
+                "fit by a formula with offset()."
+            )
+        wanted = list(dict.fromkeys([*wanted, *offsets]))
         if plain and not set(wanted) <= set(names):
             if len(names) > len(wanted):
                 names = [name for name in names if name not in self._kept_names(sheet)]
@@ -95,7 +103,8 @@ class Scorer:
     def predict(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Give the predictions, and the gaps in the inputs that left some of them empty."""
         result = self.model._result
-        gaps = frame.drop(columns=list(result.needed().encoder.fills)).isna()
+        filled = set(result.needed().encoder.fills) - set(result.roles.offset_sources)
+        gaps = frame.drop(columns=list(filled)).isna()
         complete = np.flatnonzero(~gaps.any(axis=1).to_numpy(np.bool_))
         rows = frame.iloc[complete]
         columns = self._numbers(rows) if result.classes is None else self._classes(rows)
@@ -128,8 +137,7 @@ class Scorer:
             values = self._means(rows, len(targets)).T
             return {f"prediction_{k}": each for k, each in zip(targets, values, strict=True)}
         columns, inference = {"prediction": self._means(rows, 1)[:, 0]}, result.inference
-        # With precision weights, a new row's interval would depend on its own weight.
-        own = inference and not (inference.weighted and model.weight_type == "precision")
+        own = inference and not model._interval_needs_weights
         if own or result.residual_quantiles is not None:
             bands = pd.DataFrame({"lower": [], "upper": []})
             if len(rows):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
+from leastwise.core.families import GeneralizedFamily
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Terms
@@ -14,6 +15,8 @@ from leastwise.data.basis import Pieces
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.unpenalized.glm import GLM
+from leastwise.estimators.unpenalized.inferential import Inferential
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.estimators.unpenalized.logistic import Logistic
 
@@ -22,7 +25,7 @@ _ROWS_PER_COLUMN = 5  # in the test that survives separation
 
 def copied(rows: Rows, index: Indices, columns: Indices | slice) -> MemorySource:
     rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
-    return MemorySource(Rows(rows.X[:, columns][index], rows.all_y[index], None, rounding))
+    return MemorySource(rows.subset(index).with_design(rows.X[:, columns][index], rounding))
 
 
 def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Mask, Vector]:
@@ -45,7 +48,7 @@ def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Ma
         return kept, p_values
     parts = (basis.times(X, coef * own) for own in used)
     shapes = np.column_stack([each[:, each.var(axis=0).argmax()] for each in parts])
-    source, terms = MemorySource(Rows(shapes, rows.all_y[index])), Terms(len(used))
+    source, terms = MemorySource(rows.subset(index).with_design(shapes)), Terms(len(used))
     own = replace(problem, rows=source, terms=terms, encoder=Encoder(len(used)))
     for places, found in zip(used, _test(own, np.ones((1, len(used))), True), strict=True):
         inputs = owners[basis.reads(places)]
@@ -58,8 +61,12 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool) -> Vector:
     rows, count, classes = problem.rows, len(problem.terms), problem.n_classes
     found, sound = np.full(count, np.nan), False
     if 0 < rows.n_columns * max(classes - 1, 1) < len(rows) - 1:
-        model = (Logistic if classes else LinearRegression)(fit_intercept=fit_intercept)
-        model._solve(replace(problem, only_scored=True))
+        model: Inferential = Logistic() if classes else LinearRegression()
+        if isinstance(problem.family, GeneralizedFamily):  # its variance may not be the data's
+            model = GLM(**problem.family.arguments, cov_type="HC3")
+            if rows.target_moments().mean[0] in problem.family.target_range:
+                return found
+        model.set_params(fit_intercept=fit_intercept)._solve(replace(problem, only_scored=True))
         found = np.minimum(model.term_tests()["p_value"].to_numpy() * count, 1.0)
         sound = not model._result.details.get("separated")
     if sound or not classes or not count:

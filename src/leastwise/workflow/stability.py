@@ -14,6 +14,7 @@ from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Mask, Matrix, Table, Vector
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.generalized import with_dispersion
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
@@ -82,9 +83,8 @@ def stability(
     estimator = unfitted(estimator)
     with using(n_jobs):
         if isinstance(y, str):
-            dataset = MemoryDataset.of(
-                X, ModelSpec(y, task=estimator._family.task), 0, estimator._fit_intercept
-            )
+            spec = ModelSpec(y, task=estimator._family.task, family=estimator._family)
+            dataset = MemoryDataset.of(X, spec, 0, estimator._fit_intercept)
             estimator, problem = (
                 adapted(estimator, dataset.spec, dataset.formula.intercept),
                 dataset.problem,
@@ -100,6 +100,7 @@ def stability(
 def split_many(
     estimator: Any, problem: Problem, n_splits: int, random_state: Any, progress: bool
 ) -> Stability:
+    problem = with_dispersion(problem)
     rows = problem.rows.batch
     rng = np.random.default_rng(random_state)
     names = problem.terms.names

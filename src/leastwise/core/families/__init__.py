@@ -1,14 +1,27 @@
 """The distributions of a target, each with its loss."""
 
 from leastwise.core.families.base import Family
+from leastwise.core.families.binomial import Binomial
 from leastwise.core.families.gaussian import Gaussian
+from leastwise.core.families.generalized import GeneralizedFamily
 from leastwise.core.families.multinomial import Multinomial
+from leastwise.core.families.negative_binomial import NegativeBinomial
+from leastwise.core.families.power import Gamma, Poisson, QuasiPoisson, Tweedie
 
-__all__ = ["FAMILIES", "Family", "Gaussian", "Multinomial"]
+__all__ = [
+    "GENERALIZED",
+    "Binomial",
+    "Family",
+    "Gaussian",
+    "GeneralizedFamily",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "QuasiPoisson",
+]
 
-FAMILIES: dict[str, Family] = {
-    "gaussian": Gaussian(),
-    "binomial": Multinomial(),
-    "multinomial": Multinomial(),
+GENERALIZED: dict[str, type[GeneralizedFamily]] = {
+    kind().name: kind
+    for kind in (Poisson, QuasiPoisson, NegativeBinomial, Gamma, Tweedie, Binomial)
 }
-"""By the names that `penalized_path` and model files use. Classes are attached from the data."""
+"""By the names that `family=` and model files use."""

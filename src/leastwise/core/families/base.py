@@ -6,7 +6,9 @@ from typing import ClassVar
 
 import numba
 import numpy as np
+from scipy.special import logsumexp
 
+from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
 
@@ -21,6 +23,12 @@ class Family(ABC):
     task: ClassVar[str] = "regression"
     is_quadratic: ClassVar[bool] = False
     """Whether the loss is squared error, so that the rows matter only through their moments."""
+    target_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    """The least and the greatest that a mean, or a probability, can be."""
+    is_canonical = True
+    """Whether a row's curvature does not depend on its target, and so is its `information`."""
+    separated_step = 1.0
+    """About how far a Newton step moves the score of a row that can be fitted perfectly."""
     classes: Array | None = None
     """For classes, the labels that the target's numbers stand for."""
     has_reference_class = True
@@ -35,12 +43,61 @@ class Family(ABC):
     def link(self) -> str: ...
 
     @property
+    def kind(self) -> str:
+        """Which methods fit it: those for "regression", for "classification", or for a "glm"."""
+        return self.task
+
+    @property
     def n_scores(self) -> int:
         return 1
 
     @abstractmethod
+    def score_without_offset(self, rows: DataSource) -> Vector:
+        """Give the scores that fit best when every row must have the same."""
+
     def null_intercepts(self, rows: DataSource) -> Vector:
-        """Give the scores of the best model with no column."""
+        """Give the intercepts of the best model with no column."""
+        if not rows.has_offset:
+            return self.score_without_offset(rows)
+        return rows.recall(("null", self), lambda: np.array([self._intercept_by_newton(rows)]))
+
+    def _intercept_by_newton(self, rows: DataSource) -> float:
+        def slopes(batch: Rows) -> Vector:
+            scores = (batch.offset + intercept)[None]
+            curvature = self.evaluate(batch.y, batch.weights, scores)[0, 2]
+            return np.array([scores.sum(), curvature])
+
+        exposure = rows.map_reduce(
+            lambda batch: logsumexp(batch.offset, b=batch.weights), np.logaddexp
+        )
+        intercept = float(self.score_without_offset(rows)[0] - exposure + np.log(rows.total_weight))
+        low, high, reach = -np.inf, np.inf, 1.0
+        for _ in range(200):
+            gradient, curvature = rows.map_reduce(slopes)
+            low, high = (intercept, high) if gradient > 0 else (low, intercept)
+            step, reach = float(np.clip(gradient / (curvature + 1e-200), -reach, reach)), 2 * reach
+            if abs(step) < 1e-8 or abs(gradient) < 1e-90:
+                return intercept + step
+            intercept = intercept + step if low < intercept + step < high else (low + high) / 2
+        return intercept
+
+    def scale(self, rows: DataSource) -> tuple[float, float]:
+        """Give a power of 2 near a row's curvature, by which solvers divide the loss. Give too the
+        size, in that unit, of the parts that cancel in the loss.
+        """
+        return 1.0, 0.0
+
+    def constants(self, y: Vector) -> Vector:
+        """Give the part of each row's loss that no score changes, which the kernel leaves out."""
+        return np.zeros(len(y))
+
+    def information(self, scores: Vector) -> Vector:
+        """Give the curvature that each row is expected to have, unless `is_canonical`."""
+        raise NotImplementedError
+
+    def deviations(self, means: Array) -> Array:
+        """Give the target's standard deviation at some means, up to a common factor."""
+        return np.ones(means.shape)
 
     @abstractmethod
     def inverse_link(self, scores: Array) -> Array:
@@ -63,17 +120,18 @@ class Family(ABC):
 
         Its arguments are scores, y, weights, that number, totals and curvatures. It overwrites each
         model's `n_scores` rows of scores with minus the weighted gradient. To each model's row of
-        totals it adds the weighted sums of its loss, its dual cost and, flattened, the Hessian of
-        its intercepts. Scaling the gradient by s must cost the dual objective at most (1 - s)²
-        times half the dual cost. Unless curvatures is empty, it gets each row's second derivative
-        or, with several scores, the p of which that is diag(p) - pp'.
+        totals it adds the weighted sums of its loss, its dual cost, the flattened Hessian of its
+        intercepts and, if they can be over 1, its squared curvatures. Scaling the gradient by s
+        must cost the dual objective at most (1 - s)² times half the dual cost. Unless curvatures is
+        empty, it gets each row's second derivative or, with several scores, the p of which that is
+        diag(p) - pp'.
         """
 
     def evaluate(
         self, y: Vector, weights: Vector, scores: Matrix, curvatures: Matrix = _UNWANTED
     ) -> Matrix:
         """Run the row kernel, and give its totals."""
-        totals = np.zeros((len(scores) // self.n_scores, 2 + self.n_scores**2))
+        totals = np.zeros((len(scores) // self.n_scores, 3 + self.n_scores**2))
         kernel, parameter = self.row_kernel()
         kernel(scores, y, weights, parameter, totals, curvatures)
         return totals

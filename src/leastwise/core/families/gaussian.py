@@ -13,7 +13,7 @@ from leastwise.core.types import Array, Matrix, Vector
 class Gaussian(Family):
     name, link, is_quadratic = "gaussian", "identity", True
 
-    def null_intercepts(self, rows: DataSource) -> Vector:
+    def score_without_offset(self, rows: DataSource) -> Vector:
         return rows.target_moments().mean
 
     def inverse_link(self, scores: Array) -> Array:

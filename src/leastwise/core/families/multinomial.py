@@ -19,7 +19,7 @@ class Multinomial(Family):
 
     classes: Array = field(default_factory=lambda: np.empty(0))
     reference: bool = False
-    task = "classification"
+    task, target_range = "classification", (0.0, 1.0)
 
     @property
     def name(self) -> str:
@@ -37,7 +37,7 @@ class Multinomial(Family):
     def n_scores(self) -> int:
         return len(self.classes) - self.has_reference_class
 
-    def null_intercepts(self, rows: DataSource) -> Vector:
+    def score_without_offset(self, rows: DataSource) -> Vector:
         logs = np.log(rows.class_weights(len(self.classes)) + 1e-300)
         return np.asarray(logs - logs[0])[self.has_reference_class :]
 

@@ -15,8 +15,10 @@ from leastwise.estimators.additive.candidates import Candidates
 from leastwise.estimators.additive.search import Search
 from leastwise.estimators.arguments import MAX_ITER, integer, number
 from leastwise.estimators.base import Classifier, Passes, Regressor
-from leastwise.estimators.problem import MAX_CLASSES, Problem
+from leastwise.estimators.generalized import Generalized
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
+from leastwise.estimators.targets import MAX_CLASSES
 from leastwise.estimators.tuned import Tuned
 
 SEARCHED_ROWS = 20_000
@@ -91,7 +93,7 @@ def _compact(rows: Rows) -> Rows:
     if rows.is_sparse:
         X = X.toarray() if X.shape[0] * X.shape[1] <= _SMALL else sp.csc_array(X)
     X = X if sp.issparse(X) else np.asfortranarray(X, np.float64)
-    return Rows(X, rows.y, None if rows.all_weights is None else rows.weights, rows.rounding)
+    return rows.with_design(X, rows.rounding)
 
 
 def _sample(rows: Rows) -> Indices:
@@ -157,3 +159,13 @@ class LogisticAdditive(_Additive, Classifier):
     It minimises the objective of `LogisticLasso` over the basis. Folds are stratified, and the
     arguments and attributes are those of `Additive`.
     """
+
+
+@dataclass(eq=False, repr=False)
+class GLMAdditive(_Additive, Generalized):
+    """The method "glm-additive": `Additive` on the scale of a generalised linear model's link."""
+
+    _: KW_ONLY
+    family: str = "poisson"
+    link: str | None = None
+    power: float = 1.5

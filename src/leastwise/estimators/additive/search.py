@@ -106,7 +106,7 @@ class Search:
         for block, start, stop in zip(blocks, widths[1:], widths[2:], strict=False):
             values = products(*(side.pieces.values(rows.X) for side in block.sides))
             design[:, start:stop] = values @ block.dictionary
-        whole = MemorySource(Rows(design, rows.all_y, rows.all_weights))
+        whole = MemorySource(rows.with_design(design))
         alpha = trial.alpha * np.sqrt(len(self._candidates.share) / len(rows))
         return replace(trial, blocks=blocks, solver=partial(self._solver, whole), alpha=alpha)
 
@@ -149,7 +149,7 @@ class Search:
     def _tune(self, blocks: list[Block], near: float | None) -> Trial:
         """Let alpha fall, from the top or from just above `near`, until the loss has turned."""
         given, family = self._candidates.rows, self._family
-        rows = MemorySource(Rows(self._design(blocks), given.all_y, given.all_weights))
+        rows = MemorySource(given.with_design(self._design(blocks)))
         folds = make_folds(rows, self._splits)
         if family.is_quadratic:
             folds.prepare()

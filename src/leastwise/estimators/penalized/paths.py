@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from leastwise.core.errors import InputError
-from leastwise.core.families import FAMILIES
-from leastwise.core.path import ModelPath
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, warn
+from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial, NegativeBinomial
+from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
 from leastwise.core.types import Table
@@ -13,9 +16,10 @@ from leastwise.estimators.arguments import (
     MAX_ITER,
     alpha_grid,
     choice,
-    group_settings,
-    net_settings,
+    generalized_family,
+    net_or_group_settings,
 )
+from leastwise.estimators.generalized import require_events, with_dispersion
 from leastwise.estimators.problem import prepare
 from leastwise.solvers.penalized import make_solver
 
@@ -25,12 +29,15 @@ def penalized_path(
     y: Any,
     *,
     family: str = "gaussian",
+    link: str | None = None,
+    power: float = 1.5,
     alphas: Any = 100,
     eps: float = 1e-3,
     l1_ratio: float = 1.0,
     groups: Any = None,
     orthonormalize: bool = False,
     sample_weight: Any = None,
+    offset: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
     penalty_factor: Any = None,
@@ -49,18 +56,16 @@ def penalized_path(
     `alphas` is a count, spaced by equal ratios from the least alpha that keeps no column down to
     `eps` times that, or the values themselves. Every one is solved and has its duality gap.
     """
-    choice("family", family, list(FAMILIES))
-    grouped = groups is not None or orthonormalize
-    if grouped and (l1_ratio != 1 or bounds is not None or positive):
-        raise InputError("A group penalty takes no l1_ratio, bounds or positive. Leave them out.")
+    own = _family_of(family, link, power, y)
     with using(n_jobs):
-        problem = prepare(X, y, FAMILIES[family], fit_intercept, sample_weight=sample_weight)
-        if problem.family.name != family:
+        problem = prepare(X, y, own, fit_intercept, sample_weight=sample_weight, offset=offset)
+        if problem.n_classes and problem.family.name != family:
             raise InputError(
                 f'y has {problem.n_classes} classes, so set family="{problem.family.name}".'
             )
-        check: Any = group_settings if grouped else net_settings
-        settings = check(
+        require_events(problem)
+        problem = with_dispersion(problem)
+        settings = net_or_group_settings(
             problem.terms, l1_ratio=l1_ratio, groups=groups, orthonormalize=orthonormalize,
             standardize=standardize, penalty_factor=penalty_factor, bounds=bounds,
             positive=positive, tol=tol, max_iter=max_iter,
@@ -69,4 +74,24 @@ def penalized_path(
         grid = alpha_grid(alphas, eps, net.alpha_max, problem.rows)
         with Progress("Solving the path", len(grid), progress) as counter:
             path = net.solve(grid, counter.advance)
-        return replace(path, terms=problem.terms, inputs=(problem.encoder, problem.family))
+        if isinstance(problem.family, NegativeBinomial):
+            path = with_facts(path, dispersion=np.full(len(path), problem.family.dispersion))
+        inputs = problem.encoder, problem.family, problem.roles
+        return replace(path, terms=problem.terms, inputs=inputs)
+
+
+def _family_of(name: Any, link: Any, power: Any, y: Any) -> Family:
+    """Under "binomial" the target is classes, unless it is proportions or has another link."""
+    choice("family", name, ["gaussian", "multinomial", *GENERALIZED])
+    if name == "binomial" and link in (None, "logit") and y is not None:
+        values = pd.to_numeric(pd.unique(np.ravel(y)), errors="coerce")
+        fractions = np.nansum(values % 1) > 0
+        if fractions and len(values) == 2 and ((values >= 0) & (values <= 1)).all():
+            warn("y has two values, so they are classes. If they are proportions, use GLMLasso.")
+        if len(values) <= 2 or not fractions:
+            return Multinomial()
+    if name in GENERALIZED:
+        return generalized_family(name, link, power)
+    if link is not None:
+        raise InputError(f"The {name} family takes no link. Leave it out.")
+    return Gaussian() if name == "gaussian" else Multinomial()

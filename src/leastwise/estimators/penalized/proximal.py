@@ -36,7 +36,7 @@ def proximal_gradient(
     problem = prepare(X, y, Gaussian(), fit_intercept, sample_weight=sample_weight)
     settings = net_settings(problem.terms, l1_ratio, tol=tol, max_iter=max_iter)
     rows = problem.rows.batch
-    loss = RowLoss(None, problem.family, rows, standardized(rows, fit_intercept))
+    loss = RowLoss(problem.rows, problem.family, rows, standardized(rows, fit_intercept))
     return descend(loss, number("alpha", alpha), settings, accelerate)
 
 

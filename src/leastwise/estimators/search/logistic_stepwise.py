@@ -11,7 +11,7 @@ from leastwise.estimators.base import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
-from leastwise.solvers.logistic.selection import LogisticModel
+from leastwise.solvers.likelihood.selection import LogisticModel
 from leastwise.solvers.loss import RowLoss, make_loss
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space

@@ -1,4 +1,4 @@
-"""The tables and tests that `LinearRegression` and `Logistic` share."""
+"""The tables and tests that `LinearRegression`, `Logistic` and `GLM` share."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,9 +30,17 @@ class Inferential(LinearModel):
     _needs_terms = False
     _takes_precisions: ClassVar[bool] = False
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        clusters: Any = None,
+        offset: Any = None,
+    ) -> Self:
         """Fit to an array, a sparse matrix or a frame. Errors may correlate within `clusters`."""
-        return self._learn(X, y, sample_weight=sample_weight, clusters=clusters)
+        return self._learn(X, y, sample_weight=sample_weight, clusters=clusters, offset=offset)
 
     @property
     def _passes(self) -> Passes:
@@ -44,13 +52,20 @@ class Inferential(LinearModel):
         assert inference is not None
         return inference
 
-    def _scores(self, X: Table, unknown_levels: str, only_needed: bool = False) -> Array:
+    def _scores(
+        self, X: Table, unknown_levels: str, offset: Any = None, only_needed: bool = False
+    ) -> Array:
         design = self._encode(X, unknown_levels)
         scores = self._result.scores(design)
         if len(self._inference.estimates[0].nulls):
             blank = np.isnan(scores).reshape(len(scores), -1).any(axis=1)
             self._notice_undetermined(design, row_index(X), blank)
-        return scores
+        return self._result.with_offset(scores, X, offset)
+
+    @property
+    def _interval_needs_weights(self) -> bool:
+        """Whether a new row's interval depends on a weight of its own."""
+        return False
 
     def _free_scores(self, output: int) -> Indices:
         """Give the rows of `coef_` whose parameters a target's or a class's prediction rests on."""
@@ -227,6 +242,12 @@ class Inferential(LinearModel):
         extra = set(smaller._result.encoder.sources) - set(self._result.encoder.sources)
         if extra and self._result.encoder.variables:
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
+        own, other = self._result.roles, smaller._result.roles
+        modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
+        if (own.offset and own.offset.name) != (
+            other.offset and other.offset.name
+        ) and not modelled:
+            raise InputError("The models are not nested: their offsets differ. Give both the same.")
         if not fits_worse:
             raise InputError("The models are not nested: the smaller one fits better.")
         shared = np.isin(

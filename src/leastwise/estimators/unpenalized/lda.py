@@ -44,7 +44,7 @@ class LDA(TransformerMixin, Classifier):
     n_components: int | None = None
     n_jobs: int | None = None
 
-    _fit_intercept, _passes = True, "one"
+    _fit_intercept, _passes, _takes_offset = True, "one", False
 
     def _fit(self, problem: Problem) -> FitResult:
         rows, n_classes, classes = (

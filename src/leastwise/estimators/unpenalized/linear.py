@@ -89,6 +89,10 @@ class LinearRegression(Inferential, Regressor):
         )
 
     @property
+    def _interval_needs_weights(self) -> bool:
+        return self._inference.weighted and self.weight_type == "precision"
+
+    @property
     def _rss(self) -> Vector:
         return np.asarray(self._result.state["rss"])
 
@@ -180,6 +184,7 @@ class LinearRegression(Inferential, Regressor):
         *,
         sample_weight: Any = None,
         unknown_levels: str = "error",
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Give each prediction, with intervals for the mean and for a new observation.
 
@@ -187,7 +192,7 @@ class LinearRegression(Inferential, Regressor):
         `sample_weight` if that is given. A row that the data does not determine gets NaN.
         """
         design = self._encode(X, unknown_levels)
-        predictions = self.predict(X, unknown_levels).reshape(design.shape[0], -1)
+        predictions = self.predict(X, unknown_levels, offset=offset).reshape(design.shape[0], -1)
         weights = as_weights(sample_weight, design.shape[0])
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
@@ -203,16 +208,18 @@ class LinearRegression(Inferential, Regressor):
 
         return self._by_target(build)
 
-    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+    def diagnostics(
+        self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> pd.DataFrame:
         """Give the residuals, leverage and Cook's distance of each row that was fitted.
 
         After a formula fit, X may be the whole frame and y left out. Under frequency weights the
         figures are those of one of a row's repeats.
         """
-        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
+        X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         design = self._encode(X)
         n = design.shape[0]
-        fitted = (design @ self.coef_.T + self.intercept_).reshape(n, -1)
+        fitted = self._result.with_offset(self._result.scores(design), X, offset).reshape(n, -1)
         residuals = (
             as_numbers(self._result.roles.target(X, y), "y", n, True).reshape(n, -1) - fitted
         )

@@ -1,17 +1,18 @@
 """Logistic regression by maximum likelihood, with its inference."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth
 from scipy.special import expit
 
-from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
+from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import Multinomial
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.options import either, option
+from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Table
 from leastwise.data.arrays import as_column
@@ -21,22 +22,25 @@ from leastwise.estimators.base import Classifier, Passes
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.unpenalized.inferential import (
-    Inferential,
     check_cov_type,
     row_index,
-    warn_of_dependence,
-    warn_of_nested_columns,
 )
+from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
 from leastwise.inference.counts import SampleSize, notice_large_counts
 from leastwise.inference.estimates import Estimates, test_result
-from leastwise.inference.influence import class_residuals, logistic_influence
-from leastwise.inference.log_odds import explain_separation, log_odds_estimates, robust_log_odds
+from leastwise.inference.influence import class_residuals, likelihood_influence
+from leastwise.inference.likelihood import (
+    class_scores,
+    explain_separation,
+    likelihood_estimates,
+)
 from leastwise.inference.sandwich import unit_leverage
-from leastwise.solvers.logistic.fit import LogisticFit, fit_logistic
+from leastwise.solvers.likelihood.fit import maximum_likelihood
+from leastwise.tuning.scoring import mean_deviance
 
 
 @dataclass(eq=False, repr=False)
-class Logistic(Inferential, Classifier):
+class Logistic(MaximumLikelihood, Classifier):
     """Maximise the likelihood of log(P(class k) / P(reference)) = intercept_k + x @ coef_k.
 
     If columns separate the classes, the maximum does not exist. The fit then warns, names them,
@@ -96,29 +100,25 @@ class Logistic(Inferential, Classifier):
         rows, family = problem.rows.recoded(order, n_classes), Multinomial(classes[order], True)
         check_matrix_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
-        fit = fit_logistic(
-            rows, family, self.fit_intercept, self.firth, max_iter, problem.unit_free
+        fit = maximum_likelihood(
+            rows, family, self.fit_intercept, max_iter, problem.unit_free, self.firth
         )
         notice_large_counts(rows)
-        maximum, estimates = fit.maximum, log_odds_estimates(fit)
-        if not maximum.converged and fit.diverging is None:
-            estimates = replace(estimates, cov_sqrt=np.nan)
-        elif self.cov_type != "classical" and rows.total_weight > len(maximum.upper):
-            estimates = robust_log_odds(estimates, fit, rows, self.cov_type)
-        warn_of_nested_columns(problem, estimates, self.fit_intercept)
-        if fit.diverging is not None:
-            blind = [each for each in (estimates.blind, fit.diverging) if each is not None]
-            estimates = replace(estimates, blind=orth(np.hstack(blind), 1e-3))
-        warn_of_dependence(
-            problem,
-            fit.factorization.unidentified,
-            len(fit.factorization.kept) + self.fit_intercept,
+        maximum, weight = fit.maximum, rows.total_weight
+        estimates = self._with_covariance(
+            problem, rows, fit, likelihood_estimates(fit), class_scores(fit), weight
         )
+        cause = partial(explain_separation, fit, problem.terms.column_names, names)
+        firth = f"{option('firth', True)} or " * (n_classes == 2)
+        remedy = f"Use {firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
         state = {
             "class_weights": problem.rows.class_weights(n_classes),
-            "deviance": 2 * rows.total_weight * maximum.loss,
-            "caution": self._review(problem, fit, names, estimates),
+            "deviance": 2 * weight * maximum.loss,
+            "caution": self._review(problem, fit, estimates, cause, remedy),
         }
+        if rows.has_offset:
+            null = dense_path(np.zeros((1, rows.n_columns)), fit.likelihood.null)
+            state["null_deviance"] = weight * float(mean_deviance(family, rows, null)[0])
         model = (
             np.insert(each, order[0], 0.0, axis=0) if n_classes > 2 else each
             for each in (fit.coef, fit.intercept)
@@ -130,40 +130,6 @@ class Logistic(Inferential, Classifier):
             reference=classes[order[0]], n_iter=maximum.n_iter, rank=len(maximum.upper),
             separated=maximum.separation is not None,
         )  # fmt: skip
-
-    def _review(
-        self, problem: Problem, fit: LogisticFit, names: list[str], estimates: Estimates
-    ) -> str | None:
-        """Warn if the maximum was not reached. Give a warning of separation, for the summary."""
-        if fit.maximum.separation is not None:
-            firth = f"{option('firth', True)} or " * (len(names) == 2)
-            lost = "the coefficients are arbitrarily large and have no tests"
-            columns = np.array(["Intercept"] * self.fit_intercept + problem.terms.column_names)
-            blind = estimates.is_blind_to(estimates.loading).reshape(-1, len(columns))
-            if fit.diverging is not None and not blind.all():
-                lost = (
-                    f"the coefficients of {listing(columns[blind.any(axis=0)])} are arbitrarily "
-                    "large and have no tests. The other tests hold"
-                )
-            caution = (
-                f"{explain_separation(fit, problem.terms.column_names, names)} The likelihood has "
-                f"no maximum, so {lost}. Use "
-                f"{firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
-            )
-            warn(caution)
-            return caution
-        if not fit.maximum.converged:
-            warn(
-                f"Newton's method did not converge in max_iter={self.max_iter}: the mean loss may "
-                f"be {fit.maximum.gap:.3g} above its minimum, so there are no tests. Raise "
-                "max_iter.",
-                ConvergenceWarning,
-            )
-        return None
-
-    @property
-    def _deviance(self) -> float:
-        return float(self._result.state["deviance"])
 
     @property
     def _counts(self) -> Array:
@@ -199,6 +165,7 @@ class Logistic(Inferential, Classifier):
                 if self._result.fit_intercept
                 else 2 * n * np.log(len(counts))
             )
+            null = self._result.state.get("null_deviance", null)
             test = self._likelihood_ratio(
                 float(null), self._result.fit_intercept * (len(counts) - 1)
             )
@@ -230,19 +197,15 @@ class Logistic(Inferential, Classifier):
             lambda *_: pd.DataFrame([self._likelihood_ratio(smaller._deviance, smaller.rank_)])
         )
 
-    def term_tests(self, sequential: bool = False) -> pd.DataFrame:
-        """Test each whole term by Wald's method. `test_against` gives a likelihood-ratio test."""
-        return super().term_tests(sequential).drop(columns="sum_squares")
-
     def predict_interval(
-        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error"
+        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
     ) -> pd.DataFrame:
         """Give the probability of `classes_[1]`, with an interval made on the log-odds scale.
 
         With more classes, the columns are by class.
         """
         design = self._encode(X, unknown_levels)
-        probabilities = self.predict_proba(X, unknown_levels)
+        probabilities = self.predict_proba(X, unknown_levels, offset=offset)
         order = self._order(self.classes_)
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:
@@ -262,14 +225,16 @@ class Logistic(Inferential, Classifier):
 
         return self._by_target(build)
 
-    def diagnostics(self, X: Table, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+    def diagnostics(
+        self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> pd.DataFrame:
         """Give each fitted row's probability and residuals.
 
         With two classes `fitted` is that of `classes_[1]`, and there are leverage and Cook's
         distance. With more, it is that of the row's own class.
         """
-        X, y, sample_weight = self._fitted_rows(X, y, sample_weight)
-        design, logs = self._encode(X), self.predict_log_proba(X)
+        X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
+        design, logs = self._encode(X), self.predict_log_proba(X, offset=offset)
         codes = class_codes(
             as_column(self._result.roles.target(X, y), "y", len(logs)), self.classes_
         )
@@ -282,7 +247,7 @@ class Logistic(Inferential, Classifier):
         self._check_same_rows(weights, drift <= allowed)
         if len(self.classes_) == 2:
             unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
-            columns |= logistic_influence(
+            columns |= likelihood_influence(
                 columns["pearson"], np.exp(logs.sum(axis=1)) * unit, self.rank_
             )
         return pd.DataFrame(columns, index=row_index(X))

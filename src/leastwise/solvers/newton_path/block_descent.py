@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from leastwise.core.simd import aligned_zeros
 from leastwise.core.threads import checkpoint, parallel_map, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
-from leastwise.solvers.logistic.newton import cholesky
+from leastwise.solvers.likelihood.newton import cholesky
 from leastwise.solvers.newton_path.block_hessians import Curvature
 from leastwise.solvers.newton_path.block_matrices import group_norms, group_slopes
 from leastwise.solvers.newton_path.block_sweeps import FLAT, LANES, descend

@@ -50,7 +50,7 @@ class MatrixFree:
                 share = float(np.clip(needed**2 / 4, 0.01, 0.2))
                 step = descend(
                     loss.matrix, problem.working_set, self._blocks, alpha, x, gradient, slopes,
-                    curvatures, share,
+                    curvatures / loss.unit, share,
                 )  # fmt: skip
             else:
                 share = float(np.clip(needed**2 / 4, 0.02, 0.2))
@@ -59,13 +59,13 @@ class MatrixFree:
                 trial = problem.evaluate(
                     point.alphas, self.feasible(x, step / 2**halvings, not self._sweeps)[None]
                 )
-                if trial.objectives[0] <= point.objectives[0] + 1e-14 * problem.null:
+                if trial.objectives[0] <= point.objectives[0] + 1e-14 * problem.magnitude:
                     break
             else:
                 break
             before = np.abs(slopes).max()
             after = np.abs(problem.local.slopes(trial.alphas, trial.xs, trial.gradients)).max()
-            gained = trial.objectives[0] < point.objectives[0] - 1e-15 * problem.null
+            gained = trial.objectives[0] < point.objectives[0] - 1e-15 * problem.magnitude
             point, stalls = trial, 0 if gained or after < 0.9 * before else stalls + 1
         return point, certificates, steps
 

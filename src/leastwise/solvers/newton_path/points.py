@@ -19,6 +19,7 @@ class Points(NamedTuple):
     objectives: Vector
     dual_costs: Vector
     curvatures: Array
+    curvature_squares: Vector
 
     def take(self, lanes: Indices | Mask | slice) -> "Points":
         return Points(*(field[lanes] for field in self))

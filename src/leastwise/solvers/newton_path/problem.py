@@ -21,16 +21,19 @@ class Subproblem:
     working_set: Indices
     null: float
 
+    @property
+    def magnitude(self) -> float:
+        """The size of which an objective's rounding error is a share."""
+        return self.null + self.loss.magnitude
+
     def thetas(self, xs: Matrix) -> Array:
         return self.local.expand(xs).reshape(len(xs), -1, self.loss.n_scores)
 
     def evaluate(self, alphas: Vector, xs: Matrix) -> Points:
-        losses, gradients, dual_costs, curvatures = self.loss.evaluate(
-            self.working_set, self.thetas(xs)
-        )
+        losses, gradients, *sums = self.loss.evaluate(self.working_set, self.thetas(xs))
         gradients = self.local.expand(np.ascontiguousarray(gradients).reshape(len(xs), -1))
         objectives = losses + alphas * self.local.values(xs)
-        return Points(alphas.copy(), xs, gradients, losses, objectives, dual_costs, curvatures)
+        return Points(alphas.copy(), xs, gradients, losses, objectives, *sums)
 
     def hessian(self, x: Vector, among: Indices | None = None) -> Matrix:
         """Give the Hessian by the standard parameters."""
@@ -51,7 +54,8 @@ class Subproblem:
 
     def certify(self, points: Points) -> Certificates:
         """Bound the gaps. The dual point takes a Newton step in the unpenalised parameters, so that
-        their gradient is exactly 0. That moves no other gradient by more than its decrement.
+        their gradient is exactly 0. That moves no other gradient by more than its decrement, times
+        the root of the rows' curvature where that is over 1.
         """
         free = self.local.unpenalised(points.alphas, points.xs)
         m = self.loss.n_scores
@@ -60,7 +64,8 @@ class Subproblem:
             gradient_errors = _decrements(
                 points.curvatures[:, at[:, None], at], points.gradients[:, at]
             )
-            return self.local.certify(points, gradient_errors)
+            typical = points.curvature_squares / (points.curvatures[:, 0, 0] + 1e-200)
+            return self.local.certify(points, gradient_errors * np.sqrt(np.maximum(typical, 1.0)))
         gradients = self.local.contract(points.gradients)
         lanes = zip(points.xs, gradients, free, strict=True)
         gradient_errors = np.array([self._decrement(*lane) for lane in lanes])
@@ -89,7 +94,11 @@ class Subproblem:
         rows = np.append(True, by_row[1:].any(axis=1))
         hessian = self.hessian(x, self.working_set[rows[1:]])
         at = by_row[rows].ravel()
-        return float(_decrements(hessian[np.ix_(at, at)][None], gradient[None, free])[0])
+        decrement = float(_decrements(hessian[np.ix_(at, at)][None], gradient[None, free])[0])
+        if not self.loss.magnitude:  # squares and classes have no curvature over 1
+            return decrement
+        largest = self.loss.largest_curvature(self.working_set, self.thetas(x[None])[0])
+        return decrement * float(np.sqrt(max(largest, 1.0)))
 
 
 def _decrements(hessians: Array, gradients: Matrix) -> Vector:

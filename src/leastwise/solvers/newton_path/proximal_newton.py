@@ -187,7 +187,7 @@ class ProximalNewton:
         return Outcome(point, certificates, np.array([max(steps, 1)]))
 
     def _no_worse(self, objectives: Vector, before: Vector) -> Mask:
-        return objectives <= before + 1e-13 * self.problem.null
+        return objectives <= before + 1e-13 * self.problem.magnitude
 
     def _discard(self) -> None:
         if not self.problem.loss.family.is_quadratic:
@@ -234,7 +234,7 @@ class ProximalNewton:
             put(certificates, lanes, problem.certify(trials))
             iterations[lanes] += 1
 
-            gained = (trials.objectives < now.objectives - 1e-15 * problem.null).any()
+            gained = (trials.objectives < now.objectives - 1e-15 * problem.magnitude).any()
             self._pace.note(float(np.abs(trials.xs - now.xs).max()), bool(gained), fresh)
             troubled = failed or self._pace.stalls > 0
             earlier = [] if troubled else earlier

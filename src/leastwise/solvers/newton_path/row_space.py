@@ -10,7 +10,6 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from leastwise.core.matrix import standardized
-from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Matrix, Vector, reciprocal
 from leastwise.solvers.loss import Loss, RowLoss
 from leastwise.solvers.path_driver import InnerSolver
@@ -46,9 +45,9 @@ class RowSpace:
         self._pivots: Indices = pivots[:rank].astype(np.intp) - 1
         factor = np.triu(upper[:rank])
         self._R, X = factor[:, :rank], factor[:, pivots.argsort()] / loss.matrix.root
-        rows = Rows(np.asfortranarray(X.T), loss.y, loss.share)
-        self._loss = RowLoss(None, loss.family, rows, standardized(rows, loss.fit_intercept))
-        self._loss.null = loss.null
+        rows = loss.batch.with_design(np.asfortranarray(X.T))
+        matrix = standardized(rows, loss.fit_intercept)
+        self._loss = RowLoss(loss.null_model, loss.family, rows, matrix)
         ones, given = np.ones(rank), penalty.settings
         settings = NetSettings(
             0.0, False, ones, -np.inf * ones, np.inf * ones, given.tol / 2, given.max_iter

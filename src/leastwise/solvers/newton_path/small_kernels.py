@@ -201,11 +201,12 @@ def _minimise(
 
 
 @subroutine
-def _score(A: Matrix, columns: Indices, x: Vector, scores: Matrix) -> None:
+def _score(A: Matrix, columns: Indices, x: Vector, offset: Vector, scores: Matrix) -> None:
     (m, n), last = scores.shape, len(columns) - 1
     for s in range(m):
         for i in range(n):
             scores[s, i] = 0.0
+        _add(scores[s], 1.0, offset, len(offset))
         for j in range(0, len(columns), 2):
             a, b = x[j * m + s], x[(j + 1) * m + s] if j < last else 0.0
             u, v = A[columns[j]], A[columns[min(j + 1, last)]]
@@ -249,9 +250,9 @@ def _hessian(
 @allocating_kernel
 def follow(
     row_kernel: Any, parameter: float, A: Matrix, columns: Indices, y: Vector, share: Vector,
-    starts: Indices, weights: Matrix, alphas: Vector, tol: float, null: float, max_steps: int,
-    worth: float, H: Matrix, x: Vector, gradient: Vector, state: Vector, xs: Matrix,
-    iterations: Indices,
+    offset: Vector, starts: Indices, weights: Matrix, alphas: Vector, tol: float, null: float,
+    max_steps: int, worth: float, H: Matrix, x: Vector, gradient: Vector, state: Vector,
+    xs: Matrix, iterations: Indices,
 ) -> None:  # fmt: skip
     """Solve each alpha in turn, from x. With no rows, the loss is the quadratic model itself.
 
@@ -261,7 +262,7 @@ def follow(
     m = d // len(columns)
     L, work, order = np.empty((d, d | 1)), np.empty((8, d)), np.empty(d, np.intp)
     tile, sizes = np.empty((d + 1, _TILE + 8)), np.empty(4, INTEGER)
-    scores, curvatures, totals = np.empty((m, n)), np.empty((m, n)), np.empty((1, 2 + m * m))
+    scores, curvatures, totals = np.empty((m, n)), np.empty((m, n)), np.empty((1, 3 + m * m))
     old, r, step, change = work[4], work[5], work[6], work[7]
     known = False  # whether the curvatures are those at x
     for a in range(len(alphas)):
@@ -290,11 +291,12 @@ def follow(
                 if fresh:
                     _hessian(A, columns, share, curvatures, H, tile, L, sizes)
                     state[WASTED] = 0.0
-                bar = state[LOSS] + alpha * _penalty(x, starts, weights, 1.0) + 1e-14 * null
+                bar = state[LOSS] + alpha * _penalty(x, starts, weights, 1.0)
+                bar += 1e-14 * max(null, abs(state[LOSS]))
                 enough, before = max(wanted / 2, worst / 1000), worst
                 _minimise(H, x, r, starts, weights, alpha, enough, L, order, sizes, work)
             for attempt in range(32):  # the last one stays where it was
-                _score(A, columns, x, scores)
+                _score(A, columns, x, offset, scores)
                 totals[0, 0] = 0.0
                 row_kernel(scores, y, share, parameter, totals, curvatures)
                 if totals[0, 0] + alpha * _penalty(x, starts, weights, 1.0) <= bar:

@@ -40,8 +40,9 @@ class SmallPath:
     def on_rows(self, loss: RowLoss, A: Matrix, columns: Indices) -> "SmallPath":
         """Take the loss of the rows `columns` of A, of which the first is the intercept's."""
         (kernel, parameter), d, n = loss.family.row_kernel(), len(self._x), len(loss.y)
-        self._data: tuple[Any, float, Matrix, Indices, Vector, Vector]
-        self._data = pointer(kernel, ROW_KERNEL), parameter, A, columns, loss.y, loss.share
+        self._data: tuple[Any, float, Matrix, Indices, Vector, Vector, Vector]
+        rows = loss.y, loss.share, loss.offset
+        self._data = pointer(kernel, ROW_KERNEL), parameter, A, columns, *rows
         self._H, self._gradient = np.empty((d, d)), np.zeros(d)
         # In nanoseconds, a step and a Hessian.
         self._cost = n * (d / 3 + 8 * loss.n_scores) + d**3 / 50 + 4 * d**2
@@ -52,7 +53,8 @@ class SmallPath:
     def on_quadratic(self, loss: Loss, hessian: Matrix, gradient: Vector) -> "SmallPath":
         """Take the quadratic loss that has this gradient at x."""
         (kernel, parameter), d, none = loss.family.row_kernel(), len(self._x), np.empty(0)
-        self._data = pointer(kernel, ROW_KERNEL), parameter, none[None], np.arange(d), none, none
+        rows = none, none, none
+        self._data = pointer(kernel, ROW_KERNEL), parameter, none[None], np.arange(d), *rows
         self._H, self._gradient = np.ascontiguousarray(hessian), gradient.copy()
         self._cost, self._worth = d**3 / 50 + 4 * d**2, 0.0
         return self

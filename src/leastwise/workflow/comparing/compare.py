@@ -9,19 +9,21 @@ from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import integer
+from leastwise.estimators.result import FitResult
 from leastwise.workflow.comparing.comparison import Comparison, Study
 from leastwise.workflow.comparing.nested_cv import nested_cv
 from leastwise.workflow.comparing.nested_folds import NestedFolds
-from leastwise.workflow.comparing.own_models import OwnModel, method_of, read_models
+from leastwise.workflow.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.workflow.comparing.planning import Budget, choose_methods
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry
 from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.workflow.costs import Size
+from leastwise.workflow.counts import notice_counts
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.methods import METHODS, Method
+from leastwise.workflow.methods import Method, family_named, find_method
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
 
 
@@ -34,6 +36,8 @@ def compare(
     cv: int = 10,
     random_state: Any = 0,
     task: str | None = None,
+    family: str | None = None,
+    offset: str | None = None,
     positive_class: Any = None,
     weights: str | None = None,
     cv_groups: str | None = None,
@@ -59,24 +63,32 @@ def compare(
         "keep" makes a gap in text a level of its own, and gives one in numbers the median and an
         indicator column. By default rows are dropped, unless too few would be left to run.
     """
+    own = read_models(methods) if isinstance(methods, Mapping) else {}
+    named = [methods] if isinstance(methods, str) else methods or ()
+    models = [each.estimator for each in own.values()] or [m for m in named if m != BASELINE]
     spec = ModelSpec(
-        target_or_formula, weights, cv_groups, None, drop, missing, task, positive_class
-    )
+        target_or_formula, weights, cv_groups, None, drop, missing, task, positive_class, offset,
+        family_named(family) or shared_family(models),
+    )  # fmt: skip
     notices: list[Warning] = []
     try:
         with using(n_jobs), collecting() as notices:
-            own = read_models(methods) if isinstance(methods, Mapping) else {}
             dataset, scored, nested = _open(
                 data, spec, own, cv, time_ordered, random_state, progress
             )
             suspects = dataset.suspects()
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
-            task = dataset.problem.family.task
-            chosen = {name: method_of(name, each.estimator, task) for name, each in own.items()}
+            chosen = {
+                name: method_of(name, each.estimator, _by_formula(dataset, each.formula).problem)
+                for name, each in own.items()
+            }
             if not isinstance(methods, Mapping):
-                chosen = {k: METHODS[k] for k in choose_methods(methods, dataset.problem, budget)}
+                names = choose_methods(methods, dataset.problem, budget)
+                chosen = {name: find_method(name, dataset.problem.family) for name in names}
             formulas = {name: own[name].formula if own else None for name in chosen}
             entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
+            if family is None:
+                notice_counts(dataset.problem, _straight(entries, datasets, dataset))
     finally:
         notices = list({str(notice): notice for notice in notices}.values())
         for notice in notices:
@@ -88,6 +100,16 @@ def compare(
     return Comparison(study, entries, [str(notice) for notice in notices])
 
 
+def _by_formula(dataset: Dataset, text: str | None) -> Dataset:
+    return dataset.by_formula(text) if text and isinstance(dataset, MemoryDataset) else dataset
+
+
+def _straight(entries: list[Entry], datasets: dict[str, Dataset], main: Dataset) -> list[FitResult]:
+    """Give the usual straight-line fits that were made or, if none was, all those to the data."""
+    fits = {e.name: e.model._result for e in entries if datasets[e.name] is main}
+    return [fits[name] for name in ("ols", "lasso") if name in fits] or list(fits.values())
+
+
 def _run(
     dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method],
     formulas: dict[str, str | None], progress: bool,
@@ -96,12 +118,9 @@ def _run(
     entries, datasets = dict[str, Entry](), {BASELINE: dataset}
     for text in dict.fromkeys([None, *formulas.values()]):
         some = {name: each for name, each in methods.items() if formulas[name] == text}
-        whole, cut, own = dataset, scored, budget
+        whole, own = _by_formula(dataset, text), budget
+        cut = whole if scored is dataset else _by_formula(scored, text)
         if text is not None:
-            assert isinstance(dataset, MemoryDataset)
-            assert isinstance(scored, MemoryDataset)
-            whole = dataset.by_formula(text)
-            cut = whole if scored is dataset else scored.by_formula(text)
             own = Budget(Size.of(whole.problem), budget.nested, cut.varies_by_fold)
         entries = {e.name: e for e in nested_cv(whole, cut, own, some, progress)} | entries
         datasets |= dict.fromkeys(some, whole)
@@ -127,6 +146,7 @@ def _open(
             data, spec, cv + 2 * time_ordered, True, others, 0 < len(others) == len(own)
         )
         _require_predictor(dataset.formula)
+        dataset.settle_family()
         return dataset, *outer_folds(dataset, cv, time_ordered, random_state)
     if any(each.formula or not isinstance(each.estimator, str) for each in own.values()):
         raise InputError("Your own models are compared in memory. Pass the data as one frame.")
@@ -135,11 +155,12 @@ def _open(
     _require_predictor(streamed.formula)
     if not streamed.family.is_quadratic and not source.rereadable:
         raise InputError(
-            "Classes are scored in further passes, and this source can be read only once."
+            "This family is scored in further passes, and this source can be read only once."
         )
     if len(streamed.folds) < 3 + time_ordered:
         raise InputError(f"There are too few rows for {cv} folds.")
-    notice_whole_rows(streamed.problem.rows, "the data is streamed")
+    notice_whole_rows(streamed.problem, "the data is streamed")
+    streamed.settle_family()
     return (
         streamed,
         streamed,

@@ -24,7 +24,7 @@ from leastwise.workflow.comparing.planning import Budget
 from leastwise.workflow.comparing.recommendation import Entry, Recommendation, recommend
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.fitting import adapted
-from leastwise.workflow.methods import LASSOS, METHODS, Method
+from leastwise.workflow.methods import LASSOS, METHODS, Method, find_method
 from leastwise.workflow.stability import Stability, split_many
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class Study:
         return self.budget.nested
 
     def python_call(self) -> str:
-        given = asdict(self.dataset.spec) | {"methods": self.methods, "cv": self.cv}
+        family = self.dataset.spec.family
+        given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
+        given |= {"methods": self.methods, "cv": self.cv}
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
         del given["target_or_formula"]
         named = [
@@ -120,6 +122,7 @@ class Comparison:
                 name: [entry.curve(name).mean[0] for entry in entries]
                 for name in ("accuracy", "auc")
             }
+        if not self.best_._result.family.is_quadratic:
             columns["separated"] = [entry.separated for entry in entries]
         index = pd.Index([entry.name for entry in entries], name="method")
         return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
@@ -206,8 +209,8 @@ def stability_of(comparison: Comparison, name: str, progress: bool) -> tuple[str
     if spec.weights or study.nested.grouped or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
     if method is None or not method.tuned()._selects or method is METHODS["bayes"]:
-        name = LASSOS[problem.family.task]
-        method = METHODS[name]
+        name = LASSOS[problem.family.kind]
+        method = find_method(name, problem.family)
     estimator = adapted(method.tuned(), spec, dataset.formula.intercept)
     estimator.set_params(**method.settings(problem) if method.settings else {})
     if estimator._splitter is not None:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
+from leastwise.core.families import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
+from leastwise.data.offset import read_offset
 from leastwise.inference.conformal import residual_quantiles
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.recommendation import Entry
@@ -37,8 +39,15 @@ def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | No
     rows = scored.problem.rows.batch.subset(
         np.concatenate([nested.folds[k] for k in nested.tested])
     )
-    means = scored.problem.family.inverse_link(entry.predictions)
-    return HeldOut(rows.index, rows.y, rows.weights, means)
+    family, y, offset = scored.problem.family, rows.y, entry.model._result.roles.offset
+    means = family.inverse_link(entry.predictions)
+    if family.is_quadratic and isinstance(scored, MemoryDataset):  # it was taken off the target
+        own, main = (
+            0.0 if each is None else read_offset(each, scored.frame)[rows.index]
+            for each in (offset, scored.formula.offset)
+        )
+        y, means = y + main, means + own
+    return HeldOut(rows.index, y, rows.weights, means)
 
 
 def prediction_frame(
@@ -76,13 +85,13 @@ def give_intervals(scored: Dataset, nested: NestedFolds, entries: list[Entry], b
         if result.classes is not None or result.inference is not None:
             continue
         if (found := held_out(scored, nested, entry)) is not None:
-            quantiles = residual_quantiles(
-                np.abs(found.y - found.means), found.weights, len(found.y)
-            )
+            sizes = np.abs(found.y - found.means) / result.family.deviations(found.means)
+            quantiles = residual_quantiles(sizes, found.weights, len(found.y))
         elif entry is best and scored.problem.rows.rereadable:
             edges = _EDGES * np.sqrt(entry.loss)
             counts = np.sum(
-                scored.problem.rows.each(partial(_histogram, edges), entry.fits), axis=0
+                scored.problem.rows.each(partial(_histogram, result.family, edges), entry.fits),
+                axis=0,
             )
             quantiles = residual_quantiles(edges, counts, sum(len(rows) for rows, _ in entry.fits))
         else:
@@ -90,12 +99,13 @@ def give_intervals(scored: Dataset, nested: NestedFolds, entries: list[Entry], b
         entry.model._adopt(replace(result, residual_quantiles=quantiles))
 
 
-def _histogram(edges: Vector, fit: tuple[DataSource, ModelPath]) -> Vector:
+def _histogram(family: Family, edges: Vector, fit: tuple[DataSource, ModelPath]) -> Vector:
     """Give the weight of the residuals just under each edge."""
     source, path = fit
 
     def count(rows: Rows) -> Array:
-        bins = edges[:-1].searchsorted(np.abs(rows.y - rows.predictions(path)[:, 0]))
+        means = family.inverse_link(rows.predictions(path)[:, 0])
+        bins = edges[:-1].searchsorted(np.abs(rows.y - means) / family.deviations(means))
         return np.bincount(bins, rows.weights, len(edges))
 
     return np.asarray(source.map_reduce(count))

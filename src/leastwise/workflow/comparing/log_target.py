@@ -30,6 +30,7 @@ def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogMode
     """Try on the logarithm the additive model, if that was recommended, or else the lasso."""
     response, rows = scored.formula.response, scored.problem.rows
     plain = type(response) is Variable and scored.problem.family.is_quadratic
+    plain = plain and scored.formula.offset is None
     if not (isinstance(scored, MemoryDataset) and plain and (rows.batch.all_y > 0).all()):
         return None
     folds = [rows.part(budget.nested.folds[k]).batch for k in budget.nested.tested]

@@ -186,6 +186,7 @@ class _Run:
                 test = rows.part(nested.folds[k])
                 scores = model._result.scores(test.batch.design())
                 scores = scores.ravel() if family.n_scores == 1 else scores
+                scores = scores + test.batch.offset if test.has_offset else scores
                 trial = _of_predictions(test, scores, family, notices)
             else:
                 trial = _scored(codings, k, family, _as_path(model), method.every_level, notices)
@@ -233,7 +234,7 @@ def _of_predictions(
     batch, m = test.batch, family.n_scores
     if family.classes is None:
         loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
-        return Trial(None, {"loss": float(loss)}, notices, scores)
+        return Trial(None, {"loss": float(loss), "separated": False}, notices, scores)
     rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
     same = dense_path(np.ones((1, 1)), np.zeros(1))
     same = same if m == 1 else dense_path(np.eye(m)[None], np.zeros((1, m)))
@@ -243,7 +244,7 @@ def _of_predictions(
 def _scores(family: Family, test: DataSource, path: ModelPath) -> dict[str, float]:
     deviance = float(mean_deviance(family, test, path, exact=True)[0])
     if family.classes is None:
-        return {"loss": deviance}
+        return {"loss": deviance, "separated": False}
     (error,), (auc,) = class_scores(family, test, path, ["error", "auc"])
     return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc, "separated": False}
 

@@ -1,6 +1,6 @@
 """The user's own formulas and estimators, as methods of a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from leastwise.core.errors import InputError
+from leastwise.core.families import Family
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.foreign import ForeignClassifier, ForeignRegressor
+from leastwise.estimators.generalized import Generalized
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.unpenalized.inferential import Inferential
 from leastwise.workflow import costs
 from leastwise.workflow.comparing.recommendation import BASELINE
 from leastwise.workflow.fitting import unfitted
-from leastwise.workflow.methods import USUAL, Method, find_method
+from leastwise.workflow.methods import METHODS, USUAL, Method, find_method
 
 
 class OwnModel(NamedTuple):
@@ -44,9 +47,19 @@ def read_models(methods: Mapping[str, Any]) -> dict[str, OwnModel]:
     return found
 
 
-def method_of(name: str, estimator: Any, task: str) -> Method:
+def shared_family(models: Iterable[Any]) -> Family | None:
+    """Give the family of some estimators or methods, if all are generalised and have the same."""
+    found = set()
+    for model in models:
+        model = METHODS[model].tuned() if isinstance(model, str) and model in METHODS else model
+        found.add(model._family if isinstance(model, Generalized) else None)
+    return found.pop() if len(found) == 1 else None
+
+
+def method_of(name: str, estimator: Any, problem: Problem) -> Method:
+    family, task = problem.family, problem.family.task
     if estimator is None or isinstance(estimator, str):
-        return find_method(estimator or USUAL[task], task)
+        return find_method(estimator or USUAL[family.kind], family)
     kinds = {"regression": is_regressor, "classification": is_classifier}
     if not isinstance(estimator, BaseEstimator) or not kinds[task](estimator):
         raise InputError(
@@ -55,7 +68,14 @@ def method_of(name: str, estimator: Any, task: str) -> Method:
         )
     method = Method(partial(unfitted, estimator), costs.lasso, own_folds=True, as_given=True)
     if isinstance(estimator, LinearModel):
-        return replace(method, own_folds=not isinstance(estimator, Inferential))
+        if task == "classification" or estimator._family.link == family.link:
+            return replace(method, own_folds=not isinstance(estimator, Inferential))
+        if problem.roles.offset is not None:
+            raise InputError(
+                f"methods[{name!r}] has the {estimator._family.link} link, and the offset is on "
+                f"the {family.link} scale. Set family= to suit the offset, and compare models of "
+                "that link."
+            )
     if task == "classification" and not hasattr(estimator, "predict_proba"):
         raise InputError(
             f"methods[{name!r}] gives no probabilities, and classes are scored by log loss. Wrap "

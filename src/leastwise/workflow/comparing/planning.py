@@ -46,11 +46,11 @@ class Budget:
 
 
 def choose_methods(methods: Sequence[str] | None, problem: Problem, budget: Budget) -> list[str]:
-    task, size = problem.family.task, budget.size
+    family, size = problem.family, budget.size
     if methods is not None:
         names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-        return [name for name in names if name != BASELINE and find_method(name, task)]
-    names, most = [], max(_AFFORDABLE, _DEAREST * budget.cost(METHODS[LASSOS[task]]))
+        return [name for name in names if name != BASELINE and find_method(name, family)]
+    names, most = [], max(_AFFORDABLE, _DEAREST * budget.cost(METHODS[LASSOS[family.kind]]))
     levels = f" (one term has {size.widest:,})" * (size.widest > 20)
     for name, method in METHODS.items():
         if not method.suits(problem):

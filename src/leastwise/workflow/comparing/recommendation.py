@@ -16,9 +16,9 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.tuning.curve import Curve
+from leastwise.workflow.methods import LASSOS
 
 BASELINE = "baseline"
-_LASSOS = "lasso", "logistic-lasso"
 _NEXT_TO_NOTHING = 0.02  # the most that a smaller model may cost, at the far end of its margin
 _WORTH_NAMING = 0.05  # the most that the smallest of several alternatives may cost
 _TOO_LARGE_TO_IGNORE = 0.1  # a gain over the baseline that counts however noisy the folds are
@@ -53,7 +53,7 @@ class Entry:
 
     @property
     def separated(self) -> bool:
-        """Whether the classes were separated on all rows, or in any training set."""
+        """Whether the likelihood had no maximum on all rows, or in some training set."""
         return bool(
             self.model._result.details.get("separated") or np.any(self.scores.get("separated", 0))
         )
@@ -162,7 +162,9 @@ def _among(entries: list[Entry]) -> Recommendation:
     reason: Reason = "unbeaten"
     best, rival = baseline, None
     if pool:
-        lasso = next((entry for entry in sound if entry.name in _LASSOS and entry.n_terms), None)
+        lasso = next(
+            (entry for entry in sound if entry.name in LASSOS.values() and entry.n_terms), None
+        )
         better = [] if lasso is None else [entry for entry in pool if clearly_worse(lasso, entry)]
         best = lasso if lasso in pool and not better else least_loss(better or pool)
         reason, rival = ("better", lasso) if better else ("unbeaten", None)

@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 
 from leastwise.core.errors import warn
 from leastwise.core.rows import Rows
-from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Mask
+from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.datasets.memory import MemoryDataset
 
@@ -24,10 +24,10 @@ def outer_folds(
     problem = dataset.problem
     rows, free = problem.rows.batch, problem.cv_groups is None and not time_ordered
     patterns = _patterns(dataset)[rows.index]
-    if _has_counts(problem.rows) and free and _is_table_of_counts(patterns, rows, n_folds):
+    if _has_counts(problem) and free and _is_table_of_counts(patterns, rows, n_folds):
         return _deal_subjects(dataset, n_folds, random_state)
     notice_whole_rows(
-        problem.rows, "they do not form a table of counts" if free else "of the folds chosen"
+        problem, "they do not form a table of counts" if free else "of the folds chosen"
     )
     nested = NestedFolds.of(problem, n_folds, time_ordered, random_state)
     copied = _copied_rows(patterns, rows, nested)
@@ -51,13 +51,18 @@ def outer_folds(
     return dataset, NestedFolds.of(replace(problem, cv_groups=groups), n_folds, False, random_state)
 
 
-def _has_counts(rows: DataSource) -> bool:
+def _has_counts(problem: Problem) -> bool:
+    """A generalised linear model's weights are trials or precisions, and never repeats."""
+    rows = problem.rows
+    if problem.family.kind == "glm":
+        return False
     return rows.total_weight > len(rows) and not rows.weight_summary()[0]
 
 
-def notice_whole_rows(rows: DataSource, because: str) -> None:
+def notice_whole_rows(problem: Problem, because: str) -> None:
     """Say why rows whose weights look like counts are not judged as so many subjects."""
-    if _has_counts(rows) and rows.total_weight >= 2 * len(rows):
+    rows = problem.rows
+    if _has_counts(problem) and rows.total_weight >= 2 * len(rows):
         warn(
             f"The weights sum to {rows.total_weight:,.0f}, but each of the {len(rows):,} rows is "
             f"held out whole, because {because}. So the comparison is only as sure as "
@@ -67,7 +72,10 @@ def notice_whole_rows(rows: DataSource, because: str) -> None:
 
 def _patterns(dataset: MemoryDataset) -> Indices:
     """Number the different combinations of predictors, in order of appearance."""
-    predictors = dataset.frame[dataset.problem.encoder.sources]
+    problem = dataset.problem
+    predictors = dataset.frame[
+        list(dict.fromkeys(problem.encoder.sources + problem.roles.offset_sources))
+    ]
     first = predictors.iloc[:, 0]
     if not first.hasnans and first.is_unique:
         return np.arange(len(predictors))

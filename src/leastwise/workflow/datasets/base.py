@@ -7,11 +7,12 @@ from functools import cached_property
 
 import pandas as pd
 
-from leastwise.core.families import Family, Gaussian, Multinomial
+from leastwise.core.families import Family, Gaussian, Multinomial, NegativeBinomial
 from leastwise.core.types import Indices
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
+from leastwise.estimators.generalized import require_events, with_dispersion
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.datasets import screening
 from leastwise.workflow.datasets.spec import ModelSpec
@@ -29,12 +30,21 @@ class Dataset(ABC):
 
     @property
     def family(self) -> Family:
-        return Multinomial() if self.spec.task == "classification" else Gaussian()
+        classes = self.spec.task == "classification"
+        return self.spec.family or (Multinomial() if classes else Gaussian())
 
     @cached_property
     def problem(self) -> Problem:
         """Every row, encoded as the formula says."""
         return self.encoded(self.encoder(None))
+
+    def settle_family(self) -> None:
+        """Estimate any dispersion that the deviance depends on, so that all losses compare."""
+        if self.spec.family is not None:
+            require_events(self.problem)
+            self.problem = with_dispersion(self.problem)
+            if isinstance(self.problem.family, NegativeBinomial):
+                self.spec = replace(self.spec, family=self.problem.family)
 
     @abstractmethod
     def encoder(self, train: Indices | None) -> Encoder:
@@ -70,5 +80,5 @@ def choose_columns(
     frame = read(list(dict.fromkeys([*formula.sources, *spec.labels.values()])))
     if spec.target_or_formula in table.columns:
         usable = screening.usable_predictors(frame, [v.name for v in formula.variables], whole)
-        formula = Formula.of_columns(formula.response.name, usable)
+        formula = replace(Formula.of_columns(formula.response.name, usable), offset=formula.offset)
     return spec, replace(formula, intercept=formula.intercept and intercept), frame

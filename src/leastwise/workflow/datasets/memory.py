@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.families import Binomial
 from leastwise.core.options import option
 from leastwise.core.types import Indices, Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
+from leastwise.data.variables import sources_of
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem, encoded_problem
+from leastwise.estimators.targets import holds_outcomes
 from leastwise.workflow.datasets import gaps
 from leastwise.workflow.datasets.base import Dataset, choose_columns
 from leastwise.workflow.datasets.leaks import notice_suspects
@@ -57,10 +60,13 @@ class MemoryDataset(Dataset):
         spec, formula, frame = choose_columns(spec, table, read, intercept, whole=True)
         further = {text: _same_response(spec, text, table, formula) for text in others}
         variables = [v for each in (formula, *further.values()) for v in each.variables]
-        every = replace(formula, variables=variables)
+        offsets = [each.offset for each in further.values() if each.offset is not None]
+        every = replace(formula, variables=[*variables, *offsets])
         frame = read(list(dict.fromkeys([*frame.columns, *every.sources]))) if further else frame
         missing = _choose_missing(frame, every, spec, n_folds)
-        required = every.sources if missing == "drop" else formula.response.sources
+        required = (
+            every.sources if missing == "drop" else [*formula.essential, *sources_of(offsets)]
+        )
         n_given = len(frame)
         frame = gaps.complete_rows(frame, [*required, *spec.labels.values()], every)
         task = choose_task(spec, formula.response, frame)
@@ -97,11 +103,14 @@ class MemoryDataset(Dataset):
 
     def encoded(self, encoder: Encoder) -> Problem:
         frame, spec, response = self.frame, self.spec, replace(self.formula.response)
-        target = read_target(response, frame, spec.task)
+        outcomes = isinstance(self.family, Binomial) and (
+            spec.positive_class is not None or holds_outcomes(self.family, response.evaluate(frame))
+        )
+        target = read_target(response, frame, "classification" if outcomes else spec.task)
         labels: dict[str, Any] = {job: frame[name] for job, name in spec.labels.items()}
         if spec.weights is not None:
             labels["sample_weight"] = read_weights(spec.weights, frame)
-        roles = spec.roles(response, self.decimal_comma)
+        roles = spec.roles(response, self.formula.offset, self.decimal_comma)
         return encoded_problem(
             encoder, frame, encoder.transform(frame), *target, self.family, roles, **labels
         )
@@ -137,7 +146,7 @@ def _choose_missing(frame: pd.DataFrame, formula: Formula, spec: ModelSpec, n_fo
     """Give what was asked for. If nothing was, drop rows unless that leaves too few to run."""
     if not isinstance(spec.missing, gaps.NotGiven):
         return choice("missing", spec.missing, gaps.CHOICES)
-    essential = [*formula.response.sources, *spec.labels.values()]
+    essential = [*formula.essential, *spec.labels.values()]
     kept, complete = (
         frame[names].notna().all(axis=1).to_numpy()
         for names in (essential, [*essential, *formula.sources])

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.families import Binomial, Family
 from leastwise.core.options import either, option
 from leastwise.data import frames
 from leastwise.data.formula import Formula
-from leastwise.data.formula_parser import parse_formula
+from leastwise.data.formula_parser import parse_formula, parse_offset
 from leastwise.data.roles import Roles
 from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
-from leastwise.estimators.problem import read_classes
+from leastwise.estimators.targets import read_classes
 from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
 
 
@@ -33,6 +34,10 @@ class ModelSpec:
     task: str | None = None
     """Either "regression", "classification", or None to go by the target."""
     positive_class: Any = None
+    offset: str | None = None
+    """A column or an expression, if the formula does not have the offset."""
+    family: Family | None = None
+    """The family, if it does not follow from the task."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -44,7 +49,7 @@ class ModelSpec:
         }
         return {job: name for job, name in jobs.items() if name is not None}
 
-    def roles(self, response: Variable, decimal_comma: bool) -> Roles:
+    def roles(self, response: Variable, offset: Variable | None, decimal_comma: bool) -> Roles:
         """Give what a model keeps of the specification."""
         positive = self.positive_class
         return Roles(
@@ -52,7 +57,7 @@ class ModelSpec:
             formula=self.target_or_formula if self.target_or_formula != response.name else None,
             missing=None if self.missing == "drop" else self.missing,
             clusters=self.clusters, cv_groups=self.cv_groups,
-            positive_class=None if positive is None else frames.label(positive),
+            positive_class=None if positive is None else frames.label(positive), offset=offset,
         )  # fmt: skip
 
     def resolved(self, names: list[str]) -> "ModelSpec":
@@ -76,12 +81,18 @@ class ModelSpec:
         """Give the model, in which "." and a bare target take every column with no other job."""
         names, target = list(table.columns), self.target_or_formula
         index = table.by_name_only if isinstance(table, Sheet) else ()
-        busy = {*self.drop, *self.labels.values()}
+        offset = None if self.offset is None else parse_offset(self.offset, names)
+        if type(offset) is Variable:
+            offset = Variable(frames.find_column(names, offset.name))
+        busy = {*self.drop, *self.labels.values(), *(offset.sources if offset else ())}
         spare = [name for name in names if name not in busy and name not in index]
         if target in names:
             formula = Formula.of_columns(target, [name for name in spare if name != target])
         else:
             formula = parse_formula(target, spare)
+        if offset is not None and formula.offset is not None:
+            raise InputError(f"The formula has an offset already. Leave out {option('offset')}.")
+        formula = replace(formula, offset=offset or formula.offset)
         unused = [
             name for name in index if name not in {*busy, *formula.sources, *formula.mentioned}
         ]
@@ -102,7 +113,15 @@ class ModelSpec:
 def choose_task(spec: ModelSpec, response: Variable, frame: pd.DataFrame | None) -> str:
     """Give the task, and say how it was chosen where the target leaves room for doubt."""
     task, name = spec.task, response.name
-    if task is None and frame is not None:
+    if spec.family is not None:
+        task = spec.family.task
+        if spec.task not in (None, task):
+            raise InputError(
+                f"The {spec.family.name} family is for {task}. Leave out {option('task')}."
+            )
+        if isinstance(spec.family, Binomial) and frame is not None:
+            return "regression"  # its target may be two classes, of which one is positive
+    elif task is None and frame is not None:
         values = pd.Series(np.ravel(replace(response).evaluate(frame)))
         task = "regression"
         count = values.nunique()

@@ -10,6 +10,7 @@ import leastwise
 from leastwise.core.errors import InputError
 from leastwise.core.options import either
 from leastwise.data.output import replacing
+from leastwise.estimators.additive.models import GLMAdditive
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.workflow.model_files.format_1 import from_format_1
@@ -21,7 +22,7 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 
 def _estimator(name: Any) -> Any:
-    unlisted = {"Baseline": Baseline, "ClassBaseline": ClassBaseline}
+    unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline, GLMAdditive)}
     found = leastwise.__getattr__(name) if name in leastwise.__all__ else unlisted.get(name)
     return found if isinstance(found, type) and issubclass(found, LinearModel) else None
 

@@ -1,11 +1,12 @@
 """A `FitResult` as the JSON of format 2, and back. `docs/model-files.md` documents every key."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import FAMILIES, Multinomial
+from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial
 from leastwise.core.path import ModelPath, table_columns
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
@@ -44,6 +45,7 @@ def to_json(result: FitResult) -> Json:
         result.inference,
         result.classes,
     )
+    family: Any = result.family
     terms = zip(encoder.terms().named, encoder.by_term(), strict=True)
     return {
         "n_inputs": encoder.n_features,
@@ -57,6 +59,10 @@ def to_json(result: FitResult) -> Json:
         "targets": result.target_names,
         "family": result.family.name,
         "link": result.family.link,
+        "family_settings": _each(encode, asdict(family))
+        if type(family) in GENERALIZED.values()
+        else {},
+        "offset": roles.offset and _variable(roles.offset),
         "classes": None if classes is None else encode(classes),
         "has_intercept": result.fit_intercept,
         "intercept": np.asarray(result.intercept).tolist(),
@@ -93,15 +99,14 @@ def from_json(body: Json) -> FitResult:
     terms, intercept = encoder.terms(), body["intercept"]
     if [list(term.columns) for term in terms.named] != [term["columns"] for term in body["terms"]]:
         raise ValueError("its terms do not match its columns")
-    response, inference = body["response"], body["inference"]
+    response, offset = (body.get(k) and _read_variable(body[k]) for k in ("response", "offset"))
+    inference = body["inference"]
     basis = body["basis"] and _read_basis(body["basis"], int(terms.sizes.sum()))
     return FitResult(
         encoder,
         basis.terms if basis else terms,
-        Roles(response and _read_variable(response), **body["request"]),
-        FAMILIES[body["family"]]
-        if body["classes"] is None
-        else Multinomial(decode(body["classes"])),
+        Roles(response, offset=offset, **body["request"]),
+        _read_family(body),
         body["n_rows"],
         body["targets"],
         np.array(body["coefficients"], np.float64),
@@ -122,6 +127,14 @@ def from_json(body: Json) -> FitResult:
         smearing=decode(body["smearing"]),
         residual_quantiles=decode(body["residual_quantiles"]),
     )
+
+
+def _read_family(body: Json) -> Family:
+    if body["classes"] is not None:
+        return Multinomial(decode(body["classes"]))
+    if body["family"] == "gaussian":
+        return Gaussian()
+    return GENERALIZED[body["family"]](**_each(decode, body["family_settings"]))
 
 
 def _each(convert: Any, values: Mapping[str, Any]) -> Json:

@@ -22,7 +22,8 @@ from leastwise.data.files import find_files
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream
-from leastwise.estimators.problem import Problem, read_classes, with_classes
+from leastwise.estimators.problem import Problem, with_classes
+from leastwise.estimators.targets import read_classes
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import notice_gaps
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task
@@ -110,7 +111,8 @@ class StreamedDataset(Dataset):
             partial(_read, plan, encoder, places, classes), spec.weights is not None,
             encoder.rounding(None),
         )  # fmt: skip
-        roles = spec.roles(plan.formula.response, "," in plan.marks)
+        rows.has_offset = plan.formula.offset is not None and not plan.is_quadratic
+        roles = spec.roles(plan.formula.response, plan.formula.offset, "," in plan.marks)
         clustered = spec.clusters is not None
         problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
         return with_classes(replace(problem, level_shares=partial(self._shares, encoder)), classes)
@@ -178,7 +180,7 @@ def _read(
         y = 1.0 * frames.class_codes(y, classes, plan.formula.response.name)
     if folds.dtype == object and not isinstance(next(iter(places)), str):
         folds = plan.deal(folds)
-    rows = Rows(encoder.transform(frame), y, plan.weights(frame))
+    rows = plan.rows(encoder.transform(frame), y, frame)
     if plan.spec.clusters is not None:
         rows.clusters = labels_of(frame[plan.spec.clusters])
     return rows, pd.Series(folds).map(places).to_numpy(np.intp)

@@ -1,5 +1,6 @@
 """What the first rows of a stream settle: its terms, its task, and how a batch becomes rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,13 +10,16 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.options import option
-from leastwise.core.types import Array, Indices
+from leastwise.core.rows import Rows
+from leastwise.core.types import Array, Design, Indices
 from leastwise.data import frames
 from leastwise.data.batches import Batch, reading, require_names
 from leastwise.data.formula import Formula
+from leastwise.data.offset import notice_unlogged, read_offset
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream
 from leastwise.data.variables import Variable, sources_of
+from leastwise.estimators.targets import check_target
 from leastwise.workflow.datasets.base import choose_columns
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
 
@@ -52,7 +56,7 @@ class Plan:
             options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
             batch = replace(batch, table=replace(batch.table, options=options, marks=self.marks))
         # Predictors come first, so that the design can be a view of the frame.
-        used = [*sources_of(self.formula.variables), *self.formula.response.sources]
+        used = [*sources_of(self.formula.variables), *self.formula.essential]
         frame, signs = batch.frame_and_signs(
             list(dict.fromkeys([*used, *self.spec.labels.values()]))
         )
@@ -89,8 +93,21 @@ class Plan:
             return np.asarray(read_target(unlearnt, frame, "regression", learn=False)[0])
         return np.ravel(unlearnt.evaluate(frame))
 
-    def weights(self, frame: pd.DataFrame) -> Array | None:
-        return None if self.spec.weights is None else read_weights(self.spec.weights, frame)
+    def rows(self, design: Design, y: Array, frame: pd.DataFrame) -> Rows:
+        """Join a batch's design and target with its weights and its offset."""
+        family, variable = self.spec.family, self.formula.offset
+        offset = None if variable is None else read_offset(variable, frame)
+        if family is not None:
+            check_target(family, y, f"The target {self.formula.response.name!r}", frame.index)
+        if offset is not None and self.is_quadratic:
+            y, offset = y - offset, None
+        weights = None if self.spec.weights is None else read_weights(self.spec.weights, frame)
+        return Rows(design, y, weights, offset=offset)
+
+    @property
+    def is_quadratic(self) -> bool:
+        family = self.spec.family
+        return self.spec.task == "regression" if family is None else family.is_quadratic
 
 
 def labels_of(column: "pd.Series[Any]") -> Array:
@@ -129,6 +146,9 @@ def _plan(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
     for name in set(text) - {formula.response.name}:
         if any(type(v) is Variable and v.name == name for v in formula.variables):
             frames.refuse_false_factor(name, head[name])
+    if formula.offset and spec.family and len(known := head.dropna(subset=formula.essential)):
+        with suppress(InputError):  # the first pass names the file too
+            notice_unlogged(formula.offset, read_offset(formula.offset, known), spec.family.link)
     table = batches[0].table
     strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
     marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
@@ -147,6 +167,8 @@ def _fewest(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 def find_task(source: TableStream, plan: Plan) -> str:
     """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
+    if plan.spec.family is not None:
+        return plan.spec.family.task
     targets = source.head(lambda batches: _some_targets(plan, batches[0]))
     if source.rereadable and (targets is None or len(targets) <= 20):
         targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)

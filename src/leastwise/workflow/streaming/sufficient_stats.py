@@ -16,7 +16,6 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.limits import MAX_MATRIX_SIDE, check_matrix_size
 from leastwise.core.moments import Moments
 from leastwise.core.options import option
-from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource, moments_of
 from leastwise.core.types import Array, Vector
 from leastwise.data import frames
@@ -25,7 +24,7 @@ from leastwise.data.cells import joined_signs
 from leastwise.data.encoding import Encoder
 from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable, sources_of
-from leastwise.estimators.problem import MAX_CLASSES
+from leastwise.estimators.targets import MAX_CLASSES
 from leastwise.workflow.streaming.plan import Plan, labels_of
 
 _FEW_GROUPS = 32  # up to this many, groups are dealt evenly to folds and not by chance
@@ -72,7 +71,7 @@ class SufficientStats:
             y, labels = np.zeros(len(frame)), labels_of(values)
             stats.classes = {frames.label(value): value for value in values.unique().tolist()}
             stats._check_classes()
-        rows = Rows(encoder.transform(frame), y, plan.weights(frame))
+        rows = plan.rows(encoder.transform(frame), y, frame)
         folds = plan.folds(frame, positions)
         if folds.dtype == object and len(set(folds)) > max(_FEW_GROUPS, plan.n_folds):
             folds = plan.deal(folds)

@@ -31,17 +31,18 @@ class Separation(NamedTuple):
 def _separation(loss: Loss, working_set: Indices, theta: Matrix, step: Matrix) -> Separation | None:
     """Give the separation that the parameters or their next step prove, if they do."""
 
-    def summarise(batch: RowLoss) -> list[float]:
+    def summarise(batch: RowLoss) -> list[list[float]]:
         now, ahead = (
-            batch.family.margins(batch.y, batch.scores(working_set, each[None]))
+            batch.family.margins(batch.y, batch.products(working_set, each[None]))
             for each in (theta, step)
         )
-        return [now.min(), ahead.min(), ahead.max(), batch.share @ (ahead.max(axis=0) > 1e-3)]
+        rising = batch.unit * batch.share @ (ahead.max(axis=0) > 1e-3)
+        return [[now.min(), ahead.min(), ahead.max(), rising]]
 
-    now, least, greatest, share = np.array(loss.by_batch(summarise)).T
+    now, least, greatest, share = np.array(loss.over_batches(summarise)).T
     if now.min() > 0:
         return Separation(theta, 1.0, True)
-    if greatest.max() < 0.5 or least.min() < -1e-6 * greatest.max():
+    if greatest.max() < loss.family.separated_step / 2 or least.min() < -1e-6 * greatest.max():
         return None
     return Separation(step, float(share.sum()), False)
 
@@ -85,10 +86,12 @@ def maximise(
     start: Matrix | None,
     max_iter: int,
     R: Matrix | None = None,
+    exact: bool = True,
 ) -> Maximum:
     """Minimise the loss over independent columns. A dear Hessian serves for several steps.
 
-    R, the triangular factor of the working set, gives the null model's Hessian for nothing.
+    R, the triangular factor of the working set, gives the null model's Hessian for nothing. That
+    is `exact` if every row has the same curvature there.
     """
     m = likelihood.n_scores
     skip = 0 if likelihood.fit_intercept else likelihood.n_scores
@@ -100,9 +103,10 @@ def maximise(
     separation = None
     previous = np.inf
     pairs: list[tuple[Vector, Vector]] = []
+    stride = likelihood.family.separated_step
     if R is not None and start is None:
         upper = np.kron(block_diag(1.0, R), cholesky(now.curvatures[0]))[skip:, skip:]
-        age = 0
+        age = 0 if exact else 1
     for n_iter in range(1, max_iter + 2):
         checkpoint()
         gradient = now.gradients[0].ravel()[skip:]
@@ -118,7 +122,7 @@ def maximise(
                 break
             age = np.inf  # only a fresh Hessian may end the search
         direction = step.reshape(theta.shape)
-        length = np.abs(step).max(initial=0.0)
+        length = np.abs(step).max(initial=0.0) / stride
         level = decrement < _LEVEL and length > 1e-3 and age == 0
         separation = _separation(likelihood, working_set, theta, direction) if level else None
         stalled = age == 0 and previous / 4 < decrement < 1e-16 and length < 1e-6
@@ -127,7 +131,7 @@ def maximise(
             break
         for _ in range(60):
             trial = likelihood.evaluate(working_set, (theta + direction)[None])
-            if trial.losses[0] <= now.losses[0] * (1 + 1e-13):
+            if trial.losses[0] <= now.losses[0] * (1 + 1e-13) + 1e-13 * likelihood.magnitude:
                 break
             direction, age = direction / 2, np.inf
         change = gradient - trial.gradients[0].ravel()[skip:]
@@ -171,7 +175,7 @@ def maximise_firth(likelihood: RowLoss, working_set: Indices, max_iter: int, n: 
         inverse = np.zeros((size, size - skip))
         inverse[skip:] = lapack.dtrtri(upper)[0] if size > skip else 0.0
         parts = (inverse.T[part, :, None] for part in spans(size - skip, size // 16))
-        squares = sum(np.sum(likelihood.scores(working_set, each) ** 2, axis=0) for each in parts)
+        squares = sum(np.sum(likelihood.products(working_set, each) ** 2, axis=0) for each in parts)
         probability = expit(scores)
         leverage = probability * expit(-scores) * squares / n
         residual = likelihood.share * (likelihood.y - probability + leverage * (0.5 - probability))

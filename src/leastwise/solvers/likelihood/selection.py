@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Indices, Vector
-from leastwise.solvers.logistic.newton import Maximum, maximise
+from leastwise.solvers.likelihood.newton import Maximum, maximise
 from leastwise.solvers.loss import RowLoss
 from leastwise.solvers.newton_path.small_path import is_small, quick_minimum
 from leastwise.solvers.selection.space import Rules, Space

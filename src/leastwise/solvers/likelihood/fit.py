@@ -1,4 +1,4 @@
-"""Unpenalised logistic regression on any design: find the independent columns, then maximise."""
+"""Maximum likelihood on any design: find the independent columns, then maximise."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,13 +12,13 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.factorization import MAX_INFLATION, Factorization, Location, factorize
 from leastwise.solvers.least_squares import shortest
-from leastwise.solvers.logistic.newton import Maximum, cholesky, maximise, maximise_firth
+from leastwise.solvers.likelihood.newton import Maximum, cholesky, maximise, maximise_firth
 from leastwise.solvers.loss import Loss, RowLoss, make_loss
 
 
 @dataclass(frozen=True)
-class LogisticFit:
-    """A row of `coef` for each class but the first, which is the reference."""
+class LikelihoodFit:
+    """A row of `coef` for each score. `maximum.upper` factorises the expected information."""
 
     coef: Matrix
     intercept: Vector
@@ -34,14 +34,15 @@ class LogisticFit:
     """
 
 
-def fit_logistic(
+def maximum_likelihood(
     rows: DataSource,
     family: Family,
     fit_intercept: bool,
-    firth: bool,
     max_iter: int,
     standardize: bool,
-) -> LogisticFit:
+    firth: bool = False,
+    start: Matrix | None = None,
+) -> LikelihoodFit:
     factorization, whiten = factorize(rows, fit_intercept), None
     working_set, basis = factorization.kept, np.eye(len(factorization.kept))
     centre = factorization.mean[working_set]
@@ -53,13 +54,19 @@ def fit_logistic(
         assert isinstance(likelihood, RowLoss)
         maximum = maximise_firth(likelihood, working_set, max_iter, rows.total_weight)
     else:
-        maximum = maximise(
-            likelihood, working_set, None, max_iter, None if whiten else factorization.R
-        )
-    diverging = None
+        R, exact = None if whiten else factorization.R, family.is_canonical and not rows.has_offset
+        maximum = maximise(likelihood, working_set, start, max_iter, R, exact)
+    diverging, skip = None, family.n_scores * (not fit_intercept)
+    if not family.is_canonical:
+        information = likelihood.information(working_set, maximum.theta)
+        maximum = replace(maximum, upper=cholesky(information[skip:, skip:]))
     if maximum.separation is not None and not maximum.separation.complete:
         root = np.eye(len(working_set)) if whiten else factorization.inverse
         maximum, diverging = _in_the_limit(likelihood, working_set, maximum, root)
+    unit = likelihood.unit
+    maximum = replace(
+        maximum, loss=maximum.loss * unit, gap=maximum.gap * unit, upper=maximum.upper * unit**0.5
+    )
     to_original = np.eye(1 + len(working_set))
     to_original[1:, 1:] = basis * likelihood.stats.inverse_scale()[working_set]
     to_original[0, 1:] = -centre @ to_original[1:, 1:]
@@ -68,7 +75,7 @@ def fit_logistic(
     basic[:, factorization.kept] = parameters[1:].T
     coef = shortest(factorization, basic, standardize)
     intercept = parameters[0] + (basic - coef) @ factorization.mean
-    return LogisticFit(
+    return LikelihoodFit(
         coef, intercept, maximum, factorization, likelihood, working_set, to_original, diverging
     )
 
@@ -82,8 +89,9 @@ def _in_the_limit(
     """
     assert maximum.separation is not None
     m = likelihood.n_scores
-    skip, far = m * (not likelihood.fit_intercept), maximum.theta + 8 * maximum.separation.direction
-    upper = cholesky(likelihood.hessian(working_set, far)[skip:, skip:])
+    skip, steps = m * (not likelihood.fit_intercept), 8 if likelihood.family.is_canonical else 16
+    far = maximum.theta + steps * maximum.separation.direction
+    upper = cholesky(likelihood.information(working_set, far)[skip:, skip:])
     U, d, _ = np.linalg.svd(upper @ np.kron(block_diag(1.0, inverse), np.eye(m))[skip:, skip:])
     flat = d**2 < 1e-9
     return (replace(maximum, upper=upper), U[:, flat]) if flat.any() else (maximum, None)
@@ -91,4 +99,4 @@ def _in_the_limit(
 
 def _whitened(location: Location, whitening: Matrix, rows: Rows) -> Rows:
     X = np.concatenate(rows.map_blocks(lambda X, _: location.multiply(X, whitening)))
-    return Rows(X, rows.y, rows.weights)
+    return rows.with_design(X)

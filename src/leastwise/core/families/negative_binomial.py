@@ -1,0 +1,63 @@
+"""Counts whose variance is mean + dispersion * mean²."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaln, digamma, polygamma, xlogy
+
+from leastwise.core.families import log_link_kernels as kernels
+from leastwise.core.families.generalized import is_whole
+from leastwise.core.families.power import Poisson
+from leastwise.core.types import Array, Matrix, Vector
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """It is the Poisson while its dispersion is 0, or is None because it is yet to be estimated."""
+
+    dispersion: float | None = None
+    is_canonical = False
+
+    @property
+    def name(self) -> str:
+        return "negative-binomial"
+
+    @property
+    def theta(self) -> float:
+        return 1 / self.dispersion if self.dispersion else np.inf
+
+    def variance(self, means: Array) -> Array:
+        return np.asarray(means + means * (means / self.theta))
+
+    def row_kernel(self) -> tuple[Callable[..., None], float]:
+        return (kernels.negative_binomial, self.theta) if self.dispersion else super().row_kernel()
+
+    def constants(self, y: Vector) -> Vector:
+        if not self.dispersion:
+            return super().constants(y)
+        return np.asarray(xlogy(y, y / (y + self.theta)) - self.theta * np.log1p(y / self.theta))
+
+    def deviance(self, y: Vector, scores: Array) -> Matrix:
+        if not self.dispersion:
+            return super().deviance(y, scores)
+        odds, theta = scores - np.log(self.theta), self.theta
+        losses = y[:, None] * np.logaddexp(0, -odds) + theta * np.logaddexp(0, odds)
+        return np.asarray(2 * np.maximum(losses + self.constants(y)[:, None], 0.0))
+
+    def likelihood_sum(self, y: Vector, scores: Vector, weights: Vector) -> float:
+        if not self.dispersion or not is_whole(y):
+            return super().likelihood_sum(y, scores, weights)
+        odds, theta = scores - np.log(self.theta), self.theta
+        losses = y * np.logaddexp(0, -odds) + theta * np.logaddexp(0, odds)
+        return float(-weights @ (losses + betaln(theta, y + 1) + np.log(theta + y)))
+
+    def theta_slopes(self, y: Vector, means: Vector, weights: Vector) -> Vector:
+        """Give the first two derivatives of the log-likelihood by the logarithm of theta."""
+        theta, (values, places) = self.theta, np.unique(y, return_inverse=True)
+        counts, total = np.bincount(places, weights), theta + means
+        first = counts @ (digamma(values + theta) - digamma(theta))
+        first += weights @ ((means - y) / total - np.log1p(means / theta))
+        second = counts @ (polygamma(1, values + theta) - polygamma(1, theta))
+        second += weights @ ((means / theta - (means - y) / total) / total)
+        return np.array([theta * first, theta * first + theta**2 * second])

@@ -1,0 +1,141 @@
+"""What the estimators of generalised linear models share."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from leastwise.core.errors import InputError, collecting
+from leastwise.core.families import Family, GeneralizedFamily, NegativeBinomial, Poisson
+from leastwise.core.path import ModelPath
+from leastwise.core.rows import Rows
+from leastwise.core.source import MemorySource
+from leastwise.core.threads import using
+from leastwise.core.types import Table
+from leastwise.data.arrays import as_weights
+from leastwise.estimators.arguments import MAX_ITER, generalized_family, net_settings
+from leastwise.estimators.base import Regressor
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.targets import check_target, known_target
+from leastwise.solvers.likelihood.dispersion import dispersion_at, fit_negative_binomial
+from leastwise.solvers.penalized import make_solver
+
+_ROWS_PER_COLUMN, _MOST_COLUMNS = 5, 2000  # for an unpenalised fit to give the dispersion
+
+
+class Generalized(Regressor):
+    """A model of a target's mean through a link. It has `family`, `link` and `power`."""
+
+    _fixes_dispersion: ClassVar[bool] = True
+    """Whether the negative binomial's dispersion is estimated before the fit, and then held."""
+
+    @property
+    def _family(self) -> GeneralizedFamily:  # type: ignore[override]
+        return generalized_family(self.family, self.link, self.power)
+
+    def _solve(self, problem: Problem) -> Self:
+        family = self._family
+        if not isinstance(given := problem.family, GeneralizedFamily) or (
+            given.arguments != family.arguments
+        ):  # a comparison is scored by one family, and its models may have others
+            problem = replace(problem, family=family)
+            problem.rows.map_reduce(lambda rows: check_target(family, rows.y, "y"), _either)
+        with using(self.n_jobs):
+            require_events(problem)
+            return super()._solve(with_dispersion(problem) if self._fixes_dispersion else problem)
+
+    def _attributes(self, result: FitResult) -> dict[str, Any]:
+        found = super()._attributes(result)
+        if isinstance(family := result.family, NegativeBinomial):
+            found |= {"dispersion_": family.dispersion, "theta_": family.theta}
+        return found
+
+    def _ratios(self, name: str, links: tuple[str, ...], level: float) -> pd.DataFrame:
+        if (link := self._result.family.link) not in links:
+            other = {"logit": "odds_ratios()", "probit": "effects(data)"}.get(link, "rate_ratios()")
+            raise InputError(f"A model with the {link} link has no {name}s. Use {other}.")
+        table = self.coef_table(level).filter(["estimate", "lower", "upper"])
+        with np.errstate(over="ignore"):
+            return table.apply(np.exp).rename(columns={"estimate": name})
+
+    def rate_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the factor on the mean for one more unit of each column."""
+        return self._ratios("rate_ratio", ("log", "cloglog"), level)
+
+    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the factor on the odds for one more unit of each column, under the logit link."""
+        return self._ratios("odds_ratio", ("logit",), level)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Give the share of the deviance that the model explains."""
+        result, scores = self._result, self._scores(X, "error", offset)
+        family, n = result.family, len(scores)
+        offsets = None if result.roles.offset is None else result.roles.offsets(X, offset, n)
+        target, weights = known_target(family, y, n), as_weights(sample_weight, n)
+        rows = Rows(np.empty((n, 0)), target, weights, offset=offsets)
+        null = family.null_intercepts(MemorySource(rows))[0] + rows.offset
+        both = family.deviance(rows.y, np.column_stack([scores[rows.index], null]))
+        own, total = rows.weights @ both
+        return float(1 - own / total) if total > 0 else 0.0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def _either(first: None, second: None) -> None:
+    """Merge the results of a check, which has none."""
+
+
+def require_events(problem: Problem) -> None:
+    """Refuse a target that is always at one end of its range, as it has no finite model."""
+    if not isinstance(problem.family, GeneralizedFamily):
+        return
+    if (mean := float(problem.rows.target_moments().mean[0])) in problem.family.target_range:
+        raise InputError(
+            f"The target is {'1' if mean else 'zero'} in every row "
+            f"(n_samples={len(problem.rows)}), so no model has a maximum. Add other rows."
+        )
+
+
+def with_dispersion(problem: Problem) -> Problem:
+    """Estimate a negative binomial's dispersion, if it has none yet, for all later fits to share.
+
+    It is that of the unpenalised fit or, where the columns are too many for one, of a lasso.
+    """
+    family, rows = problem.family, problem.rows
+    if not isinstance(family, NegativeBinomial) or family.dispersion is not None:
+        return problem
+    with collecting():  # nobody is given these fits
+        if rows.n_columns <= min(rows.total_weight / _ROWS_PER_COLUMN, _MOST_COLUMNS):
+            found: Family = fit_negative_binomial(rows, True, 200, True).likelihood.family
+        else:
+            found = _by_lasso(problem)
+    return replace(problem, family=found)
+
+
+def _by_lasso(problem: Problem) -> NegativeBinomial:
+    """Give the family at the means of the Poisson lasso that has the least BIC under it."""
+    rows, n = problem.rows, problem.rows.total_weight
+    found: list[tuple[float, NegativeBinomial]] = []
+    settings = net_settings(problem.terms, standardize=True, tol=1e-6, max_iter=MAX_ITER)
+    solver = make_solver(rows, Poisson(), True, settings)
+
+    def likelihood(family: NegativeBinomial, model: ModelPath) -> float:
+        def of_batch(batch: Rows) -> float:
+            scores = batch.predictions(model)[:, 0]
+            return family.likelihood_sum(np.rint(batch.y), scores, batch.weights)
+
+        return float(rows.map_reduce(of_batch))
+
+    for alpha in (solver.alpha_max or 1.0) * np.geomspace(1, 0.01, 15):
+        model = solver.solve(np.array([alpha]))
+        if found and len(model.support) > n / _ROWS_PER_COLUMN:
+            break
+        family = NegativeBinomial(dispersion_at(rows, model))
+        found.append((len(model.support) * np.log(n) - 2 * likelihood(family, model), family))
+    return min(found, key=lambda each: each[0])[1]

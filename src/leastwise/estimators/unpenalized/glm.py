@@ -1,0 +1,185 @@
+"""Generalised linear models by maximum likelihood, with their inference."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, warn
+from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
+from leastwise.core.limits import check_matrix_size
+from leastwise.core.options import either
+from leastwise.core.rows import Rows
+from leastwise.core.types import Table
+from leastwise.data.arrays import as_weights
+from leastwise.estimators.arguments import integer
+from leastwise.estimators.generalized import Generalized
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.targets import known_target
+from leastwise.estimators.unpenalized.inferential import check_cov_type, row_index
+from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
+from leastwise.inference.counts import SampleSize
+from leastwise.inference.deviance import notice_variance, totals_of
+from leastwise.inference.estimates import test_result
+from leastwise.inference.influence import likelihood_influence, mean_residuals
+from leastwise.inference.likelihood import explain_boundary, likelihood_estimates, mean_scores
+from leastwise.inference.sandwich import unit_leverage
+from leastwise.solvers.likelihood.dispersion import fit_negative_binomial
+from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
+
+
+@dataclass(eq=False, repr=False)
+class GLM(MaximumLikelihood, Generalized):
+    """Minimise the deviance of link(mean) = offset + intercept + x @ coef."""
+
+    family: str = "poisson"
+    _: KW_ONLY
+    link: str | None = None
+    power: float = 1.5
+    cov_type: str = "classical"
+    fit_intercept: bool = True
+    max_iter: int = 200
+    n_jobs: int | None = None
+
+    _fixes_dispersion = False
+
+    def _maximise(self, problem: Problem) -> LikelihoodFit:
+        rows, family = problem.rows, problem.family
+        check_matrix_size(min(rows.n_columns, len(rows)))
+        settings = self.fit_intercept, integer("max_iter", self.max_iter, 1), problem.unit_free
+        if not isinstance(family, NegativeBinomial):
+            return maximum_likelihood(rows, family, *settings)
+        fit = fit_negative_binomial(rows, *settings)
+        if fit.likelihood.family == NegativeBinomial(0.0):
+            warn(
+                "The counts vary no more than Poisson's do, so the dispersion is 0 and this is the "
+                "Poisson fit."
+            )
+        return fit
+
+    def _fit(self, problem: Problem) -> FitResult:
+        check_cov_type(self.cov_type, problem)
+        rows, fit = problem.rows, self._maximise(problem)
+        family, n, rank = fit.likelihood.family, len(rows), len(fit.maximum.upper)
+        assert isinstance(family, GeneralizedFamily)
+        totals, estimates, scale = totals_of(fit, family), likelihood_estimates(fit), 1.0
+        if family.estimates_dispersion:
+            scale = totals.pearson / (n - rank) if n > rank else np.nan
+            estimates = replace(estimates, cov_sqrt=float(np.sqrt(scale)), df=n - rank)
+        estimates = self._with_covariance(
+            problem, rows, fit, estimates, mean_scores(fit, family), n
+        )
+        cause = partial(explain_boundary, fit, rows, problem.encoder, problem.terms)
+        penalty = either("GLMLasso", "--method glm-lasso")
+        remedy = f"Merge those rows' level with another, or use a penalty ({penalty})."
+        caution = self._review(problem, fit, estimates, cause, remedy)
+        variance = notice_variance(family, totals, rank) if self.cov_type == "classical" else None
+        state = {
+            "deviance": totals.deviance, "null_deviance": totals.null_deviance,
+            "pearson": totals.pearson, "scale": scale,
+            "log_likelihood": family.log_likelihood(
+                totals.likelihood, totals.deviance, rows.total_weight
+            ),
+            "target": [rows.total_weight, float(rows.target_moments().mean[0])],
+            "caution": " ".join(filter(None, [caution, variance])) or None,
+        }  # fmt: skip
+        inference = Inference(
+            [estimates], SampleSize(n, False), rows.is_weighted, fit.factorization.correlations
+        )
+        return FitResult.of(
+            replace(problem, family=family), fit.coef[0], float(fit.intercept[0]), state=state,
+            inference=inference,
+        ).with_details(
+            dispersion=family.dispersion if isinstance(family, NegativeBinomial) else scale,
+            n_iter=fit.maximum.n_iter, rank=rank, separated=fit.maximum.separation is not None,
+        )  # fmt: skip
+
+    @property
+    def _fitted_family(self) -> GeneralizedFamily:
+        assert isinstance(self._result.family, GeneralizedFamily)
+        return self._result.family
+
+    @property
+    def _interval_needs_weights(self) -> bool:
+        return self._inference.weighted and not isinstance(self._fitted_family, Binomial)
+
+    def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
+        """Test a fall in deviance by chi-squared or, if the dispersion was estimated, by F."""
+        n, estimated = self._inference.size.n, self._fitted_family.estimates_dispersion
+        with np.errstate(divide="ignore", invalid="ignore"):
+            square = np.maximum(gain, 0.0) / self._result.state["scale"] if df > 0 else np.nan
+        return test_result(square, df, n - self.rank_ if estimated else np.inf)
+
+    def fit_statistics(self) -> pd.DataFrame:
+        """Give one row that describes the whole fit, with its test against the null model."""
+        state, n, family = self._result.state, self._inference.size.n, self._fitted_family
+        deviance, null, likelihood = self._deviance, state["null_deviance"], state["log_likelihood"]
+        test = self._test_of_gain(null - deviance, self.rank_ - self._result.fit_intercept)
+        count = self.rank_ + (family.estimates_dispersion or isinstance(family, NegativeBinomial))
+        row = {
+            "n": n, "rank": self.rank_, "df_resid": n - self.rank_, "deviance": deviance,
+            "null_deviance": null, "pseudo_r2": 1 - deviance / null if null > 0 else np.nan,
+            "pearson": state["pearson"], "dispersion": self.dispersion_,
+            "lr_statistic": test["statistic"], "lr_p_value": test["p_value"],
+            "log_likelihood": likelihood, "aic": 2 * count - 2 * likelihood,
+            "bic": np.log(n) * count - 2 * likelihood,
+        }  # fmt: skip
+        return pd.DataFrame([row])
+
+    def test_against(self, smaller: "GLM") -> pd.DataFrame:
+        """Test by the likelihood ratio whether this model fits better than one nested in it."""
+        self._check_comparable(smaller)
+        family, mine, theirs = self._fitted_family, self._result.state, smaller._result.state
+        if family.arguments != smaller._fitted_family.arguments:
+            raise InputError("The models have different families or links. Compare their AIC.")
+        gain = smaller._deviance - self._deviance
+        if isinstance(family, NegativeBinomial):  # each has its own dispersion
+            gain = 2 * (mine["log_likelihood"] - theirs["log_likelihood"])
+        same_target = np.allclose(mine["target"], theirs["target"], 1e-9, 0)
+        self._check_nested(smaller, same_target, not gain < -1e-8 * mine["null_deviance"])
+        return pd.DataFrame([self._test_of_gain(gain, self.rank_ - smaller.rank_)])
+
+    def predict_interval(
+        self, X: Table, level: float = 0.95, *, sample_weight: Any = None,
+        unknown_levels: str = "error", offset: Any = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Give each prediction, with intervals for the mean and for a new observation."""
+        family, (estimates,) = self._fitted_family, self._inference.estimates
+        scores = self._scores(X, unknown_levels, offset)
+        errors = self._std_errors(estimates, self._encode(X, unknown_levels))
+        margin, means = estimates.quantile(level) * errors, family.inverse_link(scores)
+        ends = near = family.inverse_link(np.array([scores - margin, scores + margin]))
+        weights = as_weights(sample_weight, len(scores))
+        if weights is not None or not isinstance(family, Binomial):
+            errors = errors * family.mean_slopes(scores[:, None])[:, 0, 0]
+            known = means, errors, np.ones(len(means)) if weights is None else weights
+            with np.errstate(all="ignore"):
+                low, high = (
+                    family.quantiles((1 + side * level) / 2, *known, self._result.state["scale"])
+                    for side in (-1, 1)
+                )
+            ends = np.array([np.minimum(low, near[0]), np.maximum(high, near[1])])
+        columns = ["prediction", "mean_lower", "mean_upper", "lower", "upper"]
+        return pd.DataFrame(np.vstack([means, near, ends]).T, row_index(X), columns)
+
+    def diagnostics(
+        self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> pd.DataFrame:
+        """Give the residuals, leverage and Cook's distance of each row that was fitted."""
+        X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
+        result, family, design = self._result, self._fitted_family, self._encode(X)
+        scores = result.with_offset(result.scores(design), X, offset)
+        target = known_target(family, result.roles.target(X, y), len(scores))
+        weights = self._fitted_weights(X, sample_weight, len(scores))
+        columns = mean_residuals(family, target, scores, weights)
+        drift = abs(float(np.sum(columns["deviance"] ** 2)) - self._deviance)
+        self._check_same_rows(weights, drift <= 1e-6 * result.state["null_deviance"] + 1e-9)
+        unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
+        leverage = np.minimum(weights * family.information(scores) * unit, 1.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scaled = columns["pearson"] / np.sqrt(result.state["scale"])
+        columns |= likelihood_influence(scaled, leverage, self.rank_)
+        return pd.DataFrame(columns, index=row_index(X))

@@ -1,0 +1,82 @@
+"""The sums that describe a generalised linear fit, and the check of its assumed variance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.errors import warn
+from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
+from leastwise.core.families.generalized import is_whole
+from leastwise.core.options import option
+from leastwise.core.types import Vector
+from leastwise.solvers.likelihood.fit import LikelihoodFit
+from leastwise.solvers.loss import RowLoss
+
+_MATTERS = 1.2  # times the assumed variance: errors are then a tenth too small
+_SURE = 3.1  # the normal quantile of a chance of 0.001
+
+
+class Totals(NamedTuple):
+    deviance: float
+    null_deviance: float
+    pearson: float
+    likelihood: float
+    excess: float
+    """The score for extra variance, of which `excess_variance` is the variance."""
+    excess_variance: float
+    units: float
+    """The observations in that test. Whole weights on whole targets count repeats there."""
+    fractions: float
+    """It is positive if some target is not a whole number of events."""
+
+
+def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
+    """Add them up in one pass."""
+    working_set, theta = fit.working_set, fit.maximum.theta
+
+    def of_batch(loss: RowLoss) -> Vector:
+        y, weights, scores = loss.y, loss.batch.weights, loss.scores(working_set, theta[None])[0]
+        null = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0]
+        squares, whole = family.pearson(y, scores) ** 2, is_whole(y)
+        counts, precisions = (weights, 1.0) if whole else (np.ones(len(y)), weights)
+        sizes = precisions * family.variance(family.inverse_link(scores))
+        return np.array([
+            weights @ family.deviance(y, scores[:, None])[:, 0], null * loss.unit,
+            weights @ squares, family.likelihood_sum(y, scores, weights),
+            counts @ (sizes * (precisions * squares - 1)), counts @ (sizes * (2 * sizes + 1)),
+            counts.sum(), not (whole or is_whole(weights * y, 0.005 * weights)),
+        ])  # fmt: skip
+
+    totals = Totals(*fit.likelihood.over_batches(of_batch).tolist())
+    return totals._replace(null_deviance=2 * fit.factorization.total_weight * totals.null_deviance)
+
+
+def notice_variance(family: GeneralizedFamily, totals: Totals, rank: int) -> str | None:
+    """Warn if classical errors rest on a variance that the data does not have. Give the words."""
+    if family.estimates_dispersion or isinstance(family, NegativeBinomial):
+        return None
+    ratio, binomial = totals.pearson / max(totals.units - rank, 1), isinstance(family, Binomial)
+    robust = option("cov_type", "HC3")
+    others = f"{option('family', 'quasi-poisson')} or {option('family', 'negative-binomial')}"
+    message = None
+    if ratio > _MATTERS and totals.excess > _SURE * np.sqrt(totals.excess_variance):
+        message = (
+            f"The target is overdispersed: it varies {ratio:,.3g} times as much as the "
+            f"{family.name} family assumes, so the standard errors are too small, by a factor of "
+            f"about {np.sqrt(ratio):,.2g}. Use {robust if binomial else others}."
+        )
+    elif totals.fractions and binomial:
+        message = (
+            "The proportions times their weights are not whole numbers of successes, so the "
+            "standard errors do not hold. Give the trials as the weights or, if there were no "
+            f"trials, use {robust}."
+        )
+    elif totals.fractions:
+        message = (
+            "The target is not a whole number of events, so Poisson's standard errors depend on "
+            f"its units. Use {option('family', 'quasi-poisson')}, or model the counts with an "
+            "offset."
+        )
+    if message is not None:
+        warn(message)
+    return message

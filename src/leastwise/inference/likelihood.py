@@ -1,0 +1,144 @@
+"""The covariance of a maximum-likelihood fit, and the account of its separation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from leastwise.core.errors import listing
+from leastwise.core.families import GeneralizedFamily
+from leastwise.core.path import dense_path
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource
+from leastwise.core.terms import Terms
+from leastwise.core.types import Indices, Vector
+from leastwise.data.encoding import Encoder
+from leastwise.inference.estimates import Estimates, geometry
+from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
+from leastwise.solvers.factorization import invert_upper
+from leastwise.solvers.likelihood.fit import LikelihoodFit
+from leastwise.solvers.loss import RowLoss
+
+
+def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
+    """Give the parameters class by class, with the inverse information as their covariance."""
+    (_, kept, skip, nulls), m = geometry(fit.factorization), len(fit.coef)
+    width = skip + fit.factorization.n_columns
+    inverse = invert_upper(fit.maximum.upper)
+    places = (kept[:, None] + width * np.arange(m)).ravel()
+    loading = np.zeros((m * width, len(inverse)))
+    by_column = inverse.reshape(len(kept), m * len(inverse)) / np.sqrt(
+        fit.factorization.total_weight
+    )
+    loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
+    values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
+    return Estimates(
+        values, loading, places, skip * m, np.kron(np.eye(m), nulls).astype(np.float64), 1.0, np.inf
+    )
+
+
+def class_scores(fit: LikelihoodFit) -> Callable[[Rows], Scores]:
+    """A row's weight counts its repeats."""
+    models = dense_path(fit.coef, fit.intercept)
+
+    def scores(piece: Rows) -> Scores:
+        probabilities = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
+        residuals = (piece.y[:, None] == np.arange(probabilities.shape[1])) - probabilities
+        return Scores(residuals[:, 1:], piece.weights, probabilities[:, 0] * probabilities[:, 1])
+
+    return scores
+
+
+def mean_scores(fit: LikelihoodFit, family: GeneralizedFamily) -> Callable[[Rows], Scores]:
+    """A row is one observation, whose weight is its precision or its number of trials."""
+    model = dense_path(fit.coef, fit.intercept)
+
+    def scores(piece: Rows) -> Scores:
+        own = piece.predictions(model)[:, 0]
+        information = family.information(own)
+        residuals = piece.weights * family.pearson(piece.y, own) * np.sqrt(information)
+        return Scores(residuals[:, None], np.ones(len(piece)), piece.weights * information)
+
+    return scores
+
+
+def robust_estimates(
+    estimates: Estimates, fit: LikelihoodFit, rows: DataSource, cov_type: str,
+    scores: Callable[[Rows], Scores], n: float,
+) -> Estimates:  # fmt: skip
+    loadings = np.split(estimates.loading, len(fit.coef))
+    cov_sqrt, n_clusters = robust_cov_sqrt(rows, loadings, scores, cov_type, n)
+    df = n_clusters - 1 if n_clusters and estimates.df < np.inf else estimates.df
+    found = replace(estimates, cov_sqrt=cov_sqrt, df=df)
+    return without_nested(found, rows, geometry(fit.factorization).loading) if n_clusters else found
+
+
+def _involved(fit: LikelihoodFit) -> Indices:
+    """Give the columns along which the likelihood rises for ever, the most involved first."""
+    separation, factorization = fit.maximum.separation, fit.factorization
+    assert separation is not None
+    sizes = np.abs(fit.to_original[1:] @ separation.direction).max(axis=1)
+    sizes *= factorization.scale[factorization.kept]
+    order = np.argsort(-sizes, kind="stable")
+    return np.asarray(factorization.kept[order[sizes[order] > 1e-3 * sizes.max(initial=0.0)]])
+
+
+def explain_boundary(fit: LikelihoodFit, rows: DataSource, encoder: Encoder, terms: Terms) -> str:
+    """Name the levels whose targets are all 0, or all 1, or else the columns that find them."""
+    separation, involved = fit.maximum.separation, _involved(fit)
+    assert separation is not None
+    top, sentences = fit.likelihood.family.target_range[1], []
+    plain = len(terms) == len(encoder.by_term()) and not rows.is_wide
+    for t in np.unique(terms.owners[involved]) if plain else ():
+        *margins, ((v, full), *others) = encoder.by_term()[t]
+        if margins or others or not (factor := encoder.variables[v]).is_factor:
+            continue
+        # The target's mean at each level follows from its products with the factor's columns.
+        products, at = rows.moments().products(False), np.flatnonzero(terms.owners == t)
+        mean, marks = rows.moments().mean, factor.contrasts(full).toarray()
+        known = np.column_stack([mean[[-1, *at]], np.append(mean[-1], products[-1, at])])
+        known[0, 0] = 1.0
+        shares, sums = np.linalg.lstsq(np.insert(marks, 0, 1.0, axis=1).T, known)[0].T
+        for end, word in ((0.0, "zero"), (1.0, "1"))[: 1 + (top == 1)]:
+            found = (np.abs(sums - end * shares) < 1e-11 * mean[-1]) & (shares > 1e-11)
+            if found.any():
+                levels = listing(np.array(factor.levels)[found])
+                sentences.append(f"Wherever {factor.name!r} is {levels}, the target is {word}.")
+    return " ".join(sentences) or (
+        f"{listing(terms.column_names[j] for j in involved)} can single out {separation.share:.1%} "
+        f"of the rows, in all of which the target is zero{' or 1' * (top == 1)}."
+    )
+
+
+def explain_separation(fit: LikelihoodFit, columns: list[str], classes: list[str]) -> str:
+    """Name a column that separates a class alone, or else the columns that do so together."""
+    separation, factorization = fit.maximum.separation, fit.factorization
+    assert separation is not None
+    kind = "Complete" if separation.complete else "Quasi-complete"
+    involved = _involved(fit)
+    if fit.working_set is factorization.kept and isinstance(fit.likelihood, RowLoss):
+        for j in involved[:100]:
+            values = fit.likelihood.matrix.take(np.array([j]))[0]
+            stats = fit.likelihood.stats
+            if found := _rule(values, fit.likelihood.y, stats.mean[j], stats.scale[j], classes):
+                return f"{kind} separation: column {columns[j]!r} alone {found}."
+    return (
+        f"{kind} separation: a combination of {listing(columns[j] for j in involved)} predicts "
+        f"{separation.share:.0%} of the rows perfectly."
+    )
+
+
+def _rule(values: Vector, y: Vector, mean: float, scale: float, classes: list[str]) -> str | None:
+    """Say which class the rows past some value of a standard column all have, or never have."""
+    for has in (True, False):
+        for sign, side in ((1, "above"), (-1, "below")):
+            for k, name in enumerate(classes):
+                past, others = sign * values[(y == k) == has], sign * values[(y == k) != has]
+                if past.min() >= others.max() and past.max() > others.max():
+                    edge = mean + scale * sign * others.max()
+                    where = f"row where it is {side} {edge * (abs(edge) > 1e-12 * scale) + 0.0:.6g}"
+                    if has:
+                        return f"sets class {name!r} apart: every {where} has that class"
+                    return f"rules out class {name!r}: no {where} has that class"
+    return None

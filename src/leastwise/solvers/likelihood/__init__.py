@@ -1,0 +1,1 @@
+"""Maximum likelihood, for classes and for the generalised linear models."""

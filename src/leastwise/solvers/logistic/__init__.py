@@ -1,1 +1,0 @@
-"""The multinomial likelihood, and its maximum."""

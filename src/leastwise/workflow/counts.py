@@ -1,0 +1,36 @@
+"""Notice when least squares is asked to predict counts, and predicts fewer than none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from leastwise.core.errors import warn
+from leastwise.core.options import option
+from leastwise.core.rows import Rows
+from leastwise.core.types import Vector
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import FitResult
+
+
+def notice_counts(problem: Problem, fits: Iterable[FitResult]) -> None:
+    """Warn if the target is whole numbers from 0 up, and one of some fits goes below 0."""
+    rows, roles = problem.rows, problem.roles
+    if not (problem.family.is_quadratic and rows.in_memory) or roles.offset or not roles.response:
+        return
+    batch, y = rows.batch, rows.batch.y
+    if y.min() < 0 or y.max() <= 1 or (y % 1).any():
+        return
+    for fit in fits:
+        count = int(np.sum(_fitted(fit, batch) < -1e-6 * y.mean()))
+        if count:
+            amounts = f" or, for amounts, {option('family', 'gamma')}" * bool(y.min())
+            warn(
+                f"The target {roles.response.name!r} looks like counts, and a linear fit predicts "
+                f"below zero for {count:,} of {len(y):,} rows. To keep predictions positive, use "
+                f"{option('family', 'poisson')}{amounts}."
+            )
+            return
+
+
+def _fitted(fit: FitResult, rows: Rows) -> Vector:
+    return np.concatenate(rows.map_blocks(lambda X, _: fit.scores(X)))
