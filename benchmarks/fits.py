@@ -1,9 +1,10 @@
-"""Contests on single fits: least squares, ridge, logistic regression and LDA."""
+"""Contests on single fits: least squares, ridge, logistic and Poisson regression, and LDA."""
 
 from types import SimpleNamespace
 
 import numpy as np
 from race import Contest, Peer, timed
+from sklearn.metrics import mean_poisson_deviance
 from sweep import fit_contest
 
 import leastwise as lw
@@ -77,6 +78,24 @@ def logistic_contest(X, y, shape):
         ),
     ]
     return Contest(lambda: lw.Logistic().fit(X, y), peers, log_loss(X, y))
+
+
+def poisson_contest(X, y, shape):
+    tols = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6]
+    where = "sklearn.linear_model", "PoissonRegressor", X, y
+    peers = [
+        estimator("scikit-learn lbfgs", *where, tols, alpha=0, max_iter=1000),
+        estimator("scikit-learn Newton", *where, tols, alpha=0, solver="newton-cholesky"),
+        estimator(
+            "glum", "glum", "GeneralizedLinearRegressor", X, y, tols, family="poisson", alpha=0
+        ),
+    ]
+    null = mean_poisson_deviance(y, np.full(len(y), y.mean()))
+    return Contest(
+        lambda: lw.GLM().fit(X, y),
+        peers,
+        lambda m: mean_poisson_deviance(y, np.exp(X @ m.coef_ + m.intercept_)) / null,
+    )
 
 
 def lda_contest(X, y, shape):

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from r_peers import run_r
 from race import Contest, Peer, Timed, timed
-from scipy.special import logsumexp
+from scipy.special import logsumexp, xlogy
 
 import leastwise as lw
 
@@ -30,6 +30,10 @@ def objectives(X, y, alphas, family, group_size, l1_ratio, answer):
     scores = scores.reshape(len(y), len(coefs), -1)
     if family == "gaussian":
         loss, null = np.mean((y[:, None] - scores[..., 0]) ** 2, axis=0) / 2, y.var() / 2
+    elif family == "poisson":
+        own, constant = scores[..., 0], np.mean(xlogy(y, y) - y)
+        loss = np.mean(np.exp(own) - y[:, None] * own, axis=0) + constant
+        null = y.mean() * (1 - np.log(y.mean())) + constant
     else:
         if family == "binomial":
             scores = np.concatenate([np.zeros_like(scores), scores], axis=2)
@@ -48,7 +52,7 @@ def adelie(X, y, alphas, family, group_size, l1_ratio):
         import adelie as ad
 
         ad.logger.logger.setLevel("CRITICAL")
-        glm = ad.glm.gaussian if family == "gaussian" else ad.glm.binomial
+        glm = getattr(ad.glm, family)
 
         def solve():
             wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
@@ -147,20 +151,23 @@ def skglm(X, y, alphas, family, group_size, l1_ratio):
     return Peer("skglm", run, TOLS[:5], start_up=60)
 
 
+def family_of(shape):
+    usual = {0: "gaussian", 2: "binomial"}.get(shape.classes, "multinomial")
+    return "poisson" if shape.counts else usual
+
+
 def our_path(X, y, shape, **options):
-    family = {0: "gaussian", 2: "binomial"}.get(shape.classes, "multinomial")
     if shape.group > 1:
         options["groups"] = np.arange(X.shape[1]) // shape.group
-    return lw.penalized_path(X, y, family=family, **options)
+    return lw.penalized_path(X, y, family=family_of(shape), **options)
 
 
 def path_contest(*peers, l1_ratio=1.0):
     def build(X, y, shape):
-        family = {0: "gaussian", 2: "binomial"}.get(shape.classes, "multinomial")
         alphas = (
             our_path(X, y, shape, alphas=1).alphas[0] / l1_ratio * np.geomspace(1, shape.eps, 100)
         )
-        problem = X, y, alphas, family, shape.group, l1_ratio
+        problem = X, y, alphas, family_of(shape), shape.group, l1_ratio
         return Contest(
             lambda: our_path(X, y, shape, alphas=alphas, l1_ratio=l1_ratio),
             [peer(*problem) for peer in peers],

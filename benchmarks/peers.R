@@ -15,7 +15,7 @@ X <- if (file.exists(at("X"))) {
   Matrix::sparseMatrix(i = read("rows") + 1, p = read("starts"), x = read("values"), dims = shape)
 }
 
-if (job %in% c("gaussian", "binomial", "multinomial")) {
+if (job %in% c("gaussian", "binomial", "multinomial", "poisson")) {
   need("glmnet")
   glmnet::glmnet.control(fdev = 0, devmax = 1)
   solve <- function() suppressWarnings(glmnet::glmnet(

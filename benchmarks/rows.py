@@ -16,6 +16,7 @@ class Row(NamedTuple):
 
 
 _SCATTERED = {"p": 30_000, "design": "scattered", "rho": 0.003}
+_COUNTS = {"classes": 0, "counts": True}
 _SHARED = {"rho": 0.5, "classes": 2}
 
 # Within a row the peers run from the likeliest winner down, since slower ones are stopped early.
@@ -39,6 +40,9 @@ ROWS = {
     "logistic-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet, skglm), 3),
     "logistic-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 4),
     "multinomial-lasso": Row("multiclass", path_contest(glmnet), 2),
+    "poisson": Row("million", fits.poisson_contest, 2, _COUNTS),
+    "poisson-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 3, _COUNTS),
+    "poisson-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet), 2, _COUNTS),
     "lda": Row("million", fits.lda_contest, 3),
     "sparse-ridge-wide": Row("sparse", fits.penalised_contest, 1.5, {"n": 3000, **_SCATTERED}),
     "sparse-ridge-square": Row("sparse", fits.penalised_contest, 1.5, {"n": 30_000, **_SCATTERED}),

@@ -46,7 +46,7 @@ def members(name, result):
         yield f"{name}.{member}"
         if inspect.ismethod(value) and value.__module__.startswith("leastwise"):
             yield from signature(f"{name}.{member}", value)
-        if member in _TABLES:
+        if member in _TABLES and (member != "odds_ratios" or hasattr(result, "classes_")):
             table = value() if callable(value) else value
             yield from (f"{name}.{member}[{column}]" for column in table.columns)
 

@@ -25,6 +25,8 @@ def setting(kind, n=60, p=4):
     wanted = {"standardize": True, "tol": 1e-10, "eps": 0.05}
     model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})
     X, y = classification(n, p) if is_classifier(model) else regression(n, p)
+    if "family" in model.get_params():
+        y = np.round(np.exp(y / 4))
     return model, np.round(X * 64) / 64, y
 
 

@@ -72,7 +72,7 @@ def test_every_estimator_has_effects_and_tables(kind):
     model, frame = formula_fit(kind, 3)
     found = model.effects(frame)
     assert_close(rows_of(found)["estimate"], differences(model, frame).ravel(), 1e-6)
-    tested = kind in (lw.LinearRegression, lw.Logistic)
+    tested = kind in (lw.LinearRegression, lw.Logistic, lw.GLM)
     assert list(found.columns) == list(model.coef_table().columns)
     assert ("p_value" in found) == tested
     if hasattr(model, "classes_"):

@@ -324,3 +324,12 @@ def test_a_group_fit_proves_its_minimum_beside_nearly_dependent_free_columns(see
     options = {"groups": np.arange(20) % 5, "penalty_factor": [0, 0, 1, 0.1, 0.1]}
     model = lw.GroupLasso(3e-5, fit_intercept=False, standardize=True, **options).fit(X, y)
     assert model.dual_gap_ <= 1e-6 * np.mean(y**2) / 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_of_two_equal_columns_the_first_is_kept(seed):
+    X, y = classification(60, 4, seed=seed)
+    path = lw.penalized_path(np.hstack([X, 3 - 7 * X]), y, family="binomial", standardize=True)
+    coefs = np.array([path.coef(i) for i in range(len(path))]).reshape(100, 8)
+    assert coefs[:, :4].any()
+    assert not coefs[:, 4:].any()

@@ -192,7 +192,8 @@ class Findings:
         if self._result.classes is not None:
             amount = f"from {percent(before)} to {percent(after)}"
         elif self._result.family.link == "log" and before > 0 and after < 100 * before:
-            interval += f", or by {percent(abs(difference) / before)}"
+            share = percent(abs(difference) / before)
+            interval += f", which is {share}" if interval else f" ({share})"
         return f"{verb} {what} {amount}{interval}"
 
 

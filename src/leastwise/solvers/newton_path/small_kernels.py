@@ -62,6 +62,25 @@ def _find_slopes(
 
 
 @subroutine
+def _has_twin(H: Matrix, x: Vector, starts: Indices, weights: Matrix, b: int) -> bool:
+    """Say whether a lone column in use is a copy of this one, up to sign, with the same penalty.
+
+    The lasso is indifferent between such twins. If both entered, rounding would split their effect.
+    """
+    j, close = starts[b], 1e-6 * H[starts[b], starts[b]]
+    for other in range(len(starts) - 1 if starts[b + 1] == j + 1 and not weights[L2, b] else 0):
+        k = starts[other]
+        if (
+            abs(abs(H[j, k]) - H[j, j]) + abs(H[k, k] - H[j, j]) < close
+            and x[k] != 0.0
+            and starts[other + 1] == k + 1
+            and abs(weights[L1, other] - weights[L1, b]) < 1e-10 * weights[L1, b]
+        ):
+            return True
+    return False
+
+
+@subroutine
 def _sweep(
     H: Matrix, x: Vector, r: Vector, starts: Indices, weights: Matrix, alpha: float, wanted: float,
     step: Vector,
@@ -76,7 +95,9 @@ def _sweep(
             if size > threshold or threshold == 0.0:
                 continue
             length = 0.0
-        elif size - threshold > wanted * weights[UNIT, b]:
+        elif size - threshold > wanted * weights[UNIT, b] and not _has_twin(
+            H, x, starts, weights, b
+        ):
             curve = alpha * weights[L2, b] + 1e-100
             for j in range(start, stop):
                 curve += step[j] * _dot(H[j], step, start, stop) / size**2

@@ -74,7 +74,7 @@ class _Target:
     def given_by(self, values: Array, numeric: bool, alone: bool) -> str | None:
         """Say how a column gives the target away, if it does. A factor comes as codes.
 
-        A column that is `alone` in the model is expected to fit well.
+        A column that is `alone` in the model, such as a dose, is expected to fit well.
         """
         as_labels = numeric and self._n_classes > 2 and len(pd.unique(values)) == self._n_classes
         codes = pd.factorize(values)[0] if as_labels else values
@@ -89,7 +89,7 @@ class _Target:
             cut = numeric and _cuts_into_bands(target, own)
             return "alone separates the classes, each in a range of its own" if cut else None
         if numeric and _rise_together(own, target):
-            return "is a monotone function of the target, or nearly"
+            return None if alone else "is a monotone function of the target, or nearly"
         return "cuts the target into bands" if _cuts_into_bands(own, target) else None
 
 
