@@ -14,15 +14,52 @@ _PACKAGE = str(Path(__file__).parent.parent)
 
 
 class InputError(ValueError):
-    """The data or an argument cannot be used. The message names the cause and the remedy."""
+    """The data or an argument cannot be used.
+
+    The message names the cause and the remedy. This is a kind of `ValueError`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> try:
+    ...     lw.Lasso(-1).fit([[1], [2]], [1, 2])
+    ... except lw.InputError as error:
+    ...     print(error)
+    alpha must be a number of 0 or more, not -1.
+    """
 
 
 class DataWarning(UserWarning):
-    """Something about the data changes how the answer should be read."""
+    """Something about the data changes how the answer should be read.
+
+    Rows that were left out, dependent columns and separated classes are examples.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import leastwise as lw
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = lw.LinearRegression().fit([[1, 1], [2, 2], [3, 3]], [1, 2, 4])
+    >>> caught[0].category is lw.DataWarning
+    True
+    """
 
 
 class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
-    """A fit or a search stopped before it could prove its answer."""
+    """A fit or a search stopped before it could prove its answer.
+
+    The message gives the gap that was reached. This is a kind of scikit-learn's warning of
+    the same name.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import leastwise as lw
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = lw.GLM(max_iter=1).fit([[1], [2], [3]], [1, 2, 9])
+    >>> caught[0].category is lw.ConvergenceWarning
+    True
+    """
 
 
 _collected: ContextVar[list[Warning] | None] = ContextVar("warnings", default=None)

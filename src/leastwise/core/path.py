@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
@@ -17,10 +18,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelPath:
-    """Models in the original units, from the simplest to the fullest.
+    """A sequence of models, from the simplest to the fullest.
 
-    Use `len(path)`, `coef(i)`, `intercept(i)`, `predict(X)`, `table()` and `plot()`. Penalised
-    paths also have `alphas` and `dual_gaps`. The constructor and the fields are internal.
+    `penalized_path` returns one, and tuned or searching estimators keep one as `path_`. Do
+    not build one directly: its constructor and its fields are internal. `len(path)` is the
+    number of models.
+
+    Attributes
+    ----------
+    alphas : ndarray
+        The strength of the penalty in each model of a penalised path.
+    dual_gaps : ndarray
+        For each model of a penalised path, a proved bound on how far its objective is above
+        the minimum.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+    >>> len(path), path.alphas
+    (2, array([30.,  1.]))
     """
 
     n_columns: int
@@ -47,22 +66,78 @@ class ModelPath:
                 "Fit again to get them all."
             )
 
+    @documented
     def coef(self, i: int) -> Vector:
-        """Give every coefficient of model `i`, zeros included; by class if there are several."""
+        """Give the coefficients of one model, in the original units.
+
+        Parameters
+        ----------
+        i : int
+            The position of the model. A negative position counts from the end.
+
+        Returns
+        -------
+        ndarray
+            Every coefficient, zeros included. With more than two classes, it has a row for
+            each.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+        >>> path.coef(-1).round(2)
+        array([8.36, 1.33])
+        """
         self._require(i)
         coef = np.zeros((*self.values.shape[1:-1], self.n_columns))
         coef[..., self.support] = self.values[i]
         return coef
 
+    @documented
     def intercept(self, i: int) -> Any:
-        """Give the intercept of model `i`."""
+        """Give the intercept of one model.
+
+        Parameters
+        ----------
+        i : int
+            The position of the model. A negative position counts from the end.
+
+        Returns
+        -------
+        float or ndarray
+            The intercept or, with more than two classes, one for each.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+        >>> round(float(path.intercept(-1)))
+        -194
+        """
         return self.intercepts[i].copy() if self.intercepts.ndim > 1 else float(self.intercepts[i])
 
+    @documented
     def predict(self, X: Table, *, offset: Any = None) -> Array:
-        """Give every model's predictions, with a row for each row of X and a column for each model.
+        """Predict with every model.
 
-        For two classes they are probabilities of the second. More classes, or several targets, add
-        a last axis.
+        Returns
+        -------
+        ndarray
+            A row for each row of X, and a column for each model. For two classes they are
+            probabilities of the second. More classes, or several targets, add a last axis.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+        >>> path.predict(X[["bmi", "bp"]][:1]).round(1)
+        array([[171.8, 208.4]])
         """
         for i in range(len(self)):
             self._require(i)
@@ -89,13 +164,52 @@ class ModelPath:
         return self.facts[name]
 
     def table(self) -> "pd.DataFrame":
-        """Give a row for each model: its place on the path, its size and its certificate."""
+        """Describe each model in a row.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each model's place on the path, such as its `alpha` or `size`, its number of
+            coefficients `n_nonzero`, and its certificate, such as `dual_gap`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+        >>> path.table()[["alpha", "n_nonzero"]]
+           alpha  n_nonzero
+        0   30.0          1
+        1    1.0          2
+        """
         import pandas as pd
 
         return pd.DataFrame(table_columns(self))
 
+    @documented
     def plot(self, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the coefficients against "alpha", "norm", "df", "size" or "step"."""
+        """Draw the coefficients along the path.
+
+        Parameters
+        ----------
+        against : {"alpha", "norm", "df", "size", "step"}
+            What the horizontal axis shows. The default is the path's own index.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> path = lw.penalized_path(X[["bmi", "bp"]], y, alphas=[30, 1], standardize=True)
+        >>> path.plot("alpha").get_xlabel()
+        'alpha'
+        """
         from leastwise.report.path_plots import plot_path
 
         return plot_path(self, against, ax)

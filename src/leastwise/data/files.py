@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.limits import total_memory
 from leastwise.core.options import names_its_arguments
@@ -29,6 +30,7 @@ _WHOLE_ONLY = (*spreadsheets.SUFFIXES, *statistical.SUFFIXES)
 
 
 @names_its_arguments
+@documented
 def read_table(
     path: str | PathLike[str],
     *,
@@ -41,18 +43,46 @@ def read_table(
     case: str | None = None,
     rename_duplicates: bool = False,
 ) -> pd.DataFrame:
-    """Read a file as people save it. "-" is standard input, and "example:diabetes" an example.
+    """Read a table as people save it.
 
-    What is ambiguous raises an error that names the option which settles it:
+    It reads delimited text, gzip, Parquet, spreadsheets, and the files of Stata, SPSS and
+    SAS. What is ambiguous raises an error, which names the argument that settles it.
 
-    encoding : of a text file that is not UTF-8.
-    sheet : the name of a spreadsheet's sheet.
-    delimiter, decimal : the separator of cells (a character, "tab" or "spaces"), and the
-        decimal mark.
-    na : more spellings of a missing value.
-    factor : columns whose values are labels, even if they look like numbers or dates.
-    case : "fold" merges levels that differ only in letter case, and "keep" keeps them apart.
-    rename_duplicates : number the columns that share a name.
+    Parameters
+    ----------
+    path : str or path-like
+        The file. "-" is standard input. "example:diabetes", "example:iris", "example:wine"
+        and "example:breast-cancer" are data sets that scikit-learn ships.
+    encoding : str
+        The encoding of a text file that is not UTF-8.
+    sheet : str
+        The name of a spreadsheet's sheet. The default is the first that is not hidden.
+    delimiter : str
+        What separates the cells: a character, "tab" or "spaces". By default it is found
+        from the file.
+    decimal : {".", ","}
+        The decimal mark. By default it is found from the file.
+    na : sequence of str
+        More spellings of a missing value.
+    factor : sequence of str
+        Columns whose values are labels, even if they look like numbers or dates.
+    case : {"fold", "keep"}
+        Whether to merge levels that differ only in letter case, or keep them apart. By
+        default such levels are an error.
+    rename_duplicates : bool
+        Whether to number the columns that share a name, which are otherwise an error.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> data.shape
+    (442, 11)
     """
     na, factor = ((each,) if isinstance(each, str) else tuple(each) for each in (na, factor))
     options = ReadOptions(encoding, sheet, delimiter, decimal, na, factor, case, rename_duplicates)

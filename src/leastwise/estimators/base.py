@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
 from leastwise.core.families.gaussian import Gaussian
@@ -79,8 +80,23 @@ class LinearModel(BaseEstimator):
             return self._fitted
         return replace(self._fitted, coef=self.coef_, intercept=self.intercept_)
 
+    @documented
     def fit(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a frame. Weights count as repeated rows."""
+        """Fit the model.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> lw.Ridge().fit(X[["bmi", "bp"]], y).coef_.round(2)
+        array([8.52, 1.38])
+        """
         return self._learn(X, y, sample_weight=sample_weight, offset=offset)
 
     def _learn(self, X: Table, y: Any, **by_row: Any) -> Self:
@@ -180,36 +196,103 @@ class LinearModel(BaseEstimator):
     def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
         return effects.estimates_alone(averages)
 
+    @documented
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Give the `estimate` of the intercept and of each coefficient.
+        """Give the intercept and the coefficients as a table.
 
         Ordinary tests and intervals do not hold after a penalty or a search, so only
-        `LinearRegression` and `Logistic` give them, and `level` matters only there.
+        `LinearRegression`, `Logistic` and `GLM` give them.
+
+        Parameters
+        ----------
+        level : float
+            It has no effect here, because this model has no intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `estimate` of each coefficient.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> model = lw.Lasso(10, standardize=True).fit(X[["bmi", "bp"]], y)
+        >>> model.coef_table().round(2)
+                   estimate
+        column
+        Intercept   -111.70
+        bmi            6.90
+        bp             0.87
         """
         table = self._result.coefficients().to_frame("estimate")
         if self._result.fit_intercept:
             return table
         return table[table.index.get_level_values(-1).isin(self.coef_names_)]
 
+    @documented
     def effects(self, data: Table, level: float = 0.95, *, offset: Any = None) -> pd.DataFrame:
-        """Give each input variable's average effect on the prediction, over the rows of `data`.
+        """Give each input variable's average effect on the prediction.
 
-        For a number it is the mean derivative, through any transform or interaction. For each level
-        of a factor it is the mean change from the reference. With classes, the prediction is a
-        probability. The columns are those of `coef_table`, and errors are by the delta method.
+        For a number, the effect is the mean derivative, through any transform or interaction.
+        For each level of a factor, it is the mean change from the reference level. For classes,
+        the prediction is a probability.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each number and each level, with the columns of `coef_table()`.
+            Unpenalised models have standard errors, by the delta method. With more than two
+            classes, the rows are also indexed by class.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ log(bmi) + C(sex)", data)
+        >>> model.effects(data)[["estimate", "lower", "upper"]].round(1)
+                  estimate  lower  upper
+        variable
+        bmi           10.7    9.3   12.1
+        sex[T.2]      -2.4  -14.2    9.5
         """
         with using(self.n_jobs):
             rows = Averager(self._result, data, offset)
             return effects.effects(rows, partial(self._tabulate, level=level))
 
+    @documented
     def effect_curve(
         self, data: Table, column: Any, by: Any = None, level: float = 0.95, *,
         offset: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
-        """Give the average prediction over the rows of `data`, were `column` at each of its values.
+        """Give the average prediction as one column moves over its range.
 
-        A second column, `by`, is held at each of its levels or at a few of its values. `lower` and
-        `upper` bound the `estimate` if the model has standard errors, and are otherwise NaN.
+        The column is set to the same value in every row, and the predictions are averaged.
+
+        Parameters
+        ----------
+        column : str or int
+            The name or position of the column to move.
+        by : str or int
+            A second column, which is held at each of its levels, or at its 10th, 50th and 90th
+            percentiles.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The values of `column` and `by`, with the `estimate` and its interval from `lower`
+            to `upper`. The interval is NaN if the model has no standard errors.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.effect_curve(data, "bmi").head(2).round(1)
+            bmi  estimate  lower  upper
+        0  18.0      80.8   67.9   93.7
+        1  18.5      85.0   72.7   97.3
         """
         with using(self.n_jobs):
             rows = Averager(self._result, data, offset)
@@ -221,22 +304,61 @@ class LinearModel(BaseEstimator):
         return self._result.terms.column_names
 
     def summary(self) -> "Document":
-        """Describe the fit, as text in a terminal and as tables in a notebook."""
+        """Describe the fit for people to read.
+
+        Returns
+        -------
+        object
+            A document that prints as text, and shows as tables in a notebook. Its wording may
+            change between releases.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> print(model.summary())  # doctest: +ELLIPSIS
+        LinearRegression of progression: 442 rows, 2 terms
+        ...
+        """
         from leastwise.report.summary import summarise
 
         return summarise(self)
 
+    @documented
     def plot(
         self, kind: str | None = None, X: Table = None, y: Any = None, *, columns: Any = None,
         ax: "Axes | None" = None, offset: Any = None,
     ) -> "Axes":  # fmt: skip
-        """Draw the model's usual plot, or the `kind` asked for, and give the Matplotlib axes.
+        """Draw the model's usual plot, or the kind that is asked for.
 
-        "coefficients", "path", "cv", "subsets", "inclusion" and "shapes" need no data. "residuals",
-        "qq", "influence", "roc" and "calibration" need X and y, as do "fit" (against one of
-        `columns`) and "boundary" (in two, or in LDA's coordinates). "effect" needs X, and in
-        `columns` the one to draw along and perhaps one to split by. Given X, "coefficients" and
-        "path" are drawn for a change of one standard deviation.
+        Parameters
+        ----------
+        kind : str
+            "coefficients", "path", "cv", "subsets", "inclusion" and "shapes" need no data, and
+            exist where the model has such a thing. "effect" needs X. "residuals", "qq",
+            "influence", "fit", "boundary", "roc" and "calibration" need X and y.
+        X : array, sparse matrix or data frame
+            The rows to draw. Given X, "coefficients" and "path" are drawn for a change of one
+            standard deviation in each column.
+        y : array-like of shape (n_rows,)
+            Their target. After a formula fit it may be left out.
+        columns : str, int or list
+            For "effect", the column to draw along, and perhaps one to split by. For "fit", one
+            column. For "boundary", two. For "shapes", the terms to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.plot("effect", data, columns="bmi").get_xlabel()
+        'bmi'
         """
         from leastwise.report.plots import plot_model
 
@@ -288,22 +410,49 @@ class Regressor(RegressorMixin, LinearModel):
 
     _family = Gaussian()
 
+    @documented
     def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
-        """Predict the target. A frame's columns are matched by name.
+        """Predict the mean of the target.
 
-        A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
-        effect, which is the mean over the training rows.
+        Returns
+        -------
+        ndarray
+            A prediction for each row. With several targets, it has a column for each.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.predict(data[:2]).round(1)
+        array([209.7, 100.9])
         """
         return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
 
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
+    @documented
     def predict_interval(
         self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
     ) -> pd.DataFrame:
-        """Give each `prediction`, and the `lower` and `upper` ends of an interval for a new row.
+        """Predict, with a conformal interval for a new observation.
 
-        A model has this if it came from `compare`. The interval is conformal: as wide as `level`
-        of the held-out residuals, and the same width for every row.
+        A model has this method only if it came from `compare`. The interval is wide enough to
+        hold `level` of the held-out errors. It has the same width in every row or, for counts,
+        amounts and proportions, a width that follows the family's standard deviation.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `prediction` of each row, and its interval from `lower` to `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.compare(data, "progression", methods=["forward"]).best_
+        >>> model.predict_interval(data[:1]).round()
+           prediction  lower  upper
+        0       211.0  106.0  316.0
         """
         assert self._result.residual_quantiles is not None
         centre, family = self.predict(X, unknown_levels, offset=offset), self._result.family
@@ -318,44 +467,120 @@ class Classifier(ClassifierMixin, LinearModel):
 
     _family = Multinomial()
 
+    @documented
     def decision_function(
         self, X: Table, unknown_levels: str = "error", *, offset: Any = None
     ) -> Array:
-        """Give the log-odds of `classes_[1]` or, with more classes, a score for each."""
+        """Give the linear predictor of each row.
+
+        Returns
+        -------
+        ndarray
+            The log-odds of `classes_[1]` or, with more than two classes, a score for each
+            class.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.decision_function(data[:2]).round(1)
+        array([3.3, 6. ])
+        """
         scores = self._scores(X, unknown_levels, offset)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @documented
     def predict_log_proba(
         self, X: Table, unknown_levels: str = "error", *, offset: Any = None
     ) -> Array:
-        """Give the log of `predict_proba`, without underflow."""
+        """Give the logarithm of each class's probability, without underflow.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The logarithms, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.predict_log_proba(data[:1]).round(2)
+        array([[-3.38, -0.03]])
+        """
         scores = self.decision_function(X, unknown_levels, offset=offset)
         return Multinomial(self.classes_).log_probabilities(scores)
 
+    @documented
     def predict_proba(
         self, X: Table, unknown_levels: str = "error", *, offset: Any = None
     ) -> Array:
-        """Give each class's probability, in the order of `classes_`."""
+        """Give the probability of each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.predict_proba(data[:1]).round(2)
+        array([[0.03, 0.97]])
+        """
         return self._result.family.inverse_link(
             self.decision_function(X, unknown_levels, offset=offset)
         )
 
+    @documented
     def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
-        """Give the likeliest class.
+        """Predict the likeliest class.
 
-        A level that training did not see is an "error", gives a "blank" (NaN), or has the "typical"
-        effect, which is the mean over the training rows.
+        Returns
+        -------
+        ndarray
+            A class label for each row.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.predict(data[:2]).tolist()
+        ['malignant', 'malignant']
         """
         scores = self.decision_function(X, unknown_levels, offset=offset)
         found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
         blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
         return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)
 
+    @documented
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """Give the factor on the odds for one more unit of each column.
 
-        With more than two classes, they are the odds of each against the first. Only `Logistic`
-        gives intervals, and `level` matters only there.
+        With more than two classes, they are the odds of each class against the first.
+
+        Parameters
+        ----------
+        level : float
+            It has no effect here, because this model has no intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `odds_ratio` of each coefficient.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> lw.fit("diagnosis ~ `mean radius`", data, lw.LogisticLasso()).odds_ratios().round(2)[1:]
+                     odds_ratio
+        column
+        mean radius        2.68
         """
         logs = self.coef_table(level)["estimate"]
         if (count := len(self.classes_)) > 2:

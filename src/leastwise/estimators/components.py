@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
@@ -61,36 +62,68 @@ class _ComponentRegression(Tuned, Regressor):
         return FitResult.on_path(problem, path, chosen, n_components=chosen, **details)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class PCR(_ComponentRegression):
     """Fit least squares to the leading principal components of the columns.
 
-    The components are chosen without looking at y, so `PLS` often needs fewer. Both keep every
-    column; to drop some, use `Lasso`.
+    The components are chosen without looking at y, so `PLS` often needs fewer. Both keep
+    every column; to drop some, use `LassoCV`.
 
     Parameters
     ----------
-    n_components : how many to use. By default, the number of least held-out loss.
-    standardize : scale each column to variance 1 first.
-    cv, rule, random_state : the folds and the choice from them, as in `ElasticNetCV`.
+    standardize : bool
+        Whether to scale each column to variance 1 first. The coefficients are still
+        reported in the original units.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_ : in the original units.
-    n_components_ : the number used. It is 0 if tuning finds that none helps.
-    cv_results_ : if it was tuned, the held-out loss of each number of components.
-    path_ : `coef(k)` is the model with k components.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    n_components_, cv_results_
+    path_ : ModelPath
+        Model k has k components.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.PCR(rule="1se").fit(X, y).n_components_
+    4
     """
 
     _components = components.principal_components
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class PLS(_ComponentRegression):
-    """Fit least squares to the combinations of the columns that covary most with y.
+    """Fit least squares to the combinations of the columns that covary most with the target.
 
-    This is partial least squares with one target. The arguments and attributes are those of `PCR`.
-    The path ends where it reaches the least-squares fit, which further components would not change.
+    This is partial least squares with one target. Its path ends where it reaches the
+    least-squares fit, which further components would not change. It keeps every column; to
+    drop some, use `LassoCV`.
+
+    Parameters
+    ----------
+    standardize : bool
+        Whether to scale each column to variance 1 first. The coefficients are still
+        reported in the original units.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    n_components_, cv_results_
+    path_ : ModelPath
+        Model k has k components.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.PLS(rule="1se").fit(X, y).n_components_
+    2
     """
 
     _components = components.partial_least_squares

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting
 from leastwise.core.families import Family, GeneralizedFamily, NegativeBinomial, Poisson
 from leastwise.core.path import ModelPath
@@ -61,16 +62,72 @@ class Generalized(Regressor):
         with np.errstate(over="ignore"):
             return table.apply(np.exp).rename(columns={"estimate": name})
 
+    @documented
     def rate_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """Give the factor on the mean for one more unit of each column."""
+        """Give the factor on the mean for one more unit of each column.
+
+        It needs the log link, or the complementary log-log link, under which they are hazard
+        ratios.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `rate_ratio` of each coefficient. An unpenalised model adds `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> model.rate_ratios().round(3)[1:]
+                rate_ratio  lower  upper
+        column
+        bmi          1.055  1.045  1.066
+        bp           1.009  1.006  1.012
+        """
         return self._ratios("rate_ratio", ("log", "cloglog"), level)
 
+    @documented
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """Give the factor on the odds for one more unit of each column, under the logit link."""
+        """Give the factor on the odds for one more unit of each column.
+
+        It needs the binomial family with the logit link.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `odds_ratio` of each coefficient. An unpenalised model adds `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> dose, died, treated = [[0], [1], [2]], [0.1, 0.4, 0.8], [20, 20, 20]
+        >>> lw.GLM("binomial").fit(dose, died, treated).odds_ratios().round(2)
+                   odds_ratio  lower  upper
+        column
+        Intercept        0.11   0.03   0.37
+        x0               6.00   2.45  14.68
+        """
         return self._ratios("odds_ratio", ("logit",), level)
 
+    @documented
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Give the share of the deviance that the model explains."""
+        """Give the share of the deviance that the model explains.
+
+        Returns
+        -------
+        float
+            One minus the deviance over that of the best model with only an intercept and the
+            offset.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> round(model.score(data, data["progression"]), 2)
+        0.34
+        """
         result, scores = self._result, self._scores(X, "error", offset)
         family, n = result.family, len(scores)
         offsets = None if result.roles.offset is None else result.roles.offsets(X, offset, n)

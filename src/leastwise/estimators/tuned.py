@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath, table_columns
 from leastwise.core.types import Table
@@ -32,6 +33,7 @@ class Tuned(LinearModel):
             )
         return None
 
+    @documented
     def fit(
         self,
         X: Table,
@@ -41,7 +43,28 @@ class Tuned(LinearModel):
         cv_groups: Any = None,
         offset: Any = None,
     ) -> Self:
-        """Fit and tune. Rows with the same label in `cv_groups` are held out together."""
+        """Tune the model, and fit it to all the rows.
+
+        Parameters
+        ----------
+        cv_groups : array-like of shape (n_rows,)
+            A label for each row, such as its subject. Rows with the same label are held out
+            together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> model = lw.LassoCV(standardize=True, rule="1se").fit(X, y, cv_groups=X["age"])
+        >>> model.selected_
+        ['sex', 'bmi', 'bp', 's3', 's5']
+        """
         return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups, offset=offset)
 
 

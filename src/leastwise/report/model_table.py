@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.estimators.base import LinearModel
 from leastwise.report.document import Grid, number, plain
@@ -20,7 +21,16 @@ _LATEX = {
 
 
 class ModelTable:
-    """The result of `model_table`. It prints as text."""
+    """The result of `model_table`, which prints as text.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> table = lw.model_table({"first": lw.fit("progression ~ bmi", data)})
+    >>> str(table).split()[0]
+    'first'
+    """
 
     def __init__(self, grid: Grid, n_estimates: int) -> None:
         self._grid, self._n_estimates = grid, n_estimates
@@ -29,7 +39,21 @@ class ModelTable:
         return "\n".join(self._grid.lines())
 
     def to_markdown(self) -> str:
-        """Give a Markdown table."""
+        """Write the table in Markdown.
+
+        Returns
+        -------
+        str
+            A table with bars between its cells.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> table = lw.model_table({"first": lw.fit("progression ~ bmi", data)})
+        >>> table.to_markdown().splitlines()[0]
+        '|  | first |'
+        """
 
         def line(cells: list[str]) -> str:
             marks = r"[\\`*_<>|&$~]|\](?=[(\[:])"
@@ -43,13 +67,41 @@ class ModelTable:
         )
 
     def to_html(self) -> str:
-        """Give an HTML table."""
+        """Write the table in HTML.
+
+        Returns
+        -------
+        str
+            A `table` element.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> table = lw.model_table({"first": lw.fit("progression ~ bmi", data)})
+        >>> "<table" in table.to_html()
+        True
+        """
         return self._grid.html()
 
     _repr_html_ = to_html
 
     def to_latex(self) -> str:
-        """Give a LaTeX `tabular`, which needs no package."""
+        """Write the table in LaTeX.
+
+        Returns
+        -------
+        str
+            A `tabular` environment, which needs no package.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> table = lw.model_table({"first": lw.fit("progression ~ bmi", data)})
+        >>> "begin{tabular}" in table.to_latex()
+        True
+        """
 
         def line(cells: list[str]) -> str:
             return " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in cells) + r" \\"
@@ -66,12 +118,42 @@ def _with_backslash(match: re.Match[str]) -> str:
     return {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], f"\\{match[0]}")
 
 
+@documented
 def model_table(models: Sequence[Any] | Mapping[str, Any]) -> ModelTable:
-    """Set fitted models side by side, from a list or a dict by name.
+    """Set fitted models side by side.
 
-    Each coefficient has its standard error beneath it, where the model has one. The last rows give
-    the target, the number of rows and the measures of fit. The result prints as text, and has
-    `to_markdown()`, `to_html()` and `to_latex()`.
+    Each coefficient has its standard error beneath it, where the model has one. The last
+    rows give the target, the number of rows and the measures of fit.
+
+    Parameters
+    ----------
+    models : list or dict of estimators
+        The fitted models. The keys of a dict name the columns.
+
+    Returns
+    -------
+    ModelTable
+        A table that prints as text, and can be written as Markdown, HTML or LaTeX.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> small, large = lw.fit("progression ~ bmi", data), lw.fit("progression ~ bmi + bp", data)
+    >>> print(lw.model_table({"small": small, "large": large}))
+                         small        large
+      Intercept         -117.8       -203.6
+                       (18.02)      (22.23)
+      bmi                10.23        8.519
+                      (0.6738)     (0.7047)
+      bp                              1.385
+                                   (0.2251)
+      Target       progression  progression
+      N                    442          442
+      R²                 0.344        0.396
+      Adjusted R²        0.342        0.393
+      AIC               4914.0       4879.5
+      Standard errors are in parentheses.
     """
     listed = [models] if isinstance(models, LinearModel) else models
     named = (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.types import Array, Vector
 from leastwise.solvers.lasso.certificate import certify
@@ -20,16 +21,46 @@ def _threshold(threshold: ArrayLike) -> Array:
     return values
 
 
+@documented
 def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
-    """Give sign(x) max(|x| - threshold, 0): the lasso on orthonormal columns."""
+    """Move values toward 0 by a threshold, and stop at 0.
+
+    This is the lasso on orthonormal columns.
+
+    Returns
+    -------
+    ndarray
+        The sign of each value x, times the larger of 0 and abs(x) - threshold.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.soft_threshold([-3.0, 0.5, 2.0], 1.0)
+    array([-2.,  0.,  1.])
+    """
     x = np.asarray(values, dtype=np.float64)
     limit = _threshold(threshold)
     shrunk: Array = x - np.clip(x, -limit, limit)
     return shrunk
 
 
+@documented
 def hard_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
-    """Give x where |x| > threshold and 0 elsewhere: best subset on orthonormal columns."""
+    """Set to 0 the values that are no larger in size than a threshold.
+
+    This is best subset selection on orthonormal columns.
+
+    Returns
+    -------
+    ndarray
+        Each value x where abs(x) is over the threshold, and 0 elsewhere.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.hard_threshold([-3.0, 0.5, 2.0], 1.0)
+    array([-3.,  0.,  2.])
+    """
     x = np.asarray(values, dtype=np.float64)
     return np.where(np.abs(x) <= _threshold(threshold), 0.0, x)[()]
 
@@ -53,7 +84,31 @@ def largest_eigenvalue(
 
 @dataclass(frozen=True)
 class ProximalResult:
-    """A fit by proximal gradient. `objective[k]` is the objective after k steps from 0."""
+    """The result of `proximal_gradient`.
+
+    Attributes
+    ----------
+    coef : ndarray
+        The coefficients.
+    intercept : float
+        The intercept.
+    objective : ndarray
+        The objective after each number of steps, starting from coefficients of 0.
+    step : float
+        The step size, which is the reciprocal of the largest eigenvalue.
+    dual_gap : float
+        A proved bound on how far the objective is above its minimum.
+    n_iter : int
+        The number of steps taken.
+    converged : bool
+        Whether the gap met the tolerance.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.proximal_gradient([[-1.0], [1.0]], [-3.0, 3.0], alpha=1.0).objective[:2].round(3)
+    array([4.5, 2.5])
+    """
 
     coef: Vector
     intercept: float

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.limits import check_memory
 from leastwise.core.types import Design, Matrix, Table, Vector
@@ -22,21 +23,62 @@ if TYPE_CHECKING:
 
 
 class BiasVariance:
-    """The result of `bias_variance`."""
+    """The result of `bias_variance`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import leastwise as lw
+    >>> result = lw.bias_variance(lw.Ridge(1.0, fit_intercept=False), np.eye(2), [1, 2], 1.0)
+    >>> result.table().index.tolist()
+    ['coefficients', 'predictions']
+    """
 
     def __init__(self, table: pd.DataFrame) -> None:
         self._table = table
 
     def table(self) -> pd.DataFrame:
-        """Give a row for the coefficients (summed) and one for the predictions (averaged).
+        """Give the error of the coefficients, summed, and of the predictions, averaged.
 
-        `mse` is `squared_bias + variance`, and `prediction_error` adds sigma². The columns that
-        end in `_mc_error` are Monte Carlo standard errors, and are 0 where the result is exact.
+        Returns
+        -------
+        pandas.DataFrame
+            `mse` is `squared_bias` plus `variance`, and `prediction_error` adds sigma². The
+            columns that end in `_mc_error` are Monte Carlo standard errors, and are 0 where the
+            result is exact.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import leastwise as lw
+        >>> result = lw.bias_variance(lw.Ridge(1.0, fit_intercept=False), np.eye(2), [1, 2], 1.0)
+        >>> result.table()["mse"].round(3).to_dict()
+        {'coefficients': 1.75, 'predictions': 0.875}
         """
         return self._table.copy()
 
+    @documented
     def plot(self, quantity: str = "predictions", ax: "Axes | None" = None) -> "Axes":
-        """Draw each estimator's squared bias and variance, for "predictions" or "coefficients"."""
+        """Draw each estimator's squared bias and variance.
+
+        Parameters
+        ----------
+        quantity : {"predictions", "coefficients"}
+            Whose error to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import leastwise as lw
+        >>> result = lw.bias_variance(lw.Ridge(1.0, fit_intercept=False), np.eye(2), [1, 2], 1.0)
+        >>> result.plot().get_xlabel()
+        'mean squared error of the predictions'
+        """
         from leastwise.report.plots import plot_bias_variance
 
         return plot_bias_variance(self._table, quantity, ax)
@@ -45,6 +87,7 @@ class BiasVariance:
         return repr(self._table)
 
 
+@documented
 def bias_variance(
     estimator: Any,
     X: Table,
@@ -56,11 +99,47 @@ def bias_variance(
     n_simulations: int = 1000,
     random_state: Any = 0,
 ) -> BiasVariance:
-    """Split an estimator's error when y = intercept + X @ coef + normal noise of size `sigma`.
+    """Split an estimator's error into bias and variance, under a model that is known.
 
-    X is held fixed, and predictions are judged at `X_new`, by default X. The result is exact for
-    `LinearRegression` and for `Ridge` without `max_norm`, and simulated for any other estimator
-    with a `coef_`. A list or dict of estimators gives rows for each, on the same simulated data.
+    The target is intercept + X @ coef, plus normal noise, and X is held fixed. The result
+    is exact for `LinearRegression`, and for `Ridge` without `max_norm`. It is simulated for
+    any other estimator.
+
+    Parameters
+    ----------
+    estimator : estimator, list or dict
+        An estimator that has `coef_` once it is fitted, or several. All see the same
+        simulated data.
+    X : array of shape (n_rows, n_features)
+        The training rows.
+    coef : array-like of shape (n_features,)
+        The true coefficients.
+    sigma : float
+        The standard deviation of the noise.
+    intercept : float
+        The true intercept.
+    X_new : array
+        The rows at which predictions are judged. The default is X.
+    n_simulations : int
+        The number of targets to simulate, where the result is not exact.
+    random_state : int or numpy.random.Generator
+        The seed of the noise.
+
+    Returns
+    -------
+    BiasVariance
+        The squared bias and the variance, of the coefficients and of the predictions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import leastwise as lw
+    >>> result = lw.bias_variance(lw.Ridge(1.0, fit_intercept=False), np.eye(2), [1, 2], 1.0)
+    >>> result.table()[["squared_bias", "variance"]].round(3)
+                  squared_bias  variance
+    quantity
+    coefficients         1.250      0.50
+    predictions          0.625      0.25
     """
     encoder, design = Encoder.learn(X, intercept=True)
     truth = np.asarray(coef, dtype=np.float64)

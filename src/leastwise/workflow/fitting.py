@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.options import names_its_arguments
 from leastwise.core.threads import using
@@ -28,6 +29,7 @@ Solve = Callable[[LinearModel, Problem], LinearModel]
 
 
 @names_its_arguments
+@documented
 def fit(
     formula: str,
     data: Table,
@@ -40,14 +42,31 @@ def fit(
     positive_class: Any = None,
     offset: Any = None,
 ) -> Any:
-    """Fit a copy of `estimator`, by default least squares, to a formula on a frame.
+    """Fit a model that is given by a formula.
 
-    A formula reads "y ~ . - id + log(x) + a:b". The result is the fitted copy, and it predicts
-    from a frame by column name.
+    The model predicts from a frame by column name, and needs only the columns that it uses.
+    It applies to new rows the transforms and the fills that it learnt.
 
-    weights, clusters, cv_groups : column names, which "." then leaves out.
-    missing : "drop", "impute" or "keep", as in `compare`. The model fills new rows in the same way.
-    positive_class : of two classes, the one whose log-odds are modelled.
+    Parameters
+    ----------
+    data : data frame
+        The table, from pandas, polars or Arrow.
+    offset : str or array-like
+        A column, an expression such as "log(exposure)", or a number for each row. It is
+        added to the linear predictor, as `offset(...)` in the formula is.
+
+    Returns
+    -------
+    estimator
+        The fitted copy of `estimator`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> model = lw.fit("progression ~ log(bmi) + C(sex)", data)
+    >>> model.coef_names_
+    ['log(bmi)', 'C(sex)[T.2]']
     """
     model = unfitted(LinearRegression() if estimator is None else estimator)
     if not isinstance(offset, str | None):
@@ -62,6 +81,7 @@ def fit(
 
 
 @names_its_arguments
+@documented
 def fit_stream(
     formula: str,
     source: Any,
@@ -73,12 +93,34 @@ def fit_stream(
     offset: str | None = None,
     progress: bool = False,
 ) -> Any:
-    """Do as `fit` does, on a file, folder or pattern, an iterable of frames, or a Dask frame.
+    """Fit a model that is given by a formula, reading the data a batch at a time.
 
-    The answer is exact, and memory does not grow with the rows. Squared error and LDA take one
-    pass. Robust errors and leave-one-out take a second, and logistic fits one for each Newton
-    step. `cv` must be a number: a row's fold follows from its position and `random_state`, or
-    from its group, and folds are not stratified.
+    The answer is exact, and memory does not grow with the rows. Least squares and LDA take
+    one pass, and robust errors and leave-one-out take a second. Logistic and generalised
+    linear models take one for each Newton step. The estimator's `cv` must be a number. A
+    row's fold follows from its position and `random_state`, or from its group, and folds
+    are not stratified.
+
+    Parameters
+    ----------
+    source : str, path-like, iterable of data frames or Dask frame
+        A CSV or Parquet file, a folder or a pattern of them, or the batches themselves. A
+        generator can serve only one pass.
+    offset : str
+        A column or an expression, such as "log(exposure)", that is added to the linear
+        predictor.
+
+    Returns
+    -------
+    estimator
+        The fitted copy of `estimator`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> lw.fit_stream("progression ~ bmi", [data[:200], data[200:]]).coef_.round(2)
+    array([10.23])
     """
     model = unfitted(LinearRegression() if estimator is None else estimator)
     found = as_stream(source) or TableStream.of_frames([source])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
 from leastwise.core.limits import check_memory
 from leastwise.core.progress import Progress
@@ -28,16 +29,43 @@ _LEAST_QUANTILE = 0.05
 
 
 class Stability:
-    """The result of `stability`."""
+    """The result of `stability`.
+
+    Attributes
+    ----------
+    n_splits_ : int
+        The number of random splits.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> result = lw.stability(lw.Lasso(10, standardize=True), data, "progression")
+    >>> result.n_splits_
+    50
+    """
 
     def __init__(self, table: pd.DataFrame, n_splits: int) -> None:
         self._table, self.n_splits_ = table, n_splits
 
     def table(self) -> pd.DataFrame:
-        """Give each term's `frequency` of selection and its `p_value`: NaN if seldom testable.
+        """Give the evidence for each term.
 
-        `false_selections` bounds the expected number of useless terms that are kept at least as
-        often as this one (Meinshausen and Bühlmann, 2010). It is NaN up to a frequency of a half.
+        Returns
+        -------
+        pandas.DataFrame
+            `frequency` is the share of the splits that kept the term. `p_value` is NaN if the
+            term could seldom be tested. `false_selections` bounds the expected number of
+            useless terms that are kept at least as often (Meinshausen and Bühlmann, 2010); it
+            is NaN up to a frequency of a half.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.stability(lw.Lasso(10, standardize=True), data, "progression")
+        >>> result.table()["frequency"]["bmi"].item()
+        1.0
         """
         bounds = map(self._false_selections, self._table["frequency"])
         return self._table.assign(false_selections=list(bounds))
@@ -48,8 +76,23 @@ class Stability:
             min(kept**2 / ((2 * frequency - 1) * n_terms), n_terms) if frequency > 0.5 else np.nan
         )
 
+    @documented
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the frequencies."""
+        """Draw how often each term was kept.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.stability(lw.Lasso(10, standardize=True), data, "progression")
+        >>> result.plot().get_xlabel()
+        'share of half-samples that keep it'
+        """
         from leastwise.report import canvas
 
         return canvas.share_bars(self._table["frequency"], "share of half-samples that keep it", ax)
@@ -60,6 +103,7 @@ class Stability:
         return str(describe_stability(self))
 
 
+@documented
 def stability(
     estimator: Any,
     X: Table,
@@ -70,11 +114,35 @@ def stability(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Stability:
-    """Select on a random half of the rows and test on the other half, many times over.
+    """Measure how surely each term matters, with p-values that hold after selection.
 
-    This is multi-sample splitting (Meinshausen, Meier and Bühlmann, 2009). The chance that any
-    useless term gets a p-value under a is at most a, provided that the estimator keeps the true
-    terms. With a frame, `y` may be a column name or a formula.
+    It selects terms on a random half of the rows and tests them on the other half, many
+    times over (Meinshausen, Meier and Bühlmann, 2009). The chance that any useless term
+    gets a p-value under a is at most a, provided that the estimator keeps the true terms.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A leastwise estimator that selects terms, such as `LassoCV()`.
+    y : array-like of shape (n_rows,) or str
+        The target. With a frame, it may be a column name or a formula.
+    n_splits : int
+        The number of random splits.
+    random_state : int or numpy.random.Generator
+        The seed of the splits.
+
+    Returns
+    -------
+    Stability
+        How often each term was kept, and its p-value.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> result = lw.stability(lw.Lasso(10, standardize=True), data, "progression")
+    >>> result.table().query("p_value < 0.05").index.tolist()
+    ['bmi', 'bp', 's5']
     """
     if not (isinstance(estimator, LinearModel) and estimator._selects):
         raise InputError(

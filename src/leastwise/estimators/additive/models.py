@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices
@@ -125,39 +126,71 @@ def _among(
     return found
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Additive(_Additive, Regressor):
-    """Predict by a sum of lines, curves, levels and a few two-way interactions, all found in `fit`.
+    """Predict by a sum of lines, curves, levels and a few interactions, all found from the data.
 
-    It minimises the objective of `Lasso` over a basis. Lines enter first. Curves, and then pairs,
-    join them where the held-out residuals call for it and the held-out loss then clearly falls.
-    A curve is straight between knots at the column's quantiles. Past the training range, a line
-    or a curve goes on gently for as far again and then stays level, and a pair stays level.
+    It fits the lasso to a basis that it builds. Lines enter first. Curves, and then pairs,
+    join them where the held-out residuals call for it and the held-out loss then clearly
+    falls. A curve is straight between knots at the column's quantiles. Past the training
+    range, a line or a curve goes on gently for as far again and then stays level, and a
+    pair stays level.
 
-    It needs the rows in memory. For tests and intervals, write the shapes that it finds into a
-    formula, and fit `LinearRegression` to other rows.
-
-    Parameters
-    ----------
-    pairs : "auto", or the most interactions allowed. 0 gives a purely additive model.
-    cv, random_state : the folds, as in `ElasticNetCV`. By default they are shuffled.
-    tol, max_iter : the stopping rule of the final fit, as in `ElasticNet`.
+    It needs the rows in memory. For tests and intervals, write the shapes that it finds
+    into a formula, and fit `LinearRegression` to other rows.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_ : over the basis. The coefficient of "clip(x, 2, 5)" is the
-        slope of x between 2 and 5. In a product, each part is centred at its training mean.
-    selected_ : the terms in use, and the pairs as "a:b".
-    alpha_, cv_results_, dual_gap_, n_iter_ : of the last round that was kept.
+    coef_ : ndarray
+        The coefficients of the basis. That of "clip(x, 2, 5)" is the slope of x between 2
+        and 5. In a product, each part is centred at its training mean.
+    intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_ : list of str
+        The terms in use, and the pairs, which are written "a:b".
+    alpha_, dual_gap_, n_iter_, cv_results_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import leastwise as lw
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (500, 2))
+    >>> model = lw.Additive().fit(X, np.abs(X[:, 0]) + X[:, 1])
+    >>> model.predict([[-1.0, 0.0], [1.0, 1.0]]).round(1)
+    array([1., 2.])
     """
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LogisticAdditive(_Additive, Classifier):
-    """Model the log-odds of classes as `Additive` models a number.
+    """Model log-odds by a sum of lines, curves, levels and a few interactions, found from the data.
 
-    It minimises the objective of `LogisticLasso` over the basis. Folds are stratified, and the
-    arguments and attributes are those of `Additive`.
+    It fits the logistic lasso to a basis that it builds. Lines enter first. Curves, and
+    then pairs, join them where the held-out residuals call for it and the held-out loss
+    then clearly falls. A curve is straight between knots at the column's quantiles. Past
+    the training range, a line or a curve goes on gently for as far again and then stays
+    level, and a pair stays level. It needs the rows in memory.
+
+    Attributes
+    ----------
+    classes_
+    coef_ : ndarray
+        The coefficients of the basis. That of "clip(x, 2, 5)" is the slope of x between 2
+        and 5. In a product, each part is centred at its training mean.
+    intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_ : list of str
+        The terms in use, and the pairs, which are written "a:b".
+    alpha_, dual_gap_, n_iter_, cv_results_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import leastwise as lw
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (500, 2))
+    >>> model = lw.LogisticAdditive().fit(X, np.abs(X[:, 0]) > 1)
+    >>> model.predict([[-1.5, 0.0], [0.0, 0.0], [1.5, 0.0]])
+    array([ True, False,  True])
     """
 
 

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from leastwise.core.docstrings import documented
 from leastwise.core.path import ModelPath
 from leastwise.estimators.arguments import MAX_ITER, group_settings
 from leastwise.estimators.base import Regressor
@@ -11,22 +12,31 @@ from leastwise.estimators.problem import Problem
 from leastwise.solvers.path_driver import PathSolver
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class GroupLasso(Penalized, Regressor):
-    """Minimise RSS / 2n + alpha Σ v_g sqrt(p_g) |b_g|₂, so that groups enter or leave whole.
+    """Fit least squares with a penalty under which groups of columns enter or leave whole.
 
-    Group g has p_g columns and the coefficients b_g. Within a group that enters, no coefficient
-    is 0; for that, use `Lasso`.
+    It minimises::
 
-    Parameters
+        RSS / (2 * n) + alpha * Σ v_g * sqrt(p_g) * |b_g|
+
+    RSS is the weighted sum of squared residuals, and n is the total weight. Group g has p_g
+    columns, coefficients b_g of Euclidean length `|b_g|`, and the `penalty_factor` v_g.
+    Within a group that enters, no coefficient is 0; for that, use `Lasso`.
+
+    Attributes
     ----------
-    groups : a label for each column. By default, each term is a group.
-    orthonormalize : penalise the root mean square of each group's centred fit in place of
-        |b_g|₂. The result then does not depend on how a factor or a curve is coded.
-    penalty_factor : v_g, in the sorted order of the labels, or a dict by label or term.
-    max_norm : in place of alpha, minimise RSS subject to Σ v_g sqrt(p_g) |b_g|₂ ≤ `max_norm`.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
 
-    The other arguments that it takes, and its attributes, mean what they do in `ElasticNet`.
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> formula = "progression ~ poly(bmi, 2) + poly(age, 2) + s5"
+    >>> lw.fit(formula, data, lw.GroupLasso(10, orthonormalize=True)).selected_
+    ['poly(bmi, 2)', 's5']
     """
 
     alpha: float = 1.0
@@ -47,11 +57,34 @@ class GroupLasso(Penalized, Regressor):
         return solve_within(solver, self.alpha, self.max_norm)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class GroupLassoCV(PenalizedCV, Regressor):
-    """Minimise the objective of `GroupLasso`, at the alpha that predicts held-out rows best.
+    """Fit the group lasso, with its penalty chosen by cross-validation.
 
-    The tuning arguments and attributes are those of `ElasticNetCV`.
+    At each alpha it minimises::
+
+        RSS / (2 * n) + alpha * Σ v_g * sqrt(p_g) * |b_g|
+
+    RSS is the weighted sum of squared residuals, and n is the total weight. Group g has p_g
+    columns, coefficients b_g of Euclidean length `|b_g|`, and the `penalty_factor` v_g. It
+    warns if the best alpha is at an end of the grid and the held-out loss is still falling
+    there.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
+    alphas_, alpha_min_, alpha_1se_, cv_results_, path_
+    mse_path_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> formula = "progression ~ poly(bmi, 2) + poly(age, 2) + s5"
+    >>> lw.fit(formula, data, lw.GroupLassoCV(orthonormalize=True, rule="1se")).selected_
+    ['poly(bmi, 2)', 's5']
     """
 
     _: KW_ONLY

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.path import ModelPath
 from leastwise.estimators.arguments import MAX_ITER, net_settings
 from leastwise.estimators.base import Regressor
@@ -14,30 +15,36 @@ from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.path_driver import PathSolver
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class ElasticNet(Penalized, Regressor):
-    """Minimise RSS / 2n + alpha Σ v_j (l1_ratio |b_j| + (1 - l1_ratio) b_j² / 2).
+    """Fit least squares with a mixture of the lasso and ridge penalties.
 
-    RSS is the weighted sum of squared residuals, n the total weight, b is `coef_` and v is
-    `penalty_factor`. The intercept is not penalised. The coefficients are shrunk, so they have no
-    standard errors. To choose alpha, use `ElasticNetCV`.
+    It minimises::
+
+        RSS / (2 * n) + alpha * Σ v_j * (l1_ratio * |b_j| + (1 - l1_ratio) * b_j² / 2)
+
+    RSS is the weighted sum of squared residuals, n is the total weight, b is `coef_`, and v
+    is `penalty_factor`. The coefficients are shrunk, so they have no standard errors. To
+    choose alpha, use `ElasticNetCV`.
 
     Parameters
     ----------
-    standardize : penalise b_j times its column's standard deviation (1/n), so that units do not
-        matter. `coef_` stays in the original units.
-    penalty_factor : a value for each column or term, or a dict by name. 0 keeps a column.
-    bounds : (lower, upper), each None or given as `penalty_factor` is. They must contain 0.
-    positive : set every lower bound to 0.
-    tol : stop when the duality gap is under `tol` times the objective of the intercept-only
-        model, and no optimality condition is off by more than 100 `tol` alpha.
-    warm_start : begin at the last fit's coefficients.
-    random_state, selection : accepted as in scikit-learn. The solver draws nothing at random.
+    random_state : int
+        Accepted as in scikit-learn. It does not change the answer.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, alpha_, n_iter_
-    dual_gap_ : a proved bound on how far the objective is above its minimum.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.ElasticNet(20, l1_ratio=0.9, standardize=True).fit(X, y).selected_
+    ['bmi', 'bp', 's3', 's4', 's5', 's6']
     """
 
     _several_targets = True
@@ -72,13 +79,37 @@ class ElasticNet(Penalized, Regressor):
         return None
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Lasso(ElasticNet):
-    """Minimise RSS / 2n + alpha Σ v_j |b_j|, or RSS subject to Σ v_j |b_j| ≤ `max_norm`.
+    """Fit least squares with the lasso penalty, which sets some coefficients to 0.
 
-    With `max_norm`, `alpha` is not used and `alpha_` is the penalty that gives the same fit.
-    The symbols and the other arguments are those of `ElasticNet`. Of several nearly equal columns
-    the lasso keeps one, and the elastic net shares among them.
+    It minimises::
+
+        RSS / (2 * n) + alpha * Σ v_j * |b_j|
+
+    RSS is the weighted sum of squared residuals, n is the total weight, b is `coef_`, and v
+    is `penalty_factor`. Of several nearly equal columns the lasso keeps one, while
+    `ElasticNet` shares among them. The coefficients are shrunk, so they have no standard
+    errors. To choose alpha, use `LassoCV`.
+
+    Parameters
+    ----------
+    random_state : int
+        Accepted as in scikit-learn. It does not change the answer.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.Lasso(10, standardize=True).fit(X, y).selected_
+    ['bmi', 'bp', 's3', 's5']
     """
 
     _: KW_ONLY

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import MAX_ITER, net_settings, numbers
@@ -15,33 +16,40 @@ from leastwise.solvers.penalized import Settings
 _BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class ElasticNetCV(PenalizedCV, Regressor):
-    """Minimise the objective of `ElasticNet`, at the alpha that predicts held-out rows best.
+    """Fit the elastic net, with its penalty chosen by cross-validation.
+
+    At each alpha it minimises::
+
+        RSS / (2 * n) + alpha * Σ v_j * (l1_ratio * |b_j| + (1 - l1_ratio) * b_j² / 2)
+
+    RSS is the weighted sum of squared residuals, n is the total weight, b is `coef_`, and v
+    is `penalty_factor`. It warns if the best alpha is at an end of the grid and the
+    held-out loss is still falling there.
 
     Parameters
     ----------
-    l1_ratio : one value or several. The one with the lowest held-out loss is chosen.
-    alphas : a count, spaced by equal ratios from the least alpha that keeps no column down to
-        `eps` times that; or the values themselves.
-    cv : a number of consecutive folds, shuffled only if `random_state` is given; a scikit-learn
-        splitter; or pairs of training and held-out positions. Folds are averaged by their weight.
-    scoring : a scikit-learn scorer or its name. The default is mean squared error.
-    rule : "min", or "1se" for the largest alpha within one standard error of the minimum.
-    relax : also choose a blend, blend * the fit + (1 - blend) * the unpenalised fit of its
-        columns. True tries 1, 0.75, 0.5, 0.25 and 0; or give the values. A blend under 1 is the
-        minimum of no objective, so its `dual_gap_` is NaN.
-
-    The other arguments are those of `ElasticNet`.
+    l1_ratio : float or array-like
+        The lasso's share of the penalty, from 0 to 1. Of several values, the one with the
+        smallest held-out loss is chosen. `mse_path_` then gains a first axis for them, and
+        so does `alphas_` if `alphas` is a number.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, dual_gap_, n_iter_
-    alpha_, alphas_, alpha_min_, alpha_1se_, l1_ratio_, blend_
-    cv_results_ : a row for each candidate, with its mean held-out loss and standard error.
-    mse_path_ : the loss, by `scoring`, of each alpha (row) on each fold, at the chosen blend.
-        With several values of `l1_ratio`, this and a computed `alphas_` gain a first axis.
-    path_ : the `ModelPath` on all rows, at the chosen `l1_ratio` and blend.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
+    alphas_, alpha_min_, alpha_1se_, cv_results_, path_
+    mse_path_, l1_ratio_, blend_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.ElasticNetCV(l1_ratio=[0.5, 0.9], standardize=True).fit(X, y).l1_ratio_
+    0.9
     """
 
     _: KW_ONLY
@@ -74,11 +82,37 @@ class ElasticNetCV(PenalizedCV, Regressor):
         return np.unique(numbers("relax", self.relax, 1.0))[::-1]
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LassoCV(ElasticNetCV):
-    """Minimise the objective of `Lasso`, at the alpha that predicts held-out rows best.
+    """Fit the lasso, with its penalty chosen by cross-validation.
 
-    The arguments and attributes are those of `ElasticNetCV`, with `l1_ratio` fixed at 1.
+    At each alpha it minimises::
+
+        RSS / (2 * n) + alpha * Σ v_j * |b_j|
+
+    RSS is the weighted sum of squared residuals, n is the total weight, b is `coef_`, and v
+    is `penalty_factor`. It warns if the best alpha is at an end of the grid and the
+    held-out loss is still falling there. To learn how surely each term matters, use
+    `stability`.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, alpha_, dual_gap_, n_iter_
+    alphas_, alpha_min_, alpha_1se_, cv_results_, path_
+    mse_path_, l1_ratio_, blend_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> model = lw.LassoCV(standardize=True, rule="1se").fit(X, y)
+    >>> model.selected_
+    ['sex', 'bmi', 'bp', 's3', 's5', 's6']
+    >>> round(model.alpha_, 1)
+    3.9
     """
 
     l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]

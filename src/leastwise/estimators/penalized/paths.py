@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial, NegativeBinomial
 from leastwise.core.path import ModelPath, with_facts
@@ -24,6 +25,7 @@ from leastwise.estimators.problem import prepare
 from leastwise.solvers.penalized import make_solver
 
 
+@documented
 def penalized_path(
     X: Table,
     y: Any,
@@ -48,13 +50,41 @@ def penalized_path(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> ModelPath:
-    """Minimise the objective of `ElasticNet` at each alpha, from the largest to the smallest.
+    """Solve a penalised model at a whole sequence of alphas, from the largest to the smallest.
 
-    The families "binomial" and "multinomial" take that of `LogisticLasso`. With `groups`, a label
-    for each column, the penalty is that of `GroupLasso`.
+    At each alpha it minimises half the mean deviance, which for least squares is RSS / 2n,
+    plus::
 
-    `alphas` is a count, spaced by equal ratios from the least alpha that keeps no column down to
-    `eps` times that, or the values themselves. Every one is solved and has its duality gap.
+        alpha * Σ v_j * (l1_ratio * |b_j| + (1 - l1_ratio) * b_j² / 2)
+
+    Here b is the coefficients and v is `penalty_factor`. Every alpha is solved, and has its
+    own duality gap.
+
+    Parameters
+    ----------
+    family : str
+        "gaussian" is least squares. "binomial" and "multinomial" are logistic regression
+        for two classes and for more. "poisson", "quasi-poisson", "negative-binomial",
+        "gamma" and "tweedie" are generalised linear models. Under "binomial", a target of
+        more than two values from 0 to 1 is proportions.
+    groups : array-like or dict
+        A group label for each column, or a dict or series of labels by name. With this or
+        `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
+        groups, of the length of the coefficients times the root of their number.
+
+    Returns
+    -------
+    ModelPath
+        The model at each alpha.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> path = lw.penalized_path(X, y, alphas=4, standardize=True)
+    >>> path.table()["n_nonzero"].tolist()
+    [0, 5, 8, 10]
     """
     own = _family_of(family, link, power, y)
     with using(n_jobs):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.families import Gaussian
 from leastwise.core.matrix import standardized
@@ -15,6 +16,7 @@ from leastwise.solvers.loss import RowLoss
 from leastwise.solvers.proximal import ProximalResult, descend, largest_eigenvalue
 
 
+@documented
 def proximal_gradient(
     X: Table,
     y: Any,
@@ -27,11 +29,33 @@ def proximal_gradient(
     tol: float = 1e-6,
     max_iter: int = 100_000,
 ) -> ProximalResult:
-    """Minimise the objective of `ElasticNet` by ISTA or, with `accelerate`, by FISTA.
+    """Fit the lasso or the elastic net by the textbook's proximal gradient method.
 
-    After k steps ISTA is within |b*|² / (2 k step) of the minimum, and FISTA within
-    2 |b*|² / (step (k + 1)²). Both are far slower than `ElasticNet`. The result has `coef`,
-    `intercept`, `objective` (its history), `step`, `dual_gap`, `n_iter` and `converged`.
+    It minimises::
+
+        RSS / (2 * n) + alpha * Σ (l1_ratio * |b_j| + (1 - l1_ratio) * b_j² / 2)
+
+    RSS is the weighted sum of squared residuals, n is the total weight, and b is the
+    coefficients. If the minimiser has length r, then after k steps ISTA is within r² / (2 *
+    k * step) of the minimum, and FISTA is within 2 * r² / (step * (k + 1)²). Both are for
+    study, and are far slower than `ElasticNet`.
+
+    Parameters
+    ----------
+    accelerate : bool
+        Whether to use FISTA, which has momentum, in place of ISTA.
+
+    Returns
+    -------
+    ProximalResult
+        The fit, with the objective after each step.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> result = lw.proximal_gradient([[-1.0], [1.0]], [-3.0, 3.0], alpha=1.0)
+    >>> result.coef.round(3), result.converged
+    (array([2.]), True)
     """
     problem = prepare(X, y, Gaussian(), fit_intercept, sample_weight=sample_weight)
     settings = net_settings(problem.terms, l1_ratio, tol=tol, max_iter=max_iter)
@@ -40,12 +64,36 @@ def proximal_gradient(
     return descend(loss, number("alpha", alpha), settings, accelerate)
 
 
+@documented
 def power_method(
     matrix: Table, *, tol: float = 1e-10, max_iter: int = 100_000, random_state: Any = 0
 ) -> float:
-    """Give the eigenvalue of largest size of a symmetric matrix, such as `X.T @ X / n`.
+    """Find the eigenvalue of largest size of a symmetric matrix, by repeated multiplication.
 
-    It stops when |Av - λv| ≤ tol |λ| for its unit vector v, and warns if it cannot get there.
+    For X'X / n, its reciprocal is the step that `proximal_gradient` takes.
+
+    Parameters
+    ----------
+    matrix : array or sparse matrix of shape (p, p)
+        A symmetric matrix A.
+    tol : float
+        Stop when, for a unit vector v, the length of Av - λv is at most `tol` times the
+        size of λ.
+    max_iter : int
+        The largest number of multiplications. It warns if that is not enough.
+    random_state : int or numpy.random.Generator
+        The seed of the first vector.
+
+    Returns
+    -------
+    float
+        The eigenvalue λ.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.power_method([[2.0, 1.0], [1.0, 2.0]]), 6)
+    3.0
     """
     A = Encoder.learn(matrix, intercept=False)[1]
     if A.shape[0] != A.shape[1] or abs(A - A.T).max() > 1e-6 * abs(A).max():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
 from leastwise.core.source import DataSource
@@ -32,28 +33,56 @@ from leastwise.tuning.scoring import held_out_loss, prediction_loss
 _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Ridge(Regressor):
-    """Minimise RSS + alpha Σ v_j b_j², where b is `coef_` and v is `penalty_factor`.
+    """Fit least squares with the ridge penalty, which shrinks every coefficient.
 
-    It is solved directly or, for a sparse X of over 300 rows and columns, by conjugate gradients.
-    alpha = 0 gives least squares. Ridge keeps every column; to drop some, use `Lasso`.
+    It minimises::
+
+        RSS + alpha * Σ v_j * b_j²
+
+    RSS is the weighted sum of squared residuals, b is `coef_`, and v is `penalty_factor`.
+    It is solved directly or, for a sparse X of over 300 rows and columns, by conjugate
+    gradients. Ridge keeps every column; to drop some, use `Lasso`. To choose alpha, use
+    `RidgeCV`.
 
     Parameters
     ----------
-    alpha : the penalty, or one for each target.
-    df : instead, choose alpha to give these effective degrees of freedom, Σ d² / (d² + alpha).
-    max_norm : instead, minimise RSS subject to sqrt(Σ v_j b_j²) ≤ `max_norm`.
-    standardize, penalty_factor : as in `ElasticNet`.
-    tol : the relative residual at which conjugate gradients stop, if it is under 1e-6.
-    max_iter : their most steps, where X is too large for a direct solution to take over.
-    solver, random_state : accepted as in scikit-learn, and not needed.
+    alpha : float or array-like
+        The strength of the penalty, or one for each target. With 0 the fit is least
+        squares.
+    df : float
+        In place of `alpha`, the effective degrees of freedom wanted. They are the sum of d²
+        / (d² + alpha) over the singular values d.
+    max_norm : float
+        In place of `alpha`, minimise RSS subject to this bound on the root of Σ v_j * b_j².
+    solver : str
+        Accepted as in scikit-learn. It does not change the solver or the answer.
+    tol : float
+        The relative residual at which conjugate gradients stop. Values over 1e-6 count as
+        1e-6.
+    max_iter : int
+        The largest number of conjugate-gradient steps, where X is too large for a direct
+        solution to take over.
+    random_state : int
+        Accepted as in scikit-learn. It does not change the answer.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, alpha_
-    df_ : after conjugate gradients it is an estimate, with a standard error under sqrt(2 df_).
-    dual_gap_ : a proved bound on how far the objective is above its minimum.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    alpha_, dual_gap_, n_iter_
+    df_ : float
+        The effective degrees of freedom. After conjugate gradients it is an estimate, whose
+        standard error is under the root of twice its value.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> round(lw.Ridge(df=5, standardize=True).fit(X, y).alpha_)
+    253
     """
 
     _several_targets = True
@@ -126,27 +155,54 @@ def _where_falls_to(value: Callable[[float], float], level: float, spectrum: Spe
     return float(np.exp(brentq(lambda log: value(np.exp(log)) - level, low, high, xtol=1e-14)))
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class RidgeCV(Tuned, Regressor):
-    """Minimise the objective of `Ridge`, at the alpha that predicts held-out rows best.
+    """Fit ridge regression, with its penalty chosen by leave-one-out or by folds.
+
+    At each alpha it minimises::
+
+        RSS + alpha * Σ v_j * b_j²
+
+    RSS is the weighted sum of squared residuals, b is `coef_`, and v is `penalty_factor`.
+    Several targets share one alpha. It warns if the best alpha is at an end of the grid and
+    the held-out loss is still falling there.
 
     Parameters
     ----------
-    alphas : the values to try, or a count. A count spans, by equal ratios, from 1 / `eps` times
-        the largest eigenvalue of X'X to `eps` times the least or, where a sparse X is solved
-        by conjugate gradients as in `Ridge`, times the mean. That needs folds.
-    cv : None for exact leave-one-out, "gcv" for generalised cross-validation, or folds as in
-        `ElasticNetCV`. The first two hold the columns' scales at their values on all rows.
-
-    The other arguments are those of `ElasticNetCV`. Several targets share one alpha.
+    alphas : array-like or int
+        The alphas to try, or their number. A number gives values at equal ratios, from the
+        largest eigenvalue of X'X divided by `eps` down to the smallest times `eps`. For a
+        sparse X of over 300 rows and columns that is tuned on folds, the mean eigenvalue
+        replaces the smallest.
+    eps : float
+        How far the alphas reach past the eigenvalues, where `alphas` is a number.
+    cv : None, "gcv", int, splitter or iterable
+        None is exact leave-one-out, and "gcv" is generalised cross-validation. Both hold
+        the scales of the columns at their values on all rows. Otherwise give a number of
+        folds, a scikit-learn splitter, or pairs of training and held-out positions.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, df_, dual_gap_, path_
-    alpha_, alphas_, alpha_min_, alpha_1se_, cv_results_
-    best_score_ : minus the least held-out loss.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    alpha_, dual_gap_, alphas_, alpha_min_, cv_results_, path_
+    alpha_1se_ : float
+        The largest alpha whose held-out loss is within one standard error of the smallest.
+        It is NaN for GCV, and for leave-one-out with a `scoring`, which have no standard
+        error.
+    df_ : float
+        The effective degrees of freedom. After conjugate gradients it is an estimate, whose
+        standard error is under the root of twice its value.
+    best_score_ : float
+        The smallest held-out loss, with its sign reversed as in scikit-learn.
 
-    GCV, and leave-one-out with a `scoring`, have no standard error, so `alpha_1se_` is NaN.
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.RidgeCV([0.01, 1, 100, 10000], standardize=True).fit(X, y).alpha_
+    1.0
     """
 
     _several_targets = True

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, logit
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.terms import Terms
@@ -22,31 +23,62 @@ from leastwise.solvers.selection.sampling import sample_models, step_seconds
 from leastwise.solvers.selection.space import Rules, Space
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class BayesianSelection(Regressor):
-    """Average least squares over all subsets of terms, each by its posterior probability.
+    """Average least squares over all subsets of terms, each weighted by its posterior probability.
 
-    Within a model the coefficients have Zellner's prior, N(0, g sigma² (X'X)⁻¹). A factor moves
-    whole, and an interaction enters only with its main effects. Nearly equal columns share their
-    probability, so each can look weak although one of them is needed.
+    Within a model the coefficients have Zellner's prior::
+
+        N(0, g * sigma² * inverse(X'X))
+
+    A factor moves whole, and an interaction enters only with its main effects. Nearly equal
+    columns share their probability, so each can look weak although one of them is needed.
+    `coef_` and `intercept_` are posterior means over all models.
 
     Parameters
     ----------
-    g : None is the number of rows.
-    model_prior : "uniform" over models; "beta-binomial", uniform over sizes; or the prior
-        probability of inclusion, as one value, one for each term, or a dict by name.
-    method : "enumerate" is exact, and doubles in time with each term. "mcmc" runs four chains
-        of `max_iter` steps (by default 2,000 a term, from 50,000 to 500,000). "auto" enumerates
-        up to 22 terms.
-    keep : names or positions of terms that every model has.
-    n_best : how many models to list in `top_models_`.
+    g : float
+        The scale of the prior. The default is the number of rows.
+    model_prior : {"uniform", "beta-binomial"}, float, array-like or dict
+        "uniform" gives every model the same probability, and "beta-binomial" every size.
+        Otherwise give the prior probability of inclusion, as one value, one for each term,
+        or a dict by name.
+    method : {"auto", "enumerate", "mcmc"}
+        Enumeration is exact, and its time doubles with each term. "mcmc" runs four Markov
+        chains. "auto" enumerates up to 22 terms.
+    n_best : int
+        The number of models to list in `top_models_`.
+    max_iter : int
+        The number of steps in each chain. The default is 2,000 for each term, kept between
+        50,000 and 500,000.
+    random_state : int or numpy.random.Generator
+        The seed of the Markov chains.
 
     Attributes
     ----------
-    coef_, coef_std_, intercept_ : posterior means and standard deviations over all models.
-    inclusion_probabilities_, inclusion_errors_ : by term; the second are Monte Carlo errors.
-    selected_ : the median-probability model, whose terms are more likely in than out.
-    top_models_, method_, n_iter_
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    coef_std_ : ndarray
+        The posterior standard deviation of each coefficient.
+    inclusion_probabilities_ : pandas.Series
+        The posterior probability that each term is in the model.
+    inclusion_errors_ : pandas.Series
+        The Monte Carlo standard error of each of those probabilities.
+    selected_ : list of str
+        The median-probability model, whose terms are more likely in than out.
+    top_models_ : pandas.DataFrame
+        The `terms` and the `probability` of the likeliest models.
+    method_ : str
+        The method that was used, "enumerate" or "mcmc".
+    n_iter_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.BayesianSelection().fit(X, y).inclusion_probabilities_[:3].round(2).to_dict()
+    {'age': 0.05, 'sex': 0.98, 'bmi': 1.0}
     """
 
     g: float | None = None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.source import DataSource
@@ -28,32 +29,46 @@ from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Space
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class BestSubset(SearchBase, Regressor):
-    """Minimise RSS over all subsets of terms of each size, exactly, and choose a size.
+    """Find the subset of terms with the smallest RSS at each size, with proof, and choose a size.
 
-    A factor moves whole, and an interaction enters only with its main effects. The time grows
-    exponentially with the number of terms; for many, use `Stepwise` or `Lasso`. Ordinary p-values
-    do not hold for the chosen model.
+    RSS is the weighted sum of squared residuals. A factor moves whole, and an interaction
+    enters only with its main effects. The time grows exponentially with the number of
+    terms, so for many terms use `Stepwise` or `LassoCV`. Ordinary p-values do not hold for
+    the chosen model; use `stability`.
 
     Parameters
     ----------
-    criterion : "bic", "ebic", "aic", "cp", "adj_r2", or "cv", which repeats the search in each
-        fold. "auto" is BIC or, with more columns than half the rows, the extended BIC. With that
-        many, sizes stop at min(n / log n, rank / 2) unless `size` or `max_size` is given.
-    size, max_size : the number of terms wanted, or the most allowed. Kept terms count.
-    keep : names or positions of terms that every subset has.
-    n_best : how many subsets of each size to list in `subsets_`.
-    sizes : "all" proves the best subset of every size. "best" proves only the winner, faster.
-    time_limit : seconds for each search, or None. Past it the best found is kept, with a warning.
+    n_best : int
+        The number of subsets of each size to list in `subsets_`.
+    sizes : {"all", "best"}
+        Whether to prove the best subset of every size, or only the winner, which is faster.
+    time_limit : float or None
+        The seconds allowed for each search. After that it keeps the best subset found, and
+        warns.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, criterion_
-    proved_ : whether the chosen subset is proved to be the best.
-    path_ : `coef(k)` is the best model found with k terms. Its table has, for each size, the RSS,
-        the criterion, a `lower_bound` on the RSS, and whether the subset is `proved` best.
-    subsets_ : a row for each listed subset.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, criterion_, cv_results_
+    proved_ : bool
+        Whether the chosen subset is proved to be the best.
+    path_ : ModelPath
+        Model k is the best found with k terms. For each size, its table has the `rss`, the
+        criterion, a `lower_bound` on the RSS, and whether the subset is `proved` best.
+    subsets_ : pandas.DataFrame
+        A row for each listed subset, with its `size`, `terms`, `rss` and criterion.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> model = lw.BestSubset().fit(X, y)
+    >>> model.selected_, model.proved_
+    (['sex', 'bmi', 'bp', 's3', 's5'], True)
     """
 
     criterion: str = "auto"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from leastwise.core.docstrings import documented
 from leastwise.core.path import ModelPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
@@ -19,25 +20,40 @@ from leastwise.solvers.selection.least_angle import least_angle_path
 from leastwise.solvers.selection.space import Space
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LeastAngle(SearchBase, Regressor):
-    """Follow the exact path on which the active columns stay equally correlated with the residual.
+    """Follow the exact path of least angle regression, and choose a model on it.
 
-    It moves columns, not terms, and skips dependent ones. `coef_` is the knot that `criterion`
-    prefers, counting a degree of freedom for each non-zero coefficient.
+    Along the path, the active columns stay equally correlated with the residual. It moves
+    single columns, and not whole terms, and it skips dependent ones. `coef_` is the knot
+    that `criterion` prefers, counting a degree of freedom for each coefficient that is not
+    0. The whole path is computed whatever `max_size` is.
 
     Parameters
     ----------
-    method : "lar"; "lasso", where a coefficient that reaches 0 leaves; or "stagewise", the limit
-        of `Stagewise` as its step shrinks.
-    criterion, max_size, cv : as in `BestSubset`. The whole path is computed whatever the size.
-    standardize : measure correlations on columns of unit variance.
-    max_iter : the most knots.
+    method : {"lar", "lasso", "stagewise"}
+        Under "lasso", a coefficient that reaches 0 leaves the model. "stagewise" is the
+        limit of forward stagewise regression as its step shrinks.
+    standardize : bool
+        Whether to measure correlations on columns scaled to variance 1.
+    max_iter : int
+        The largest number of knots.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, criterion_, alpha_, n_iter_
-    path_ : the model at each knot. Its `alphas` are those of `Lasso` with the same `standardize`.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, criterion_, alpha_, n_iter_, cv_results_
+    path_ : ModelPath
+        The model at each knot. Its `alphas` are on the scale of the lasso's.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.LeastAngle("lasso").fit(X, y).selected_
+    ['sex', 'bmi', 'bp', 's1', 's3', 's5', 's6']
     """
 
     method: str = "lar"
@@ -95,8 +111,25 @@ class LeastAngle(SearchBase, Regressor):
         }
         return FitResult.on_path(problem, path, chosen, **details)
 
+    @documented
     def coef_at(self, alpha: float) -> Vector:
-        """Give the coefficients at any alpha. Between knots the path is a straight line."""
+        """Give the coefficients at any alpha.
+
+        Between knots the path is a straight line, so the answer is exact.
+
+        Returns
+        -------
+        ndarray
+            A coefficient for each column.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> lw.LeastAngle("lasso").fit(X[["bmi", "bp"]], y).coef_at(20.0).round(2)
+        array([5.27, 0.35])
+        """
         check_is_fitted(self)
         return _between_knots(self.path_, np.array([number("alpha", alpha)])).coef(0)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import Multinomial
 from leastwise.estimators.base import Classifier
@@ -18,13 +19,36 @@ from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import Model
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LogisticStepwise(StepwiseBase, Classifier):
-    """Add or drop, one at a time, the term that most improves a criterion of the logistic fit.
+    """Add or drop, one at a time, the term that most improves a criterion of logistic regression.
 
-    The arguments and attributes are those of `Stepwise`, with the deviance in place of RSS and no
-    "cp" or "adj_r2". Every candidate is refitted. A term that would separate the classes is never
-    added, with a warning, and a search cannot start from a separated model.
+    A factor moves whole, and an interaction enters only with its main effects. Every
+    candidate is refitted. A term that would separate the classes is never added, with a
+    warning, and a search cannot start from a separated model. Ordinary p-values do not hold
+    for the chosen model; use `stability`.
+
+    Parameters
+    ----------
+    criterion : {"auto", "bic", "ebic", "aic", "cv"}
+        What chooses the size of the model. "auto" is BIC or, with more columns than half
+        the rows, the extended BIC. "cv" repeats the search in each fold of `cv`.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, criterion_, moves_, cv_results_
+    path_ : ModelPath
+        Model k has k terms or, for a search in both directions, is the model after k moves.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:wine")
+    >>> y = X.pop("cultivar")
+    >>> lw.LogisticStepwise(size=2).fit(X, y).selected_
+    ['alcohol', 'flavanoids']
     """
 
     _criteria = ("auto", "bic", "ebic", "aic", "cv")

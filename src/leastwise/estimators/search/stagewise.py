@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
@@ -16,24 +17,42 @@ from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Stagewise(Tuned, Regressor):
-    """Move, again and again, the coefficient of the column most correlated with the residual.
+    """Fit by many small moves, each of the column that is most correlated with the residual.
 
-    Run to the end it is least squares, so stopping early is what shrinks it. It moves columns,
-    not terms. `LeastAngle(method="stagewise")` gives the limit of small steps exactly.
+    Run to the end it is least squares, so stopping early is what shrinks it. It moves
+    single columns, and not whole terms. `LeastAngle(method="stagewise")` gives the limit of
+    small steps exactly.
 
     Parameters
     ----------
-    step : None moves by the residual's simple regression coefficient on the column. A number is
-        a fixed move, in units of y for one standard deviation of the column.
-    max_steps : the most moves.
-    cv : the folds that choose where to stop, as in `ElasticNetCV`; or None to take the last model.
+    step : float
+        A fixed move, in units of y for one standard deviation of the column. By default the
+        move is the residual's simple regression coefficient on the column.
+    max_steps : int
+        The largest number of moves.
+    cv : int, splitter, iterable or None
+        The folds that choose where to stop: a number, a scikit-learn splitter, or pairs of
+        training and held-out positions. None takes the last model.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, n_steps_, cv_results_
-    path_ : `coef(k)` is the model after k moves.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, cv_results_
+    n_steps_ : int
+        The number of moves in the chosen model.
+    path_ : ModelPath
+        Model k is the model after k moves.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.Stagewise(step=1.0, max_steps=200).fit(X, y).path_.coef(3).round(2)
+    array([0.  , 0.  , 0.68, 0.  , 0.  , 0.  , 0.  , 0.  , 0.  , 0.  ])
     """
 
     step: float | None = None

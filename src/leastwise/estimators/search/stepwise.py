@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from leastwise.core.docstrings import documented
 from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
@@ -12,26 +13,29 @@ from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import LeastSquaresModel, Model
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Stepwise(StepwiseBase, Regressor):
-    """Add or drop, one at a time, the term that most improves a criterion of the least-squares fit.
+    """Add or drop, one at a time, the term that most improves a criterion of least squares.
 
-    It is greedy, so it can miss the best subset: `BestSubset` cannot. Ordinary p-values do not
-    hold for the chosen model.
-
-    Parameters
-    ----------
-    direction : "forward", "backward" or "both".
-    start : "null" or "full". Only "both" has the choice, and its default is "null".
-    stop : "best" walks the whole path and takes its best model. "first" stops when no move
-        helps, as "both" always does.
-    criterion, size, max_size, keep, cv : as in `BestSubset`.
+    A factor moves whole, and an interaction enters only with its main effects. The search
+    is greedy, so it can miss the best subset, which `BestSubset` finds. Ordinary p-values
+    do not hold for the chosen model; use `stability`.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, selected_, criterion_
-    moves_ : a row for the start and for each move.
-    path_ : `coef(k)` is the model with k terms or, for "both", the model after k moves.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_, criterion_, moves_, cv_results_
+    path_ : ModelPath
+        Model k has k terms or, for a search in both directions, is the model after k moves.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> lw.Stepwise(size=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     direction: str = "forward"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
 from leastwise.core.limits import check_matrix_size
@@ -31,9 +32,42 @@ from leastwise.solvers.likelihood.dispersion import fit_negative_binomial
 from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class GLM(MaximumLikelihood, Generalized):
-    """Minimise the deviance of link(mean) = offset + intercept + x @ coef."""
+    """Fit a generalised linear model to counts, amounts or proportions, with tests and intervals.
+
+    It minimises the deviance of::
+
+        link(mean) = offset + intercept + x @ coef
+
+    Standard errors, dispersion and AIC are those of R's `glm` and `MASS::glm.nb`. The
+    Poisson and binomial families warn if the data varies more than they assume. If the
+    counts of a level are all 0 there is no maximum, so the fit warns and names the level.
+    With many columns, use `GLMLassoCV`.
+
+    Attributes
+    ----------
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    dispersion_ : float
+        It is 1 for the Poisson and binomial families. For quasi-Poisson, gamma and Tweedie
+        it is Pearson's statistic over its degrees of freedom. For the negative binomial it
+        is the d in variance = mean + d * mean².
+    theta_, rank_, n_iter_, separated_
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import leastwise as lw
+    >>> data = pd.DataFrame({"claims": [4, 9, 6, 14], "years": [50, 100, 40, 90]})
+    >>> data["area"] = ["rural", "rural", "urban", "urban"]
+    >>> model = lw.fit("claims ~ area + offset(log(years))", data, lw.GLM("poisson"))
+    >>> model.rate_ratios().round(2)
+                   rate_ratio  lower  upper
+    column
+    Intercept            0.09   0.05   0.15
+    area[T.urban]        1.78   0.88   3.57
+    """
 
     family: str = "poisson"
     _: KW_ONLY
@@ -114,7 +148,27 @@ class GLM(MaximumLikelihood, Generalized):
         return test_result(square, df, n - self.rank_ if estimated else np.inf)
 
     def fit_statistics(self) -> pd.DataFrame:
-        """Give one row that describes the whole fit, with its test against the null model."""
+        """Describe the whole fit in one row, with its test against the null model.
+
+        The quasi-Poisson and Tweedie families have no likelihood here, so their
+        `log_likelihood`, `aic` and `bic` are NaN.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has `n`, `rank`, `df_resid`, `deviance`, `null_deviance`, the share of that
+            explained as `pseudo_r2`, the `pearson` statistic, `dispersion`, the test as
+            `lr_statistic` and `lr_p_value`, `log_likelihood`, `aic` and `bic`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> model.fit_statistics()[["deviance", "dispersion"]].round(2)
+           deviance  dispersion
+        0     83.95        0.18
+        """
         state, n, family = self._result.state, self._inference.size.n, self._fitted_family
         deviance, null, likelihood = self._deviance, state["null_deviance"], state["log_likelihood"]
         test = self._test_of_gain(null - deviance, self.rank_ - self._result.fit_intercept)
@@ -129,8 +183,32 @@ class GLM(MaximumLikelihood, Generalized):
         }  # fmt: skip
         return pd.DataFrame([row])
 
+    @documented
     def test_against(self, smaller: "GLM") -> pd.DataFrame:
-        """Test by the likelihood ratio whether this model fits better than one nested in it."""
+        """Test whether this model has less deviance than a smaller one of the same family.
+
+        This is a likelihood-ratio test or, for the quasi-Poisson, gamma and Tweedie families,
+        an F test.
+
+        Parameters
+        ----------
+        smaller : GLM
+            A model that is nested in this one, and was fitted to the same rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the `statistic`, its degrees of freedom and its `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> smaller = lw.fit("progression ~ bmi", data, lw.GLM("gamma"))
+        >>> model.test_against(smaller)["statistic"].round(1).item()
+        32.5
+        """
         self._check_comparable(smaller)
         family, mine, theirs = self._fitted_family, self._result.state, smaller._result.state
         if family.arguments != smaller._fitted_family.arguments:
@@ -142,11 +220,37 @@ class GLM(MaximumLikelihood, Generalized):
         self._check_nested(smaller, same_target, not gain < -1e-8 * mine["null_deviance"])
         return pd.DataFrame([self._test_of_gain(gain, self.rank_ - smaller.rank_)])
 
+    @documented
     def predict_interval(
         self, X: Table, level: float = 0.95, *, sample_weight: Any = None,
         unknown_levels: str = "error", offset: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
-        """Give each prediction, with intervals for the mean and for a new observation."""
+        """Predict the mean, with intervals for it and for a new observation.
+
+        The interval for a new observation comes from the family's distribution, widened by the
+        error of the mean.
+
+        Parameters
+        ----------
+        sample_weight : array-like of shape (n_rows,)
+            The weight of each new row. For the binomial family it is the number of trials;
+            without it, both intervals are for the probability.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each row, the `prediction`, the interval for the mean from `mean_lower` to
+            `mean_upper`, and the interval for a new observation from `lower` to `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> model.predict_interval(data[:1]).round(1)
+           prediction  mean_lower  mean_upper  lower  upper
+        0       208.9       195.9       222.8   73.7  413.3
+        """
         family, (estimates,) = self._fitted_family, self._inference.estimates
         scores = self._scores(X, unknown_levels, offset)
         errors = self._std_errors(estimates, self._encode(X, unknown_levels))
@@ -165,10 +269,34 @@ class GLM(MaximumLikelihood, Generalized):
         columns = ["prediction", "mean_lower", "mean_upper", "lower", "upper"]
         return pd.DataFrame(np.vstack([means, near, ends]).T, row_index(X), columns)
 
+    @documented
     def diagnostics(
         self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> pd.DataFrame:
-        """Give the residuals, leverage and Cook's distance of each row that was fitted."""
+        """Give the residuals, leverage and Cook's distance of each row that was fitted.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The rows that were fitted; others are refused. After a formula fit, give the whole
+            frame.
+        y : array-like of shape (n_rows,)
+            Their target. After a formula fit it may be left out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has the `fitted` mean, the `residual`, the `pearson`, `deviance` and
+            `standardized` residuals, `leverage` and `cooks_distance`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> int(model.diagnostics(data)["cooks_distance"].idxmax())
+        78
+        """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         result, family, design = self._result, self._fitted_family, self._encode(X)
         scores = result.with_offset(result.scores(design), X, offset)

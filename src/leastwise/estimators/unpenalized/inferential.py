@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, Table, Vector
@@ -30,6 +31,7 @@ class Inferential(LinearModel):
     _needs_terms = False
     _takes_precisions: ClassVar[bool] = False
 
+    @documented
     def fit(
         self,
         X: Table,
@@ -39,7 +41,28 @@ class Inferential(LinearModel):
         clusters: Any = None,
         offset: Any = None,
     ) -> Self:
-        """Fit to an array, a sparse matrix or a frame. Errors may correlate within `clusters`."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        clusters : array-like of shape (n_rows,)
+            A label for each row. With `cov_type="cluster"`, errors may be correlated within a
+            label.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> model = lw.LinearRegression(cov_type="cluster").fit(X[["bmi"]], y, clusters=X["age"])
+        >>> model.coef_table()["std_error"].round(2).to_dict()
+        {'Intercept': 17.05, 'bmi': 0.68}
+        """
         return self._learn(X, y, sample_weight=sample_weight, clusters=clusters, offset=offset)
 
     @property
@@ -129,27 +152,83 @@ class Inferential(LinearModel):
             return tables[0]
         return pd.concat(tables, keys=self._result.target_names, names=["target"])
 
+    @documented
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Give each coefficient's estimate, standard error, test against 0, and interval.
+        """Give each coefficient with its standard error, its test against 0 and its interval.
 
         A coefficient that is not identified has NaN for all but its estimate.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each coefficient, with `estimate`, `std_error`, `statistic`, `p_value`,
+            `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.coef_table()[["estimate", "lower", "upper"]].round(2)
+                   estimate   lower   upper
+        column
+        Intercept   -203.62 -247.32 -159.93
+        bmi            8.52    7.13    9.90
+        bp             1.38    0.94    1.83
         """
         return self._by_target(lambda estimates, _: estimates.table(self._parameters(), level))
 
     def covariance(self) -> pd.DataFrame:
-        """Give the estimated covariance of the coefficients, of the kind that `cov_type` names."""
+        """Give the estimated covariance of the coefficients, of the kind that `cov_type` names.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A square table, with a row and a column for each coefficient.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.covariance().round(2)
+        column     Intercept   bmi    bp
+        column
+        Intercept     494.34 -7.16 -3.14
+        bmi            -7.16  0.50 -0.06
+        bp             -3.14 -0.06  0.05
+        """
         return self._by_target(
             lambda estimates, _: pd.DataFrame(
                 estimates.covariance(), self._parameters(), self._parameters()
             )
         )
 
+    @documented
     def test(self, hypothesis: Any, level: float = 0.95) -> pd.DataFrame:
         """Test linear equations in the coefficients jointly, by Wald's method.
 
-        Write them as text, "a = 0, b + 2 * c = 1", or give a matrix A or a pair (A, c) for
-        A @ estimates = c, with a column for each row of `coef_table()`. One equation also gets the
-        `estimate` of A @ estimates, with its `std_error` and its interval, `lower` to `upper`.
+        Parameters
+        ----------
+        hypothesis : str, dict, array or tuple
+            Equations as text, such as "a = 0, b + 2 * c = 1", or a dict from names to values. A
+            pair (A, c) stands for A @ estimates = c, where A has a column for each row of
+            `coef_table()`. With A alone, c is 0.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the `statistic`, its degrees of freedom and its `p_value`. A single
+            equation also gets the `estimate` of its left side, with `std_error`, `lower` and
+            `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.test("bmi = 5 * bp")["p_value"].round(2).item()
+        0.3
         """
         names = [":".join(map(str, p)) if isinstance(p, tuple) else p for p in self._parameters()]
         equations = parse_hypothesis(hypothesis, names)
@@ -163,10 +242,29 @@ class Inferential(LinearModel):
 
         return self._by_target(build)
 
+    @documented
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
-        """Test each whole term, after all the terms that do not contain it.
+        """Test each whole term, such as a factor or a spline, by F.
 
-        If `sequential`, test each after the terms before it instead.
+        Parameters
+        ----------
+        sequential : bool
+            Whether to test each term after the terms before it. By default it is tested after
+            all the terms that do not contain it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each term, with `sum_squares`, `statistic`, `df`, `df_resid` and
+            `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.term_tests()["statistic"].round(1).to_dict()
+        {'bmi': 146.2, 'bp': 37.8}
         """
         return self._by_target(
             lambda estimates, _: estimates.term_tests(
@@ -175,9 +273,22 @@ class Inferential(LinearModel):
         )
 
     def variance_inflation(self) -> "pd.Series[float]":
-        """Give the factor by which the other terms inflate each term's variance.
+        """Give the factor by which the other terms inflate the variance of each term.
 
-        For a term of several columns it is the ratio of determinants (the generalised factor).
+        For a term of several columns it is the generalised factor, a ratio of determinants.
+
+        Returns
+        -------
+        pandas.Series
+            The factor for each term. It is 1 for a term that is uncorrelated with the others.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.variance_inflation().round(2).to_dict()
+        {'bmi': 1.19, 'bp': 1.19}
         """
         values = self._inference.estimates[0].inflation(self._owners())
         return pd.Series(values, pd.Index(self._result.terms.names, name="term"), name="inflation")

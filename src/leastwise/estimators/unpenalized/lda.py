@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
 from leastwise.data.recoding import Restatement
@@ -17,25 +18,49 @@ from leastwise.inference.counts import SampleSize
 from leastwise.solvers.discriminant import discriminate
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LDA(TransformerMixin, Classifier):
-    """Classify by Bayes' rule, with normal classes that share the covariance S.
+    """Classify by linear discriminant analysis.
 
-    S is the pooled within-class scatter over n - K. If it is singular the fit warns, and works in
-    its range. Unlike `Logistic` it copes with separated classes, and it is swayed by outliers.
+    This is Bayes' rule for normal classes that share one covariance. With n rows and K
+    classes, that is the scatter within classes divided by n - K. If it is singular, the fit
+    warns and works in its range. Unlike `Logistic`, it copes with separated classes, and it
+    is swayed by outliers.
 
     Parameters
     ----------
-    priors : a probability for each of `classes_`. By default, their shares of the rows.
-    shrinkage : from 0 to 1, how far correlations are drawn toward 0; or "auto" for the OAS
-        estimate (Chen, Wiesel, Eldar and Hero, 2010). Use it with more columns than rows.
-    n_components : keep this many discriminant coordinates, in `transform` and in prediction.
+    priors : array-like
+        A probability for each class, in the order of `classes_`. The default is their
+        shares of the rows.
+    shrinkage : float or "auto"
+        How far the correlations are drawn toward 0, from 0 to 1. "auto" is the OAS estimate
+        (Chen, Wiesel, Eldar and Hero, 2010). Use it with more columns than rows.
+    n_components : int
+        The number of discriminant coordinates to keep, in `transform` and in prediction. By
+        default all are kept.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, classes_, priors_, means_, shrinkage_
-    scalings_ : the discriminant directions (columns), of unit variance within classes.
-    explained_variance_ratio_ : each direction's share of the variance between classes.
+    classes_, coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    priors_ : ndarray
+        The prior probability of each class.
+    means_ : ndarray
+        The mean of each column, with a row for each class.
+    shrinkage_ : float
+        The shrinkage that was used.
+    scalings_ : ndarray
+        The discriminant directions as columns, each of variance 1 within classes.
+    explained_variance_ratio_ : ndarray
+        Each direction's share of the variance between classes.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:iris")
+    >>> y = X.pop("species")
+    >>> lw.LDA().fit(X, y).score(X, y)
+    0.98
     """
 
     _: KW_ONLY
@@ -109,12 +134,47 @@ class LDA(TransformerMixin, Classifier):
             means=restatement.rows(self.means_),
         )
 
+    @documented
     def transform(self, X: Table) -> Matrix:
-        """Give the discriminant coordinates, the most telling first."""
+        """Give the discriminant coordinates, starting with the one that separates the classes best.
+
+        Returns
+        -------
+        ndarray
+            A row for each row of X, and a column for each coordinate.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:iris")
+        >>> y = X.pop("species")
+        >>> lw.LDA().fit(X, y).transform(X).shape
+        (150, 2)
+        """
         return np.asarray(
             self._encode(X) @ self.scalings_ - self._result.state["centre"] @ self.scalings_
         )
 
+    @documented
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Name the columns of `transform`."""
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str
+            Accepted as in scikit-learn. The names do not depend on it.
+
+        Returns
+        -------
+        ndarray of str
+            A name for each coordinate.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:iris")
+        >>> y = X.pop("species")
+        >>> lw.LDA().fit(X, y).get_feature_names_out().tolist()
+        ['LD1', 'LD2']
+        """
         return np.array([f"LD{k + 1}" for k in range(self.scalings_.shape[1])], dtype=object)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -70,6 +71,29 @@ class MaximumLikelihood(Inferential):
     def _deviance(self) -> float:
         return float(self._result.state["deviance"])
 
+    @documented
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
-        """Test each whole term by Wald's method. `test_against` gives a likelihood-ratio test."""
+        """Test each whole term by Wald's method.
+
+        For a likelihood-ratio test, use `test_against`.
+
+        Parameters
+        ----------
+        sequential : bool
+            Whether to test each term after the terms before it. By default it is tested after
+            all the terms that do not contain it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each term, with the `statistic`, its degrees of freedom and its `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data, lw.GLM("gamma"))
+        >>> model.term_tests()["statistic"].round(1).to_dict()
+        {'bmi': 120.0, 'bp': 32.5}
+        """
         return super().term_tests(sequential).drop(columns="sum_squares")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.path import dense_path, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -31,24 +32,42 @@ from leastwise.solvers.least_squares import LeastSquares, least_squares
 from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class LinearRegression(Inferential, Regressor):
-    """Minimise RSS = Σ w_i (y_i - intercept - x_i @ coef)².
+    """Fit least squares, with standard errors, tests and intervals.
 
-    If the columns are dependent it warns, and gives the minimiser of least |coef|₂. The tests
-    hold for a model chosen before seeing the data, not for one chosen by a search.
+    With row weights w, it minimises::
+
+        RSS = Σ w_i * (y_i - intercept - x_i @ coef)²
+
+    If the columns are dependent it warns, and gives the solution of least length. The tests
+    hold for a model that was chosen before seeing the data, and not for one chosen by a
+    search; there, use `stability`.
 
     Parameters
     ----------
-    cov_type : "classical", sigma² (X'WX)⁻¹; "HC0" to "HC3", for errors of unequal variance; or
-        "cluster", for errors correlated within the `clusters` given to `fit`.
-    weight_type : "frequency", a weight counts repeated rows; or "precision", it is inversely
-        proportional to the row's variance. The coefficients are the same and the errors are not.
+    weight_type : {"frequency", "precision"}
+        Whether a weight counts repeats of a row, or is inversely proportional to its
+        variance. The coefficients are the same either way, and the standard errors are not.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_
-    rank_ : the number of independent columns, the intercept included.
+    coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    rank_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> X = lw.read_table("example:diabetes")
+    >>> y = X.pop("progression")
+    >>> model = lw.LinearRegression().fit(X[["bmi", "bp"]], y)
+    >>> model.coef_table()[["estimate", "std_error"]].round(2)
+               estimate  std_error
+    column
+    Intercept   -203.62      22.23
+    bmi            8.52       0.70
+    bp             1.38       0.23
     """
 
     _several_targets = _takes_precisions = True
@@ -139,10 +158,26 @@ class LinearRegression(Inferential, Regressor):
         return estimates
 
     def fit_statistics(self) -> pd.DataFrame:
-        """Give one row that describes the whole fit.
+        """Describe the whole fit in one row.
 
-        `mse` is RSS / df_resid, the unbiased estimate of sigma². AIC and BIC count sigma as a
-        parameter. Without an intercept, R² and F compare with the zero model.
+        AIC and BIC count sigma as a parameter, as R does. Without an intercept, R² and F
+        compare with the model that always predicts 0.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has `n`, `rank`, `df_resid`, `rss`, `mse` (which is `rss` / `df_resid`), `sigma`,
+            `r2`, `adj_r2`, `f_statistic`, `f_p_value`, `log_likelihood`, `aic`, `bic` and
+            `condition_number`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.fit_statistics()[["r2", "sigma"]].round(2)
+            r2  sigma
+        0  0.4  60.05
         """
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
@@ -177,6 +212,7 @@ class LinearRegression(Inferential, Regressor):
 
         return self._by_target(build)
 
+    @documented
     def predict_interval(
         self,
         X: Table,
@@ -186,10 +222,30 @@ class LinearRegression(Inferential, Regressor):
         unknown_levels: str = "error",
         offset: Any = None,
     ) -> pd.DataFrame:
-        """Give each prediction, with intervals for the mean and for a new observation.
+        """Predict, with intervals for the mean and for a new observation.
 
-        The latter, `lower` to `upper`, assumes normal errors of variance sigma², divided by
-        `sample_weight` if that is given. A row that the data does not determine gets NaN.
+        The interval for a new observation assumes normal errors. A row that the training data
+        does not determine gets NaN.
+
+        Parameters
+        ----------
+        sample_weight : array-like of shape (n_rows,)
+            The precision of each new row, which divides its variance.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each row, the `prediction`, the interval for the mean from `mean_lower` to
+            `mean_upper`, and the interval for a new observation from `lower` to `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.predict_interval(data[:1]).round(1)
+           prediction  mean_lower  mean_upper  lower  upper
+        0       209.7       200.5       218.9   91.3  328.1
         """
         design = self._encode(X, unknown_levels)
         predictions = self.predict(X, unknown_levels, offset=offset).reshape(design.shape[0], -1)
@@ -208,13 +264,35 @@ class LinearRegression(Inferential, Regressor):
 
         return self._by_target(build)
 
+    @documented
     def diagnostics(
         self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> pd.DataFrame:
         """Give the residuals, leverage and Cook's distance of each row that was fitted.
 
-        After a formula fit, X may be the whole frame and y left out. Under frequency weights the
-        figures are those of one of a row's repeats.
+        Under frequency weights the figures are those of one of a row's repeats.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The rows that were fitted; others are refused. After a formula fit, give the whole
+            frame.
+        y : array-like of shape (n_rows,)
+            Their target. After a formula fit it may be left out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has `fitted`, `residual`, the `standardized` and `studentized` residuals,
+            `leverage` and `cooks_distance`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> int(model.diagnostics(data)["cooks_distance"].idxmax())
+        256
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         design = self._encode(X)
@@ -257,8 +335,30 @@ class LinearRegression(Inferential, Regressor):
             mine, theirs, 1e-9, rounding
         )
 
+    @documented
     def test_against(self, smaller: "LinearRegression") -> pd.DataFrame:
-        """Test by F whether this model fits better than one nested in it, on the same rows."""
+        """Test by F whether this model fits better than a smaller one.
+
+        It warns if it cannot find each of the smaller model's columns in this one.
+
+        Parameters
+        ----------
+        smaller : LinearRegression
+            A model that is nested in this one, and was fitted to the same rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the `statistic`, its degrees of freedom and its `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> model.test_against(lw.fit("progression ~ bmi", data))["statistic"].round(1).item()
+        37.8
+        """
         self._check_comparable(smaller)
         same_target = self._has_target_of(smaller)
         gains = smaller._rss - self._rss if same_target else self._rss

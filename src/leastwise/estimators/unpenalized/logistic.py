@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import Multinomial
 from leastwise.core.limits import check_matrix_size
@@ -39,25 +40,46 @@ from leastwise.solvers.likelihood.fit import maximum_likelihood
 from leastwise.tuning.scoring import mean_deviance
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Logistic(MaximumLikelihood, Classifier):
-    """Maximise the likelihood of log(P(class k) / P(reference)) = intercept_k + x @ coef_k.
+    """Fit logistic regression for two or more classes, with tests and intervals.
 
-    If columns separate the classes, the maximum does not exist. The fit then warns, names them,
-    and gives finite coefficients. Those that would grow without end have no tests. Use
-    `firth=True`, or `LogisticLasso`.
+    It maximises the likelihood of::
+
+        log(P(class k) / P(reference)) = intercept_k + x @ coef_k
+
+    If columns separate the classes, there is no maximum. The fit then warns, names the
+    columns, and gives finite coefficients. Those that would grow without end have no tests.
+    `firth=True` or `LogisticLasso` mends that. For proportions, use `GLM("binomial")`.
 
     Parameters
     ----------
-    reference : the class that the others are compared with; by default the first. With two
-        classes the coefficients always favour `classes_[1]`: use `lw.fit(positive_class=)`.
-    firth : for two classes, add half the log determinant of the information. That keeps the
-        coefficients finite, and removes most of their bias.
-    cov_type : as in `LinearRegression`. "HC2" and "HC3" need two classes.
+    reference : str or number
+        The class that the others are compared with, by default the first. With two classes
+        the coefficients always favour `classes_[1]`; to choose that class, give
+        `positive_class` to `leastwise.fit`.
+    firth : bool
+        For two classes, add half the log determinant of the information to the
+        log-likelihood. That keeps the coefficients finite, and removes most of their bias.
 
     Attributes
     ----------
-    coef_, intercept_, coef_names_, classes_, reference_, rank_, n_iter_, separated_
+    classes_, coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
+    reference_ : str or number
+        The class that the others are compared with.
+    rank_, n_iter_, separated_
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:breast-cancer")
+    >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+    >>> model.coef_table()[["estimate", "std_error"]].round(2)
+                 estimate  std_error
+    column
+    Intercept      -15.25       1.32
+    mean radius      1.03       0.09
     """
 
     _: KW_ONLY
@@ -149,14 +171,48 @@ class Logistic(MaximumLikelihood, Classifier):
     def _owners(self) -> Indices:
         return np.tile(super()._owners(), len(self.classes_) - 1)
 
+    @documented
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """Give the factor on the odds for one more unit of each column, with its interval."""
+        """Give the factor on the odds for one more unit of each column, with its interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `odds_ratio` of each coefficient, and its interval from `lower` to `upper`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.odds_ratios().round(2)[1:]
+                     odds_ratio  lower  upper
+        column
+        mean radius        2.81   2.34   3.37
+        """
         with np.errstate(over="ignore"):
             ratios = self.coef_table(level)[["estimate", "lower", "upper"]].apply(np.exp)
         return ratios.rename(columns={"estimate": "odds_ratio"})
 
     def fit_statistics(self) -> pd.DataFrame:
-        """Give one row that describes the whole fit, with its test against the null model."""
+        """Describe the whole fit in one row, with its test against the null model.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has `n`, `rank`, `df_resid`, `deviance`, `null_deviance`, McFadden's `pseudo_r2`,
+            the likelihood-ratio test as `lr_statistic` and `lr_p_value`, `log_likelihood`,
+            `aic` and `bic`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.fit_statistics()[["deviance", "aic"]].round(1)
+           deviance    aic
+        0     330.0  334.0
+        """
 
         def build(*_: Any) -> pd.DataFrame:
             n, deviance, counts = self._inference.size.n, self._deviance, self._counts
@@ -186,8 +242,29 @@ class Logistic(MaximumLikelihood, Classifier):
             max(deviance - self._deviance, 0.0) if valid else np.nan, self.rank_ - rank, np.inf
         )
 
+    @documented
     def test_against(self, smaller: "Logistic") -> pd.DataFrame:
-        """Test by the likelihood ratio whether this model fits better than one nested in it."""
+        """Test by the likelihood ratio whether this model fits better than a smaller one.
+
+        Parameters
+        ----------
+        smaller : Logistic
+            A model that is nested in this one, and was fitted to the same rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the `statistic`, its degrees of freedom and its `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> null = lw.fit("diagnosis ~ 1", data, lw.Logistic())
+        >>> model.test_against(null)["statistic"].round(1).item()
+        421.4
+        """
         self._check_comparable(smaller)
         if self.firth or smaller.firth:
             raise InputError("Firth fits do not maximise the likelihood. Use test() on the larger.")
@@ -197,12 +274,26 @@ class Logistic(MaximumLikelihood, Classifier):
             lambda *_: pd.DataFrame([self._likelihood_ratio(smaller._deviance, smaller.rank_)])
         )
 
+    @documented
     def predict_interval(
         self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
     ) -> pd.DataFrame:
-        """Give the probability of `classes_[1]`, with an interval made on the log-odds scale.
+        """Predict probabilities, with intervals that are made on the log-odds scale.
 
-        With more classes, the columns are by class.
+        Returns
+        -------
+        pandas.DataFrame
+            The `probability` of `classes_[1]`, and its interval from `lower` to `upper`. With
+            more than two classes, each class has those three columns.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> model.predict_interval(data[:1]).round(3)
+           probability  lower  upper
+        0        0.966  0.931  0.984
         """
         design = self._encode(X, unknown_levels)
         probabilities = self.predict_proba(X, unknown_levels, offset=offset)
@@ -225,13 +316,35 @@ class Logistic(MaximumLikelihood, Classifier):
 
         return self._by_target(build)
 
+    @documented
     def diagnostics(
         self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> pd.DataFrame:
-        """Give each fitted row's probability and residuals.
+        """Give the probability and the residuals of each row that was fitted.
 
-        With two classes `fitted` is that of `classes_[1]`, and there are leverage and Cook's
-        distance. With more, it is that of the row's own class.
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The rows that were fitted; others are refused. After a formula fit, give the whole
+            frame.
+        y : array-like of shape (n_rows,)
+            Their target. After a formula fit it may be left out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With two classes it has the `fitted` probability of `classes_[1]`, the `residual`,
+            the `pearson`, `deviance` and `standardized` residuals, `leverage` and
+            `cooks_distance`. With more, `fitted` is the probability of the row's own class, and
+            there is no leverage or Cook's distance.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
+        >>> int(model.diagnostics(data)["cooks_distance"].idxmax())
+        491
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         design, logs = self._encode(X), self.predict_log_proba(X, offset=offset)

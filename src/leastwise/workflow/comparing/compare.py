@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting, warn
 from leastwise.core.options import either, names_its_arguments
 from leastwise.core.threads import using
@@ -28,6 +29,7 @@ from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
 
 
 @names_its_arguments
+@documented
 def compare(
     data: Table,
     target_or_formula: str,
@@ -47,21 +49,55 @@ def compare(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Compare methods, and the intercept-only baseline, by nested cross-validation.
+    """Score methods on held-out rows, and recommend one.
 
-    data : a frame, or any source that `fit_stream` takes.
-    methods : names as on the command line. By default, all that suit the data. Or your own models,
-        as a dict from a name to a formula, an estimator, or a pair (formula, estimator). Any
-        scikit-learn estimator will do. All are judged on the same rows and folds.
-    cv : the number of outer folds, 3 or more. Each tunes on the folds of its own training set.
-    task : "regression" or "classification". By default a text, boolean or two-valued target is
-        classes. Of two, `positive_class` is the one whose log-odds are modelled.
-    weights, cv_groups : column names. Rows of one group are held out together.
-    time_ordered : the rows are in time order, so test only on rows later than those trained on.
-    drop : columns to leave out.
-    missing : "drop" leaves out rows with a gap, and "impute" fills gaps from each training set.
-        "keep" makes a gap in text a level of its own, and gives one in numbers the median and an
-        indicator column. By default rows are dropped, unless too few would be left to run.
+    This is nested cross-validation: all scaling, selection and tuning happen inside each
+    training set. The baseline, which has only an intercept, always competes.
+
+    Parameters
+    ----------
+    data : data frame, str, path-like, iterable of data frames or Dask frame
+        The table. Anything but a frame in memory is streamed.
+    target_or_formula : str
+        The name of the column to predict from all the others, or a formula such as "y ~ a +
+        log(b)".
+    methods : list of str or dict
+        The names of methods, such as "ols" and "lasso". By default all that suit the data
+        are run. A dict compares your own models: it maps a name to a formula, an estimator,
+        or a pair of the two. Any scikit-learn estimator will do.
+    cv : int
+        The number of outer folds, which is 3 or more.
+    random_state : int or numpy.random.Generator
+        The seed that shuffles the rows into folds.
+    task : {"regression", "classification"}
+        By default a text, boolean or two-valued target is classes, and any other is a
+        quantity.
+    family : str
+        Compare generalised linear models by their held-out deviance. It is "poisson",
+        "quasi-poisson", "negative-binomial", "gamma", "tweedie" or "binomial".
+    offset : str
+        A column or an expression, such as "log(exposure)", that is added to the linear
+        predictor.
+    time_ordered : bool
+        Whether the rows are in time order. If so, each model is scored only on rows later
+        than those that it was trained on.
+    drop : sequence of str
+        Columns to leave out.
+
+    Returns
+    -------
+    Comparison
+        The held-out scores, the recommended model and the report.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+    >>> result.best_name_
+    'ols'
+    >>> result.best_.predict(data[:2]).round()
+    array([206.,  68.])
     """
     own = read_models(methods) if isinstance(methods, Mapping) else {}
     named = [methods] if isinstance(methods, str) else methods or ()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.threads import using
 from leastwise.data.output import replacing
@@ -72,17 +73,36 @@ class Study:
 
 
 class Comparison:
-    """How well each method predicts rows that it has not seen.
+    """The result of `compare`: how well each method predicts rows that it has not seen.
 
     Attributes
     ----------
-    leader_ : the name of the method with the least held-out loss.
-    contenders_ : the names of those within two paired standard errors of the leader.
-    best_name_, best_ : the recommended contender, and its model, refitted on all rows. It is the
-        lasso, unless another method is clearly better, or is smaller and surely almost as good.
-        It is the baseline if nothing predicts, and the additive model if curves clearly help.
-    models_ : every method's refitted model, by name.
-    n_rows_, notices_, classes_
+    best_name_ : str
+        The recommended method. It is the lasso, unless another method is clearly better, or
+        is smaller and surely almost as good. It is the baseline if nothing predicts, and
+        the additive model if curves clearly help.
+    best_ : estimator
+        The recommended model, refitted on all rows.
+    leader_ : str
+        The method with the smallest held-out loss.
+    contenders_ : list of str
+        The methods within two paired standard errors of the leader.
+    models_ : dict
+        Every method's model by name, refitted on all rows.
+    n_rows_ : int
+        The number of rows that were used.
+    notices_ : list of str
+        The warnings that were given, such as which rows were left out.
+    classes_ : ndarray or None
+        The class labels, or None if the target is a quantity.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+    >>> sorted(result.models_)
+    ['baseline', 'forward', 'ols']
     """
 
     def __init__(self, study: Study, entries: list[Entry], notices: list[str]) -> None:
@@ -99,11 +119,27 @@ class Comparison:
             give_intervals(study.scored, study.nested, entries, found.best)
 
     def table(self) -> pd.DataFrame:
-        """Give a row for each method, the least loss first.
+        """Give each method's held-out scores, starting with the smallest loss.
 
-        `loss` is the held-out mean squared error, and `r2` is 1 - loss / the baseline's loss.
-        For classes it is the log loss, with `accuracy`, `auc` and whether the fit `separated`.
-        `behind` is the loss above the leader's, and `paired_error` its standard error over folds.
+        Returns
+        -------
+        pandas.DataFrame
+            `loss` is the mean squared error, the log loss or the mean deviance, and has a
+            `std_error`. `behind` is the loss above the leader's, and `paired_error` is its
+            standard error over folds. A regression has `r2`, which is 1 minus its loss over the
+            baseline's. Classes have `accuracy`, `auc`, and whether the fit `separated` them.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+        >>> result.table()[["loss", "r2"]].round(2)
+                     loss    r2
+        method
+        ols       2987.29  0.50
+        forward   3008.85  0.49
+        baseline  5941.03  0.00
         """
         entries = self._entries
         loss = np.array([entry.loss for entry in self._entries])
@@ -128,9 +164,23 @@ class Comparison:
         return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
 
     def coefficients(self) -> pd.DataFrame:
-        """Give the refitted coefficients in the original units, a column for each method.
+        """Give the coefficients of every refitted model, in the original units.
 
-        A column that a model lacks, such as another's curve, is 0. Another library's model has NaN.
+        A column that a model lacks, such as another model's curve, is 0. A model from another
+        library has NaN.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each coefficient, and a column for each method.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+        >>> result.coefficients().loc["bmi"].round(2).to_dict()
+        {'baseline': 0.0, 'ols': 5.6, 'forward': 5.71}
         """
         each = {name: model._result.coefficients() for name, model in self.models_.items()}
         index = pd.concat(each.values()).index.unique()
@@ -139,10 +189,23 @@ class Comparison:
         )
 
     def held_out_predictions(self) -> pd.DataFrame:
-        """Give each row's prediction by a fit that did not see it, a column for each method.
+        """Give each row's prediction by a fit that did not see it.
 
-        For two classes it is the probability of the second. With more, each method has a column for
-        every class. In time order, the first rows are never held out, and have NaN.
+        In time order, the first rows are never held out, and have NaN.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each row used, and a column for each method. For two classes it holds the
+            probability of the second. With more, each method has a column for every class.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+        >>> result.held_out_predictions().shape
+        (442, 3)
         """
         study = self._study
         return prediction_frame(study.dataset, study.scored, study.nested, self._entries)
@@ -154,19 +217,69 @@ class Comparison:
             return better_by_logarithm(study.scored, study.budget, self._recommendation.best)
 
     def summary(self) -> "Document":
-        """Give the verdict, the scores and the coefficients, for people to read."""
+        """Give the verdict, the scores and the coefficients, for people to read.
+
+        Returns
+        -------
+        object
+            A document that prints as text, and shows as tables in a notebook. Its wording may
+            change between releases.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+        >>> print(result.summary())  # doctest: +ELLIPSIS
+        Predicting progression
+        ...
+        """
         from leastwise.report.verdict import describe_comparison
 
         return describe_comparison(self)
 
+    @documented
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each method's held-out loss."""
+        """Draw each method's held-out loss, with its standard error.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression", methods=["ols", "forward"])
+        >>> result.plot().get_xlabel()
+        'held-out mean squared error ± SE'
+        """
         from leastwise.report.plots import plot_comparison
 
         return plot_comparison(self, ax)
 
+    @documented
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Give the report as one self-contained page, and write it to `path` if that is given."""
+        """Make the report, which is one page that needs no network.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. By default nothing is written.
+
+        Returns
+        -------
+        str
+            The HTML of the page.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> result = lw.compare(data, "progression ~ bmi", methods=["ols"])
+        >>> page = result.to_html("report.html")
+        """
         from leastwise.report.page import Subject, render
 
         page = render(Subject.of(self), False)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import leastwise
+from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.options import either
 from leastwise.data.output import replacing
@@ -43,8 +44,27 @@ def _parameter(name: str, value: Any) -> Any:
     return f"<{type(value).__name__}, not saved>"
 
 
+@documented
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted estimator or formula fit. The file holds no training row."""
+    """Write a fitted model to a JSON file.
+
+    The file appears whole or not at all, holds no training row, and opens in every later
+    release.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted leastwise estimator.
+    path : str or path-like
+        The file to write.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> model = lw.fit("progression ~ bmi + bp", data)
+    >>> lw.save(model, "model.json")
+    """
     name = type(model).__name__
     if _estimator(name) is not type(model):
         raise InputError(f"Only leastwise's own estimators can be saved, not {name}.")
@@ -63,8 +83,30 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         )
 
 
+@documented
 def load(path: str | PathLike[str]) -> Any:
-    """Read a model that `save` wrote. No code in the file is ever run."""
+    """Read a model that `save` or `--save` wrote.
+
+    No code in the file is ever run. A truncated, edited or newer file is refused.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    estimator
+        The fitted model, with its summary, tables and plots.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> lw.save(lw.fit("progression ~ bmi + bp", data), "model.json")
+    >>> lw.load("model.json").predict(data[:2]).round(1)
+    array([209.7, 100.9])
+    """
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
     except OSError as error:

@@ -1,0 +1,214 @@
+"""The arguments and attributes that mean the same wherever they appear, in numpydoc form."""
+
+PARAMETERS = """
+X : array, sparse matrix or data frame of shape (n_rows, n_features)
+    The predictors. A frame may be from pandas, polars or Arrow, and its text columns
+    are factors. After a fit to a frame, columns are matched by name.
+y : array-like of shape (n_rows,)
+    The target.
+data : data frame
+    The rows to average over. After a fit to an array, give an array.
+sample_weight : array-like of shape (n_rows,)
+    The weight of each row. A weight counts as that many repeats of the row, except in
+    `GLM` and with `weight_type="precision"`, where it divides the row's variance.
+offset : array-like of shape (n_rows,) or float
+    A known part of each row's linear predictor, such as the logarithm of its exposure.
+    A model that was fitted with an array needs one for new rows too. An offset in a
+    formula is computed from the frame, unless this replaces it.
+unknown_levels : {"error", "blank", "typical"}
+    What to do with a level that training did not see: raise an error, predict NaN, or
+    use the factor's mean effect over the training rows.
+level : float
+    The coverage of the intervals, between 0 and 1.
+ax : matplotlib.axes.Axes
+    The axes to draw on. By default a new figure is made.
+fit_intercept : bool
+    Whether the model has an intercept. The intercept is never penalised.
+n_jobs : int
+    The number of threads. None uses every core that the machine or its container
+    allows. The answer is the same for any number.
+progress : bool
+    Whether to show progress on standard error during long work.
+random_state : int or numpy.random.Generator
+    The seed that shuffles the rows into folds, where `cv` is a number. With None the
+    folds are consecutive runs of rows, which misleads if the rows are sorted.
+alpha : float
+    The strength of the penalty. The larger it is, the more coefficients are 0.
+l1_ratio : float
+    The lasso's share of the penalty, from 0 for ridge to 1 for the lasso.
+standardize : bool
+    Scale each column to variance 1 before penalising, so that units do not matter. The
+    coefficients are still reported in the original units.
+penalty_factor : array-like or dict
+    A multiplier of the penalty for each column or term, or a dict of them by name. A
+    column whose multiplier is 0 is never penalised. A group penalty takes one for each
+    group, in the sorted order of the labels. By default all are 1.
+bounds : tuple of (lower, upper)
+    Limits on the coefficients, which must contain 0. Each is None, one number, a number
+    for each column or term, or a dict by name.
+positive : bool
+    Whether to forbid negative coefficients.
+groups : array-like or dict
+    A group label for each column, or a dict or series of labels by name. By default
+    each term is a group, so that a factor enters whole.
+orthonormalize : bool
+    Penalise the root mean square of each group's centred fit in place of the length of
+    its coefficients. The result then does not depend on how a factor or a curve is
+    coded.
+max_norm : float
+    In place of `alpha`, minimise RSS subject to this bound on the penalty that alpha
+    multiplies. `alpha_` is then the alpha that gives the same fit.
+tol : float
+    Stop when the duality gap is under `tol` times the objective of the intercept-only
+    model, and no optimality condition is off by more than 100 times `tol` times alpha.
+max_iter : int
+    The largest number of iterations. A fit that has not converged by then warns, and
+    gives the gap that it reached.
+warm_start : bool
+    Whether to start from the coefficients of the last fit.
+selection : {"cyclic", "random"}
+    Accepted as in scikit-learn. It does not change the solver or the answer.
+alphas : int or array-like
+    The alphas to try, or their number. A number gives values at equal ratios, from the
+    smallest alpha that keeps no column down to `eps` times that.
+eps : float
+    The smallest alpha divided by the largest, where `alphas` is a number.
+cv : int, splitter or iterable
+    The number of cross-validation folds, a scikit-learn splitter, or pairs of training
+    and held-out positions. A number of folds is stratified for classes. Folds are
+    averaged by their weight.
+scoring : str or callable
+    A scikit-learn scorer, or its name. The default is the mean deviance, which for
+    least squares is the mean squared error. Classifiers also take "deviance", "error"
+    and "auc".
+rule : {"min", "1se"}
+    Choose the model with the smallest held-out loss, or the simplest model within one
+    standard error of that loss.
+relax : bool or array-like
+    Also choose a blend of the penalised fit with the least-squares refit of its
+    columns. True gives the penalised fit the shares 1, 0.75, 0.5, 0.25 and 0, and an
+    array gives other shares.
+family : str
+    The distribution of the target. Counts take "poisson", "quasi-poisson" or
+    "negative-binomial". Positive amounts take "gamma", and amounts that may be 0 take
+    "tweedie". Proportions take "binomial", with the numbers of trials as the weights.
+link : {"log", "logit", "probit", "cloglog"}
+    The function of the mean that is linear in the columns. The binomial family takes
+    "logit", which is its default, "probit" or "cloglog". Counts and amounts have "log".
+power : float
+    For the Tweedie family, the power of the mean to which the variance is proportional,
+    from 1 to 2.
+cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+    How standard errors are estimated. Classical errors trust the model's variance.
+    "HC0" to "HC3" hold for any variance, and "cluster" also allows for correlation
+    within the `clusters` given to `fit`. With more than two classes, "HC2" and "HC3"
+    are not available.
+criterion : {"auto", "bic", "ebic", "aic", "cp", "adj_r2", "cv"}
+    What chooses the size of the model. "auto" is BIC or, with more columns than half
+    the rows, the extended BIC. "cv" repeats the search in each fold of `cv`.
+size : int
+    The number of terms wanted, those in `keep` included. By default `criterion` chooses
+    it.
+max_size : int
+    The largest size allowed. With more columns than half the n rows, the default is the
+    smaller of n / log(n) and half the rank. Otherwise there is no limit.
+keep : list of str or int
+    The names or positions of terms that every model must have.
+direction : {"forward", "backward", "both"}
+    Whether a move adds a term, drops one, or may do either. A backward search needs
+    more rows than columns.
+start : {"null", "full"}
+    The model from which a search in both directions starts. The default is "null".
+stop : {"best", "first"}
+    "best" walks the whole path and takes its best model. "first" stops when no move
+    helps, as a search in both directions always does.
+pairs : "auto" or int
+    The largest number of two-way interactions. With 0 the model is purely additive.
+n_components : int
+    The number of components. By default it is chosen by cross-validation.
+weights : str
+    The name of a column of row weights. It is not used as a predictor.
+clusters : str
+    The name of a column within whose labels the errors may be correlated. Naming it
+    gives cluster-robust standard errors.
+cv_groups : str
+    The name of a column of labels. Rows with the same label are held out together.
+missing : str
+    "drop" leaves out the rows that have a gap, and "impute" fills gaps with the median
+    or the commonest level. "keep" makes a gap in text a level of its own, and gives a
+    gap in numbers the median and an indicator column. By default rows are dropped,
+    unless too few would be left; then the gaps are kept. Passing "drop" yourself
+    always drops them.
+positive_class : str or number
+    Of two classes, the one whose log-odds are modelled. The default is the later in
+    sorted order.
+formula : str
+    The model, such as "y ~ . - id + log(x) + a:b". A dot stands for every column that
+    has no other job.
+estimator : estimator
+    The leastwise estimator to copy and fit. The default is `LinearRegression()`.
+values : array-like
+    The numbers to threshold.
+threshold : float or array-like
+    The size, 0 or more, up to which a value becomes 0.
+"""
+
+ATTRIBUTES = """
+coef_ : ndarray
+    The coefficients, in the original units of the columns. A regression has one for
+    each column. A classifier has one row of them for two classes, and otherwise a row
+    for each class.
+intercept_ : float or ndarray
+    The intercept. A classifier has one for each row of `coef_`.
+coef_names_ : list of str
+    The name of each column that has a coefficient, such as "site[T.north]".
+n_features_in_ : int
+    The number of input columns.
+feature_names_in_ : ndarray of str
+    The names of the input columns. It exists only after a fit to a frame.
+classes_ : ndarray
+    The class labels, in the order of the columns of `predict_proba`.
+selected_ : list of str
+    The terms that have a coefficient other than 0.
+alpha_ : float
+    The strength of the penalty in the fitted model.
+dual_gap_ : float
+    A proved bound on how far the objective is above its minimum.
+n_iter_ : int
+    The number of iterations that the solver took.
+alphas_ : ndarray
+    The alphas that were tried, from the largest to the smallest.
+alpha_min_ : float
+    The alpha with the smallest held-out loss.
+alpha_1se_ : float
+    The largest alpha whose held-out loss is within one standard error of the smallest.
+l1_ratio_ : float
+    The lasso's share of the penalty in the fitted model.
+blend_ : float
+    The penalised fit's share of the chosen blend, which is 1 unless `relax` is set. A
+    blend under 1 is the minimum of no objective, so its `dual_gap_` is NaN.
+cv_results_ : pandas.DataFrame
+    A row for each candidate model, with its held-out `mean_loss` and the `std_error` of
+    that. It exists only if the model was tuned by cross-validation.
+mse_path_ : ndarray
+    The held-out mean squared error, or the loss by `scoring`, with a row for each alpha
+    and a column for each fold.
+path_ : ModelPath
+    The model at each of the alphas, fitted to all rows.
+criterion_ : str
+    The criterion that chose the size.
+moves_ : pandas.DataFrame
+    A row for the start and for each move, with the size, the loss and the criterion
+    after it.
+rank_ : int
+    The number of independent parameters, the intercept included.
+separated_ : bool
+    Whether some rows can be fitted perfectly, so that the likelihood has no maximum.
+n_components_ : int
+    The number of components in use. It is 0 if tuning finds that none helps.
+dispersion_ : float
+    For the negative binomial family only, the d in variance = mean + d * mean². It is
+    estimated once, before the penalised fits, and then held fixed.
+theta_ : float
+    For the negative binomial family only, the reciprocal of `dispersion_`.
+"""
