@@ -101,3 +101,69 @@ def test_the_report_names_the_family_and_gives_changes_as_shares(cli, tmp_path):
     assert "The offset alone has a typical error" in page
     rate = lw.fit("claims ~ . + offset(log(years))", policies(), lw.GLM()).rate_ratios()
     assert f"which is {1 - rate['rate_ratio'].filter(like='area').min():.0%}" in page
+
+
+def test_the_baseline_has_an_offset_only_if_every_formula_has_it():
+    def baseline(*formulas):
+        mine = dict(zip("ab", formulas, strict=True))
+        result = lw.compare(policies(), "claims", family="poisson", cv=3, methods=mine)
+        return result.table()["loss"]["baseline"]
+
+    rate, free = "claims ~ age + area + offset(log(years))", "claims ~ age + area + log(years)"
+    assert baseline(rate, free) == baseline(free, rate) > 1.2 * baseline(rate, rate + " + noise")
+
+
+@pytest.mark.parametrize(
+    ("formula", "offset"), [("claims", "log(years)"), ("claims ~ age + offset(log(years))", None)]
+)
+def test_own_formulas_take_the_offset_of_the_comparison(formula, offset):
+    mine = {"bare": "claims ~ age + area", "own": "claims ~ age + area + offset(log(years))"}
+    result = lw.compare(policies(), formula, family="poisson", offset=offset, cv=3, methods=mine)
+    assert_close(result.models_["bare"].coef_, result.models_["own"].coef_)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "cause"),
+    [
+        (policies(), {"methods": {"a": lw.GLM(), "b": lw.GLM("tweedie")}}, "Choose it with family"),
+        (policies(), {"family": "poisson", "offset": np.zeros(400)}, "column or an expression"),
+        (policies().assign(claims=2 * np.eye(400)[3]), {"family": "poisson"}, "a training set"),
+        (policies(), {"methods": ["ols"], "offset": "log(years)"}, "this is least squares"),
+        (
+            policies().eval("years = years / 6"),
+            {"family": "poisson", "offset": "years"},
+            "give log",
+        ),
+        (policies(), {"methods": {"a": "claims ~ age", "b": lw.GLM()}}, "by its predictions"),
+        (policies(), {"family": "poisson", "methods": {"a": lw.Ridge()}}, "predicts 0 or less"),
+    ],
+)
+def test_a_doubtful_comparison_names_its_cause(frame, options, cause):
+    assert cause in noticed(lambda: lw.compare(frame, "claims", cv=3, **options))[1]
+
+
+def test_a_column_of_logarithms_is_not_taken_for_an_exposure():
+    frame = policies().eval("known = log(years) + 1")
+    assert noticed(lambda: lw.fit("claims ~ age + area + offset(known)", frame, lw.GLM()))[1] == ""
+
+
+@pytest.mark.parametrize("kind", [lw.GLM, lw.Logistic, lw.LinearRegression])
+def test_numeric_offsets_are_scored_and_must_agree_in_a_test(kind):
+    frame = policies()
+    X, y, offset = frame[["age", "noise"]], 1 * (frame["claims"] > 2), np.log(frame["years"])
+    model = kind().fit(X, y, offset=offset)
+    assert model.score(X, y, offset=offset) > model.score(X, y, offset=-3 * offset)
+    assert model.test_against(kind().fit(X[["age"]], y, offset=offset))["p_value"][0] > 0.01
+    with pytest.raises(lw.InputError, match="offsets"):
+        model.test_against(kind().fit(X[["age"]], y, offset=offset / 2))
+
+
+@pytest.mark.filterwarnings("ignore:The target is overdispersed")
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_intervals_cover_overdispersed_counts(family):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 2000)[:, None]
+    y, trials = rng.negative_binomial(2, 2 / (2 + np.exp(2 + x[:, 0]))), None
+    if family == "binomial":
+        y, trials = rng.binomial(50, rng.beta(2, 3, 2000)) / 50, np.full(2000, 50)
+    bands = lw.GLM(family).fit(x, y, trials).predict_interval(x, sample_weight=trials)
+    assert 0.93 < np.mean((bands["lower"] <= y) & (y <= bands["upper"])) < 0.98

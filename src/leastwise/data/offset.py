@@ -1,12 +1,15 @@
 """An offset: a known part of each row's score, such as the logarithm of its exposure."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from leastwise.core.errors import InputError, warn
-from leastwise.core.types import Vector
+from leastwise.core.options import either
+from leastwise.core.types import Array, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_numbers
 from leastwise.data.variables import Variable
@@ -15,6 +18,7 @@ GIVEN = "(offset)"
 """The name of an offset that came as numbers, and so must come again with new rows."""
 
 _WIDEST = 20.0  # on the log scale, a ratio of half a billion
+_SURE = 10.0  # a gain in log-likelihood
 
 
 def read_offset(variable: Variable, frame: pd.DataFrame) -> Vector:
@@ -45,11 +49,28 @@ def as_offset(values: Any, n_rows: int) -> Vector:
         raise InputError(f"{error}{zero}") from None
 
 
-def notice_unlogged(variable: Variable, offset: Vector, link: str) -> None:
-    """Warn of an offset that is plainly an exposure, and not its logarithm."""
-    if link == "log" and offset.min() >= 0 and np.ptp(offset) > _WIDEST:
-        logged = "its logarithm" if variable.name == GIVEN else f"log({variable.name})"
+def notice_scale(variable: Variable, offset: Vector, y: Array, link: str) -> None:
+    """Warn of an exposure that was not logged, or of a logged one under least squares."""
+    logged = re.search(r"log|\bln", variable.name, re.IGNORECASE)
+    if link == "identity" and variable.name.startswith("log(") and not (y % 1 + (y < 0)).any():
+        warn(
+            f"The target looks like counts, and {variable.name} like their exposure, but this is "
+            f"least squares. For a model of rates, use {either('a GLM', '--family poisson')}."
+        )
+    if link != "log" or offset.min() < 0:
+        return
+    unnamed = variable.name == GIVEN
+    if np.ptp(offset) > _WIDEST or (not (logged or unnamed) and _logarithm_fits(offset, y)):
         warn(
             f"The offset runs from {offset.min():.3g} to {offset.max():.3g}, and is added to the "
-            f"logarithm of the mean. If it is an exposure, give {logged}."
+            "logarithm of the mean. If it is an exposure, give "
+            f"{'its logarithm' if unnamed else f'log({variable.name})'}."
         )
+
+
+def _logarithm_fits(offset: Vector, y: Vector) -> bool:
+    """Say whether the target surely follows the offset better than its exponential."""
+    if offset.min() <= 0 or not y.any():
+        return False
+    gain = y @ (log_softmax(np.log(offset)) - log_softmax(offset)) / y.sum()
+    return bool(gain * np.count_nonzero(y) > _SURE)

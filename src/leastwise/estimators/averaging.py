@@ -91,6 +91,8 @@ class Averager:
             if not 0 <= wanted < len(self.names):
                 raise InputError(f"There is no column {wanted}: the model has {len(self.names)}.")
             return self.names[wanted]
+        if wanted not in self.names and wanted in self.result.roles.offset_sources:
+            raise InputError(f"{wanted!r} is only in the offset, so it has no estimated effect.")
         return frames.find_column(self.names, wanted)
 
     def levels(self, name: str) -> list[str] | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -429,6 +430,24 @@ class Regressor(RegressorMixin, LinearModel):
         """
         return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
 
+    @documented
+    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Give R², the share of the target's variance that the predictions explain.
+
+        Returns
+        -------
+        float
+            It is 1 for perfect predictions, and 0 for always predicting the mean.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> round(lw.fit("progression ~ bmi + bp", data).score(data, data["progression"]), 2)
+        0.4
+        """
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
     @documented
     def predict_interval(
@@ -556,6 +575,24 @@ class Classifier(ClassifierMixin, LinearModel):
         found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
         blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
         return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)
+
+    @documented
+    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Give the accuracy of the predicted classes.
+
+        Returns
+        -------
+        float
+            The weighted share of the rows whose class is predicted correctly.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:iris")
+        >>> lw.fit("species ~ .", data, lw.LDA()).score(data, data["species"])
+        0.98
+        """
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     @documented
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:

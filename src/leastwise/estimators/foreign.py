@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import has_fit_parameter
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, warn
 from leastwise.core.families import Family, GeneralizedFamily
 from leastwise.core.limits import check_memory
 from leastwise.core.types import Array, Design
@@ -108,6 +108,11 @@ class _Foreign(LinearModel):
             weights = {f"{prefix}sample_weight": sizes}
         with _explained(self.estimator, "be fitted"):
             predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
+        if family.link == "log" and predictor(rows.design()).min() <= np.log(_LEAST_MEAN):
+            warn(
+                f"It predicts 0 or less for some rows, where the {family.name} deviance has no "
+                f"finite value. Such a prediction is scored as {_LEAST_MEAN:g}."
+            )
         coef = np.full((family.n_scores, rows.n_columns), np.nan)
         model = (coef[0], np.nan) if family.classes is None else (coef, coef[:, 0])
         details = {"estimator": predictor.estimator}

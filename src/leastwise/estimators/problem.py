@@ -19,7 +19,7 @@ from leastwise.core.types import Array, Design, Indices, Table, Vector
 from leastwise.data.arrays import as_labels, as_weights
 from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import as_frame, label
-from leastwise.data.offset import GIVEN, notice_unlogged
+from leastwise.data.offset import GIVEN, notice_scale
 from leastwise.data.roles import Roles
 from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable
@@ -136,7 +136,7 @@ def encoded_problem(
     roles = roles if offset is None else replace(roles, offset=Variable(GIVEN))
     if roles.offset is not None:
         offset = roles.offsets(X, offset, n)
-        notice_unlogged(roles.offset, offset, family.link)
+        notice_scale(roles.offset, offset, y, family.link)
     if family.is_quadratic and offset is not None:
         y, offset = (y.T - offset).T, None
     rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"), offset)

@@ -39,7 +39,9 @@ class Recipe:
         formula = self.formula
         terms = [":".join(formula.variables[v].name for v in term) for term in formula.terms[:12]]
         rest = " + ..." * (len(formula.terms) > 12)
-        return self.roles.formula or f"{formula.response.name} ~ {' + '.join(terms) or 1}{rest}"
+        text = self.roles.formula or f"{formula.response.name} ~ {' + '.join(terms) or 1}{rest}"
+        offset = self.roles.offset
+        return text if offset is None or "offset(" in text else f"{text} + offset({offset.name})"
 
     def frame(self, X: Table) -> pd.DataFrame | None:
         """Give X as a frame if the formula applies to it. Any other X replaces the formula."""

@@ -51,15 +51,24 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
     return totals._replace(null_deviance=2 * fit.factorization.total_weight * totals.null_deviance)
 
 
+def overdispersion(family: GeneralizedFamily, totals: Totals, rank: int) -> float | None:
+    """Give the data's variance over the one that the family fixes, if it is surely larger."""
+    if family.estimates_dispersion or isinstance(family, NegativeBinomial):
+        return None
+    ratio = totals.pearson / max(totals.units - rank, 1)
+    sure = ratio > _MATTERS and totals.excess > _SURE * np.sqrt(totals.excess_variance)
+    return ratio if sure else None
+
+
 def notice_variance(family: GeneralizedFamily, totals: Totals, rank: int) -> str | None:
     """Warn if classical errors rest on a variance that the data does not have. Give the words."""
     if family.estimates_dispersion or isinstance(family, NegativeBinomial):
         return None
-    ratio, binomial = totals.pearson / max(totals.units - rank, 1), isinstance(family, Binomial)
+    ratio, binomial = overdispersion(family, totals, rank), isinstance(family, Binomial)
     robust = option("cov_type", "HC3")
     others = f"{option('family', 'quasi-poisson')} or {option('family', 'negative-binomial')}"
     message = None
-    if ratio > _MATTERS and totals.excess > _SURE * np.sqrt(totals.excess_variance):
+    if ratio is not None:
         message = (
             f"The target is overdispersed: it varies {ratio:,.3g} times as much as the "
             f"{family.name} family assumes, so the standard errors are too small, by a factor of "

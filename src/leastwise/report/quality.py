@@ -120,7 +120,8 @@ def _deviance_answer(comparison: Comparison, name: str) -> str:
         return _typical_errors(comparison, shorten(result.roles.response.name), *errors)
     return (
         f"On rows that it did not see, the model's mean deviance is {rounded(entry.loss)}. With "
-        f"no predictor it is {rounded(baseline.loss)}."
+        f"{'the offset alone' if result.roles.offset else 'no predictor'} it is "
+        f"{rounded(baseline.loss)}."
     )
 
 

@@ -50,7 +50,9 @@ def summarise(model: Any) -> Document:
         lead.append(modelled(model))
     elif logarithm := logarithm_of(response):
         back = either("", " `leastwise predict --original-scale` undoes that.")
-        lead.append(f"It predicts the logarithm of {logarithm.column}.{back}")
+        lead.append(
+            f"It predicts the logarithm of {logarithm.column}.{back * result.family.is_quadratic}"
+        )
     lead += scale_of(result)
     if result.predictor is not None:
         return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])

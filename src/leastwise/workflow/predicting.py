@@ -47,7 +47,7 @@ class Scorer:
             )
         elif self.original_scale and not logarithm:
             raise InputError(
-                "--original-scale is for a model of a column's logarithm. Leave it out."
+                "--original-scale is for least squares on a column's logarithm. Leave it out."
             )
 
     def read(self, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:

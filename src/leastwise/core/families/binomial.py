@@ -107,6 +107,10 @@ class Binomial(GeneralizedFamily):
         from scipy.stats import betabinom
 
         trials = np.maximum(np.rint(weights), 1)
-        known = np.clip(self.variance(means) / (errors**2 + 1e-300) - 1, 1e-3, 1e9)
+        # The mean's error and any overdispersion both make the trials correlate.
+        extra = (dispersion - 1) / np.maximum(trials - 1, 1)
+        known = np.clip(
+            1 / (errors**2 / (self.variance(means) + 1e-300) + extra + 1e-9) - 1, 1e-3, 1e9
+        )
         means = np.clip(means, 1e-12, 1 - 1e-12)
         return np.asarray(betabinom.ppf(level, trials, known * means, known * (1 - means)) / trials)

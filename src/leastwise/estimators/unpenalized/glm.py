@@ -23,7 +23,7 @@ from leastwise.estimators.targets import known_target
 from leastwise.estimators.unpenalized.inferential import check_cov_type, row_index
 from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
 from leastwise.inference.counts import SampleSize
-from leastwise.inference.deviance import notice_variance, totals_of
+from leastwise.inference.deviance import notice_variance, overdispersion, totals_of
 from leastwise.inference.estimates import test_result
 from leastwise.inference.influence import likelihood_influence, mean_residuals
 from leastwise.inference.likelihood import explain_boundary, likelihood_estimates, mean_scores
@@ -108,12 +108,15 @@ class GLM(MaximumLikelihood, Generalized):
         )
         cause = partial(explain_boundary, fit, rows, problem.encoder, problem.terms)
         penalty = either("GLMLasso", "--method glm-lasso")
-        remedy = f"Merge those rows' level with another, or use a penalty ({penalty})."
+        remedy = (
+            f"Merge such a level with another, drop such a column, or use a penalty ({penalty})."
+        )
         caution = self._review(problem, fit, estimates, cause, remedy)
         variance = notice_variance(family, totals, rank) if self.cov_type == "classical" else None
         state = {
             "deviance": totals.deviance, "null_deviance": totals.null_deviance,
-            "pearson": totals.pearson, "scale": scale,
+            "pearson": totals.pearson, "scale": scale, **self._offset_sums(problem),
+            "interval_scale": overdispersion(family, totals, rank) or scale,
             "log_likelihood": family.log_likelihood(
                 totals.likelihood, totals.deviance, rows.total_weight
             ),
@@ -212,7 +215,9 @@ class GLM(MaximumLikelihood, Generalized):
         self._check_comparable(smaller)
         family, mine, theirs = self._fitted_family, self._result.state, smaller._result.state
         if family.arguments != smaller._fitted_family.arguments:
-            raise InputError("The models have different families or links. Compare their AIC.")
+            raise InputError(
+                "The models have different families or links. Score them with compare."
+            )
         gain = smaller._deviance - self._deviance
         if isinstance(family, NegativeBinomial):  # each has its own dispersion
             gain = 2 * (mine["log_likelihood"] - theirs["log_likelihood"])
@@ -228,7 +233,7 @@ class GLM(MaximumLikelihood, Generalized):
         """Predict the mean, with intervals for it and for a new observation.
 
         The interval for a new observation comes from the family's distribution, widened by the
-        error of the mean.
+        error of the mean, and by any overdispersion that the fit found.
 
         Parameters
         ----------
@@ -260,10 +265,10 @@ class GLM(MaximumLikelihood, Generalized):
         if weights is not None or not isinstance(family, Binomial):
             errors = errors * family.mean_slopes(scores[:, None])[:, 0, 0]
             known = means, errors, np.ones(len(means)) if weights is None else weights
+            scale = self._result.state["interval_scale"]
             with np.errstate(all="ignore"):
                 low, high = (
-                    family.quantiles((1 + side * level) / 2, *known, self._result.state["scale"])
-                    for side in (-1, 1)
+                    family.quantiles((1 + side * level) / 2, *known, scale) for side in (-1, 1)
                 )
             ends = np.array([np.minimum(low, near[0]), np.maximum(high, near[1])])
         columns = ["prediction", "mean_lower", "mean_upper", "lower", "upper"]

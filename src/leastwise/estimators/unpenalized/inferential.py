@@ -347,7 +347,9 @@ class Inferential(LinearModel):
 
     def _check_nested(self, smaller: "Inferential", same_target: bool, fits_worse: bool) -> None:
         if self._inference.size != smaller._inference.size or not same_target:
-            raise InputError("The models were fitted to different rows, targets or weights. Refit.")
+            raise InputError(
+                "The models were fitted to different rows, targets, offsets or weights. Refit."
+            )
         if smaller.rank_ >= self.rank_:
             raise InputError("The other model is not smaller. Call larger.test_against(smaller).")
         extra = set(smaller._result.encoder.sources) - set(self._result.encoder.sources)
@@ -355,9 +357,9 @@ class Inferential(LinearModel):
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
         own, other = self._result.roles, smaller._result.roles
         modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
-        if (own.offset and own.offset.name) != (
-            other.offset and other.offset.name
-        ) and not modelled:
+        sums = [each._result.state.get("offset_sums", 0.0) for each in (self, smaller)]
+        named_alike = (own.offset and own.offset.name) == (other.offset and other.offset.name)
+        if not (modelled or (named_alike and np.allclose(sums[0], sums[1], 1e-9, 0))):
             raise InputError("The models are not nested: their offsets differ. Give both the same.")
         if not fits_worse:
             raise InputError("The models are not nested: the smaller one fits better.")

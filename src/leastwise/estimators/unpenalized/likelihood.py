@@ -11,6 +11,7 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
+from leastwise.data.offset import GIVEN
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
@@ -66,6 +67,13 @@ class MaximumLikelihood(Inferential):
                 ConvergenceWarning,
             )
         return None
+
+    def _offset_sums(self, problem: Problem) -> dict[str, list[float]]:
+        """Give sums that tell apart offsets which came as numbers, and so have no name."""
+        if problem.roles.offset is None or problem.roles.offset.name != GIVEN:
+            return {}
+        rows = problem.rows.batch
+        return {"offset_sums": [float(rows.offset @ each) for each in (rows.offset, rows.y)]}
 
     @property
     def _deviance(self) -> float:

@@ -133,10 +133,11 @@ class Logistic(MaximumLikelihood, Classifier):
         cause = partial(explain_separation, fit, problem.terms.column_names, names)
         firth = f"{option('firth', True)} or " * (n_classes == 2)
         remedy = f"Use {firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
-        state = {
+        state: dict[str, Any] = {
             "class_weights": problem.rows.class_weights(n_classes),
             "deviance": 2 * weight * maximum.loss,
             "caution": self._review(problem, fit, estimates, cause, remedy),
+            **self._offset_sums(problem),
         }
         if rows.has_offset:
             null = dense_path(np.zeros((1, rows.n_columns)), fit.likelihood.null)

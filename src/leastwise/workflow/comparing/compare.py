@@ -10,6 +10,8 @@ from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import integer
+from leastwise.estimators.generalized import require_events
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.workflow.comparing.comparison import Comparison, Study
 from leastwise.workflow.comparing.nested_cv import nested_cv
@@ -112,6 +114,7 @@ def compare(
             dataset, scored, nested = _open(
                 data, spec, own, cv, time_ordered, random_state, progress
             )
+            _require_events(scored.problem, nested)
             suspects = dataset.suspects()
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
             chosen = {
@@ -202,6 +205,19 @@ def _open(
         streamed,
         NestedFolds(streamed.folds, time_ordered).with_every_class(streamed.problem),
     )
+
+
+def _require_events(problem: Problem, nested: NestedFolds) -> None:
+    """Refuse counts or proportions that some training set would have none of."""
+    require_events(problem)
+    for k in nested.tested if problem.family.kind == "glm" else ():
+        mean = problem.rows.part(nested.rows(nested.training(k))).target_moments().mean[0]
+        if mean in problem.family.target_range:
+            raise InputError(
+                f"The target is {'1' if mean else 'zero'} in every row of a training set, so "
+                "methods cannot be compared. The other rows are too few, or all in one fold. Add "
+                "rows, or fit one model."
+            )
 
 
 def _require_predictor(formula: Formula) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, warn
 from leastwise.core.families import Family
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.foreign import ForeignClassifier, ForeignRegressor
@@ -48,11 +48,16 @@ def read_models(methods: Mapping[str, Any]) -> dict[str, OwnModel]:
 
 
 def shared_family(models: Iterable[Any]) -> Family | None:
-    """Give the family of some estimators or methods, if all are generalised and have the same."""
+    """Give the family of some estimators or methods, if all are generalised."""
     found = set()
     for model in models:
         model = METHODS[model].tuned() if isinstance(model, str) and model in METHODS else model
         found.add(model._family if isinstance(model, Generalized) else None)
+    if len(found) > 1 and None not in found:
+        raise InputError(
+            "These models have different families or links, and one deviance must score them all. "
+            'Choose it with family=, such as family="poisson".'
+        )
     return found.pop() if len(found) == 1 else None
 
 
@@ -76,6 +81,11 @@ def method_of(name: str, estimator: Any, problem: Problem) -> Method:
                 f"the {family.link} scale. Set family= to suit the offset, and compare models of "
                 "that link."
             )
+        warn(
+            f"methods[{name!r}] has the {estimator._family.link} link, and the comparison has the "
+            f"{family.link} link. It is scored by its predictions, and has no coefficients here. "
+            "To read or save it, fit it with lw.fit."
+        )
     if task == "classification" and not hasattr(estimator, "predict_proba"):
         raise InputError(
             f"methods[{name!r}] gives no probabilities, and classes are scored by log loss. Wrap "

@@ -53,12 +53,18 @@ class MemoryDataset(Dataset):
         """
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
         read = table.frame if isinstance(table, Sheet) else lambda names: table[names]
-        if only_others:
+        further = {}
+        if others:
             spec = spec.resolved(list(table.columns))
-            _same_response(spec, others[0], table, spec.formula(table))
-            spec = replace(spec, target_or_formula=others[0])
-        spec, formula, frame = choose_columns(spec, table, read, intercept, whole=True)
-        further = {text: _same_response(spec, text, table, formula) for text in others}
+            asked = spec.formula(table)
+            further = {text: _own_formula(spec, text, table, asked) for text in others}
+        if only_others:  # the main formula then serves only the baseline
+            formula, spec = further[others[0]], replace(spec, target_or_formula=others[0])
+            if len({each.offset and each.offset.name for each in further.values()}) > 1:
+                formula = replace(formula, offset=asked.offset)
+            frame = read(list(dict.fromkeys([*formula.sources, *spec.labels.values()])))
+        else:
+            spec, formula, frame = choose_columns(spec, table, read, intercept, whole=True)
         variables = [v for each in (formula, *further.values()) for v in each.variables]
         offsets = [each.offset for each in further.values() if each.offset is not None]
         every = replace(formula, variables=[*variables, *offsets])
@@ -128,10 +134,11 @@ class MemoryDataset(Dataset):
         return tables
 
 
-def _same_response(
-    spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula
-) -> Formula:
-    formula = replace(spec, target_or_formula=text).formula(table)
+def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula) -> Formula:
+    """Read another formula for the same response. It has the main offset, unless it has its own."""
+    formula = replace(spec, target_or_formula=text, offset=None).formula(table)
+    if formula.offset is None and main.offset is not None:
+        formula = replace(spec, target_or_formula=text, offset=main.offset.name).formula(table)
     if formula.response.name != main.response.name:
         raise InputError(
             f"The formula {text!r} predicts {formula.response.name!r}, and the comparison is about "

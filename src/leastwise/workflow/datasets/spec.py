@@ -81,6 +81,10 @@ class ModelSpec:
         """Give the model, in which "." and a bare target take every column with no other job."""
         names, target = list(table.columns), self.target_or_formula
         index = table.by_name_only if isinstance(table, Sheet) else ()
+        if not isinstance(self.offset, str | None):
+            raise InputError(
+                'Give the offset as a column or an expression, such as offset="log(exposure)".'
+            )
         offset = None if self.offset is None else parse_offset(self.offset, names)
         if type(offset) is Variable:
             offset = Variable(frames.find_column(names, offset.name))

@@ -15,7 +15,7 @@ from leastwise.core.types import Array, Design, Indices
 from leastwise.data import frames
 from leastwise.data.batches import Batch, reading, require_names
 from leastwise.data.formula import Formula
-from leastwise.data.offset import notice_unlogged, read_offset
+from leastwise.data.offset import notice_scale, read_offset
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream
 from leastwise.data.variables import Variable, sources_of
@@ -148,7 +148,8 @@ def _plan(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
             frames.refuse_false_factor(name, head[name])
     if formula.offset and spec.family and len(known := head.dropna(subset=formula.essential)):
         with suppress(InputError):  # the first pass names the file too
-            notice_unlogged(formula.offset, read_offset(formula.offset, known), spec.family.link)
+            y = read_target(replace(formula.response), known, "regression")[0]
+            notice_scale(formula.offset, read_offset(formula.offset, known), y, spec.family.link)
     table = batches[0].table
     strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
     marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
