@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 
-.PHONY: demo test test-kernels lint benchmark
+.PHONY: demo test test-kernels lint docs benchmark
 
 demo: .venv/demo/ready
 	.venv/demo/bin/leastwise compare example:diabetes
@@ -18,11 +18,15 @@ test-kernels: .venv/test/ready
 	NUMBA_DISABLE_JIT=1 .venv/test/bin/pytest -q -n 2 -m "not needs_jit" \
 		-W ignore::RuntimeWarning $(SOLVER_TESTS)
 
-lint: .venv/test/linters
+lint: .venv/test/tools
 	.venv/test/bin/ruff check .
 	.venv/test/bin/ruff format --check .
 	.venv/test/bin/mypy
 	.venv/test/bin/lint-imports
+
+docs: .venv/test/tools
+	rm -rf docs/api docs/_build
+	.venv/test/bin/sphinx-build -q -W --keep-going docs docs/_build
 
 benchmark: .venv/benchmark/ready
 	.venv/benchmark/bin/python benchmarks/run.py $(ROWS)
@@ -37,8 +41,8 @@ benchmark: .venv/benchmark/ready
 	$(@D)/bin/pip install -q -e ".[test]"
 	touch $@
 
-.venv/test/linters: .venv/test/ready
-	$(@D)/bin/pip install -q -e ".[lint]"
+.venv/test/tools: .venv/test/ready
+	$(@D)/bin/pip install -q -e ".[lint,docs]"
 	touch $@
 
 # adelie declares NumPy below 2 and runs on 2, so it comes without its declared dependencies.

@@ -1,45 +1,52 @@
-import inspect
+"""The manual's snippets run, show their real output, and name what the product has."""
+
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import matplotlib
 import pytest
 import typer
-from helpers import ESTIMATORS, formula_fit
 from matplotlib import pyplot
-from sklearn.base import BaseEstimator
 
 import leastwise as lw
 from leastwise.cli.app import app
+from leastwise.workflow.methods import METHODS
 
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    page.name: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page.name: page.read_text("utf-8")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+def words(text):
+    """Ignore line breaks, and the digits that rounding error could change."""
+    return re.sub(r"\d+\.\d{7,}", lambda m: f"{float(m[0]):.6g}", " ".join(text.split()))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")]
-)
-def test_snippets_run(page, cli, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    code = "".join(blocks(page, "python"))
-    exec(code, {})
-    assert bool(capsys.readouterr().out) == ("print(" in code)
-    for line in "".join(blocks(page, "sh")).splitlines():
-        assert cli(*shlex.split(line)[1:]).out or "--output" in line
-
-
-def test_the_readme_shows_real_output(cli):
-    (shown,) = blocks("README.md", "text")
-    assert shown in cli("compare", "example:diabetes").out
+@pytest.mark.parametrize("page", [page for page in PAGES if re.search("```(py|sh)", PAGES[page])])
+def test_snippets_run_and_print_what_is_shown(page, cli, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(ROOT / "docs/tutorial", tmp_path / "work"))
+    names, printed = {}, ""
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            printed = capsys.readouterr().out
+            assert bool(printed) == ("print(" in code)
+        elif language == "sh":
+            for line in code.replace("\\\n", "").splitlines():
+                result = cli(*shlex.split(line)[1:])
+                printed = result.err + result.out
+                assert result.out or "--output" in line
+        else:
+            assert [
+                part for part in code.split("\n...\n") if words(part) not in words(printed)
+            ] == []
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/*.py")))
@@ -50,48 +57,36 @@ def test_examples_run(example, tmp_path, monkeypatch):
     assert any(path.stat().st_size > 5000 for path in tmp_path.iterdir())
 
 
-def listed(page, heading):
-    """Give the names in the first column of the table under a heading."""
-    section = PAGES[page].split(f"## {heading}\n")[1].split("\n## ")[0]
-    cells = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `")]
-    return {name for cell in cells for name in re.findall(r"`([-\w]+)", cell)}
+def test_the_help_has_an_example_of_each_command_that_works(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"^ +(leastwise .*)$", cli("--help").out, re.MULTILINE)
+    assert [each.split()[1] for each in examples] == list(typer.main.get_command(app).commands)
+    for example in examples:
+        assert example in cli(example.split()[1], "--help").out
+        cli(*shlex.split(example)[1:])
+    assert len(Path("predictions.csv").read_text().splitlines()) == 443
 
 
-def test_the_reference_lists_exactly_the_arguments_of_the_estimators():
-    arguments = {name for kind in ESTIMATORS for name in kind().get_params()}
-    assert listed("reference.md", "Arguments of estimators") == arguments
+def in_tables(page, heading):
+    rows = PAGES[page].split(heading)[1].split("\n## ")[0].splitlines()
+    return {name for row in rows if row[:1] == "|" for name in re.findall(r"`(\w[-\w]*)`", row)}
 
 
-def test_the_reference_lists_exactly_the_attributes_and_methods():
-    models = [formula_fit(kind)[0] for kind in ESTIMATORS]
-    public = {name for model in models for name in set(dir(model)) - set(model.get_params())}
-    public = {
-        name for name in public - set(dir(BaseEstimator)) if not name.startswith(("_", "set_"))
-    }
-    in_reference = listed("reference.md", "Attributes and methods")
-    in_methods = set(re.findall(r"[`.](\w+)[`(]", PAGES["methods.md"]))
-    assert in_reference - public == set()
-    assert public - in_reference - in_methods - {"l1_ratio"} == set()
-
-
-def test_each_function_has_a_row_with_its_own_arguments():
-    rows = PAGES["reference.md"].split("## Functions and their results")[1].splitlines()
-    shared = listed("reference.md", "Arguments of estimators")
-    for name in lw.__all__:
-        if inspect.isfunction(function := getattr(lw, name)):
-            (row,) = (
-                row
-                for row in rows
-                if row[:3] == "| `" and re.search(rf"`{name}[(`]", row.split("|")[1])
-            )
-            named = set(
-                re.findall(r"\w+", " ".join(re.findall("`[^`]*`", "".join(row.split("|")[1:3]))))
-            )
-            assert set(inspect.signature(function).parameters) - named - shared == set()
+def test_the_manual_lists_exactly_the_public_names_and_the_methods():
+    assert in_tables("reference.md", "# Reference") == set(lw.__all__)
+    assert in_tables("command-line.md", "## Methods") == set(METHODS)
 
 
 def test_the_manual_has_exactly_the_flags_of_the_commands():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for each in command.params for flag in each.opts}
     pages = PAGES["command-line.md"] + PAGES["files.md"] + PAGES["scoring.md"]
-    assert set(re.findall(r"--[a-z][-a-z]*", pages)) == {flag for flag in flags if flag[:2] == "--"}
+    named = set(re.findall(r"--[a-z][-a-z]*", pages)) - {"--help"}
+    assert named == {flag for flag in flags if flag[:2] == "--"}
+
+
+def test_the_readme_links_to_every_page():
+    assert set(re.findall(r"\(docs/([-\w]+\.md)", PAGES["README.md"])) == set(PAGES) - {
+        "README.md",
+        "index.md",
+    }

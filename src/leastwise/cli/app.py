@@ -10,8 +10,22 @@ import typer
 
 from leastwise.core.startup import collector_paused
 
+_EXAMPLES = {
+    "compare": "leastwise compare example:diabetes --report report.html --save model.json",
+    "fit": 'leastwise fit example:diabetes --formula "progression ~ bmi + log(bp)"',
+    "predict": "leastwise predict model.json example:diabetes --output predictions.csv",
+}
+
+
+def _examples(*commands: str) -> str:
+    """Give the end of a help page. The backspace keeps its lines from being wrapped."""
+    lines = "".join(f"\n  {_EXAMPLES[command]}" for command in commands)
+    return f"\b\nExample{'s' * (len(commands) > 1)}:{lines}"
+
+
 app = typer.Typer(
     help="Which variables matter, how surely, and which linear model predicts best.",
+    epilog=_examples(*_EXAMPLES),
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -101,7 +115,7 @@ def _run(command: str, flags: dict[str, object]) -> None:
     raise typer.Exit(run(command, flags))
 
 
-@app.command()
+@app.command(epilog=_examples("compare"))
 def compare(
     data: Data,
     target: Target = None,
@@ -138,7 +152,7 @@ def compare(
     _run("compare", locals())
 
 
-@app.command()
+@app.command(epilog=_examples("fit"))
 def fit(
     data: Data,
     target: Target = None,
@@ -179,7 +193,7 @@ def fit(
     _run("fit", locals())
 
 
-@app.command()
+@app.command(epilog=_examples("predict"))
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL.json", help="A file that --save wrote.")],
     data: Data,

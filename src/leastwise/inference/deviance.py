@@ -1,6 +1,6 @@
 """The sums that describe a generalised linear fit, and the check of its assumed variance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,10 +8,12 @@ from leastwise.core.errors import warn
 from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
 from leastwise.core.families.generalized import is_whole
 from leastwise.core.options import option
+from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Vector
 from leastwise.solvers.likelihood.fit import LikelihoodFit
 from leastwise.solvers.loss import RowLoss
 
+_BLOCK_ROWS = 30_000  # whose temporary arrays stay in the cache
 _MATTERS = 1.2  # times the assumed variance: errors are then a tenth too small
 _SURE = 3.1  # the normal quantile of a chance of 0.001
 
@@ -34,18 +36,24 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
     """Add them up in one pass."""
     working_set, theta = fit.working_set, fit.maximum.theta
 
-    def of_batch(loss: RowLoss) -> Vector:
-        y, weights, scores = loss.y, loss.batch.weights, loss.scores(working_set, theta[None])[0]
-        null = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0]
-        squares, whole = family.pearson(y, scores) ** 2, is_whole(y)
+    def of_rows(y: Vector, weights: Vector, scores: Vector, whole: bool) -> list[Any]:
+        squares = family.pearson(y, scores) ** 2
         counts, precisions = (weights, 1.0) if whole else (np.ones(len(y)), weights)
         sizes = precisions * family.variance(family.inverse_link(scores))
-        return np.array([
-            weights @ family.deviance(y, scores[:, None])[:, 0], null * loss.unit,
+        return [
+            weights @ family.deviance(y, scores[:, None])[:, 0], 0.0,
             weights @ squares, family.likelihood_sum(y, scores, weights),
             counts @ (sizes * (precisions * squares - 1)), counts @ (sizes * (2 * sizes + 1)),
             counts.sum(), not (whole or is_whole(weights * y, 0.005 * weights)),
-        ])  # fmt: skip
+        ]  # fmt: skip
+
+    def of_batch(loss: RowLoss) -> Vector:
+        y, weights, scores = loss.y, loss.batch.weights, loss.scores(working_set, theta[None])[0]
+        whole, blocks = is_whole(y), spans(len(y), -(-len(y) // _BLOCK_ROWS))
+        parts = parallel_map(lambda at: of_rows(y[at], weights[at], scores[at], whole), blocks)
+        sums: Vector = np.sum(parts, axis=0)
+        sums[1] = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0] * loss.unit
+        return sums
 
     totals = Totals(*fit.likelihood.over_batches(of_batch).tolist())
     return totals._replace(null_deviance=2 * fit.factorization.total_weight * totals.null_deviance)

@@ -59,8 +59,9 @@ def notice_gaps(counts: "pd.Series[int]", n_lost: int, n_rows: int, formula: For
     costly = in_predictors.index[in_predictors > 0.1 * n_rows]
     if len(costly):
         warn(
-            f"Gaps in {listing(costly)} each cost over a tenth of the rows. To keep those rows, "
-            f"leave the column out with {option('drop')}, or pass {_ways_to_keep()}."
+            f"Gaps in {listing(costly)}{' each' * (len(costly) > 1)} cost over a tenth of the "
+            f"rows. To keep those rows, leave the column out with {option('drop')}, or pass "
+            f"{_ways_to_keep()}."
         )
 
 
