@@ -12,6 +12,7 @@ exclude_patterns = ["_build"]
 html_theme = "furo"
 html_show_copyright = False
 default_role = "code"
+smartquotes = add_module_names = False
 myst_heading_anchors = 2
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
