@@ -1,6 +1,9 @@
 # Each target makes the virtual environment that it needs. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 
+# Python compiles just the modules that the tests use, which is quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-kernels lint docs benchmark
 
 demo: .venv/demo/ready
@@ -38,11 +41,11 @@ benchmark: .venv/benchmark/ready
 
 .venv/test/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -e ".[test]"
+	$(@D)/bin/pip install -q --no-compile -e ".[test]"
 	touch $@
 
 .venv/test/tools: .venv/test/ready
-	$(@D)/bin/pip install -q -e ".[lint,docs]"
+	$(@D)/bin/pip install -q --no-compile -e ".[lint,docs]"
 	touch $@
 
 # adelie declares NumPy below 2 and runs on 2, so it comes without its declared dependencies.

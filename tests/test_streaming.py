@@ -17,6 +17,9 @@ from leastwise.data.layout import ReadOptions
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 RIGHT = "age + log(dose) + site * smoker + C(batch, reference=10)"
 STREAMING = [kind for kind in ESTIMATORS if kind()._passes != "memory"]
+# These make the same kinds of pass as the tuned lassos do, and each pass on a cluster is slow.
+REPEATS = lw.LogisticLasso, lw.LogisticGroupLasso, lw.LogisticGroupLassoCV, lw.GLMLasso
+ON_A_CLUSTER = [kind for kind in STREAMING if kind not in REPEATS]
 
 
 def data():
@@ -86,7 +89,7 @@ def test_a_streamed_fit_equals_the_one_in_memory(kind):
 
 
 @pytest.mark.xdist_group("cluster")
-@pytest.mark.parametrize("kind", STREAMING)
+@pytest.mark.parametrize("kind", ON_A_CLUSTER)
 def test_a_fit_on_a_cluster_equals_the_one_in_memory(kind, cluster):
     import dask.dataframe as dd
 
