@@ -248,3 +248,10 @@ def test_thresholds_and_the_power_method():
         lw.power_method(np.diag([1.0, -1.0]), max_iter=20)
     with pytest.raises(lw.InputError, match="symmetric"):
         lw.power_method(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize("free", range(8))
+def test_the_top_of_a_grid_keeps_only_the_unpenalised_column(free):
+    X, y = regression(60, 8, seed=free)
+    path = lw.penalized_path(X, y, penalty_factor=np.arange(8) != free, alphas=3)
+    assert np.flatnonzero(path.coef(0)).tolist() == [free]

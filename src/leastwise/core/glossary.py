@@ -13,8 +13,9 @@ sample_weight : array-like of shape (n_rows,)
     `GLM` and with `weight_type="precision"`, where it divides the row's variance.
 offset : array-like of shape (n_rows,) or float
     A known part of each row's linear predictor, such as the logarithm of its exposure.
-    A model that was fitted with an array needs one for new rows too. An offset in a
-    formula is computed from the frame, unless this replaces it.
+    If it is given as numbers to `fit`, it must be given for new rows too. An offset in
+    a formula is computed from the frame, unless this replaces it. A model that was
+    fitted without an offset takes none, and nor does `LDA`.
 unknown_levels : {"error", "blank", "typical"}
     What to do with a level that training did not see: raise an error, predict NaN, or
     use the factor's mean effect over the training rows.
@@ -29,7 +30,7 @@ n_jobs : int
     allows. The answer is the same for any number.
 progress : bool
     Whether to show progress on standard error during long work.
-random_state : int or numpy.random.Generator
+random_state : int
     The seed that shuffles the rows into folds, where `cv` is a number. With None the
     folds are consecutive runs of rows, which misleads if the rows are sorted.
 alpha : float
@@ -70,7 +71,8 @@ selection : {"cyclic", "random"}
     Accepted as in scikit-learn. It does not change the solver or the answer.
 alphas : int or array-like
     The alphas to try, or their number. A number gives values at equal ratios, from the
-    smallest alpha that keeps no column down to `eps` times that.
+    smallest alpha that keeps no penalised column down to `eps` times that. Ridge keeps
+    them all, so its grid starts where they are tiny.
 eps : float
     The smallest alpha divided by the largest, where `alphas` is a number.
 cv : int, splitter or iterable
@@ -113,10 +115,12 @@ max_size : int
     The largest size allowed. With more columns than half the n rows, the default is the
     smaller of n / log(n) and half the rank. Otherwise there is no limit.
 keep : list of str or int
-    The names or positions of terms that every model must have.
+    The names or positions of terms that every model must have. On a path, the smaller
+    sizes are then NaN.
 direction : {"forward", "backward", "both"}
     Whether a move adds a term, drops one, or may do either. A backward search needs
-    more rows than columns.
+    more rows than columns. A search in both directions takes neither `size` nor
+    `criterion="cv"`.
 start : {"null", "full"}
     The model from which a search in both directions starts. The default is "null".
 stop : {"best", "first"}
@@ -130,15 +134,16 @@ weights : str
     The name of a column of row weights. It is not used as a predictor.
 clusters : str
     The name of a column within whose labels the errors may be correlated. Naming it
-    gives cluster-robust standard errors.
+    gives an unpenalised model cluster-robust standard errors, so leave its `cov_type`
+    alone.
 cv_groups : str
     The name of a column of labels. Rows with the same label are held out together.
 missing : str
     "drop" leaves out the rows that have a gap, and "impute" fills gaps with the median
     or the commonest level. "keep" makes a gap in text a level of its own, and gives a
-    gap in numbers the median and an indicator column. By default rows are dropped,
-    unless too few would be left; then the gaps are kept. Passing "drop" yourself
-    always drops them.
+    gap in numbers the median and an indicator column. If this argument is left out,
+    rows are dropped unless too few would be left to run at all, and then the gaps are
+    kept. Passing "drop" always drops them.
 positive_class : str or number
     Of two classes, the one whose log-odds are modelled. The default is the later in
     sorted order.
@@ -186,7 +191,7 @@ l1_ratio_ : float
     The lasso's share of the penalty in the fitted model.
 blend_ : float
     The penalised fit's share of the chosen blend, which is 1 unless `relax` is set. A
-    blend under 1 is the minimum of no objective, so its `dual_gap_` is NaN.
+    blend under 1 does not solve an optimisation problem, so its `dual_gap_` is NaN.
 cv_results_ : pandas.DataFrame
     A row for each candidate model, with its held-out `mean_loss` and the `std_error` of
     that. It exists only if the model was tuned by cross-validation.

@@ -194,7 +194,8 @@ class ModelPath:
         Parameters
         ----------
         against : {"alpha", "norm", "df", "size", "step"}
-            What the horizontal axis shows. The default is the path's own index.
+            What the horizontal axis shows. A penalised path takes the first three, and a search
+            takes "size" or "step". The default is the path's own index.
 
         Returns
         -------

@@ -49,7 +49,7 @@ class Tuned(LinearModel):
         ----------
         cv_groups : array-like of shape (n_rows,)
             A label for each row, such as its subject. Rows with the same label are held out
-            together.
+            together. This needs `cv` to give folds.
 
         Returns
         -------

@@ -122,7 +122,7 @@ def bias_variance(
         The rows at which predictions are judged. The default is X.
     n_simulations : int
         The number of targets to simulate, where the result is not exact.
-    random_state : int or numpy.random.Generator
+    random_state : int
         The seed of the noise.
 
     Returns

@@ -128,7 +128,7 @@ def stability(
         The target. With a frame, it may be a column name or a formula.
     n_splits : int
         The number of random splits.
-    random_state : int or numpy.random.Generator
+    random_state : int
         The seed of the splits.
 
     Returns

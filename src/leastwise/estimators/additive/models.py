@@ -131,11 +131,11 @@ def _among(
 class Additive(_Additive, Regressor):
     """Predict by a sum of lines, curves, levels and a few interactions, all found from the data.
 
-    It fits the lasso to a basis that it builds. Lines enter first. Curves, and then pairs,
-    join them where the held-out residuals call for it and the held-out loss then clearly
-    falls. A curve is straight between knots at the column's quantiles. Past the training
-    range, a line or a curve goes on gently for as far again and then stays level, and a
-    pair stays level.
+    It fits the lasso to a basis that it builds. Lines enter first. Curves, and then
+    pairs, join them where the held-out residuals call for it and the held-out loss then
+    clearly falls. A curve is straight between knots at the column's quantiles. Past the
+    training range, a line or a curve goes on at a gentle slope for one more width of
+    that range and then stays level, and a pair stays level.
 
     It needs the rows in memory. For tests and intervals, write the shapes that it finds
     into a formula, and fit `LinearRegression` to other rows.
@@ -168,9 +168,10 @@ class LogisticAdditive(_Additive, Classifier):
 
     It fits the logistic lasso to a basis that it builds. Lines enter first. Curves, and
     then pairs, join them where the held-out residuals call for it and the held-out loss
-    then clearly falls. A curve is straight between knots at the column's quantiles. Past
-    the training range, a line or a curve goes on gently for as far again and then stays
-    level, and a pair stays level. It needs the rows in memory.
+    then clearly falls. A curve is straight between knots at the column's quantiles.
+    Past the training range, a line or a curve goes on at a gentle slope for one more
+    width of that range and then stays level, and a pair stays level. It needs the rows
+    in memory.
 
     Attributes
     ----------

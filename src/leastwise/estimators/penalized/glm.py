@@ -27,6 +27,7 @@ class GLMLasso(Penalized, Generalized):
         A group label for each column, or a dict or series of labels by name. With this or
         `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
         groups, of the length of the coefficients times the root of their number.
+        It takes no `l1_ratio`, `bounds` or `positive`.
 
     Attributes
     ----------
@@ -81,6 +82,7 @@ class GLMLassoCV(PenalizedCV, Generalized):
         A group label for each column, or a dict or series of labels by name. With this or
         `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
         groups, of the length of the coefficients times the root of their number.
+        It takes no `l1_ratio`, `bounds` or `positive`.
 
     Attributes
     ----------

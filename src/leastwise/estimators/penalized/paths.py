@@ -71,6 +71,7 @@ def penalized_path(
         A group label for each column, or a dict or series of labels by name. With this or
         `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
         groups, of the length of the coefficients times the root of their number.
+        It takes no `l1_ratio`, `bounds` or `positive`.
 
     Returns
     -------

@@ -81,7 +81,7 @@ def power_method(
         size of λ.
     max_iter : int
         The largest number of multiplications. It warns if that is not enough.
-    random_state : int or numpy.random.Generator
+    random_state : int
         The seed of the first vector.
 
     Returns

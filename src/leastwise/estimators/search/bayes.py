@@ -52,7 +52,7 @@ class BayesianSelection(Regressor):
     max_iter : int
         The number of steps in each chain. The default is 2,000 for each term, kept between
         50,000 and 500,000.
-    random_state : int or numpy.random.Generator
+    random_state : int
         The seed of the Markov chains.
 
     Attributes

@@ -337,7 +337,7 @@ class Logistic(MaximumLikelihood, Classifier):
             With two classes it has the `fitted` probability of `classes_[1]`, the `residual`,
             the `pearson`, `deviance` and `standardized` residuals, `leverage` and
             `cooks_distance`. With more, `fitted` is the probability of the row's own class, and
-            there is no leverage or Cook's distance.
+            the last three columns are absent.
 
         Examples
         --------

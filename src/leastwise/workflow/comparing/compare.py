@@ -59,7 +59,8 @@ def compare(
     Parameters
     ----------
     data : data frame, str, path-like, iterable of data frames or Dask frame
-        The table. Anything but a frame in memory is streamed.
+        The table. Anything but a frame in memory is streamed, so a path must be to CSV or
+        Parquet files. Read other files with `read_table` first.
     target_or_formula : str
         The name of the column to predict from all the others, or a formula such as "y ~ a +
         log(b)".
@@ -69,7 +70,7 @@ def compare(
         or a pair of the two. Any scikit-learn estimator will do.
     cv : int
         The number of outer folds, which is 3 or more.
-    random_state : int or numpy.random.Generator
+    random_state : int
         The seed that shuffles the rows into folds.
     task : {"regression", "classification"}
         By default a text, boolean or two-valued target is classes, and any other is a
