@@ -29,7 +29,8 @@ ROWS = {
     "lasso-cv": Row("tall", cv_contest, 10),
     "ols": Row("million", fits.ols_contest, 2),
     "ridge": Row("tall", fits.ridge_contest, 50),
-    "best-subset-40": Row("subsets", searches.leaps_contest, 1200),
+    "best-subset-leaps": Row("subsets", searches.leaps_contest, 1200),  # where lmSubsets is absent
+    "best-subset-40": Row("subsets", searches.subset_contest, 4),
     "best-subset-50": Row("subsets", searches.subset_contest, 4, {"p": 50}),
     "best-subset-60": Row("subsets", searches.subset_contest, 4, {"p": 60}),
     "forward": Row("steps", searches.forward_contest, 5),

@@ -97,7 +97,7 @@ class PathSolver:
         """The inner solver's loss, and so its alphas and gaps, are in some `unit`."""
         self.inner, self.penalty, self._unit = inner, penalty, unit
         sizes = self._sizes(inner.gradient)
-        room = 1 + 1e-11 * penalty.unpenalised.any()  # or rounding in their fit lets a column in
+        room = 1 + 1e-11 * bool(penalty.unpenalised.any())  # or their rounding lets a column in
         self.alpha_max = unit * room * float(np.max(sizes * reciprocal(penalty.grid_limits)))
         """The top of a grid: the least alpha at which every penalised coefficient is 0."""
         self.alpha = self._top = float(np.max(sizes * reciprocal(penalty.limits)))

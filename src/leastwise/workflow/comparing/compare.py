@@ -10,7 +10,6 @@ from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import integer
-from leastwise.estimators.generalized import require_events
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.workflow.comparing.comparison import Comparison, Study
@@ -210,7 +209,6 @@ def _open(
 
 def _require_events(problem: Problem, nested: NestedFolds) -> None:
     """Refuse counts or proportions that some training set would have none of."""
-    require_events(problem)
     for k in nested.tested if problem.family.kind == "glm" else ():
         mean = problem.rows.part(nested.rows(nested.training(k))).target_moments().mean[0]
         if mean in problem.family.target_range:
