@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -446,6 +445,8 @@ class Regressor(RegressorMixin, LinearModel):
         >>> round(lw.fit("progression ~ bmi + bp", data).score(data, data["progression"]), 2)
         0.4
         """
+        from sklearn.metrics import r2_score  # slow to import, and few fits are scored
+
         return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
@@ -592,6 +593,8 @@ class Classifier(ClassifierMixin, LinearModel):
         >>> lw.fit("species ~ .", data, lw.LDA()).score(data, data["species"])
         0.98
         """
+        from sklearn.metrics import accuracy_score  # slow to import, and few fits are scored
+
         return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     @documented

@@ -108,7 +108,8 @@ class _Foreign(LinearModel):
             weights = {f"{prefix}sample_weight": sizes}
         with _explained(self.estimator, "be fitted"):
             predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
-        if family.link == "log" and predictor(rows.design()).min() <= np.log(_LEAST_MEAN):
+        checked = family.link == "log" and not problem.only_scored  # a fold's notice is not shown
+        if checked and predictor(rows.design()).min() <= np.log(_LEAST_MEAN):
             warn(
                 f"It predicts 0 or less for some rows, where the {family.name} deviance has no "
                 f"finite value. Such a prediction is scored as {_LEAST_MEAN:g}."

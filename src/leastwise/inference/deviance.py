@@ -20,7 +20,6 @@ _SURE = 3.1  # the normal quantile of a chance of 0.001
 
 class Totals(NamedTuple):
     deviance: float
-    null_deviance: float
     pearson: float
     likelihood: float
     excess: float
@@ -30,6 +29,7 @@ class Totals(NamedTuple):
     """The observations in that test. Whole weights on whole targets count repeats there."""
     fractions: float
     """It is positive if some target is not a whole number of events."""
+    null_deviance: float
 
 
 def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
@@ -41,8 +41,8 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
         counts, precisions = (weights, 1.0) if whole else (np.ones(len(y)), weights)
         sizes = precisions * family.variance(family.inverse_link(scores))
         return [
-            weights @ family.deviance(y, scores[:, None])[:, 0], 0.0,
-            weights @ squares, family.likelihood_sum(y, scores, weights),
+            weights @ family.deviance(y, scores[:, None])[:, 0], weights @ squares,
+            family.likelihood_sum(y, scores, weights),
             counts @ (sizes * (precisions * squares - 1)), counts @ (sizes * (2 * sizes + 1)),
             counts.sum(), not (whole or is_whole(weights * y, 0.005 * weights)),
         ]  # fmt: skip
@@ -51,9 +51,8 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
         y, weights, scores = loss.y, loss.batch.weights, loss.scores(working_set, theta[None])[0]
         whole, blocks = is_whole(y), spans(len(y), -(-len(y) // _BLOCK_ROWS))
         parts = parallel_map(lambda at: of_rows(y[at], weights[at], scores[at], whole), blocks)
-        sums: Vector = np.sum(parts, axis=0)
-        sums[1] = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0] * loss.unit
-        return sums
+        null = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0] * loss.unit
+        return np.append(np.sum(parts, axis=0), null)
 
     totals = Totals(*fit.likelihood.over_batches(of_batch).tolist())
     return totals._replace(null_deviance=2 * fit.factorization.total_weight * totals.null_deviance)
@@ -68,11 +67,14 @@ def overdispersion(family: GeneralizedFamily, totals: Totals, rank: int) -> floa
     return ratio if sure else None
 
 
-def notice_variance(family: GeneralizedFamily, totals: Totals, rank: int) -> str | None:
-    """Warn if classical errors rest on a variance that the data does not have. Give the words."""
+def notice_variance(family: GeneralizedFamily, totals: Totals, ratio: float | None) -> str | None:
+    """Warn if classical errors rest on a variance that the data does not have. Give the words.
+
+    `ratio` is the result of `overdispersion`.
+    """
     if family.estimates_dispersion or isinstance(family, NegativeBinomial):
         return None
-    ratio, binomial = overdispersion(family, totals, rank), isinstance(family, Binomial)
+    binomial = isinstance(family, Binomial)
     robust = option("cov_type", "HC3")
     others = f"{option('family', 'quasi-poisson')} or {option('family', 'negative-binomial')}"
     message = None

@@ -112,11 +112,12 @@ class GLM(MaximumLikelihood, Generalized):
             f"Merge such a level with another, drop such a column, or use a penalty ({penalty})."
         )
         caution = self._review(problem, fit, estimates, cause, remedy)
-        variance = notice_variance(family, totals, rank) if self.cov_type == "classical" else None
+        ratio = overdispersion(family, totals, rank)
+        variance = notice_variance(family, totals, ratio) if self.cov_type == "classical" else None
         state = {
             "deviance": totals.deviance, "null_deviance": totals.null_deviance,
             "pearson": totals.pearson, "scale": scale, **self._offset_sums(problem),
-            "interval_scale": overdispersion(family, totals, rank) or scale,
+            "interval_scale": ratio or scale,
             "log_likelihood": family.log_likelihood(
                 totals.likelihood, totals.deviance, rows.total_weight
             ),
