@@ -1,4 +1,4 @@
-"""What all estimators share: the input step, prediction, names and the summary."""
+"""What all estimators share: the input step, scores, names and the summary."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
-from leastwise.core.families.gaussian import Gaussian
-from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
 from leastwise.core.types import Array, Design, Table
@@ -26,7 +23,6 @@ from leastwise.estimators.averaging import Average, Averager
 from leastwise.estimators.problem import Problem, prepare
 from leastwise.estimators.refitting import Recipe
 from leastwise.estimators.result import FitResult
-from leastwise.inference.conformal import half_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -397,234 +393,3 @@ def _smearing(result: FitResult, problem: Problem) -> float | None:
             return float(rows.weights @ np.exp(base * (rows.y - scores)))
 
     return float(problem.rows.map_reduce(total) / problem.rows.total_weight)
-
-
-def _was_held_out(model: LinearModel) -> bool:
-    if model._fitted is None or model._fitted.residual_quantiles is None:
-        raise AttributeError("Only LinearRegression and the models from compare have intervals.")
-    return True
-
-
-class Regressor(RegressorMixin, LinearModel):
-    """A linear model of a numeric target."""
-
-    _family = Gaussian()
-
-    @documented
-    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
-        """Predict the mean of the target.
-
-        Returns
-        -------
-        ndarray
-            A prediction for each row. With several targets, it has a column for each.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:diabetes")
-        >>> model = lw.fit("progression ~ bmi + bp", data)
-        >>> model.predict(data[:2]).round(1)
-        array([209.7, 100.9])
-        """
-        return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
-
-    @documented
-    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Give R², the share of the target's variance that the predictions explain.
-
-        Returns
-        -------
-        float
-            It is 1 for perfect predictions, and 0 for always predicting the mean.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:diabetes")
-        >>> round(lw.fit("progression ~ bmi + bp", data).score(data, data["progression"]), 2)
-        0.4
-        """
-        from sklearn.metrics import r2_score  # slow to import, and few fits are scored
-
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
-
-    @available_if(_was_held_out)  # type: ignore[untyped-decorator]
-    @documented
-    def predict_interval(
-        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
-    ) -> pd.DataFrame:
-        """Predict, with a conformal interval for a new observation.
-
-        A model has this method only if it came from `compare`. The interval is wide enough to
-        hold `level` of the held-out errors. It has the same width in every row or, for counts,
-        amounts and proportions, a width that follows the family's standard deviation.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The `prediction` of each row, and its interval from `lower` to `upper`.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:diabetes")
-        >>> model = lw.compare(data, "progression", methods=["forward"]).best_
-        >>> model.predict_interval(data[:1]).round()
-           prediction  lower  upper
-        0       211.0  106.0  316.0
-        """
-        assert self._result.residual_quantiles is not None
-        centre, family = self.predict(X, unknown_levels, offset=offset), self._result.family
-        width = half_width(self._result.residual_quantiles, level) * family.deviations(centre)
-        lower, upper = np.clip([centre - width, centre + width], *family.target_range)
-        columns = {"prediction": centre, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
-
-
-class Classifier(ClassifierMixin, LinearModel):
-    """A linear model of log-odds. With two classes, its one score favours `classes_[1]`."""
-
-    _family = Multinomial()
-
-    @documented
-    def decision_function(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
-    ) -> Array:
-        """Give the linear predictor of each row.
-
-        Returns
-        -------
-        ndarray
-            The log-odds of `classes_[1]` or, with more than two classes, a score for each
-            class.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:breast-cancer")
-        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
-        >>> model.decision_function(data[:2]).round(1)
-        array([3.3, 6. ])
-        """
-        scores = self._scores(X, unknown_levels, offset)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
-
-    @documented
-    def predict_log_proba(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
-    ) -> Array:
-        """Give the logarithm of each class's probability, without underflow.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The logarithms, in the order of `classes_`.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:breast-cancer")
-        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
-        >>> model.predict_log_proba(data[:1]).round(2)
-        array([[-3.38, -0.03]])
-        """
-        scores = self.decision_function(X, unknown_levels, offset=offset)
-        return Multinomial(self.classes_).log_probabilities(scores)
-
-    @documented
-    def predict_proba(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
-    ) -> Array:
-        """Give the probability of each class.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The probabilities, in the order of `classes_`.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:breast-cancer")
-        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
-        >>> model.predict_proba(data[:1]).round(2)
-        array([[0.03, 0.97]])
-        """
-        return self._result.family.inverse_link(
-            self.decision_function(X, unknown_levels, offset=offset)
-        )
-
-    @documented
-    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
-        """Predict the likeliest class.
-
-        Returns
-        -------
-        ndarray
-            A class label for each row.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:breast-cancer")
-        >>> model = lw.fit("diagnosis ~ `mean radius`", data, lw.Logistic())
-        >>> model.predict(data[:2]).tolist()
-        ['malignant', 'malignant']
-        """
-        scores = self.decision_function(X, unknown_levels, offset=offset)
-        found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
-        blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
-        return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)
-
-    @documented
-    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Give the accuracy of the predicted classes.
-
-        Returns
-        -------
-        float
-            The weighted share of the rows whose class is predicted correctly.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> lw.fit("species ~ .", data, lw.LDA()).score(data, data["species"])
-        0.98
-        """
-        from sklearn.metrics import accuracy_score  # slow to import, and few fits are scored
-
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
-
-    @documented
-    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """Give the factor on the odds for one more unit of each column.
-
-        With more than two classes, they are the odds of each class against the first.
-
-        Parameters
-        ----------
-        level : float
-            It has no effect here, because this model has no intervals.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The `odds_ratio` of each coefficient.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> data = lw.read_table("example:breast-cancer")
-        >>> lw.fit("diagnosis ~ `mean radius`", data, lw.LogisticLasso()).odds_ratios().round(2)[1:]
-                     odds_ratio
-        column
-        mean radius        2.68
-        """
-        logs = self.coef_table(level)["estimate"]
-        if (count := len(self.classes_)) > 2:
-            first = logs.to_numpy()[: len(logs) // count]
-            logs = (logs - np.tile(first, count)).iloc[len(first) :]
-        with np.errstate(over="ignore"):
-            return logs.apply(np.exp).to_frame("odds_ratio")

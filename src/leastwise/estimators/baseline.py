@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from leastwise.estimators.base import Classifier, LinearModel, Passes, Regressor
+from leastwise.estimators.base import LinearModel, Passes
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 
 

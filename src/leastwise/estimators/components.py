@@ -10,8 +10,8 @@ from leastwise.core.errors import InputError, warn
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
 from leastwise.estimators.arguments import choice, integer
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
 from leastwise.estimators.tuned import Tuned

@@ -18,8 +18,10 @@ from leastwise.core.limits import check_memory
 from leastwise.core.types import Array, Design
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import label
-from leastwise.estimators.base import Classifier, LinearModel, Passes, Regressor
+from leastwise.estimators.base import LinearModel, Passes
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 
 _LEAST_PROBABILITY = _LEAST_MEAN = 1e-15

@@ -17,8 +17,8 @@ from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.arrays import as_weights
 from leastwise.estimators.arguments import MAX_ITER, generalized_family, net_settings
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.targets import check_target, known_target
 from leastwise.solvers.likelihood.dispersion import dispersion_at, fit_negative_binomial

@@ -15,9 +15,11 @@ from leastwise.estimators.additive.assembly import assemble, describe
 from leastwise.estimators.additive.candidates import Candidates
 from leastwise.estimators.additive.search import Search
 from leastwise.estimators.arguments import MAX_ITER, integer, number
-from leastwise.estimators.base import Classifier, Passes, Regressor
+from leastwise.estimators.base import Passes
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.targets import MAX_CLASSES
 from leastwise.estimators.tuned import Tuned

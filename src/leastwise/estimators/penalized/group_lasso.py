@@ -6,9 +6,9 @@ from typing import Any
 from leastwise.core.docstrings import documented
 from leastwise.core.path import ModelPath
 from leastwise.estimators.arguments import MAX_ITER, group_settings
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV, solve_within
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.solvers.path_driver import PathSolver
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from leastwise.core.docstrings import documented
 from leastwise.core.path import ModelPath
 from leastwise.estimators.arguments import MAX_ITER, net_settings
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.penalized.base import Penalized, solve_within
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.path_driver import PathSolver
 

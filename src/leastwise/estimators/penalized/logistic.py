@@ -5,7 +5,7 @@ from typing import Any
 
 from leastwise.core.docstrings import documented
 from leastwise.estimators.arguments import MAX_ITER, group_settings, net_settings
-from leastwise.estimators.base import Classifier
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV
 
 

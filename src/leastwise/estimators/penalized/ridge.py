@@ -19,8 +19,9 @@ from leastwise.estimators.arguments import (
     numbers,
     penalty_factors,
 )
-from leastwise.estimators.base import Passes, Regressor
+from leastwise.estimators.base import Passes
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.tuned import Tuned, choose_alpha
 from leastwise.inference.counts import SampleSize

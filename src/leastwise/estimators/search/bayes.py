@@ -12,8 +12,8 @@ from leastwise.core.errors import InputError, warn
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.terms import Terms
 from leastwise.estimators.arguments import choice, integer, number, per_column
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import listed_models, make_rules
 from leastwise.inference.counts import SampleSize, notice_large_counts

@@ -12,8 +12,8 @@ from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import choice, number
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import (
     Scope,

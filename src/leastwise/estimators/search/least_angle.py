@@ -12,8 +12,8 @@ from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import choice, integer, number
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import Scope, SearchBase, choose_by_folds, make_rules, signed
 from leastwise.solvers.selection.least_angle import least_angle_path

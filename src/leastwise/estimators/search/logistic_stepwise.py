@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import Multinomial
-from leastwise.estimators.base import Classifier
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase

@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
 from leastwise.solvers.selection.criteria import Criterion

@@ -11,7 +11,7 @@ from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
 from leastwise.data.recoding import Restatement
 from leastwise.estimators.arguments import integer, number, numbers
-from leastwise.estimators.base import Classifier
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.inference.counts import SampleSize

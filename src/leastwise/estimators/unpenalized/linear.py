@@ -14,8 +14,8 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Table, Vector
 from leastwise.data.arrays import as_numbers, as_weights
 from leastwise.estimators.arguments import choice
-from leastwise.estimators.base import Regressor
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,

@@ -19,7 +19,8 @@ from leastwise.core.types import Array, Indices, Table
 from leastwise.data.arrays import as_column
 from leastwise.data.frames import class_codes, label
 from leastwise.estimators.arguments import integer
-from leastwise.estimators.base import Classifier, Passes
+from leastwise.estimators.base import Passes
+from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.unpenalized.inferential import (
