@@ -13,8 +13,11 @@ def _entries(text: str) -> dict[str, list[str]]:
     """Give the lines of each entry in a numpydoc section. A bare name has none."""
     entries: dict[str, list[str]] = {}
     for block in re.findall(r"^\S.*(?:\n .*)*", text, re.MULTILINE):
-        names, has_type, _ = block.partition(" : ")
-        entries |= {name: block.splitlines() if has_type else [] for name in names.split(", ")}
+        key, has_type, rest = block.partition(" : ")
+        if has_type:
+            entries[key] = f"{key.split()[0]} : {rest}".splitlines()
+        else:
+            entries |= {name: [] for name in key.split(", ")}
     return entries
 
 
@@ -22,10 +25,11 @@ _PARAMETERS, _ATTRIBUTES = _entries(glossary.PARAMETERS), _entries(glossary.ATTR
 
 
 def _parameters(public: Any, own: dict[str, list[str]]) -> list[str]:
+    described = {key.split()[0]: lines or _PARAMETERS[key] for key, lines in own.items()}
     lines = []
     for name, parameter in inspect.signature(public).parameters.items():
         if name != "self":
-            heading, *description = own.get(name) or _PARAMETERS[name]
+            heading, *description = described.get(name) or _PARAMETERS[name]
             default = f", default={parameter.default!r}".replace("'", '"')
             lines += [heading + default * (parameter.default is not parameter.empty), *description]
     return lines

@@ -1,4 +1,8 @@
-"""The arguments and attributes that mean the same wherever they appear, in numpydoc form."""
+"""The arguments and attributes that several docstrings share, in numpydoc form.
+
+A name with a second meaning has a second entry, such as `X (fitted)`, which a docstring asks for by
+writing just that.
+"""
 
 PARAMETERS = """
 X : array, sparse matrix or data frame of shape (n_rows, n_features)
@@ -156,6 +160,33 @@ values : array-like
     The numbers to threshold.
 threshold : float or array-like
     The size, 0 or more, up to which a value becomes 0.
+offset (column) : str
+    A column or an expression, such as "log(exposure)", that is added to the linear
+    predictor.
+level (unused) : float
+    It has no effect here, because this model has no intervals.
+y (optional) : array-like of shape (n_rows,)
+    Their target. After a formula fit it may be left out.
+standardize (components) : bool
+    Whether to scale each column to variance 1 first. The coefficients are still
+    reported in the original units.
+smaller : estimator
+    A model of the same class that is nested in this one, and was fitted to the same rows.
+X (fitted) : array, sparse matrix or data frame
+    The rows that were fitted; others are refused. After a formula fit, give the whole
+    frame.
+sequential : bool
+    Whether to test each term after the terms before it. By default it is tested after
+    all the terms that do not contain it.
+groups (optional) : array-like or dict
+    A group label for each column, or a dict or series of labels by name. With this or
+    `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
+    groups, of the length of the coefficients times the root of their number.
+    It takes no `l1_ratio`, `bounds` or `positive`.
+random_state (unused) : int
+    Accepted as in scikit-learn. It does not change the answer.
+i : int
+    The position of the model. A negative position counts from the end.
 """
 
 ATTRIBUTES = """
@@ -216,4 +247,16 @@ dispersion_ : float
     estimated once, before the penalised fits, and then held fixed.
 theta_ : float
     For the negative binomial family only, the reciprocal of `dispersion_`.
+path_ (components) : ModelPath
+    Model k has k components.
+coef_ (basis) : ndarray
+    The coefficients of the basis. That of "clip(x, 2, 5)" is the slope of x between 2
+    and 5. In a product, each part is centred at its training mean.
+selected_ (basis) : list of str
+    The terms in use, and the pairs, which are written "a:b".
+path_ (stepwise) : ModelPath
+    Model k has k terms or, for a search in both directions, is the model after k moves.
+df_ : float
+    The effective degrees of freedom. After conjugate gradients it is an estimate, whose
+    standard error is under the root of twice its value.
 """

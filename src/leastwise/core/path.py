@@ -70,11 +70,6 @@ class ModelPath:
     def coef(self, i: int) -> Vector:
         """Give the coefficients of one model, in the original units.
 
-        Parameters
-        ----------
-        i : int
-            The position of the model. A negative position counts from the end.
-
         Returns
         -------
         ndarray
@@ -98,11 +93,6 @@ class ModelPath:
     @documented
     def intercept(self, i: int) -> Any:
         """Give the intercept of one model.
-
-        Parameters
-        ----------
-        i : int
-            The position of the model. A negative position counts from the end.
 
         Returns
         -------

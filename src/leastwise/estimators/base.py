@@ -201,8 +201,7 @@ class LinearModel(BaseEstimator):
 
         Parameters
         ----------
-        level : float
-            It has no effect here, because this model has no intervals.
+        level (unused)
 
         Returns
         -------
@@ -337,8 +336,7 @@ class LinearModel(BaseEstimator):
         X : array, sparse matrix or data frame
             The rows to draw. Given X, "coefficients" and "path" are drawn for a change of one
             standard deviation in each column.
-        y : array-like of shape (n_rows,)
-            Their target. After a formula fit it may be left out.
+        y (optional)
         columns : str, int or list
             For "effect", the column to draw along, and perhaps one to split by. For "fit", one
             column. For "boundary", two. For "shapes", the terms to draw.

@@ -135,8 +135,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
         Parameters
         ----------
-        level : float
-            It has no effect here, because this model has no intervals.
+        level (unused)
 
         Returns
         -------

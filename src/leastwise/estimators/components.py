@@ -72,16 +72,13 @@ class PCR(_ComponentRegression):
 
     Parameters
     ----------
-    standardize : bool
-        Whether to scale each column to variance 1 first. The coefficients are still
-        reported in the original units.
+    standardize (components)
 
     Attributes
     ----------
     coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
     n_components_, cv_results_
-    path_ : ModelPath
-        Model k has k components.
+    path_ (components)
 
     Examples
     --------
@@ -106,16 +103,13 @@ class PLS(_ComponentRegression):
 
     Parameters
     ----------
-    standardize : bool
-        Whether to scale each column to variance 1 first. The coefficients are still
-        reported in the original units.
+    standardize (components)
 
     Attributes
     ----------
     coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
     n_components_, cv_results_
-    path_ : ModelPath
-        Model k has k components.
+    path_ (components)
 
     Examples
     --------

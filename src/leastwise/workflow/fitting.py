@@ -106,9 +106,7 @@ def fit_stream(
     source : str, path-like, iterable of data frames or Dask frame
         A CSV or Parquet file, a folder or a pattern of them, or the batches themselves. A
         generator can serve only one pass.
-    offset : str
-        A column or an expression, such as "log(exposure)", that is added to the linear
-        predictor.
+    offset (column)
 
     Returns
     -------

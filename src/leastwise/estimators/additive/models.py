@@ -144,12 +144,9 @@ class Additive(_Additive, Regressor):
 
     Attributes
     ----------
-    coef_ : ndarray
-        The coefficients of the basis. That of "clip(x, 2, 5)" is the slope of x between 2
-        and 5. In a product, each part is centred at its training mean.
+    coef_ (basis)
     intercept_, coef_names_, n_features_in_, feature_names_in_
-    selected_ : list of str
-        The terms in use, and the pairs, which are written "a:b".
+    selected_ (basis)
     alpha_, dual_gap_, n_iter_, cv_results_
 
     Examples
@@ -178,12 +175,9 @@ class LogisticAdditive(_Additive, Classifier):
     Attributes
     ----------
     classes_
-    coef_ : ndarray
-        The coefficients of the basis. That of "clip(x, 2, 5)" is the slope of x between 2
-        and 5. In a product, each part is centred at its training mean.
+    coef_ (basis)
     intercept_, coef_names_, n_features_in_, feature_names_in_
-    selected_ : list of str
-        The terms in use, and the pairs, which are written "a:b".
+    selected_ (basis)
     alpha_, dual_gap_, n_iter_, cv_results_
 
     Examples

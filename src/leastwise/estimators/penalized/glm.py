@@ -23,11 +23,7 @@ class GLMLasso(Penalized, Generalized):
 
     Parameters
     ----------
-    groups : array-like or dict
-        A group label for each column, or a dict or series of labels by name. With this or
-        `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
-        groups, of the length of the coefficients times the root of their number.
-        It takes no `l1_ratio`, `bounds` or `positive`.
+    groups (optional)
 
     Attributes
     ----------
@@ -78,11 +74,7 @@ class GLMLassoCV(PenalizedCV, Generalized):
 
     Parameters
     ----------
-    groups : array-like or dict
-        A group label for each column, or a dict or series of labels by name. With this or
-        `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
-        groups, of the length of the coefficients times the root of their number.
-        It takes no `l1_ratio`, `bounds` or `positive`.
+    groups (optional)
 
     Attributes
     ----------

@@ -30,8 +30,7 @@ class ElasticNet(Penalized, Regressor):
 
     Parameters
     ----------
-    random_state : int
-        Accepted as in scikit-learn. It does not change the answer.
+    random_state (unused)
 
     Attributes
     ----------
@@ -95,8 +94,7 @@ class Lasso(ElasticNet):
 
     Parameters
     ----------
-    random_state : int
-        Accepted as in scikit-learn. It does not change the answer.
+    random_state (unused)
 
     Attributes
     ----------

@@ -67,11 +67,7 @@ def penalized_path(
         for two classes and for more. "poisson", "quasi-poisson", "negative-binomial",
         "gamma" and "tweedie" are generalised linear models. Under "binomial", a target of
         more than two values from 0 to 1 is proportions.
-    groups : array-like or dict
-        A group label for each column, or a dict or series of labels by name. With this or
-        `orthonormalize`, the penalty is the group lasso's: alpha times the sum, over
-        groups, of the length of the coefficients times the root of their number.
-        It takes no `l1_ratio`, `bounds` or `positive`.
+    groups (optional)
 
     Returns
     -------

@@ -66,16 +66,13 @@ class Ridge(Regressor):
     max_iter : int
         The largest number of conjugate-gradient steps, where X is too large for a direct
         solution to take over.
-    random_state : int
-        Accepted as in scikit-learn. It does not change the answer.
+    random_state (unused)
 
     Attributes
     ----------
     coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
     alpha_, dual_gap_, n_iter_
-    df_ : float
-        The effective degrees of freedom. After conjugate gradients it is an estimate, whose
-        standard error is under the root of twice its value.
+    df_
 
     Examples
     --------
@@ -191,9 +188,7 @@ class RidgeCV(Tuned, Regressor):
         The largest alpha whose held-out loss is within one standard error of the smallest.
         It is NaN for GCV, and for leave-one-out with a `scoring`, which have no standard
         error.
-    df_ : float
-        The effective degrees of freedom. After conjugate gradients it is an estimate, whose
-        standard error is under the root of twice its value.
+    df_
     best_score_ : float
         The smallest held-out loss, with its sign reversed as in scikit-learn.
 

@@ -26,8 +26,7 @@ class Stepwise(StepwiseBase, Regressor):
     ----------
     coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
     selected_, criterion_, moves_, cv_results_
-    path_ : ModelPath
-        Model k has k terms or, for a search in both directions, is the model after k moves.
+    path_ (stepwise)
 
     Examples
     --------

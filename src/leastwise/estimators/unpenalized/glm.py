@@ -194,11 +194,6 @@ class GLM(MaximumLikelihood, Generalized):
         This is a likelihood-ratio test or, for the quasi-Poisson, gamma and Tweedie families,
         an F test.
 
-        Parameters
-        ----------
-        smaller : GLM
-            A model that is nested in this one, and was fitted to the same rows.
-
         Returns
         -------
         pandas.DataFrame
@@ -283,11 +278,8 @@ class GLM(MaximumLikelihood, Generalized):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame
-            The rows that were fitted; others are refused. After a formula fit, give the whole
-            frame.
-        y : array-like of shape (n_rows,)
-            Their target. After a formula fit it may be left out.
+        X (fitted)
+        y (optional)
 
         Returns
         -------

@@ -246,12 +246,6 @@ class Inferential(LinearModel):
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
         """Test each whole term, such as a factor or a spline, by F.
 
-        Parameters
-        ----------
-        sequential : bool
-            Whether to test each term after the terms before it. By default it is tested after
-            all the terms that do not contain it.
-
         Returns
         -------
         pandas.DataFrame

@@ -85,12 +85,6 @@ class MaximumLikelihood(Inferential):
 
         For a likelihood-ratio test, use `test_against`.
 
-        Parameters
-        ----------
-        sequential : bool
-            Whether to test each term after the terms before it. By default it is tested after
-            all the terms that do not contain it.
-
         Returns
         -------
         pandas.DataFrame

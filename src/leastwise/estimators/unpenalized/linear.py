@@ -274,11 +274,8 @@ class LinearRegression(Inferential, Regressor):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame
-            The rows that were fitted; others are refused. After a formula fit, give the whole
-            frame.
-        y : array-like of shape (n_rows,)
-            Their target. After a formula fit it may be left out.
+        X (fitted)
+        y (optional)
 
         Returns
         -------
@@ -340,11 +337,6 @@ class LinearRegression(Inferential, Regressor):
         """Test by F whether this model fits better than a smaller one.
 
         It warns if it cannot find each of the smaller model's columns in this one.
-
-        Parameters
-        ----------
-        smaller : LinearRegression
-            A model that is nested in this one, and was fitted to the same rows.
 
         Returns
         -------

@@ -248,11 +248,6 @@ class Logistic(MaximumLikelihood, Classifier):
     def test_against(self, smaller: "Logistic") -> pd.DataFrame:
         """Test by the likelihood ratio whether this model fits better than a smaller one.
 
-        Parameters
-        ----------
-        smaller : Logistic
-            A model that is nested in this one, and was fitted to the same rows.
-
         Returns
         -------
         pandas.DataFrame
@@ -326,11 +321,8 @@ class Logistic(MaximumLikelihood, Classifier):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame
-            The rows that were fitted; others are refused. After a formula fit, give the whole
-            frame.
-        y : array-like of shape (n_rows,)
-            Their target. After a formula fit it may be left out.
+        X (fitted)
+        y (optional)
 
         Returns
         -------

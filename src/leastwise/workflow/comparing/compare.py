@@ -77,9 +77,7 @@ def compare(
     family : str
         Compare generalised linear models by their held-out deviance. It is "poisson",
         "quasi-poisson", "negative-binomial", "gamma", "tweedie" or "binomial".
-    offset : str
-        A column or an expression, such as "log(exposure)", that is added to the linear
-        predictor.
+    offset (column)
     time_ordered : bool
         Whether the rows are in time order. If so, each model is scored only on rows later
         than those that it was trained on.
