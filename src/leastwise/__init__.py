@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from leastwise.workflow.model_files.files import load, save
     from leastwise.workflow.stability import stability
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "GLM",

@@ -42,19 +42,22 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A text, gzip, Parquet, spreadsheet, Stata, SPSS or SAS file; - for standard input; "
-        "or example:diabetes (also iris, wine, breast-cancer).",
+        help="A text, JSON, Parquet, spreadsheet, Stata, SPSS or SAS file, or a gzip, bz2 or zip "
+        "of one; - for standard input; or example:diabetes (also iris, wine, breast-cancer).",
     ),
 ]
-Target = Annotated[str | None, _flag("The column to predict.", "COLUMN")]
+Target = Annotated[
+    str | None, _flag("The column to predict, or its logarithm: 'log(price)'.", "COLUMN")
+]
 Formula = Annotated[str | None, _flag('In place of --target: "y ~ . - id + log(x) + a:b".', "TEXT")]
 Drop = Annotated[list[str] | None, _flag("Leave out columns. Repeat it, or use commas.", "COLUMNS")]
+Use = Annotated[list[str] | None, _flag("Keep columns, whatever they look like.", "COLUMNS")]
 Weights = Annotated[str | None, _flag("A column of row weights.", "COLUMN")]
 Missing = Annotated[
     str | None,
     _flag(
-        "drop: leave out rows with a gap (the default, unless too few would be left). keep: give "
-        "gaps a level or an indicator of their own. impute: fill gaps with a typical value.",
+        "keep: give gaps a level or an indicator of their own (the default of compare). drop: "
+        "leave out rows with a gap (the default of fit). impute: fill gaps with a typical value.",
         "HOW",
     ),
 ]
@@ -106,6 +109,10 @@ Na = Annotated[list[str] | None, _flag("One more spelling of a missing value.", 
 Factorization = Annotated[list[str] | None, _flag("Columns whose values are labels.", "COLUMNS")]
 Case = Annotated[str | None, _flag("Levels such as Yes and yes: fold or keep.", "HOW")]
 Rename = Annotated[bool, _flag("Number columns that share a name.", None, "--rename-duplicates")]
+Header = Annotated[str | None, _flag("The number of the header's row, or none.", "ROW")]
+DayFirst = Annotated[
+    bool | None, _flag("Whether 01/02/2024 is in February.", None, "--day-first/--month-first")
+]
 
 
 def _run(command: str, flags: dict[str, object]) -> None:
@@ -126,8 +133,12 @@ def compare(
     offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
+    use: Use = None,
     weights: Weights = None,
     missing: Missing = None,
+    outliers: Annotated[
+        str, _flag("auto: set aside rows with a wild value. keep: use them.", "HOW")
+    ] = "auto",
     folds: Folds = 10,
     cv_group: CvGroup = None,
     time_ordered: Annotated[
@@ -147,6 +158,8 @@ def compare(
     factor: Factorization = None,
     case: Case = None,
     rename_duplicates: Rename = False,
+    header: Header = None,
+    day_first: DayFirst = None,
 ) -> None:
     """Score every suitable method on held-out rows, and recommend one."""
     _run("compare", locals())
@@ -164,6 +177,7 @@ def fit(
     offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
+    use: Use = None,
     weights: Weights = None,
     weight_type: Annotated[
         str | None, _flag("frequency (the default) or precision.", "KIND")
@@ -188,6 +202,8 @@ def fit(
     factor: Factorization = None,
     case: Case = None,
     rename_duplicates: Rename = False,
+    header: Header = None,
+    day_first: DayFirst = None,
 ) -> None:
     """Fit one method, and print its summary."""
     _run("fit", locals())
@@ -205,8 +221,8 @@ def predict(
         float | None, _flag("Of two classes, say the second from this probability on.", "NUMBER")
     ] = None,
     unknown_levels: Annotated[
-        str, _flag("For a level that training did not see: error, blank or typical.", "HOW")
-    ] = "error",
+        str | None, _flag("For a new level: typical (the default), blank or error.", "HOW")
+    ] = None,
     original_scale: Annotated[
         bool, _flag("From a model of log(y), give y.", None, "--original-scale")
     ] = False,
@@ -218,6 +234,8 @@ def predict(
     na: Na = None,
     case: Case = None,
     rename_duplicates: Rename = False,
+    header: Header = None,
+    day_first: DayFirst = None,
 ) -> None:
     """Predict each row of a table from a saved model."""
     _run("predict", locals())
@@ -229,4 +247,4 @@ def main() -> None:
             encoding = stream.encoding if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     atexit.register(gc.freeze)  # or a last collection would spend half a second on Numba's objects
-    app(prog_name="leastwise")
+    app(prog_name="leastwise", windows_expand_args=False)  # a pattern must reach us whole

@@ -1,5 +1,6 @@
 """What each command does."""
 
+import os
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,11 +12,10 @@ from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
-from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.families import GeneralizedFamily
-from leastwise.core.options import FLAGS, spelling
+from leastwise.core.options import FLAGS, given_flags, spelling
 from leastwise.data.batches import Batch, reading
-from leastwise.data.cells import joined_signs
 from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
 from leastwise.data.sheet import Sheet
@@ -25,10 +25,10 @@ from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.compare import compare
 from leastwise.workflow.comparing.comparison import Comparison
 from leastwise.workflow.counts import notice_counts
-from leastwise.workflow.datasets.gaps import gap_counts
+from leastwise.workflow.datasets.gaps import DROP_IF_FEW, KEEP
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.fitting import adapted, fit_source, folds_needed, unfitted
+from leastwise.workflow.fitting import adapted, fit_source, unfitted
 from leastwise.workflow.methods import USUAL, find_method
 from leastwise.workflow.model_files.files import load, save
 from leastwise.workflow.predicting import Scorer
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 def run(command: str, options: dict[str, Any]) -> int:
     """Run a command, and give its exit code: 2 for bad input."""
     flags = Flags(**options)
+    token = given_flags.set(frozenset(name for name, value in options.items() if value))
     try:
         with notices_on_stderr(), spelling(FLAGS):
             given.check_outputs(flags, input_files(flags))
@@ -50,9 +51,18 @@ def run(command: str, options: dict[str, Any]) -> int:
                 {"compare": _compare, "fit": _fit, "predict": _predict}[command](
                     flags, table, names
                 )
+            sys.stdout.flush()
     except InputError as error:
         tell("error", error)
         return 2
+    except BrokenPipeError:
+        raise  # Typer ends quietly when the reader has hung up
+    except OSError as error:  # every file has its own message, so this is standard output
+        tell("error", f"Cannot write the output: {error.strerror}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would try again
+        return 2
+    finally:
+        given_flags.reset(token)
     return 0
 
 
@@ -62,7 +72,8 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
         cv=flags.folds, random_state=flags.seed, task=flags.task, family=flags.family,
         offset=flags.offset, positive_class=flags.positive_class, weights=flags.weights,
         cv_groups=flags.cv_group, time_ordered=flags.time_ordered,
-        drop=split_names(flags.drop, names), missing=given.missing(flags), progress=True,
+        drop=split_names(flags.drop, names), use=split_names(flags.use, names),
+        missing=given.missing(flags, KEEP), outliers=flags.outliers, progress=True,
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
@@ -79,6 +90,7 @@ def _print_comparison(comparison: Comparison, as_json: bool) -> None:
         return
     result = {
         "n_rows": comparison.n_rows_,
+        "set_aside": comparison.set_aside_,
         "best": comparison.best_name_,
         "contenders": comparison.contenders_,
         "methods": comparison.table().reset_index(names="name").to_dict("records"),
@@ -118,14 +130,13 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         with collecting() as notices:
             method, model, spec, sample = _fit_model(flags, table, names)
     finally:
-        for notice in notices:
-            warn(str(notice), type(notice))
+        said = pass_on(notices)
     if flags.save is not None:
         save(model, flags.save)
     if flags.report is not None:
         from leastwise.report.page import Subject
 
-        said, command = list(map(str, notices)), given.command_line(flags, "fit")
+        command = given.command_line(flags, "fit")
         try:
             comparison = _held_out(flags, table, spec, method, model)
         except InputError as error:
@@ -152,7 +163,7 @@ def _held_out(
             random_state=flags.seed, task=spec.task, positive_class=spec.positive_class,
             weights=spec.weights, cv_groups=groups, drop=spec.drop, missing=spec.missing,
             family=spec.family.name if spec.family and spec.family.kind == "glm" else None,
-            offset=spec.offset, progress=True,
+            offset=spec.offset, use=spec.use, outliers="keep", progress=True,
         )  # fmt: skip
 
 
@@ -164,17 +175,15 @@ def _fit_model(
     task = flags.task or (None if family is None else family.task)
     spec = ModelSpec(
         given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
-        split_names(flags.drop, names), given.missing(flags), task, flags.positive_class,
-        flags.offset, family,
+        split_names(flags.drop, names), given.missing(flags, DROP_IF_FEW), task,
+        flags.positive_class, flags.offset, family, split_names(flags.use, names),
     )  # fmt: skip
     if isinstance(table, TableStream):
-        task = task or find_task(table, make_plan(table, spec))
+        plan = make_plan(table, spec)
+        task = task or find_task(table, plan)
     else:
-        n_folds = folds_needed(given.estimator(flags, flags.method)) if flags.method else 0
-        dataset = MemoryDataset.of(table, spec, n_folds)
+        dataset = MemoryDataset.of(table, spec)
         task = dataset.spec.task
-        if flags.formula is None:
-            dataset.suspects()
     method = flags.method or USUAL[family.kind if family else str(task)]
 
     def solve(model: LinearModel, problem: Problem) -> LinearModel:
@@ -184,8 +193,8 @@ def _fit_model(
 
     model = given.estimator(flags, method)
     if isinstance(table, TableStream):
-        spec = replace(spec, task=task)
-        return method, fit_source(table, spec, model, solve), spec, None
+        spec, plan = replace(spec, task=task), replace(plan, spec=replace(plan.spec, task=task))
+        return method, fit_source(table, spec, model, solve, plan), spec, None
     model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
     if flags.family is None:
         notice_counts(dataset.problem, [model._result])
@@ -221,33 +230,18 @@ def _describe(model: Any) -> dict[str, Any]:
 
 def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     choices = split_names(flags.keep, names), flags.threshold, flags.unknown_levels
-    scorer, n_rows, n_empty, n_gappy = (
-        Scorer(load(flags.model), *choices, flags.original_scale),
-        0,
-        0,
-        0,
-    )
-    gaps: Any = 0
-    signs: dict[str, str] = {}
+    scorer = Scorer(load(flags.model), *choices, flags.original_scale)
     batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
     with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
+        # Each batch waits for the next, so that the last is written only if the file is accepted.
+        waiting, is_first = None, True
         for batch in batches:
             assert isinstance(batch.table, Sheet)
+            if waiting is not None:
+                write_csv(waiting, file, header=is_first)
             with reading(batch.where):
-                frame, own_signs = scorer.read(batch.table)
-                signs = joined_signs(signs, own_signs)
-                predictions, missing = scorer.predict(frame)
-            write_csv(scorer.with_kept(batch.table, predictions), file, header=n_rows == 0)
-            n_rows, gaps = n_rows + len(predictions), gaps + missing.sum()
-            n_empty += int(predictions.iloc[:, 0].isna().sum())
-            n_gappy += int(missing.any(axis=1).sum())
-    if n_gappy:
-        warn(
-            f"{n_gappy:,} of {n_rows:,} predictions are empty, for a missing value in "
-            f"{gap_counts(gaps)}."
-        )
-    if n_empty > n_gappy:
-        warn(
-            f"{n_empty - n_gappy:,} of {n_rows:,} predictions are empty, for a level that training "
-            "did not see."
-        )
+                waiting, is_first = scorer.predict(batch.table), waiting is None
+        scorer.oddities.refuse_wrong_file()
+        if waiting is not None:
+            write_csv(waiting, file, header=is_first)
+    scorer.notice()

@@ -12,7 +12,7 @@ from leastwise.data.layout import ReadOptions
 from leastwise.data.output import check_writable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.base import LinearModel
-from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+from leastwise.workflow.datasets.gaps import NotGiven
 from leastwise.workflow.methods import family_named, find_method
 
 Flags = SimpleNamespace
@@ -27,7 +27,8 @@ def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[s
 def read_options(flags: Flags) -> ReadOptions:
     return ReadOptions(
         flags.encoding, flags.sheet, flags.delimiter, flags.decimal, tuple(flags.na or ()), (),
-        flags.case, flags.rename_duplicates, keep_empty_rows=hasattr(flags, "model"),
+        flags.case, flags.rename_duplicates, flags.header, flags.day_first,
+        keep_empty_rows=hasattr(flags, "model"),
     )  # fmt: skip
 
 
@@ -42,8 +43,8 @@ def target_or_formula(flags: Flags) -> str:
     return wanted
 
 
-def missing(flags: Flags) -> str:
-    return DROP_IF_POSSIBLE if flags.missing is None else str(flags.missing)
+def missing(flags: Flags, default: NotGiven) -> str:
+    return default if flags.missing is None else str(flags.missing)
 
 
 def check_outputs(flags: Flags, inputs: list[str]) -> None:
@@ -113,6 +114,8 @@ def command_line(flags: Flags, command: str) -> str:
         flag = f"--{name.replace('_', '-')}"
         if value is True and name != "as_json":
             words.append(flag)
+        elif (name, value) == ("day_first", False):
+            words.append("--month-first")
         elif (
             name not in ("data", "as_json", "report", "save")
             and value is not None

@@ -8,7 +8,8 @@ from pathlib import Path
 from leastwise.cli.flags import Flags, read_options, split_names
 from leastwise.core.errors import InputError, warn
 from leastwise.data.cluster import ClusterStream, connected
-from leastwise.data.files import exceeds_memory, find_files, open_sheet
+from leastwise.data.files import exceeds_memory, open_sheet
+from leastwise.data.folders import find_files
 from leastwise.data.frames import find_column
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream

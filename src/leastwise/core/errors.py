@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from enum import IntEnum
 from pathlib import Path
 from types import FrameType
 
@@ -62,6 +63,15 @@ class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
     """
 
 
+class Weight(IntEnum):
+    """How much a notice bears on the answer. The weightiest are said first."""
+
+    OF_METHODS = 0
+    OF_COLUMNS = 1
+    OF_ROWS = 2
+    DECISIVE = 3
+
+
 _collected: ContextVar[list[Warning] | None] = ContextVar("warnings", default=None)
 
 
@@ -76,17 +86,33 @@ def collecting() -> Iterator[list[Warning]]:
         _collected.reset(token)
 
 
-def warn(message: str, category: type[Warning] = DataWarning) -> None:
+def warn(
+    message: str, category: type[Warning] = DataWarning, weight: Weight = Weight.OF_COLUMNS
+) -> None:
     """Warn, pointing at the nearest line outside this package."""
     collected = _collected.get()
     if collected is not None:
         collected.append(category(message))
+        vars(collected[-1])["weight"] = weight
         return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def pass_on(notices: Iterable[Warning]) -> list[str]:
+    """Give each different one of some collected notices, the weightiest first."""
+    distinct = {str(notice): notice for notice in notices}.values()
+    ordered = sorted(distinct, key=lambda notice: -vars(notice)["weight"])
+    for notice in ordered:
+        warn(str(notice), type(notice), vars(notice)["weight"])
+    return list(map(str, ordered))
+
+
+def in_words(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -22,7 +22,8 @@ offset : array-like of shape (n_rows,) or float
     fitted without an offset takes none, and nor does `LDA`.
 unknown_levels : {"error", "blank", "typical"}
     What to do with a level that training did not see: raise an error, predict NaN, or
-    use the factor's mean effect over the training rows.
+    use the factor's mean effect over the training rows. The default is "typical" for a
+    model from `compare`, and "error" for any other.
 level : float
     The coverage of the intervals, between 0 and 1.
 ax : matplotlib.axes.Axes
@@ -145,9 +146,11 @@ cv_groups : str
 missing : str
     "drop" leaves out the rows that have a gap, and "impute" fills gaps with the median
     or the commonest level. "keep" makes a gap in text a level of its own, and gives a
-    gap in numbers the median and an indicator column. If this argument is left out,
-    rows are dropped unless too few would be left to run at all, and then the gaps are
-    kept. Passing "drop" always drops them.
+    gap in numbers the median and an indicator column. If this argument is left out, rows
+    are dropped, but it is an error to lose over half of them. Passing "drop" always
+    drops them.
+use : sequence of str
+    Columns to keep as ordinary predictors, whatever they look like.
 positive_class : str or number
     Of two classes, the one whose log-odds are modelled. The default is the later in
     sorted order.

@@ -17,7 +17,8 @@ accepted: ContextVar[frozenset[str] | None] = ContextVar("options", default=froz
 _FLAG_NAMES = {"cv": "folds"}
 _WITHOUT = {  # what to do in Python, where the function called has no such argument
     "drop": '"- name" in a formula', "factor": 'astype("category")', "task": "another estimator",
-    "formula": "a formula", "missing": "lw.fit({})", "positive_class": "lw.fit({})",
+    "formula": "a formula", "use": "a formula", "outliers": "lw.compare({})",
+    "missing": "lw.fit({})", "positive_class": "lw.fit({})",
     "firth": "{}", "family": "{}", "cov_type": "{}",
     "weight_type": "LinearRegression({})",
 }  # fmt: skip
@@ -44,6 +45,10 @@ def names_its_arguments(function: Callable[Arguments, Result]) -> Callable[Argum
     return run
 
 
+given_flags: ContextVar[frozenset[str]] = ContextVar("flags", default=frozenset())
+"""The flags that were typed, which no message should then advise."""
+
+
 def either(python: str, command_line: str) -> str:
     return command_line if accepted.get() is FLAGS else python
 
@@ -53,12 +58,10 @@ def option(name: str, value: Any = None) -> str:
     options = accepted.get()
     if options is None:
         flag = "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
-        return (
-            flag
-            if value in (None, True)
-            else f"{flag} {value!r}"
-            if " " in value
-            else f"{flag} {value}"
-        )
-    argument = f"{name}=" + ("" if value is None else "True" if value is True else f'"{value}"')
+        if value is None or value is True:
+            return flag
+        return f"{flag} {value!r}" if " " in str(value) else f"{flag} {value}"
+    argument = f"{name}=" + (
+        "" if value is None else f'"{value}"' if isinstance(value, str) else str(value)
+    )
     return argument if name in options else _WITHOUT.get(name, "lw.read_table({})").format(argument)

@@ -4,7 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,7 @@ import pyarrow.csv
 from pyarrow import parquet
 
 from leastwise.core.errors import InputError, listing
+from leastwise.data.folders import COMPRESSIONS, Partition
 from leastwise.data.frames import require_frame
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet, typed_sheet
@@ -41,12 +42,7 @@ class Batch:
         return list(self.table.columns)
 
     def frame(self, names: list[str]) -> pd.DataFrame:
-        return self.frame_and_signs(names)[0]
-
-    def frame_and_signs(self, names: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
-        """Give some columns, and the percent or currency sign of each that a file holds."""
-        table = self.table
-        return table.frame_and_signs(names) if isinstance(table, Sheet) else (table[names], {})
+        return self.table.frame(names) if isinstance(self.table, Sheet) else self.table[names]
 
 
 Part = Callable[[], Iterable[Batch]]
@@ -78,8 +74,21 @@ def parquet_batches(path: str, group: int, first_row: int, options: ReadOptions)
             first_row += len(batch)
 
 
+def with_partition(part: Part, partition: Partition) -> Iterator[Batch]:
+    """Give a file's batches the columns that its folders name, unless it has them itself."""
+    for batch in part():
+        sheet = batch.table
+        assert isinstance(sheet, Sheet)
+        added = {name: pa.repeat(value, len(batch)) for name, value in partition.items()}
+        if sheet.is_text:
+            added = {name: each.cast(pa.string()).fill_null("") for name, each in added.items()}
+        added = {name: each for name, each in added.items() if name not in sheet.columns}
+        yield replace(batch, table=replace(sheet, columns=sheet.columns | added))
+
+
 def _decompressed(raw: Any, path: str) -> Any:
-    return pa.CompressedInputStream(raw, "gzip") if path.lower().endswith(".gz") else raw
+    compression = COMPRESSIONS.get(os.path.splitext(path)[1].lower())
+    return pa.CompressedInputStream(raw, compression) if compression else raw
 
 
 def text_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
@@ -88,7 +97,7 @@ def text_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
         with pa.OSFile(path) as raw:
             start = _decompressed(raw, path).read(4_000_000)
         head = codecs.getincrementaldecoder(encoding)().decode(start)
-        layout = TextLayout.of(head.removeprefix("\ufeff"), options.delimiter)
+        layout = TextLayout.of(head.removeprefix("\ufeff"), options)
         names, done = None, 0
         with pa.OSFile(path) as raw:
             stream = _decompressed(raw, path)

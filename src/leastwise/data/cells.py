@@ -1,8 +1,9 @@
-"""From columns of text to numbers, booleans and levels, with no silent guess."""
+"""From columns of text to numbers, dates, booleans and levels, with no silent guess."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -11,253 +12,218 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.options import option
-from leastwise.core.types import Array
-from leastwise.data.arrow import as_pandas
-from leastwise.data.frames import DATE, find_code, spelling
+from leastwise.core.errors import warn
+from leastwise.core.types import Array, Mask, Vector
+from leastwise.data import dates, frames
+from leastwise.data.column import Column, with_writing
 from leastwise.data.layout import ReadOptions
+from leastwise.data.spellings import usual_spellings
+from leastwise.data.written_numbers import Numbers, blank, matches, present, stray_cells
 
-_MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", ".")
-_MISSING_NUMBER = ("none", "nil", "missing", "-", "--", "\u2013", "\u2014", "..")  # may be levels
-_SPACES = "[ \u00a0\u202f'\u2019]"
-_STYLES = {
-    mark: rf"[+-]?(inf|infinity|(([1-9]\d{{0,2}}((\{other}|{_SPACES})\d{{3}})+|\d+)(\{mark}\d*)?"
-    rf"|\{mark}\d+)(e[+-]?\d+)?)"
-    for mark, other in (".,", ",.")
-}
-_CURRENCY = "[$\u20ac\u00a3\u00a5]"
+MISSING = ("", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", ".", "na")
+_FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of a table beyond the cells of one column."""
+
+    marks: frozenset[str] = frozenset()
+    """The decimal marks of the table's other batches."""
+    expects_commas: bool = False
+    """Whether there is a sign, short of proof, that the decimal mark is a comma."""
+    expected: Mapping[str, Column] = field(default_factory=dict)
+    """How a model read the columns. They are then read alike, whatever these rows look like."""
+    keeps_strays: bool = False
+    """Whether a stray cell stays among numbers as its text, and is no error."""
 
 
 class Cells:
     """Arrow columns of trimmed text. `index` numbers their rows for messages.
 
-    A column such as 1.200 takes its decimal mark from the other columns, used or not, and from
-    `marks` seen elsewhere in the table. If `doubted`, a point needs such evidence too.
+    A column such as 1.200 takes its decimal mark from the other columns, used or not.
 
-    A spreadsheet gives `typed`: for each column, the numbers or durations that its format has
-    already typed, with a gap for every other cell. Those are never read again from their text.
+    A spreadsheet gives `typed`: for each column, the numbers that its format has already typed,
+    with a gap for every other cell. Those are never read again from their text.
     """
 
     def __init__(
-        self, texts: Mapping[str, Any], index: pd.Index, options: ReadOptions,
-        marks: frozenset[str], doubted: bool, typed: Mapping[str, Array],
+        self, texts: Mapping[str, Any], index: pd.Index, options: ReadOptions, context: Context,
+        typed: Mapping[str, Vector],
     ) -> None:  # fmt: skip
-        if options.decimal not in (None, ".", ",") or options.case not in (None, "keep", "fold"):
-            raise InputError(
-                f"""{option("decimal")} takes "." or ",", and {option("case")} "keep" or "fold"."""
-            )
         self._column = cache(
-            lambda name: _Column(name, texts[name], index, options, typed.get(name))
+            lambda name: _Column(name, texts[name], index, options, context, typed.get(name))
         )
-        self._names = list(texts)
-        self._index = index
-        self._marks = marks
-        self._doubted = doubted
+        self._names, self._index, self._context = list(texts), index, context
 
     def marks(self) -> frozenset[str]:
         """Give the decimal marks of the cells that can be read in only one way."""
-        found = (self._column(name).mark for name in self._names)
-        return self._marks | frozenset(filter(None, found))
+        found = (self._column(name).numbers for name in self._names)
+        return self._context.marks | {each.mark for each in found if each and each.mark}
 
     def frame(self, names: Iterable[str]) -> pd.DataFrame:
         marks = cache(self.marks)
-        typed = {name: self._column(name).values(marks, self._doubted) for name in names}
-        return pd.DataFrame(typed, index=self._index, copy=False)
+        read = {name: self._column(name).read(marks) for name in names}
+        values = {name: column for name, (column, _) in read.items()}
+        frame = pd.DataFrame(values, index=self._index, copy=False)
+        return with_writing(frame, {name: writing for name, (_, writing) in read.items()})
 
-    def signs(self, names: Iterable[str]) -> dict[str, str]:
-        """Give the percent or currency sign, or "", of each column that holds numbers."""
-        signs = {name: self._column(name).sign for name in names}
-        return {name: sign for name, sign in signs.items() if sign is not None}
-
-
-def joined_signs(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
-    """Merge the signs of two batches, and refuse those that one column could not mix."""
-    for name in first.keys() & second.keys():
-        signs = {first[name], second[name]}
-        if len(signs) > 1 and ("%" in signs or "" not in signs):
-            a, b = (repr(each[name]) if each[name] else "no sign" for each in (first, second))
-            raise InputError(
-                f"The numbers in column {name!r} have {a} in some rows and {b} in others. Write "
-                "them all in one unit."
-            )
-    return {name: first.get(name) or second.get(name, "") for name in {**first, **second}}
+    def rough_numbers(self, name: str) -> Vector | None:
+        """Give a column's numbers, if it has mostly those, with NaN for any other cell."""
+        return self._column(name).rough_numbers()
 
 
 class _Column:
     def __init__(
-        self, name: str, text: Any, index: pd.Index, options: ReadOptions, typed: Array | None
-    ) -> None:
-        self.name, self.index, self.options = name, index, options
-        self.text = _blank(text, (*_MISSING, *options.na))
-        self._typed = None if name in options.factor else typed
-        self._is_typed = np.zeros(0, np.bool_)
-        if self._typed is not None:
-            self._is_typed = pd.notna(self._typed) & _present(self.text)
+        self, name: str, text: Any, index: pd.Index, options: ReadOptions, context: Context,
+        typed: Vector | None,
+    ) -> None:  # fmt: skip
+        self._name, self._index, self._options, self._context = name, index, options, context
+        self._expected = expected = context.expected.get(name)
+        self._forced = name in options.factor
+        self._text = blank(text, (*self._missing(text), *options.na))
+        self._typed = np.full(len(index), np.nan) if typed is None else typed
+        self._is_typed: Mask = ~np.isnan(self._typed) & present(self._text)
+        self.numbers: Numbers | None = None
+        if self._forced or (expected is not None and expected.kind != "number"):
+            return
         # A typed cell stands in as 0, which counts as a number and shows no decimal mark.
-        written = pc.if_else(self._is_typed, "0", self.text) if self._is_typed.any() else self.text
-        codes = typed is not None and not self._is_typed.any() and _matches(written, r"0\d+").any()
-        labels = name in options.factor or codes
-        self._sign = ""
-        self.numbers = None if labels else self._plain_numbers(written)
-        self.digits = None if labels or self.numbers is not None else self._digits(written)
-        self.mark: str | None = None
-        """The decimal mark, if some cell can be read in only one way."""
-        if self.digits is not None:
-            fits = {mark: _matches(self.digits, style) for mark, style in _STYLES.items()}
-            only = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
-            self.mark = max(only, key=lambda mark: fits[mark].sum(), default=None)
-        elif self.numbers is not None and pa.types.is_floating(self.numbers.type):
-            self.mark = "." if _present(self.text).any() else None
-
-    @property
-    def sign(self) -> str | None:
-        """The sign that its numbers carry. It is None if there are no numbers."""
-        numbers = self.digits if self.numbers is None else self.numbers
-        return None if numbers is None or numbers.null_count == len(numbers) else self._sign
-
-    def _plain_numbers(self, text: Any) -> Any:
-        """Read the column at full speed, unless a point in it might separate thousands."""
-        for kind in (pa.int64(), pa.float64())[: 1 if self.options.decimal == "," else 2]:
-            try:
-                pc.cast(text[:50], kind)  # a failing cast is slow on a long column
-                numbers = pc.cast(text, kind)
-            except pa.ArrowInvalid:
-                continue
-            if kind == pa.int64():
-                hexadecimal = pc.any(pc.match_substring(text, "x", ignore_case=True)).as_py()
-                return None if hexadecimal else numbers
-            if any(
-                (_present(part) & ~_matches(part, _STYLES[","])).any() for part in (text[:50], text)
-            ):
-                return numbers
-        return None
-
-    def _digits(self, text: Any) -> Any:
-        """Give the cells without currency or percent signs, if most of them are numbers."""
-        text = _blank(text, _MISSING_NUMBER)
-        present = _present(text)
-        if present.any() and _matches(text, ".*%")[present].all():
-            text, self._sign = pc.replace_substring_regex(text, r"\s*%$", ""), "%"
-        signs = pc.unique(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})").drop_null().field(0))
-        if len(signs) == 1:
-            text = pc.replace_substring_regex(text, rf"[\s\x{{a0}}]*{_CURRENCY}[\s\x{{a0}}]*", "")
-            self._sign = self._sign or signs[0].as_py()
-        text = pc.replace_substring_regex(
-            pc.replace_substring(text, "\u2212", "-"), r"^\((.*)\)$", r"-\1"
+        written = (
+            pc.if_else(self._is_typed, "0", self._text) if self._is_typed.any() else self._text
         )
-        numeric = _matches(text, _STYLES["."]) | _matches(text, _STYLES[","])
-        dates = _matches(text, DATE) & ~numeric
-        if 2 * numeric.sum() < max(present.sum(), 1) or 2 * dates.sum() >= present.sum():
-            return None
-        has_strays = numeric.sum() < present.sum()
-        return None if has_strays and find_code(pc.unique(self.text).to_pandas()) else text
+        if not self._is_boolean() and (expected is not None or not _has_padded_codes(written)):
+            numbers = Numbers(name, written, options.decimal, expected)
+            self.numbers = numbers if numbers.is_numeric else None
 
-    def values(self, marks: Callable[[], frozenset[str]], doubted: bool) -> Any:
-        if self._typed is not None and self._typed.dtype.kind == "m":
-            return self._typed
-        if self.numbers is None and self.digits is None:
-            return self._levels()
-        if self.numbers is not None:
-            values = as_pandas(self.numbers).array
+    def _missing(self, text: Any) -> tuple[str, ...]:
+        """Give the spellings of a gap. Among words that are labels, NA may be North America."""
+        if self._expected is not None:
+            has_level = any(level.lower() == "na" for level in self._expected.levels)
         else:
-            values = self._parse(self.options.decimal or self.mark or self._settle(marks, doubted))
-        if self._typed is None or not self._is_typed.any():
+            has_level = self._forced and bool(matches(blank(text, MISSING), r".*\pL.*").any())
+        return MISSING[:-1] if has_level else MISSING
+
+    def _is_boolean(self) -> bool:
+        first = self._text[:50].drop_null()
+        if not matches(first, "true|false").all() or self._text.null_count == len(self._text):
+            return False
+        return bool(matches(self._text, "true|false")[present(self._text)].all())
+
+    def rough_numbers(self) -> Vector | None:
+        if self.numbers is None:
+            return None
+        values = self.numbers.read(self._options.decimal or self.numbers.mark or ".")[0]
+        return np.where(self._is_typed, self._typed, values.to_numpy(np.float64, na_value=np.nan))
+
+    def read(self, marks: Callable[[], frozenset[str]]) -> tuple[Any, Column]:
+        """Give the column's values, and how they were written."""
+        writing = Column(na=self._options.na, case=self._options.case)
+        if self.numbers is not None:
+            mark = self.numbers.settled_mark(self._index, marks, self._context.expects_commas)
+            values, strays = self.numbers.read(mark)
+            if not (strays.any() and self._expected is None and self._are_grades(strays)):
+                decimal = mark if self.numbers.has_commas else None
+                writing = replace(writing, unit=self.numbers.unit or None, decimal=decimal)
+                return self._checked_numbers(self.numbers, values, strays), writing
+            return self._labels(), replace(writing, kind="labels")
+        if self._is_boolean() and not self._forced and not self._expects("labels"):
+            flags = self._words().str.lower().map({"true": True, "false": False})
+            return flags.astype("boolean" if flags.hasnans else "bool"), writing
+        if self._expected is None and not self._forced:
+            words = self._words()
+            if dates.holds_dates(words):
+                return self._dates(words, replace(writing, day_first=self._options.day_first))
+            if dates.holds_durations(words):
+                seconds, odd = dates.read_durations(words)
+                return words if odd.any() else pd.to_timedelta(seconds, unit="s"), writing
+        return self._labels(), writing
+
+    def _expects(self, kind: str) -> bool:
+        return self._expected is not None and self._expected.kind == kind
+
+    def _are_grades(self, strays: Mask) -> bool:
+        odd = self._text.filter(strays).to_pandas()
+        return are_grades(odd, pc.count_distinct(self._text).as_py())
+
+    def _checked_numbers(self, numbers: Numbers, values: Any, strays: Mask) -> Any:
+        numbers.check_unit()
+        if numbers.unit == "%" and self._expected is None:
+            warn(f"Column {self._name!r} holds percentages, which are read as fractions.")
+        if self._is_typed.any():
+            joined = np.where(self._is_typed, self._typed, values.to_numpy(float, na_value=np.nan))
+            whole = (np.abs(joined) < 2**53).all() and not (joined % 1).any()
+            values = joined.astype(np.int64) if whole else joined
+        scale = 0.01 if numbers.unit == "%" else 1.0
+        column = frames.without_declared(pd.Series(values, self._index), self._options.na, scale)
+        if not strays.any():
+            return column
+        if not self._context.keeps_strays:
+            raise stray_cells(self._name, "numbers", self._words()[strays])
+        return column.astype(object).mask(strays, self._words().astype(object))
+
+    def _dates(self, words: "pd.Series[Any]", writing: Column) -> tuple[Any, Column]:
+        """Dates that cannot all be read stay text. They are refused only by a model of them."""
+        with suppress(dates.AmbiguousOrderError):
+            values, strays, day_first = dates.read_dates(self._name, words, writing.day_first)
+            if not strays.any():
+                values = frames.without_declared(values, self._options.na)
+                return values, replace(writing, day_first=day_first)
+        return words, writing
+
+    def _words(self) -> "pd.Series[Any]":
+        text = self._text
+        if pc.all(pc.string_is_ascii(text)).as_py() is False:
+            composed = text.to_pandas().astype(object).str.normalize("NFC")
+            text = pa.array(composed, pa.string(), from_pandas=True)
+        words = pd.Series(text.to_numpy(zero_copy_only=False), self._index, dtype="str")
+        return words.where(present(text))
+
+    def _labels(self) -> Any:
+        values = frames.without_declared(self._words(), self._options.na)
+        if self._expected is None:
+            values = with_usual_spellings(self._name, values, self._options.case)
+        if not self._forced:
             return values
-        joined = np.where(self._is_typed, self._typed, values.to_numpy(np.float64, na_value=np.nan))
-        whole = (np.abs(joined) < 2**53).all() and not (joined % 1).any()
-        return joined.astype(np.int64) if whole else joined
-
-    def _parse(self, mark: str) -> Any:
-        stray = _present(self.digits) & ~_matches(self.digits, _STYLES[mark])
-        if stray.any():
-            at = int(stray.argmax())
-            others = f" ({stray.sum() - 1:,} more cells are like it)" if stray.sum() > 1 else ""
-            raise InputError(
-                f"Column {self.name!r} holds numbers, but row {self.index[at]} has "
-                f"{self.text[at].as_py()!r}{others}. Correct the cell, pass it to "
-                f"{option('na')} if it means missing, or use {option('factor', self.name)} if the "
-                "values are labels."
-            )
-        other = "," if mark == "." else r"\."
-        plain = pc.replace_substring_regex(self.digits, rf"{other}|{_SPACES}|^\+", "")
-        if self._sign != "%" and _matches(plain, r"-?\d{1,100}")[_present(plain)].all():
-            return _whole_numbers(plain)
-        numbers = pc.cast(pc.replace_substring(plain, ",", "."), pa.float64())
-        if self._sign == "%":
-            warn(f"Column {self.name!r} holds percentages, which are read as fractions.")
-            numbers = pc.divide(numbers, 100.0)
-        return as_pandas(numbers).array
-
-    def _settle(self, find_marks: Callable[[], frozenset[str]], doubted: bool) -> str:
-        """Choose the mark of a column such as 1,234 from the rest of the file, or refuse."""
-        commas = _matches(self.digits, r".*\d,\d.*")
-        points = _matches(self.digits, r".*\d\.\d.*")
-        if not (commas | points).any():
-            return "."
-        marks = find_marks()
-        if marks == {","}:
-            return ","
-        if not commas.any() and (marks == {"."} or not (marks or doubted)):
-            return "."
-        at = int((commas | points).argmax())
-        raise InputError(
-            f"Column {self.name!r} has {self.text[at].as_py()!r} at row {self.index[at]}, which is "
-            "ambiguous: the mark may be a decimal mark or a thousands separator. Pass "
-            f"{option('decimal', '.')} or {option('decimal', ',')} to say which is the decimal "
-            "mark."
-        )
-
-    def _levels(self) -> Any:
-        if pc.all(pc.string_is_ascii(self.text)).as_py() is False:
-            composed = self.text.to_pandas().astype(object).str.normalize("NFC")
-            self.text = pa.array(composed, pa.string(), from_pandas=True)
-        levels = sorted(pc.unique(self.text.drop_null()).to_pylist())
-        values = pd.Series(self.text.to_numpy(zero_copy_only=False), self.index, dtype="str")
-        values = values.where(_present(self.text))
-        forced = self.name in self.options.factor
-        if levels and {level.lower() for level in levels} <= {"true", "false"} and not forced:
-            flags = values.str.lower().map({"true": True, "false": False})
-            return flags.astype("boolean" if flags.hasnans else "bool")
-        spellings: dict[str, list[str]] = {}
-        for level in levels:
-            spellings.setdefault(spelling(level), []).append(level)
-        clashes = [group for group in spellings.values() if len(group) > 1]
-        if clashes and self.options.case == "fold":
-            counts = values.value_counts()
-            usual = {
-                each: max(group, key=counts.__getitem__) for group in clashes for each in group
-            }
-            values = values.replace(usual)
-        elif clashes and self.options.case is None and 2 * len(levels) <= max(len(values), 20):
-            raise InputError(
-                f"Column {self.name!r} has {listing(clashes[0])}, which differ only in letter case "
-                f"or form. Pass {option('case', 'fold')} to merge such levels, or "
-                f"{option('case', 'keep')} to keep them apart."
-            )
-        if not forced:
-            return values
+        levels = sorted(values.dropna().unique())
         numeric = all(re.fullmatch(r"[+-]?\d+(\.\d*)?", level) for level in levels)
         return pd.Categorical(values, sorted(levels, key=float) if numeric else levels)
 
 
-def _whole_numbers(digits: Any) -> Any:
-    """Read whole numbers of any length exactly, since long ones are often labels."""
-    for kind in (pa.int64(), pa.uint64()):
-        with suppress(pa.ArrowInvalid):
-            return as_pandas(pc.cast(digits, kind)).array
-    return pd.array([each and int(each) for each in digits.to_pylist()], dtype=object)
+def with_usual_spellings(name: str, text: "pd.Series[Any]", case: str | None) -> "pd.Series[Any]":
+    counts: Any = text.value_counts().to_dict()
+    usual = usual_spellings(name, counts, case)
+    return text.mask(text.isin(list(usual)), text.map(usual)) if usual else text
 
 
-def _blank(text: Any, spellings: tuple[str, ...]) -> Any:
-    gaps = pc.is_in(pc.ascii_lower(text), pa.array([each.lower() for each in spellings]))
-    return pc.if_else(gaps, pa.scalar(None, pa.string()), text) if pc.any(gaps).as_py() else text
+def are_grades(strays: "pd.Series[Any]", n_values: int) -> bool:
+    """Say whether a few numbers and some recurring words are levels, as 0, 1, 2 and 3+ are."""
+    errors = strays.str.startswith("#").any()
+    return bool(n_values <= _FEW_VALUES and strays.value_counts().min() >= 3 and not errors)
 
 
-def _present(text: Any) -> Any:
-    return pc.is_valid(text).to_numpy(zero_copy_only=False)
+def _has_padded_codes(text: Any) -> bool:
+    """Say whether whole numbers have leading zeros, as postal codes do."""
+    zeros = text.filter(pc.starts_with(text, "0"))
+    return bool(
+        len(zeros)
+        and not matches(zeros[:50], r"0\d*[.,].*").any()
+        and matches(zeros, r"0\d+").any()
+        and not matches(text, r"[+-]?\d*[.,]\d+|-\d+").any()
+    )
 
 
-def _matches(text: Any, pattern: str) -> Any:
-    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
+def numbers_in(
+    name: str, column: "pd.Series[Any]", expected: Column | None
+) -> tuple["pd.Series[Any]", Column] | None:
+    """Read a frame's text as a file's would be, if it is numbers. Stray cells stay as text."""
+    cells = column.to_numpy(object)
+    is_text = np.array([isinstance(cell, str) for cell in cells], np.bool_)
+    words = [frames.label(cell).strip() for cell in np.where(column.isna(), "", cells)]
+    typed: Array = pd.to_numeric(np.where(is_text, np.nan, cells), errors="coerce").astype(float)
+    context = Context(expected={name: expected} if expected else {}, keeps_strays=True)
+    reader = _Column(
+        name, pa.array(words, pa.string()), column.index, ReadOptions(), context, typed
+    )
+    if reader.numbers is None:
+        return None
+    return reader.read(frozenset)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import leastwise
-from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.errors import InputError, collecting, pass_on, warn
 from leastwise.core.options import accepted, spelling
 from leastwise.core.threads import using
 from leastwise.data.batches import Batch, Part, frame_batches
@@ -84,6 +84,11 @@ def _look(part: Part, look: Any, options: Any) -> Any:
         return None if seen is None else (look([seen]), notices)
 
 
+def _finish(finish: Any, options: Any, total: Any) -> Any:
+    with using(1), spelling(options):
+        return finish(total)
+
+
 class ClusterStream(TableStream):
     @classmethod
     def of_frame(cls, frame: Any) -> "ClusterStream":
@@ -98,13 +103,12 @@ class ClusterStream(TableStream):
         """Let the workers read the files, which they must see under the same names."""
         return cls(source.parts, source.lengths, stamps=source.stamps)
 
-    def head(self, look: Callable[[list[Batch]], Result]) -> Result:
+    def head(self, look: Callable[[list[Batch]], Result], n_rows: int = 2000) -> Result:
         import dask
 
         for part in self.parts:
             if found := dask.delayed(_look)(part, partial(look), accepted.get()).compute():
-                for notice in found[1]:
-                    warn(str(notice), type(notice))
+                pass_on(found[1])
                 return found[0]  # type: ignore[no-any-return]
         raise InputError("The data has no rows.")
 
@@ -116,7 +120,7 @@ class ClusterStream(TableStream):
             self.lengths = [count or 0 for count in dask.compute(*counts)]
         return sum(self.lengths)
 
-    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool) -> Any:
+    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool, finish: Any) -> Any:
         import dask
 
         if positions:
@@ -129,4 +133,5 @@ class ClusterStream(TableStream):
         join = dask.delayed(partial(merged, merge), pure=False)
         while len(level) > 1:
             level = [*map(join, level[::2], level[1::2]), *level[len(level) // 2 * 2 :]]
-        return level[0].compute()
+        last = dask.delayed(partial(_finish, finish, accepted.get()), pure=False)
+        return last(level[0]).compute()

@@ -15,7 +15,9 @@ from leastwise.core.terms import Term, Terms
 from leastwise.core.types import EPSILON, Array, Design, Indices, Table, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_design, check_finite
-from leastwise.data.variables import GapIndicator, Variable, sources_of
+from leastwise.data.column import Column
+from leastwise.data.replay import read_columns, recoded
+from leastwise.data.variables import Indicator, Variable, sources_of
 
 MAX_COLUMNS = 1_000_000
 MAX_ENTRIES = 2_000_000_000  # stored numbers in a design that is built from a frame: 16 GB
@@ -39,6 +41,8 @@ class Encoder:
     """What replaces a missing value in each column, where that was asked for."""
     margins: list[int] = field(default_factory=list)
     """The products that stand in for an absent margin, as part of the term that follows them."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    """What was decided about each input, in a fit by name."""
 
     @classmethod
     def learn(cls, X: Table, intercept: bool, checked: bool = True) -> tuple["Encoder", Design]:
@@ -128,17 +132,22 @@ class Encoder:
         variables = [self.variables[v] for v in places]
         sources = sources_of(variables)
         fills = {name: self.fills[name] for name in sources if name in self.fills}
-        encoder = Encoder(len(sources), variables, fills=fills)
+        columns = {name: self.columns[name] for name in sources if name in self.columns}
+        encoder = Encoder(len(sources), variables, fills=fills, columns=columns)
         for products in chosen:
             *margins, whole = ([(places[v], full) for v, full in each] for each in products)
             encoder.add_term(margins, whole)
         return encoder
 
+    def prepared(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give a frame as the variables read it, from one whose cells have been read."""
+        return frames.filled(recoded(frame, self.columns), self.fills)
+
     def level_shares(self, X: Table, weights: Vector | None) -> LevelShares:
         """Give the share of the weight that each level of each factor has in some rows."""
         if not (factors := [v for v in self.variables if v.levels is not None]):
             return {}
-        frame, shares = frames.filled(frames.require_frame(X), self.fills), {}
+        frame, shares = self.prepared(read_columns(frames.require_frame(X), self.columns)), {}
         for variable in factors:
             sums = np.bincount(variable.read(frame), weights, variable.size(True))
             shares[variable.name] = dict(
@@ -163,8 +172,8 @@ class Encoder:
             variables = [Variable(name) for name in frame.columns]
             by_position = self.of_terms(variables, [[v] for v in range(len(variables))], True)
             return self._checked(by_position.transform(frame), owner)
-        given = self._inputs(frame)
-        frame = frames.filled(given, self.fills)
+        given = read_columns(self._inputs(frame), self.columns)
+        frame = self.prepared(given)
         dtypes = set(frame.dtypes)
         if not (self._is_plain and all(dtype.kind in "fiub" for dtype in dtypes)):
             return self._expand(frame, given, unknown)
@@ -220,7 +229,7 @@ class Encoder:
                 "numbers. Drop terms, or merge rare levels."
             )
         read = [
-            v.read(unfilled if isinstance(v, GapIndicator) else frame, strict=unknown is None)
+            v.read(unfilled if isinstance(v, Indicator) else frame, strict=unknown is None)
             for v in self.variables
         ]
         new = [v for v, own in enumerate(read) if unknown and own.ndim == 1 and own.min() < 0]

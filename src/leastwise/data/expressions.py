@@ -185,7 +185,7 @@ class Expression(Variable):
     def _numbers(self, node: ast.expr, frame: pd.DataFrame) -> Any:
         value = self._value(node, frame)
         if isinstance(value, pd.Series):
-            return frames.to_numbers(str(value.name), value)
+            return frames.to_quantities(str(value.name), value)
         return np.asarray(value, dtype=np.float64)
 
     def _value(self, node: ast.expr, frame: pd.DataFrame) -> Any:

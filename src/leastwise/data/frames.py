@@ -1,9 +1,8 @@
 """Data frames of any library as pandas frames, and their columns as numbers or levels."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,8 +14,8 @@ from pandas.api import types
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.options import option
-from leastwise.core.types import Array, Indices, Table, Vector
-from leastwise.data import arrow
+from leastwise.core.types import Array, Indices, Mask, Table, Vector
+from leastwise.data import arrow, dates
 
 
 class UnknownLevelError(InputError):
@@ -24,11 +23,9 @@ class UnknownLevelError(InputError):
 
 
 GAP_LEVEL = "(missing)"
-
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = (
-    r"(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})|(19|20)\d\d-[01]\d"
-    rf"|(\d{{1,2}}[ -])?{_MONTH}[ -](\d{{1,2}},? )?\d{{2,4}})([t ,]+\d{{1,2}}:\d\d.*)?"
+_SUBJECTS = {"subject", "patient", "participant", "person", "customer", "client", "user", "name"}
+_LABEL_NAME = re.compile(
+    r"(^| )(id|zip|zip ?code|post(al)? ?code|licen[cs]e|permit|phone|sku)( number| no)?$|^id "
 )
 
 
@@ -104,17 +101,23 @@ def holds_levels(name: str, column: "pd.Series[Any]") -> bool:
         return False
     remedy = "Convert it to numbers or to text, or drop it."
     if kind.startswith(("date", "time", "period")):
-        remedy = "Turn it into a number, such as days since a start, or drop it."
+        remedy = "Fit by name, with lw.fit or lw.compare, which read dates and durations."
     raise InputError(f"Column {name!r} holds {kind} values, not numbers or levels. {remedy}")
 
 
-def holds_dates(column: "pd.Series[Any]") -> bool:
-    """Say whether a column holds dates, typed or as text."""
-    kind = types.infer_dtype(column)
-    if kind != "string":
-        return kind.startswith(("date", "time", "period"))
-    distinct = pd.Series(column.dropna().unique(), dtype=object)
-    return bool(distinct.str.fullmatch(DATE, case=False).mean() > 0.5)
+def is_factor(name: str, column: "pd.Series[Any]") -> bool:
+    """Say whether a column that may hold dates is a factor."""
+    return column.dtype.kind != "M" and holds_levels(name, column)
+
+
+def is_named_like_a_label(name: str) -> bool:
+    """Say whether a column's name shows that its digits are no quantity, as host_id does."""
+    return bool(_LABEL_NAME.search(dates.words_of(name)))
+
+
+def is_named_like_a_subject(name: str) -> bool:
+    words = dates.words_of(name).split()
+    return is_named_like_a_label(name) or bool({*words[-1:]} & _SUBJECTS)
 
 
 def find_code(text: "pd.Series[Any]") -> str | None:
@@ -163,8 +166,52 @@ def to_numbers(name: str, column: "pd.Series[Any]") -> Vector:
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def to_quantities(name: str, column: "pd.Series[Any]") -> Vector:
+    """Give numbers as they are, and dates as days since 1970."""
+    return dates.to_days(column) if column.dtype.kind == "M" else to_numbers(name, column)
+
+
+def is_among(numbers: Vector, values: Sequence[float]) -> Mask:
+    """Mark the numbers that are one of some values, or were until stored in single precision."""
+    with np.errstate(over="ignore"):
+        return np.isin(numbers, [*values, *np.array(values, np.float32).tolist()])
+
+
+def without_declared(
+    column: "pd.Series[Any]", na: Sequence[str], scale: float = 1.0
+) -> "pd.Series[Any]":
+    """Make gaps of the values that were declared missing. -999 is also -999.0, and the reverse."""
+    if not na or column.dtype.kind in "bm":
+        return column
+    declared = pd.Series(na, dtype=object)
+    if column.dtype.kind == "M":
+        days = pd.to_datetime(declared, errors="coerce", format="ISO8601").dropna()
+        return column.mask(column.isin(days))
+    values = pd.to_numeric(declared.str.replace(",", "."), errors="coerce").dropna() / (1 / scale)
+    if is_number(column.dtype):
+        gaps = is_among(column.to_numpy(np.float64, na_value=np.nan), values.tolist())
+    else:
+        codes, levels = pd.factorize(column)
+        words = pd.Series([label(level).strip().lower() for level in levels], dtype=object)
+        found = words.isin(declared.str.lower()) | pd.to_numeric(words, errors="coerce").isin(
+            values
+        )
+        gaps = np.append(found, False)[codes]
+    return column.mask(gaps) if gaps.any() else column
+
+
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Give a frame with some columns replaced, and the others shared."""
+    frame = frame.copy(deep=False) if columns else frame
+    for name, values in columns.items():
+        frame[name] = values.array if isinstance(values, pd.Series) else values
+    return frame
+
+
 def label(value: object) -> str:
     """Name a level. 2, 2.0 and "2" are one level, since files do not tell them apart."""
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if whole else str(value)  # type: ignore[call-overload]
 
@@ -184,9 +231,8 @@ def to_codes(
             f"There is a missing value (NaN) in column {name!r}, at row "
             f"{column.index[int(codes.argmin())]}. Drop those rows, or fill the values in."
         )
-    positions = pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
-    if is_number(values.dtype) and values.dtype.kind != "b":
-        positions = _match_numbers(name, values, levels, positions)
+    numeric = is_number(values.dtype) and values.dtype.kind != "b"
+    positions = number_positions(name, values, levels) if numeric else _positions(values, levels)
     if strict and (positions < 0).any():
         raise UnknownLevelError(
             f"Column {name!r} has the level {listing(values[positions < 0])} (first at row "
@@ -196,8 +242,13 @@ def to_codes(
     return positions[codes].astype(np.intp)
 
 
-def _match_numbers(name: str, values: Any, levels: list[str], positions: Array) -> Array:
-    """Find numbers among levels that are spelt otherwise: 1 is "01", if no other level is 1."""
+def _positions(values: Any, levels: list[str]) -> Array:
+    return pd.Index(levels).get_indexer(pd.Index([label(value) for value in values]))
+
+
+def number_positions(name: str, values: Any, levels: list[str]) -> Array:
+    """Find numbers among levels that may be spelt otherwise: 1 is "01", if no other level is 1."""
+    positions = _positions(values, levels)
     respelt: dict[str, list[int]] = {}
     for k, level in enumerate(levels):
         if re.fullmatch(r"[+-]?(0\d+(\.\d*)?|\d*\.\d*0|\d+\.|\.\d+)|\+\d+(\.\d+)?", level):
@@ -224,44 +275,48 @@ def as_class_labels(values: Array) -> Array:
     return values.astype(np.int64) if whole else values
 
 
-def spelling(level: str) -> str:
-    """Give what levels share if they differ only in letter case or form."""
-    return unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+def gap_level(column: "pd.Series[Any]") -> str:
+    """Name the level of a factor's gaps, unlike any that it has."""
+    level = GAP_LEVEL
+    while (column == level).any():
+        level = f"({level})"
+    return level
 
 
 def typical_value(name: str, column: "pd.Series[Any]") -> Any:
     """Give what fills a column's gaps: the median of numbers, or the commonest level."""
-    if holds_levels(name, column):
+    if is_factor(name, column):
         codes, levels = pd.factorize(column)  # a tie goes to the first seen, whatever its name
         return label(levels[int(np.bincount(codes[codes >= 0]).argmax())])
     # The lower median is a value that the column takes, in case a formula uses it as a factor.
-    return float(np.nanquantile(to_numbers(name, column), 0.5, method="lower"))
+    return float(np.nanquantile(to_quantities(name, column), 0.5, method="lower"))
 
 
 def filled(frame: pd.DataFrame, fills: dict[str, Any]) -> pd.DataFrame:
     """Give the frame with its gaps filled."""
-    gappy = [name for name in fills if frame[name].hasnans]
-    frame = frame.copy(deep=False) if gappy else frame
-    for name in gappy:
-        column, fill = frame[name], fills[name]
-        if column.dtype.kind in "iu" and not isinstance(fill, str) and fill % 1 == 0:
-            frame[name] = column.fillna(int(fill))  # as floats, long integers would merge
-        elif not isinstance(fill, str):
-            frame[name] = pd.Series(to_numbers(name, column), frame.index).fillna(fill)
-        else:
-            labels = (
-                column.astype(object).map(label, na_action="ignore").astype(object).fillna(fill)
-            )
-            levels = list(dict.fromkeys([*find_levels(column), fill]))
-            frame[name] = pd.Categorical(labels, levels)
-    return frame
+    gappy = (name for name in fills if frame[name].hasnans)
+    return with_columns(frame, {name: _filled(name, frame[name], fills[name]) for name in gappy})
+
+
+def _filled(name: str, column: "pd.Series[Any]", fill: Any) -> Any:
+    if isinstance(fill, str):
+        ordered = isinstance(column.dtype, pd.CategoricalDtype)
+        codes, values = pd.factorize(column)
+        names = np.array([*map(label, values), fill], object)
+        levels = map(label, column.cat.categories) if ordered else find_levels(column)
+        return pd.Categorical(names[codes], list(dict.fromkeys([*levels, fill])))
+    if column.dtype.kind == "M":
+        return column.fillna(dates.timestamp(fill))
+    if column.dtype.kind in "iu" and fill % 1 == 0:
+        return column.fillna(int(fill))  # as floats, long integers would merge
+    return pd.Series(to_numbers(name, column), column.index).fillna(fill)
 
 
 def refuse_false_factor(name: str, text: "pd.Series[Any]") -> None:
     """Refuse text that is really dates or numbers."""
-    if holds_dates(text):
+    if dates.holds_dates(text):
         raise InputError(
-            f"Column {name!r} holds dates. Turn them into numbers or, for labels, use "
-            f"{option('factor')}."
+            f"Column {name!r} holds dates. Fit by name, with lw.fit or lw.compare, which read "
+            f"them. For labels, use {option('factor')}."
         )
     refuse_disguised_numbers(name, text)

@@ -21,13 +21,14 @@ _WIDEST = 20.0  # on the log scale, a ratio of half a billion
 _SURE = 10.0  # a gain in log-likelihood
 
 
-def read_offset(variable: Variable, frame: pd.DataFrame) -> Vector:
+def read_offset(variable: Variable, frame: pd.DataFrame, no_exposure: bool = False) -> Vector:
+    """Compute an offset. With `no_exposure` it may be minus infinity, the logarithm of 0."""
     frames.require_columns(frame, variable.sources)
     values = variable.evaluate(frame)
     if not isinstance(values, pd.Series):
         raise InputError(f"The offset {variable.name!r} has several columns. Use one.")
     numbers: Vector = frames.to_numbers(variable.name, values)
-    if not (finite := np.isfinite(numbers)).all():
+    if not (finite := np.isfinite(numbers) | (no_exposure & (numbers < 0))).all():
         row = int(finite.argmin())
         cells = " and ".join(f"{name!r} is {frame[name].iloc[row]}" for name in variable.sources)
         raise InputError(

@@ -1,6 +1,6 @@
 """Which columns of a frame played which part in a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from leastwise.core.types import Vector
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import as_frame, require_columns, require_frame
 from leastwise.data.offset import GIVEN, as_offset, read_offset
+from leastwise.data.replay import Columns, read_columns
 from leastwise.data.variables import Variable
 
 
@@ -27,6 +28,11 @@ class Roles:
     cv_groups: str | None = None
     positive_class: str | None = None
     offset: Variable | None = None
+    answers_every_row: bool = False
+    """Whether a new level or a new gap gets the typical effect unasked, as from `compare`."""
+
+    columns: Columns = field(default_factory=dict)
+    """How the columns of the response and of the offset are read."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -42,7 +48,7 @@ class Roles:
     def offset_sources(self) -> list[str]:
         return [] if self.offset is None else self.offset.sources
 
-    def offsets(self, data: Any, given: Any, n_rows: int) -> Vector:
+    def offsets(self, data: Any, given: Any, n_rows: int, no_exposure: bool = False) -> Vector:
         """Give each row's offset: the one `given`, or else as computed from a frame, or else 0."""
         if self.offset is None and given is not None:
             raise InputError("The model was fitted without an offset, so it takes none.")
@@ -54,7 +60,8 @@ class Roles:
                 "The model was fitted with an offset, so it needs one for these rows. Pass "
                 "offset=, with a value for each row. With a log link, offset=0 gives a rate."
             )
-        return read_offset(self.offset, frame)
+        own = {name: self.columns[name] for name in self.offset_sources if name in self.columns}
+        return read_offset(self.offset, read_columns(frame, own), no_exposure)
 
     def target(self, data: Any, y: Any = None) -> Any:
         """Give y, or else the response as computed from a frame."""
@@ -62,7 +69,7 @@ class Roles:
             return y
         frame = require_frame(data)
         require_columns(frame, self.response.sources)
-        return self.response.evaluate(frame)
+        return self.response.evaluate(read_columns(frame, self.columns))
 
     def complete_rows(self, encoder: Encoder, data: Any, *others: Any) -> tuple[Any, ...]:
         """Take from a frame, and from values for its rows, the rows that no gap kept out."""

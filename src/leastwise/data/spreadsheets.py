@@ -6,13 +6,14 @@ import warnings
 import zipfile
 from dataclasses import replace
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.options import option
-from leastwise.core.types import Array
+from leastwise.core.types import Vector
 from leastwise.data.layout import HEAD_ROWS, ReadOptions
 from leastwise.data.sheet import Sheet
 from leastwise.data.text import TextLayout, no_rows
@@ -20,17 +21,28 @@ from leastwise.data.text import TextLayout, no_rows
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
+_DAY_ZERO = datetime.datetime(1899, 12, 30)
+_EARLIEST_DATE = 1930  # a date before it, among numbers, is a number with a date's format
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+
 def spreadsheet(raw: bytes, options: ReadOptions) -> Sheet:
-    rows = _read(raw, options.sheet)
-    texts = [[_text(cell) for cell in row] for row in rows]
-    found = TextLayout.of_rows([[cell.strip() for cell in row] for row in texts[:HEAD_ROWS]], "\0")
-    columns = [pa.array(column, pa.string()) for column in zip(*texts, strict=True)]
+    return sheet_of_cells(_read(raw, options.sheet), options)
+
+
+def sheet_of_cells(rows: list[list[Any]], options: ReadOptions) -> Sheet:
+    """Give the sheet of rows of equal length, whose cells are text, numbers, dates or durations."""
+    cells = list(map(_of_one_kind, zip(*rows, strict=True)))
+    texts = [list(map(_text, column)) for column in cells]
+    head = zip(*([cell.strip() for cell in column[:HEAD_ROWS]] for column in texts), strict=True)
+    found = TextLayout.of_rows(list(map(list, head)), "\0", options)
+    columns = [pa.array(column, pa.string()) for column in texts]
     columns, numbers = found.rows_of_data(columns, 1 + np.arange(len(rows)), options)
     if len(numbers) == 0:
         raise no_rows()
     names = found.names(columns, options)
-    cells = zip(*(rows[number - 1] for number in numbers), strict=True)
-    typed = {name: _typed(column) for name, column in zip(names, cells, strict=True) if name}
+    named = zip(names.names, cells, strict=True)
+    typed = {name: _numbers(column)[numbers - 1] for name, column in named if name}
     return replace(found.sheet(names, columns, numbers, options), typed=typed)
 
 
@@ -78,13 +90,50 @@ def _choose(sheets: list[Any], wanted: str | None) -> str:
 
 
 def _error_cells(raw: bytes, name: str) -> list[tuple[int, int, str]]:
-    """Find cells such as #DIV/0! in an xlsx file. The fast reader gives them as empty."""
+    """Find cells such as #DIV/0!, by row and column. The fast reader gives them as empty."""
+    if raw.startswith(_XLS_SIGNATURE):
+        return _errors_in_xls(raw, name)
     if not zipfile.is_zipfile(io.BytesIO(raw)):
         return []
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        if "content.xml" in archive.namelist():
+            return _errors_in_ods(archive.read("content.xml"), name)
         parts = (part for part in archive.namelist() if part.startswith("xl/worksheets/"))
-        if not any(b' t="e"' in archive.read(part) for part in parts):
-            return []
+        has_errors = any(b' t="e"' in archive.read(part) for part in parts)
+    return _errors_in_xlsx(raw, name) if has_errors else []
+
+
+def _errors_in_xls(raw: bytes, name: str) -> list[tuple[int, int, str]]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=raw, on_demand=True, logfile=io.StringIO())
+    sheet = book.sheet_by_name(name)
+    return [
+        (i, j, xlrd.error_text_from_code[sheet.cell_value(i, j)])
+        for i in range(sheet.nrows)
+        for j, kind in enumerate(sheet.row_types(i))
+        if kind == xlrd.XL_CELL_ERROR
+    ]
+
+
+def _errors_in_ods(content: bytes, name: str) -> list[tuple[int, int, str]]:
+    if b'value-type="error"' not in content:
+        return []
+    space = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+    tables = ElementTree.fromstring(content).iter(f"{space}table")
+    table = next(each for each in tables if each.get(f"{space}name") == name)
+    found, i = [], 0
+    for row in table.iter(f"{space}table-row"):
+        j = 0
+        for cell in row:
+            if "error" in cell.attrib.values():
+                found.append((i, j, "".join(cell.itertext())))
+            j += int(cell.get(f"{space}number-columns-repeated", 1))
+        i += int(row.get(f"{space}number-rows-repeated", 1))
+    return found
+
+
+def _errors_in_xlsx(raw: bytes, name: str) -> list[tuple[int, int, str]]:
     import openpyxl
 
     with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it would drop
@@ -95,18 +144,36 @@ def _error_cells(raw: bytes, name: str) -> list[tuple[int, int, str]]:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, datetime.timedelta):
+        return f"-{-cell}" if cell.days < 0 else str(cell)
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _typed(cells: tuple[Any, ...]) -> Array:
-    """Give a column's durations or, if it has none, its numbers. Any other cell is a gap."""
-    if not any(isinstance(cell, datetime.time | datetime.timedelta) for cell in cells):
-        return np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
-    start = datetime.datetime.min
+def _numbers(cells: list[Any]) -> Vector:
+    """Give the numbers that a float holds exactly. Any other cell is a gap."""
+    exact = (type(c) is float or (type(c) is int and abs(c) < 2**53) for c in cells)
+    return np.array([c if fits else np.nan for c, fits in zip(cells, exact, strict=True)], float)
 
-    def duration(cell: object) -> object:
-        if isinstance(cell, datetime.time):
-            return datetime.datetime.combine(start, cell) - start
-        return cell if isinstance(cell, datetime.timedelta) else None
 
-    return np.array(list(map(duration, cells)), "timedelta64[us]")
+def _of_one_kind(cells: tuple[Any, ...]) -> list[Any]:
+    """Give a column's numbers and times all as whichever most of them are.
+
+    A spreadsheet holds a time as a number of days, and only its format tells the two apart.
+    """
+    n_numbers = sum(type(cell) in (int, float) for cell in cells)
+    if not n_numbers or all(type(cell) in (int, float, str) for cell in cells):
+        return list(cells)
+    day, times = datetime.timedelta(1), list(map(_duration, cells))
+    if n_numbers >= len(times) - times.count(None):
+        return [c if time is None else time / day for c, time in zip(cells, times, strict=True)]
+    return [c * day if type(c) in (int, float) and abs(c) < 1e8 else c for c in cells]
+
+
+def _duration(cell: object) -> datetime.timedelta | None:
+    if isinstance(cell, datetime.time):
+        return datetime.datetime.combine(_DAY_ZERO, cell) - _DAY_ZERO
+    if isinstance(cell, datetime.date) and cell.year < _EARLIEST_DATE:
+        moment = datetime.datetime.fromisoformat(cell.isoformat())
+        # Spreadsheets count a 29th of February in 1900.
+        return moment - _DAY_ZERO - datetime.timedelta(moment < datetime.datetime(1900, 3, 1))
+    return cell if isinstance(cell, datetime.timedelta) else None

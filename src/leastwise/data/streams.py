@@ -6,14 +6,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from pyarrow import parquet
 
-from leastwise.core.errors import InputError, collecting
+from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.progress import Progress
 from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.data.batches import (
@@ -23,8 +23,9 @@ from leastwise.data.batches import (
     parquet_batches,
     reading,
     text_batches,
+    with_partition,
 )
-from leastwise.data.files import PARQUET
+from leastwise.data.folders import PARQUET, partitions
 from leastwise.data.layout import ReadOptions
 
 Result = TypeVar("Result")
@@ -47,6 +48,12 @@ def _merge_counted(merge: Any, first: tuple[int, Any], second: tuple[int, Any]) 
     return first[0] + second[0], merged(merge, first[1], second[1])
 
 
+def _finished(finish: Any, counted: tuple[int, Any] | None) -> tuple[int, Any, list[Warning]]:
+    n_rows, total = counted or (0, None)
+    with collecting() as notices:
+        return n_rows, total if finish is None else finish(total), notices
+
+
 class TableStream:
     """A table in parts. `reduce` makes one pass, and memory holds only a few batches."""
 
@@ -63,17 +70,18 @@ class TableStream:
     @classmethod
     def of_files(cls, paths: list[str], options: ReadOptions) -> "TableStream":
         parts: list[Part] = []
-        lengths, stamps = [], {path: _stamp(path) for path in paths}
-        for path in paths:
-            if not path.lower().endswith(PARQUET):
-                parts.append(partial(text_batches, path, options))
-                continue
-            with reading(path):
-                about, first_row = parquet.read_metadata(path), 1
-            for group in range(about.num_row_groups):
-                parts.append(partial(parquet_batches, path, group, first_row, options))
-                lengths.append(about.row_group(group).num_rows)
-                first_row += lengths[-1]
+        lengths: list[int] = []
+        stamps = {path: _stamp(path) for path in paths}
+        for path, partition in zip(paths, partitions(paths), strict=True):
+            pieces: list[Part] = [partial(text_batches, path, options)]
+            if path.lower().endswith(PARQUET):
+                with reading(path):
+                    about = parquet.read_metadata(path)
+                sizes = [about.row_group(k).num_rows for k in range(about.num_row_groups)]
+                starts = enumerate(accumulate(sizes[:-1], initial=1) if sizes else ())
+                pieces = [partial(parquet_batches, path, k, at, options) for k, at in starts]
+                lengths += sizes
+            parts += [partial(with_partition, p, partition) if partition else p for p in pieces]
         size = sum(map(os.path.getsize, paths))
         return cls(parts, lengths if len(lengths) == len(parts) else None, size, stamps=stamps)
 
@@ -96,13 +104,13 @@ class TableStream:
 
         return cls([part], rereadable=not isinstance(frames, Iterator))
 
-    def head(self, look: Callable[[list[Batch]], Result]) -> Result:
-        """Look at the first batches, which is not a pass."""
+    def head(self, look: Callable[[list[Batch]], Result], n_rows: int = 2000) -> Result:
+        """Look at the first batches, up to one that reaches `n_rows`, which is not a pass."""
         batches = chain.from_iterable(part() for part in self.parts)
         seen = []
         for batch in batches:
             seen += [batch] * bool(len(batch))
-            if sum(map(len, seen)) >= 2000:
+            if sum(map(len, seen)) >= n_rows:
                 break
         if not self.rereadable:
             self.parts = [lambda: chain(seen, batches)]
@@ -117,9 +125,13 @@ class TableStream:
         return (batch for part in self.parts for batch in part() if len(batch))
 
     def reduce(
-        self, task: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], positions: bool = True
-    ) -> Any:
-        """Merge the results of `task` over all batches. A result of None counts for nothing."""
+        self, task: Callable[[Batch], Any], merge: Callable[[Any, Any], Any],
+        positions: bool = True, finish: Callable[[Any], Any] | None = None,
+    ) -> Any:  # fmt: skip
+        """Merge the results of `task` over all batches. A result of None counts for nothing.
+
+        `finish` makes the answer from the total, on the machine that holds that.
+        """
         if self.n_passes and not self.rereadable:
             raise InputError(
                 "This needs another pass over the data, and the source can be read only once. Pass "
@@ -127,10 +139,16 @@ class TableStream:
             )
         self.n_passes += 1
         try:
-            found = self._pass(partial(_counted, task), partial(_merge_counted, merge), positions)
+            found = self._pass(
+                partial(_counted, task),
+                partial(_merge_counted, merge),
+                positions,
+                partial(_finished, finish),
+            )
         finally:  # a change may also be the cause of an error
             self._refuse_changed_files()
-        n_rows, total = found or (0, None)
+        n_rows, total, notices = found
+        pass_on(notices)
         if self._n_rows not in (None, n_rows):
             raise InputError(
                 f"The data changed between passes, from {self._n_rows:,} rows to {n_rows:,}. Fit "
@@ -147,7 +165,7 @@ class TableStream:
                     "a copy that nothing writes to."
                 )
 
-    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool) -> Any:
+    def _pass(self, task: Callable[[Batch], Any], merge: Any, positions: bool, finish: Any) -> Any:
         lock, rows, total = threading.Lock(), 0, None
         with Progress(f"Pass {self.n_passes}", self._size, self.progress) as counter:
 
@@ -158,7 +176,7 @@ class TableStream:
                     counter.advance(batch.progress, f"{rows:,} rows")
 
             if self.lengths is None:
-                return reduce_part(self.batches, 0, task, merge, seen)
+                return finish(reduce_part(self.batches, 0, task, merge, seen))
             starts = np.cumsum([0, *self.lengths]).tolist()
             for wave in range(0, len(self.parts), 8):
                 ks = range(wave, min(wave + 8, len(self.parts)))
@@ -166,7 +184,7 @@ class TableStream:
                     lambda k: reduce_part(self.parts[k], starts[k], task, merge, seen), ks
                 )
                 total = reduce(partial(merged, merge), results, total)
-        return total
+        return finish(total)
 
 
 def merged(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:

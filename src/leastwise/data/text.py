@@ -11,11 +11,10 @@ import pyarrow.csv
 
 from leastwise.core.errors import InputError
 from leastwise.core.options import option
-from leastwise.data import layout, quotes, spaces
+from leastwise.data import headers, layout, quotes, spaces
+from leastwise.data.cells import Context
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
-
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def undecodable(source: str, error: object) -> InputError:
@@ -38,7 +37,8 @@ class TextLayout:
     """Whether runs of spaces separate the cells. The text is then read with tabs in their place."""
 
     @classmethod
-    def of(cls, head: str, delimiter: str | None) -> "TextLayout":
+    def of(cls, head: str, options: ReadOptions) -> "TextLayout":
+        delimiter = options.delimiter
         if "\0" in head:
             raise undecodable("the file", "it holds zero bytes")
         delimiter = (
@@ -51,22 +51,19 @@ class TextLayout:
             raise InputError(
                 f'{option("delimiter")} takes one character, "tab" or "spaces", not {delimiter!r}.'
             )
-        return cls.of_rows(layout.head_rows(head, delimiter), delimiter, by_spaces)
+        return cls.of_rows(layout.head_rows(head, delimiter), delimiter, options, by_spaces)
 
     @classmethod
     def of_rows(
-        cls, rows: list[list[str]], delimiter: str, by_spaces: bool = False
+        cls, rows: list[list[str]], delimiter: str, options: ReadOptions, by_spaces: bool = False
     ) -> "TextLayout":
-        at = layout.find_header(rows)
-        if (
-            sum(line.count(delimiter) > 0 for cell in rows[at] for line in cell.splitlines()[1:])
-            > 1
-        ):
-            raise quotes.stray_quote(at + 1)
+        header, n_above = headers.find_header(rows, options.header)
+        if sum(delimiter in line for cell in header for line in cell.splitlines()[1:]) > 1:
+            raise quotes.stray_quote(n_above)
         # A row with a cell of several lines may have been cut short by a stray quote.
-        widths = [len(row) for row in rows[at + 1 :] if any(row) and "\n" not in "".join(row)]
-        width = max(sorted(set(widths)), key=widths.count, default=len(rows[at]))
-        return cls(delimiter, rows[at], at + 1, width, by_spaces)
+        widths = [len(row) for row in rows[n_above:] if any(row) and "\n" not in "".join(row)]
+        width = max(sorted(set(widths)), key=widths.count, default=len(header))
+        return cls(delimiter, header, n_above, width, by_spaces)
 
     def arrow_options(
         self, ragged: list[Any], block_size: int, encoding: str = "utf8"
@@ -135,30 +132,23 @@ class TextLayout:
         for column in columns:
             filled |= pc.binary_length(column).to_numpy() > 0
         keep = (filled | options.keep_empty_rows) & (numbers > self.n_above)
-        columns = [column.filter(keep) for column in columns]
-        numbers = numbers[keep]
-        last = columns[0][-1].as_py() if len(numbers) else ""
-        if (
-            last.casefold().rstrip(":") in _TOTALS
-            and columns[0].index(last).as_py() == len(numbers) - 1
-        ):
-            raise InputError(f"Row {numbers[-1]} is labelled {last!r}. Delete the totals.")
-        return columns, numbers
+        return [column.filter(keep) for column in columns], numbers[keep]
 
-    def names(self, columns: list[Any], options: ReadOptions) -> list[str | None]:
+    def names(self, columns: list[Any], options: ReadOptions) -> headers.Names:
         used = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
         if any(self.header[self.width :]):
             raise InputError(
                 f"The header has {len(self.header)} cells, and the rows have {self.width}. Correct "
                 f"it, or name the separator with {option('delimiter')}."
             )
-        return layout.name_columns(self.header[: self.width], used, options)
+        return headers.name_columns(self.header[: self.width], used, options)
 
     def sheet(
-        self, names: list[str | None], columns: list[Any], numbers: Any, options: ReadOptions
+        self, names: headers.Names, columns: list[Any], numbers: Any, options: ReadOptions
     ) -> Sheet:
-        named = {name: column for name, column in zip(names, columns, strict=True) if name}
-        return Sheet(named, pd.Index(numbers), options, expects_commas=self.delimiter == ";")
+        named = {name: column for name, column in zip(names.names, columns, strict=True) if name}
+        context = Context(expects_commas=self.delimiter == ";")
+        return Sheet(named, pd.Index(numbers), options, context=context, faults=names.faults)
 
 
 def no_rows() -> InputError:
@@ -173,7 +163,7 @@ def _trimmed(column: Any) -> Any:
 
 
 def text_sheet(text: str, options: ReadOptions) -> Sheet:
-    found = TextLayout.of(text[:4_000_000], options.delimiter)
+    found = TextLayout.of(text[:4_000_000], options)
     text = spaces.with_tabs(text) if found.by_spaces else text
     data = (text.rstrip("\r\n") + "\n").encode()
     ragged: list[Any] = []

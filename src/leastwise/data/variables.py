@@ -114,9 +114,13 @@ class Variable:
         return sp.vstack([sp.eye_array(size), sp.csc_array(-np.ones((1, size)))], format="csc")
 
 
+class Indicator(Variable):
+    """A column that marks some cells of another. It reads them before they are replaced."""
+
+
 @dataclass
-class GapIndicator(Variable):
-    """A column that is 1 where another has a gap. It reads the frame before any gap is filled."""
+class GapIndicator(Indicator):
+    """A column that is 1 where another has a gap."""
 
     @classmethod
     def of(cls, column: str) -> "GapIndicator":
@@ -128,6 +132,25 @@ class GapIndicator(Variable):
 
     def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any]":
         return frame[self.sources[0]].isna()
+
+
+@dataclass
+class CodeIndicator(Indicator):
+    """A column that is 1 where another has a code for missing, such as -999."""
+
+    column: str = ""
+    code: float = 0.0
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.column]
+
+    def unlearnt(self) -> "CodeIndicator":
+        return self
+
+    def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any]":
+        values = frames.to_quantities(self.column, frame[self.column])
+        return pd.Series(frames.is_among(values, [self.code]), frame.index)
 
 
 def sources_of(variables: Sequence[Variable]) -> list[str]:

@@ -8,12 +8,14 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Array, Design, Indices, Table, Vector
-from leastwise.data import frames
+from leastwise.data import dates, frames
 from leastwise.data.arrays import as_weights
 from leastwise.data.basis import Pieces
+from leastwise.data.date_parts import DatePart, date_with
 from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
-from leastwise.data.variables import GapIndicator, Variable
+from leastwise.data.replay import read_columns
+from leastwise.data.variables import Indicator, Variable
 from leastwise.estimators.result import FitResult
 
 
@@ -32,7 +34,11 @@ Change = tuple[dict[str, Any], Vector]
 
 
 class Averager:
-    """Only the terms that a change touches are computed again."""
+    """Only the terms that a change touches are computed again.
+
+    Each cycle of a date, such as its weekday, is an input of its own that `names` does not list.
+    So a change to the date itself moves only its trend.
+    """
 
     def __init__(self, result: FitResult, data: Table, offset: Any = None) -> None:
         data, offset = result.roles.complete_rows(result.needed().encoder, data, offset)
@@ -49,9 +55,14 @@ class Averager:
             result = replace(
                 result, encoder=encoder, terms=result.terms if result.basis else encoder.terms()
             )
+        self.names, self.used = result.encoder.sources, set(result.needed().encoder.sources)
+        self.cycles = {
+            v.name: v for v in result.encoder.variables if isinstance(v, DatePart) and v.is_cycle
+        }
+        if frame is not None:
+            result, frame = self._with_cycles(result, read_columns(frame, result.encoder.columns))
         self.result, self._frame, needed = result, frame, result.needed()
-        self.names = result.encoder.sources
-        self.used = set(needed.encoder.sources)
+        self.used |= set(needed.encoder.sources)
         if frame is None:
             self.scores = result.scores(self._design)
             self._places = {name: j for j, name in enumerate(self.names)}
@@ -68,7 +79,7 @@ class Averager:
         self.share = self.share / self.share.sum()
         self._readers: dict[str, list[Variable]] = {}
         for variable in result.encoder.variables:
-            for name in variable.sources * (not isinstance(variable, GapIndicator)):
+            for name in variable.sources * (not isinstance(variable, Indicator)):
                 self._readers.setdefault(name, []).append(variable)
         self._needed, self._terms = needed, needed.terms_reading()
         self._starts = needed.terms.sizes.cumsum() - needed.terms.sizes
@@ -76,6 +87,52 @@ class Averager:
         self._parts: dict[
             tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, Design, Array]
         ] = {}
+
+    def _with_cycles(
+        self, result: FitResult, frame: pd.DataFrame
+    ) -> tuple[FitResult, pd.DataFrame]:
+        encoder, sources = result.encoder, {k: part.column for k, part in self.cycles.items()}
+        if not sources:
+            return result, frame
+        encoder = replace(
+            encoder,
+            variables=[
+                replace(self.cycles[v.name], column=v.name) if v.name in sources else v
+                for v in encoder.variables
+            ],
+            fills=encoder.fills
+            | {k: encoder.fills[s] for k, s in sources.items() if s in encoder.fills},
+            columns=encoder.columns | {k: encoder.columns[s] for k, s in sources.items()},
+        )
+        copies = {name: frame[source] for name, source in sources.items() if source in frame}
+        return replace(result, encoder=encoder), frames.with_columns(frame, copies)
+
+    def cycles_of(self, name: str) -> list[str]:
+        """Name the cycles of a date that the model uses."""
+        return [k for k, part in self.cycles.items() if part.column == name and k in self.used]
+
+    def is_date(self, name: str) -> bool:
+        return self._frame is not None and self.column(name).dtype.kind == "M"
+
+    def is_read(self, name: str) -> bool:
+        """Say whether some term in use reads a column itself, and not only a cycle of it."""
+        return name in self._terms or name in self._in_offset
+
+    def numbers(self, name: str) -> Vector:
+        """Give a column of numbers or of days, with NaN for a gap or a code for missing."""
+        values, column = (
+            frames.to_quantities(name, self.column(name)),
+            self.result.encoder.columns.get(name),
+        )
+        return np.where(frames.is_among(values, column.codes), np.nan, values) if column else values
+
+    def labels(self, name: str) -> "pd.Series[Any]":
+        """Give each row's level of a factor, as the model sees it."""
+        frame = self.column(name).to_frame(name)
+        encoder = self.result.encoder
+        fills = {name: encoder.fills[name]} if name in encoder.fills else {}
+        values = replace(encoder, fills=fills).prepared(frame)[name]
+        return values.astype(object).map(frames.label, na_action="ignore")
 
     def column(self, name: str) -> "pd.Series[Any]":
         if self._frame is None:
@@ -91,17 +148,21 @@ class Averager:
             if not 0 <= wanted < len(self.names):
                 raise InputError(f"There is no column {wanted}: the model has {len(self.names)}.")
             return self.names[wanted]
+        if wanted in self.cycles:
+            return str(wanted)
         if wanted not in self.names and wanted in self.result.roles.offset_sources:
             raise InputError(f"{wanted!r} is only in the offset, so it has no estimated effect.")
         return frames.find_column(self.names, wanted)
 
     def levels(self, name: str) -> list[str] | None:
         """Give the levels of an input that is a factor, the reference first."""
+        if name in self.cycles:
+            return self.cycles[name].levels or list(dates.MONTHS)
         own = (v for v in self._readers.get(name, []) if v.levels is not None)
         found = next(
             (v.levels for v in own if not isinstance(v, Expression) or v.is_recoding), None
         )
-        if found is None and name in self.used and frames.holds_levels(name, self.column(name)):
+        if found is None and name in self.used and frames.is_factor(name, self.column(name)):
             numbers = pd.to_numeric(self.column(name).astype(object), errors="coerce")
             return frames.find_levels(self.column(name)) if numbers.isna().all() else None
         return found
@@ -144,7 +205,7 @@ class Averager:
         part, columns, frame, before, scores = self._parts[key]
         frame = frame.copy(deep=False)
         for name, values in changes.items():
-            frame[name] = values
+            frame[name] = self._as_cells(name, values)
         design = part.encoder.transform(frame)
         shift = (part.scores(design) - scores).reshape(self.scores.shape)
         if self._in_offset & set(changes):
@@ -152,6 +213,13 @@ class Averager:
             moved = self.result.roles.offsets(pd.DataFrame(inputs | changes, frame.index), None, 0)
             shift = shift + (moved - self._offset)[:, None]
         return self.scores + shift, columns, before, design
+
+    def _as_cells(self, name: str, values: Any) -> Any:
+        """Give a level of a cycle, or some days, as dates."""
+        if name in self.cycles and isinstance(values, str):
+            return date_with(self.cycles[name].part, values)
+        are_days = np.asarray(values).dtype.kind == "f" and self.is_date(name)
+        return dates.from_days(values)[()] if are_days else values
 
     def predictions(self, scores: Array) -> Array:
         """Give the mean of each target, or the probability of the second class or of each."""

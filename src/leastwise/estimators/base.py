@@ -181,12 +181,13 @@ class LinearModel(BaseEstimator):
         return self._result.design(X, type(self).__name__, unknown_levels)
 
     def _scores(
-        self, X: Table, unknown_levels: str, offset: Any = None, only_needed: bool = False
+        self, X: Table, unknown_levels: str | None, offset: Any = None, only_needed: bool = False
     ) -> Array:
         """A formula's fit asks only for the columns that it uses. Any other checks them all."""
         result = self._result
         result = result.needed() if only_needed or result.roles.response else result
-        design = result.design(X, type(self).__name__, unknown_levels)
+        X, how = result.for_scoring(X, unknown_levels, True)
+        design = result.encoded(X, type(self).__name__, how)
         return result.with_offset(result.scores(design), X, offset)
 
     def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:

@@ -19,7 +19,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     @documented
     def decision_function(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+        self, X: Table, unknown_levels: str | None = None, *, offset: Any = None
     ) -> Array:
         """Give the linear predictor of each row.
 
@@ -42,7 +42,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     @documented
     def predict_log_proba(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+        self, X: Table, unknown_levels: str | None = None, *, offset: Any = None
     ) -> Array:
         """Give the logarithm of each class's probability, without underflow.
 
@@ -64,7 +64,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     @documented
     def predict_proba(
-        self, X: Table, unknown_levels: str = "error", *, offset: Any = None
+        self, X: Table, unknown_levels: str | None = None, *, offset: Any = None
     ) -> Array:
         """Give the probability of each class.
 
@@ -86,7 +86,7 @@ class Classifier(ClassifierMixin, LinearModel):
         )
 
     @documented
-    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
+    def predict(self, X: Table, unknown_levels: str | None = None, *, offset: Any = None) -> Array:
         """Predict the likeliest class.
 
         Returns

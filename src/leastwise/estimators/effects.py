@@ -9,7 +9,8 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Indices, Vector
-from leastwise.data import frames
+from leastwise.data import dates, frames
+from leastwise.data.date_parts import YEAR
 from leastwise.estimators.averaging import Average, Averager
 
 Tabulate = Callable[[list[Average]], pd.DataFrame]
@@ -42,7 +43,7 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
     none: Indices = np.empty(0, np.intp)
     nothing = Average(np.zeros(rows.scores.shape[1]), None, none)
     if levels is None:
-        yield name, _mean_slope(rows, name) if name in rows.used else nothing
+        yield name, _mean_slope(rows, name) if rows.is_read(name) else nothing
         return
     for level in levels[1:]:
         changes = ({name: level}, share), ({name: levels[0]}, -share)
@@ -50,10 +51,13 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
 
 
 def _mean_slope(rows: Averager, name: str) -> Average:
-    """Take a central difference in each row that has a value, without leaving their range."""
+    """Take a central difference in each row that has a value, without leaving their range.
+
+    The slope of a date is that of its trend, for a year.
+    """
     if pd.api.types.infer_dtype(rows.column(name)) == "boolean":
         return rows.average(({name: 1.0}, rows.share), ({name: 0.0}, -rows.share))
-    x = frames.to_numbers(name, rows.column(name))
+    x, is_date = rows.numbers(name), rows.is_date(name)
     known = ~np.isnan(x)
     if not rows.share @ known:
         raise InputError(f"Column {name!r} is empty in these rows, so it has no slope there.")
@@ -72,9 +76,12 @@ def _mean_slope(rows: Averager, name: str) -> Average:
         step = np.full(len(x), _STEP * deviation)
         if low * high > 0:  # a logarithm bends most where its column is least
             step *= np.clip(np.abs(x) / deviation, _STEP, 1.0)
-        step = np.fmax(step, 8 * np.spacing(np.abs(x)))
+        step = np.fmax(step * (1000 if is_date else 1), 8 * np.spacing(np.abs(x)))
         above, below = np.minimum(x + step, high), np.maximum(x - step, low)
     weights = np.where(known, rows.share / (rows.share @ known) / (above - below), 0.0)
+    cells = frames.to_quantities(name, rows.column(name))
+    above, below = np.where(known, above, cells), np.where(known, below, cells)
+    weights *= YEAR if is_date else 1.0
     return rows.average(({name: above}, weights), ({name: below}, -weights))
 
 
@@ -82,7 +89,7 @@ def grid_of(rows: Averager, name: str, splits: bool) -> Sequence[Any]:
     """Give the values at which a column is drawn or, if it `splits` a curve, held."""
     if (levels := rows.levels(name)) is not None:
         return levels
-    x = frames.to_numbers(name, rows.column(name))
+    x = rows.numbers(name)
     values = np.unique(x[~np.isnan(x)])
     if not len(values):
         raise InputError(f"Column {name!r} is empty in these rows. Pass rows that have it.")
@@ -102,16 +109,23 @@ def effect_curve(
         raise InputError(f"column and by are both {names[0]!r}. Split by another column.")
     grids = [grid_of(rows, name, True) for name in names[:-1]]
     points = list(product(*grids, grid_of(rows, names[-1], False) if grid is None else grid))
-    table = tabulate(
-        [rows.average((dict(zip(names, at, strict=True)), rows.share)) for at in points]
-    )
+    table = tabulate([rows.average((_changes(rows, names, at), rows.share)) for at in points])
     table = table.reindex(columns=taken[:3]).reset_index(drop=True)
     table = table.clip(*rows.result.family.target_range)
     places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
+    for name in (name for name in names if rows.levels(name) is None and rows.is_date(name)):
+        places[name] = dates.from_days(places[name])
     places = places.rename(columns={name: f"{name}_value" for name in taken})
     if outputs is not None:
         places[outputs.name] = outputs.repeat(len(points))
     return pd.concat([places, table], axis=1)
+
+
+def _changes(rows: Averager, names: list[str], values: Sequence[Any]) -> dict[str, Any]:
+    """A date is drawn with its trend and its season. Its shorter cycles would hide those."""
+    changes = dict(zip(names, values, strict=True))
+    seasons = {k: part.column for k, part in rows.cycles.items() if part.part == "season"}
+    return {k: changes[date] for k, date in seasons.items() if date in changes} | changes
 
 
 def estimates_alone(averages: list[Average]) -> pd.DataFrame:

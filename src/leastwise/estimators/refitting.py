@@ -12,6 +12,7 @@ from leastwise.core.types import Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
+from leastwise.data.replay import read_columns
 from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable, sources_of
 from leastwise.estimators.problem import Problem, encoded_problem
@@ -20,7 +21,7 @@ from leastwise.estimators.targets import read_target
 
 @dataclass(frozen=True)
 class Recipe:
-    """A formula and the jobs of other columns, with nothing learnt from any rows."""
+    """A formula and the jobs of other columns, with nothing learnt but how to read a column."""
 
     formula: Formula
     roles: Roles
@@ -31,8 +32,9 @@ class Recipe:
             return None
         variables = [variable.unlearnt() for variable in encoder.variables]
         terms = [[v for v, _ in products[-1]] for products in encoder.by_term()]
+        columns = {name: replace(each, rare=None) for name, each in encoder.columns.items()}
         missing = roles.missing or ("impute" if encoder.fills else None)
-        formula = Formula(roles.response.unlearnt(), variables, terms)
+        formula = Formula(roles.response.unlearnt(), variables, terms, columns=columns)
         return cls(formula, replace(roles, response=None, missing=missing))
 
     def __str__(self) -> str:
@@ -61,6 +63,7 @@ class Recipe:
     ) -> Problem:
         """Encode a frame. What is `given` as an argument of `fit` is not read from its column."""
         response, roles = self.formula.response.unlearnt(), self.roles
+        frame = read_columns(frame, {**roles.columns, **self.formula.columns})
         if y is None or set(response.sources) <= set(frame.columns):
             frames.require_columns(frame, response.sources)
             response.learn(frame)

@@ -26,8 +26,16 @@ class Regressor(RegressorMixin, LinearModel):
     _family = Gaussian()
 
     @documented
-    def predict(self, X: Table, unknown_levels: str = "error", *, offset: Any = None) -> Array:
+    def predict(
+        self, X: Table, unknown_levels: str | None = None, *, offset: Any = None,
+        original_scale: bool = False,
+    ) -> Array:  # fmt: skip
         """Predict the mean of the target.
+
+        Parameters
+        ----------
+        original_scale : bool
+            Whether a model of log(y) predicts the mean of y itself, with Duan's correction.
 
         Returns
         -------
@@ -42,7 +50,8 @@ class Regressor(RegressorMixin, LinearModel):
         >>> model.predict(data[:2]).round(1)
         array([209.7, 100.9])
         """
-        return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
+        means = self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
+        return self._result.in_original_scale(means) if original_scale else means
 
     @documented
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
@@ -67,7 +76,12 @@ class Regressor(RegressorMixin, LinearModel):
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
     @documented
     def predict_interval(
-        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
+        self,
+        X: Table,
+        level: float = 0.95,
+        *,
+        unknown_levels: str | None = None,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Predict, with a conformal interval for a new observation.
 

@@ -10,14 +10,16 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
-from leastwise.core.options import either
+from leastwise.core.options import either, option
 from leastwise.core.path import ModelPath
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
 from leastwise.data.basis import Basis
 from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import UnknownLevelError, require_frame
+from leastwise.data.logarithm import logarithm_of
 from leastwise.data.recoding import Restatement
+from leastwise.data.review import NO_LEVEL, OddityCount, Review
 from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
@@ -148,18 +150,44 @@ class FitResult:
             return self
         return self.only(np.unique(self.terms.owners[np.atleast_2d(self.coef).any(axis=0)]))[0]
 
+    def review(self, frame: pd.DataFrame, how: str) -> Review:
+        """Hold new rows against training. `how` says what becomes of an unknown level."""
+        gap_levels = {}
+        for variable in self.encoder.variables if self.level_shares else ():
+            if shares := (self.level_shares or {}).get(variable.name):
+                commonest = max(shares, key=shares.__getitem__)
+                gap_levels[variable.sources[0]] = NO_LEVEL if how == "typical" else commonest
+        return Review(frame, self.encoder, self.roles, gap_levels)
+
+    def for_scoring(self, X: Table, unknown_levels: str | None, says: bool) -> tuple[Table, str]:
+        """Give new rows as the model takes them, and what it does with an unknown level."""
+        usual = "typical" if self.roles.answers_every_row else "error"
+        how = choice("unknown_levels", unknown_levels or usual, ("error", "blank", "typical"))
+        X = X if self.roles.response is None else require_frame(X)  # a formula has its own order
+        if not self.roles.answers_every_row or not len(X):
+            return X, how
+        review = self.review(X, how)
+        if says and how != "error":
+            level = "A new level or gap gets" if how == "typical" else "A new gap gets"
+            replaced = any(each.kind != "far" for each in review.oddities)
+            outcome = f"{level} the typical effect." if replaced else "Check those values."
+            OddityCount().add(review).notice(outcome)
+        return review.frame if review.answered.all() else X, how
+
     def design(
         self, X: Table, owner: str = "the model", unknown_levels: str | None = None
     ) -> Design:
-        """`unknown_levels` is the argument of `predict`, or None where there is no such choice."""
-        X = X if self.roles.response is None else require_frame(X)  # a formula has its own order
-        how = choice("unknown_levels", unknown_levels or "error", ("error", "blank", "typical"))
+        X, how = self.for_scoring(X, unknown_levels, False)
+        return self.encoded(X, owner, how, False)
+
+    def encoded(self, X: Table, owner: str, how: str, offers: bool = True) -> Design:
+        """Give the design of what `for_scoring` gave. If it `offers`, an error names choices."""
         try:
             return self.encoder.transform(
                 X, owner, None if how == "error" else partial(self._mixture, how)
             )
         except UnknownLevelError as error:
-            if unknown_levels is None:
+            if not offers:
                 raise
             blank, typical = (
                 either(f'unknown_levels="{each}"', f"--unknown-levels {each}")
@@ -192,7 +220,21 @@ class FitResult:
         """Add to the scores of some rows their offset, if the model has one."""
         if self.roles.offset is None and given is None:
             return scores
-        return np.asarray((scores.T + self.roles.offsets(X, given, len(scores))).T)
+        no_exposure = self.family.link == "log"
+        return np.asarray((scores.T + self.roles.offsets(X, given, len(scores), no_exposure)).T)
+
+    def in_original_scale(self, values: Array, are_means: bool = True) -> Array:
+        """Undo the logarithm of the response. A mean needs a correction, and a quantile none."""
+        logarithm = logarithm_of(self.roles.response) if self.family.is_quadratic else None
+        name = either("original_scale", option("original_scale"))
+        if logarithm is None:
+            raise InputError(f"{name} is for least squares on a column's logarithm. Leave it out.")
+        if self.smearing is None:
+            raise InputError(
+                f"{name} needs a correction that this model lacks: it was saved by an older "
+                "leastwise, or fitted to a source that is read only once. Please refit it."
+            )
+        return logarithm.undo(values, self.smearing if are_means else 1.0)
 
     def coefficients(self) -> "pd.Series[float]":
         """Give the intercept and the coefficients, by column and by class or target if several."""

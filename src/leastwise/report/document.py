@@ -52,10 +52,6 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
 
 
-def in_words(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 @dataclass(frozen=True)
 class Grid:
     """A table whose cells are already text."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
 from leastwise.core.errors import InputError
@@ -37,7 +38,8 @@ def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool
     what = f"predicted {result.roles.response.name if result.roles.response else 'y'}"
     if (classes := result.classes) is not None:
         what = f"chance of {label(classes[1]) if len(classes) == 2 else 'each class'}"
-    levels = None if is_number(curve[name].dtype) else list(curve[name].unique())
+    is_date = curve[name].dtype.kind == "M"
+    levels = None if is_date or is_number(curve[name].dtype) else list(curve[name].unique())
     shown = None if levels is None else levels[:_MOST_LEVELS]
     note = (
         ""
@@ -76,6 +78,9 @@ def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool
         canvas.name_rows(
             ax, [shorten(shown[0], 20) + " (reference)" if reference else shown[0], *shown[1:]]
         )
+    if is_date:
+        formatter: Any = ConciseDateFormatter
+        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
     if classes is not None:
         (ax.yaxis if shown is None else ax.xaxis).set_major_formatter(PercentFormatter(1))
     if splits:

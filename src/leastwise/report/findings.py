@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Array
-from leastwise.data import frames
+from leastwise.data import dates, frames
 from leastwise.data.logarithm import logarithm_of
 from leastwise.estimators.averaging import Averager
 from leastwise.estimators.effects import effect_curve
@@ -37,13 +37,18 @@ class Findings:
         self._model, self._result = model, model._result
         self._rows = rows = Averager(model._result, sample)
         now, order = _centred(rows.scores), np.random.default_rng(0).permutation(len(sample))
-        moves, self.n_used = {}, len(rows.used)
+        moves, self.n_used = {}, len(rows.used & set(rows.names))
         self.tied: list[str] = []
         """Variables that cannot change alone, such as those of log(a - b)."""
         for name in _strongest(self._result, sample, 2 * most):
             shuffled = rows.column(name).iloc[order].reset_index(drop=True)
             try:
-                moves[name] = _centred(rows.changed({name: shuffled})[0]) - now
+                moves[name] = (
+                    _centred(
+                        rows.changed(dict.fromkeys([name, *rows.cycles_of(name)], shuffled))[0]
+                    )
+                    - now
+                )
             except InputError:
                 self.tied.append(name)
         sizes = pd.Series(
@@ -63,27 +68,37 @@ class Findings:
 
     def grid(self, name: str, count: int, tail: float) -> list[Any]:
         """Give a factor's commonest levels, with its base first, or values that span a number."""
-        column, levels = self._rows.column(name), self._rows.levels(name)
+        levels = self._rows.levels(name)
+        if name in self._rows.cycles:
+            return list(levels or [])
         if levels is not None:
-            fill = self._result.encoder.fills.get(name)
-            labels = column.astype(object).map(frames.label, na_action="ignore")
-            counts = labels.where(labels.notna(), fill).value_counts()[:_MOST_LEVELS]
+            counts = self._rows.labels(name).value_counts()[:_MOST_LEVELS]
             common = counts.index[counts >= min(_FEW_ROWS, counts.iloc[:2].min())]
             first = levels[0] if levels[0] in common else common[0]
             return [first, *(level for level in levels if level in common and level != first)]
-        x = frames.to_numbers(name, column)
+        x = self._rows.numbers(name)
         values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), method="nearest"))
         if len(values) == 1 and (others := x[np.abs(x - values[0]) > 0]).size:
             values = np.union1d(values, np.quantile(others, 0.5, method="lower"))
         return list(values.tolist())
 
     def starts_at_reference(self, name: str) -> bool:
-        levels = self._rows.levels(name)
+        levels = None if name in self._rows.cycles else self._rows.levels(name)
         return levels is not None and self.grid(name, 0, 0.0)[0] == levels[0]
+
+    def short_cycles(self, name: str) -> list[str]:
+        """Name the cycles of a date that its own curve does not show."""
+        return [k for k in self._rows.cycles_of(name) if self._rows.cycles[k].part != "season"]
 
     def curve(self, name: str) -> pd.DataFrame | None:
         """Give the average prediction along a variable, unless some rows cannot take its values."""
         grid = self.grid(name, 25, 0.01)
+        if self._rows.is_date(name) and self._rows.levels(name) is None:
+            if not self._rows.is_read(name) and self._rows.cycles_of(name) == self.short_cycles(
+                name
+            ):
+                return None
+            grid = np.linspace(grid[0], grid[-1], 120).tolist()
         if self._rows.levels(name) is None and len(grid) > 12:
             grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
         try:
@@ -96,7 +111,8 @@ class Findings:
     def sentence(self, name: str) -> str:
         """Say what a variable does, and name any other that it cannot be read without."""
         try:
-            effect = self._effect(name)
+            parts = [*[name] * self._rows.is_read(name), *self._rows.cycles_of(name)]
+            effect = " ".join(map(self._effect, parts))
         except InputError:
             return "Its effect depends on other columns, and cannot be given alone."
         together = self._moves.drop(columns=name).corrwith(self._moves[name]).abs()
@@ -115,6 +131,9 @@ class Findings:
             self._change, name, output, dict(zip(grid, values[:, output], strict=True))
         )
         y, what = values[:, output], self._what(output)
+        if name in rows.cycles:
+            low, high, part = grid[int(y.argmin())], grid[int(y.argmax())], rows.cycles[name].part
+            return f"By {part}, going from {low} to {high} {change(low, high, what)}."
         if rows.levels(name) is not None:
             ends = sorted({int(y.argmax()), int(y.argmin())} - {0}, key=lambda k: -abs(y[k] - y[0]))
             parts = [
@@ -130,8 +149,10 @@ class Findings:
         }
         turn = max(turns, key=turns.__getitem__)
         stop = grid[turn if turns[turn] > _TURN * np.ptp(y) else -1]
-        low, middle, high = _told_apart([grid[0], stop, grid[-1]])
-        first = f"Going from {low} to {middle} {change(grid[0], stop, what)}"
+        spell = _dates_told_apart if rows.is_date(name) else _told_apart
+        low, middle, high = spell([grid[0], stop, grid[-1]])
+        going = "By trend, going" if rows.cycles_of(name) else "Going"
+        first = f"{going} from {low} to {middle} {change(grid[0], stop, what)}"
         then = (
             f", and going on to {high} {change(stop, grid[-1], 'it')}" if stop != grid[-1] else ""
         )
@@ -207,6 +228,11 @@ def _told_apart(values: list[float], least: int = 3) -> list[str]:
         if len(set(texts)) == len(set(values)):
             break
     return texts
+
+
+def _dates_told_apart(days: list[float]) -> list[str]:
+    unit = "D" if np.ptp(days) > 4 else "m"
+    return [str(each).replace("T", " ") for each in dates.from_days(days).astype(f"M8[{unit}]")]
 
 
 def _strongest(result: FitResult, sample: pd.DataFrame, most: int) -> list[str]:

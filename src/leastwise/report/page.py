@@ -97,6 +97,7 @@ def _answer(subject: Subject) -> list[str]:
     if comparison is None:
         return [model]
     return [
+        *verdict.left_out(comparison),
         *quality.answer(comparison, subject.name),
         model,
         *verdict.cautions(comparison, subject.model),
@@ -117,6 +118,15 @@ def _how_sure(subject: Subject, name: str, stable: Stability | None) -> str:
         found = "under 0.001" if p < 0.001 else p_value(p, 1)
         return f"The evidence is clear (p-value {found}); {kept} of refits on half the rows use it."
     return f"It is used by {kept} of refits on half the rows, but the evidence for it is not clear."
+
+
+def _effect_picture(model: Any, found: Findings, name: str) -> Picture | None:
+    if (curve := found.curve(name)) is None:
+        return None
+    n_rows = 0 if curve.iloc[:, 0].dtype.kind in "fM" else curve.iloc[:, 0].nunique()
+    bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
+    draw = partial(draw_curve, model, curve, reference=found.starts_at_reference(name))
+    return _picture(f"The prediction by {shorten(name)}{bands}", draw, n_rows, 2.6)
 
 
 def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
@@ -146,19 +156,11 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     ]
     cards = []
     for name in sizes.index:
-        if (curve := found.curve(name)) is None:
-            cards.append({"title": name, "blocks": [found.sentence(name)]})
-            continue
-        n_rows = 0 if curve.iloc[:, 0].dtype.kind == "f" else curve.iloc[:, 0].nunique()
-        bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
-        picture = _picture(
-            f"The prediction by {shorten(name)}{bands}",
-            partial(draw_curve, model, curve, reference=found.starts_at_reference(name)),
-            n_rows,
-            2.6,
-        )
         texts = filter(None, [found.sentence(name), _how_sure(subject, name, stable)])
-        cards.append({"title": name, "blocks": [" ".join(texts), picture]})
+        pictures = (
+            _effect_picture(model, found, each) for each in (name, *found.short_cycles(name))
+        )
+        cards.append({"title": name, "blocks": [" ".join(texts), *filter(None, pictures)]})
     pairs = [name for name, shape, *_ in model._result.state.get("shapes", []) if shape == "pair"]
     for name in pairs[:_MOST_PAIRS]:
         text = "These two interact: the effect of one depends on the other."
@@ -265,7 +267,7 @@ def render(subject: Subject, progress: bool) -> str:
         sections["matters"]["lead"] += stability
     said = list(dict.fromkeys([*subject.notices, *map(str, notices)]))
     names = [*METHODS, *(study_of(subject.comparison).contestants if subject.comparison else ())]
-    starts = tuple(f"{name}{end}" for name in names for end in (":", ",", " is left out"))
+    starts = tuple(f"{name}{end}" for name in names for end in (":", ",", " is left out", " and "))
     of_methods = [notice for notice in said if notice.startswith(starts)]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"plain": plain, "table": lambda grid: Markup(grid.html())}

@@ -1,6 +1,7 @@
 """The stability of a selection, in words and a table."""
 
-from leastwise.report.document import Document, Grid, in_words, percent, rounded
+from leastwise.core.errors import in_words
+from leastwise.report.document import Document, Grid, percent, rounded
 from leastwise.report.summary import counted, p_value
 from leastwise.workflow.stability import Stability
 

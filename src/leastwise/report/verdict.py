@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.options import either
+from leastwise.core.errors import in_words
+from leastwise.core.options import either, given_flags, option
+from leastwise.data.logarithm import logarithm_of
 from leastwise.report import quality
-from leastwise.report.document import Document, Grid, Points, in_words, percent, rounded, shorten
+from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
 from leastwise.report.findings import Findings
 from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
 from leastwise.workflow.comparing.comparison import (
@@ -18,7 +20,14 @@ from leastwise.workflow.comparing.comparison import (
     recommendation_of,
     study_of,
 )
-from leastwise.workflow.comparing.recommendation import BASELINE, Entry, Recommendation
+from leastwise.workflow.comparing.held_out import loss_with_rows_set_aside
+from leastwise.workflow.comparing.recommendation import (
+    BASELINE,
+    OVERWHELMING,
+    Entry,
+    Recommendation,
+)
+from leastwise.workflow.datasets.leaks import left_out_in_words
 
 _HEADINGS = {
     "loss": "MSE",
@@ -54,7 +63,9 @@ def _what_matters(comparison: Comparison) -> Points:
     found = Findings(model, sample, _MOST_VARIABLES)
     items = [f"{shorten(name)}: {found.sentence(name)}" for name in found.importance.index]
     title = "What matters most, with the other columns held as they are"
-    more = either("to_html() says", "--report says")
+    more = either(
+        "to_html() says", "the report says" if "report" in given_flags.get() else "--report says"
+    )
     return Points(f"{title} ({more} how surely)", [*items, *entanglement(found)])
 
 
@@ -90,25 +101,53 @@ def verdict(comparison: Comparison) -> list[str]:
     if best.name == BASELINE:
         choice = "Recommended: the baseline, which uses no predictor."
     return [
+        *left_out(comparison),
         *quality.answer(comparison, best.name),
+        *_set_aside(comparison),
         f"{choice} {_why(found)}",
         *_logarithm(comparison),
         *cautions(comparison, best.model),
     ]
 
 
-def cautions(comparison: Comparison, model: Any) -> list[str]:
-    study, n_rows = study_of(comparison), comparison.n_rows_
-    used, lost = model._result.columns_in_use, study.dataset.n_lost
-    found = [
-        f"Beware: this model uses {k!r}, which {why}."
-        for k, why in study.suspects.items()
-        if k in used
-    ]
-    few = (
-        f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the rest have gaps. "
-        f"""{either('missing="keep"', "--missing keep")} keeps rows with gaps in predictors."""
+def left_out(comparison: Comparison) -> list[str]:
+    leaks = list(study_of(comparison).dataset.left_out)
+    return [left_out_in_words(leaks)] if leaks else []
+
+
+def _set_aside(comparison: Comparison) -> list[str]:
+    """Name the rows that were set aside, and give the error with them too."""
+    dataset, best = study_of(comparison).dataset, recommendation_of(comparison).best
+    if dataset.aside is None:
+        return []
+    loss, family, count = (
+        loss_with_rows_set_aside(dataset, best),
+        dataset.problem.family,
+        len(dataset.aside.rows),
     )
+    measure, figures = loss_name(family), np.array([best.loss, loss])
+    if family.is_quadratic:
+        logged = logarithm_of(dataset.formula.response) is not None
+        measure, figures = f"typical error{' on the log scale' * logged}", np.sqrt(figures)
+    ours, with_them = (
+        rounded(each) if np.isfinite(each) else "past all measure" for each in figures
+    )
+    return [
+        f"That leaves aside {counted(count, 'row')} with a wild value that the others cannot "
+        f"explain: {dataset.aside.description}. With {'it' if count == 1 else 'them'}, the "
+        f"{measure} is {with_them}, not {ours}. {option('outliers', 'keep')} fits such rows too."
+    ]
+
+
+def cautions(comparison: Comparison, model: Any) -> list[str]:
+    dataset, n_rows = study_of(comparison).dataset, comparison.n_rows_
+    used, lost = model._result.columns_in_use, dataset.n_lost
+    found = [
+        f"Beware: this model uses {in_words(list(map(repr, leak.names)))}, which {leak.reason}."
+        for leak in dataset.suspects
+        if used & set(leak.names)
+    ]
+    few = f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the rest have gaps."
     return [*[few] * (3 * lost > n_rows), *found[:3]]
 
 
@@ -170,7 +209,8 @@ def _logarithm(comparison: Comparison) -> list[str]:
     if (found := log_model_of(comparison)) is None:
         return []
     best, (entry, formula) = recommendation_of(comparison).best, found
-    how = either(f"use the formula {formula!r}", f"run again with --formula {shlex.quote(formula)}")
+    what = "formula" if "~" in formula else "target"
+    how = either(f"use the {what} {formula!r}", f"run again with --{what} {shlex.quote(formula)}")
     return [
         f"The target is skewed, and its logarithm is easier to predict: fitted to that, "
         f"{entry.name} has {_cost(entry, best)} in the original units. To model it, {how}."
@@ -184,6 +224,10 @@ def _cost(entry: Entry, other: Entry) -> str:
         return "over ten times the held-out error"
     if abs(mean) + margin <= 1e-9 * other.loss:
         return "the same held-out error"
+    if other.loss > OVERWHELMING * entry.loss and margin > -mean:
+        return f"{percent(-mean / other.loss)} less held-out error"
+    if entry.loss > OVERWHELMING * other.loss and margin > mean:
+        return f"{rounded(entry.loss / other.loss, 2)} times the held-out error"
     return (
         f"{percent(abs(mean) / other.loss)} {'more' if mean > 0 else 'less'} held-out error "
         f"(give or take {percent(margin / other.loss)})"
@@ -215,10 +259,8 @@ def _why(found: Recommendation) -> str:
             f"It needs {counted(rival.n_terms - best.n_terms, 'term')} fewer than {rival.name} and "
             f"predicts as well, with {_cost(best, rival)}."
         )
-    mean, margin = rival.minus(best)
-    call = (
-        "It predicts best" if mean > margin else "The call is close, but no model clearly beats it"
-    )
+    call = "The call is close, but no model clearly beats it"
+    call = "It predicts best" if rival.is_clearly_worse(best) else call
     if found.additive is not None and found.additive.loss < best.loss:
         call = f"Leaving aside {found.additive.name}, {call[0].lower()}{call[1:]}"
     return f"{call}: the best of the others, {rival.name}, has {_cost(rival, best)}."

@@ -1,6 +1,6 @@
 """Fit any estimator to a formula, on a frame or on a stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -19,10 +19,11 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import Tuned
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.tuning.folds import leave_each_out
-from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+from leastwise.workflow.datasets.gaps import DROP_IF_FEW
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
+from leastwise.workflow.streaming.plan import Plan, make_plan
 
 Solve = Callable[[LinearModel, Problem], LinearModel]
 """Fit an estimator to a problem, and give it back."""
@@ -38,9 +39,10 @@ def fit(
     weights: str | None = None,
     clusters: str | None = None,
     cv_groups: str | None = None,
-    missing: str = DROP_IF_POSSIBLE,
+    missing: str = DROP_IF_FEW,
     positive_class: Any = None,
     offset: Any = None,
+    use: Sequence[str] = (),
 ) -> Any:
     """Fit a model that is given by a formula.
 
@@ -74,9 +76,9 @@ def fit(
         data, offset = frame.assign(**{GIVEN: as_offset(offset, len(frame))}), GIVEN
     spec = ModelSpec(
         formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class,
-        offset, model._family,
+        offset, model._family, use,
     )  # fmt: skip
-    dataset = MemoryDataset.of(data, spec, folds_needed(model), model._fit_intercept)
+    dataset = MemoryDataset.of(data, spec, model._fit_intercept)
     return adapted(model, spec, dataset.formula.intercept)._solve(dataset.problem)
 
 
@@ -90,7 +92,9 @@ def fit_stream(
     weights: str | None = None,
     clusters: str | None = None,
     cv_groups: str | None = None,
+    missing: str = DROP_IF_FEW,
     offset: str | None = None,
+    use: Sequence[str] = (),
     progress: bool = False,
 ) -> Any:
     """Fit a model that is given by a formula, reading the data a batch at a time.
@@ -124,15 +128,16 @@ def fit_stream(
     found = as_stream(source) or TableStream.of_frames([source])
     found.progress = progress
     spec = ModelSpec(
-        formula, weights, cv_groups, clusters, task=model._family.task, offset=offset,
-        family=model._family,
+        formula, weights, cv_groups, clusters, missing=missing, task=model._family.task,
+        offset=offset, family=model._family, use=use,
     )  # fmt: skip
     return fit_source(found, spec, model, LinearModel._solve)
 
 
 def fit_source(
-    source: TableStream, spec: ModelSpec, estimator: LinearModel, solve: Solve
-) -> LinearModel:
+    source: TableStream, spec: ModelSpec, estimator: LinearModel, solve: Solve,
+    plan: Plan | None = None,
+) -> LinearModel:  # fmt: skip
     model = adapted(estimator, spec, True)
     require_passes(model, source.rereadable)
     n_folds = folds_needed(model)
@@ -144,9 +149,8 @@ def fit_source(
         raise InputError("cv_groups needs an estimator that is tuned on folds.")
     with using(model.n_jobs):
         seed = model.random_state if n_folds else None
-        dataset = StreamedDataset.of(
-            source, spec, n_folds or 1, seed, intercept=model._fit_intercept
-        )
+        plan = plan or make_plan(source, spec, model._fit_intercept)
+        dataset = StreamedDataset.of(source, plan, n_folds or 1, seed)
         problem = dataset.problem
         if n_folds:
             if len(dataset.folds) < 2:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import leastwise as lw
-from leastwise.core.errors import InputError, collecting, listing, warn
+from leastwise.core.errors import InputError, collecting, listing, pass_on
 from leastwise.core.families import GENERALIZED, Family, Gaussian, GeneralizedFamily
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
@@ -69,8 +69,7 @@ class Method:
             model.set_params(alphas=model.alphas + steps, eps=model.eps * _EXTENSION)
             model._solve(problem)
         else:
-            for notice in notices:
-                warn(str(notice), type(notice))
+            pass_on(notices)
         return model
 
     @property

@@ -1,7 +1,7 @@
 """A table of predictions, with one row for each row of the input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,14 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.types import Array
+from leastwise.data.column import with_writing, writing_of
+from leastwise.data.encoding import Encoder
 from leastwise.data.frames import find_column, label
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.offset import GIVEN
+from leastwise.data.review import OddityCount, columns_of
 from leastwise.data.sheet import Sheet
+from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice, number
 
 
@@ -23,12 +27,16 @@ class Scorer:
     model: Any
     keep: Sequence[str] = ()
     threshold: float | None = None
-    unknown_levels: str = "error"
+    unknown_levels: str | None = None
     original_scale: bool = False
+    oddities: OddityCount = field(default_factory=OddityCount)
+    """What was unusual in the rows so far."""
 
     def __post_init__(self) -> None:
         result = self.model._result
-        choice("--unknown-levels", self.unknown_levels, ("error", "blank", "typical"))
+        choice("--unknown-levels", self._how, ("error", "blank", "typical"))
+        # The rows are reviewed here, once, whichever way the model was fitted.
+        self.model._adopt(replace(result, roles=replace(result.roles, answers_every_row=False)))
         if self.threshold is not None:
             number("--threshold", self.threshold, 0.0, 1.0)
             if result.classes is None or len(result.classes) != 2:
@@ -40,22 +48,19 @@ class Scorer:
                 f"The model predicts {response.name}, a logarithm. --original-scale gives "
                 f"{logarithm.column} itself."
             )
-        elif logarithm and result.smearing is None:
-            raise InputError(
-                "--original-scale needs a correction that this model lacks: it was saved by an "
-                "older leastwise, or fitted to a source that is read only once. Please refit it."
-            )
-        elif self.original_scale and not logarithm:
-            raise InputError(
-                "--original-scale is for least squares on a column's logarithm. Leave it out."
-            )
+        elif self.original_scale:
+            result.in_original_scale(np.empty(0))
 
-    def read(self, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
-        """Type the columns that the model needs, and give their signs. A factor stays one."""
-        encoder, names = self.model._result.needed().encoder, list(sheet.columns)
-        if self.model._result.roles.decimal_comma:
-            sheet = replace(sheet, expects_commas=True)
-        plain = not self.model._result.encoder.variables
+    @property
+    def _how(self) -> str:
+        """What becomes of an unknown level. The oldest model files have no typical effect."""
+        has_shares = self.model._result.level_shares is not None
+        return self.unknown_levels or ("typical" if has_shares else "blank")
+
+    def _read(self, sheet: Sheet) -> pd.DataFrame:
+        """Type the columns that the model needs, as they were typed in training."""
+        result, names = self.model._result.needed(), list(sheet.columns)
+        encoder, plain = result.encoder, not result.encoder.variables
         wanted = encoder.terms().names if plain else encoder.sources
         offsets = self.model._result.roles.offset_sources
         if GIVEN in offsets and GIVEN not in names:
@@ -64,6 +69,7 @@ class Scorer:
                 "fit by a formula with offset()."
             )
         wanted = list(dict.fromkeys([*wanted, *offsets]))
+        found = None
         if plain and not set(wanted) <= set(names):
             if len(names) > len(wanted):
                 names = [name for name in names if name not in self._kept_names(sheet)]
@@ -72,26 +78,32 @@ class Scorer:
                     f"The model was fitted to {len(wanted)} unnamed columns, and the data has "
                     f"{len(names)}. Give just those, in order, or name them x0, x1 and so on."
                 )
-            return sheet.frame_and_signs(names)
-        found = {
-            name: name if name in sheet.columns else find_column(names, name) for name in wanted
-        }
-        factors = tuple(
-            found[v.name]
-            for v in encoder.variables
-            if v.levels is not None
-            and v.name in found
-            and not _respelt(sheet, found[v.name], v.levels)
+            found = dict(zip(wanted, names, strict=True))
+        found = found or {k: k if k in sheet.columns else find_column(names, k) for k in wanted}
+        columns = columns_of(self._encoder, result.roles)
+        expected = {own: columns[name] for name, own in found.items() if name in columns}
+        sheet = sheet.given(
+            expected=expected, keeps_strays=True, expects_commas=result.roles.decimal_comma
         )
-        sheet = replace(sheet, options=replace(sheet.options, factor=factors))
-        frame, signs = sheet.frame_and_signs(found.values())
-        return frame.set_axis(list(found), axis=1).reindex(sheet.index), signs
+        frame = sheet.frame(found.values())
+        writing = writing_of(frame)
+        frame = frame.set_axis(list(found), axis=1).reindex(sheet.index)
+        return with_writing(frame, {k: writing[own] for k, own in found.items() if own in writing})
+
+    @property
+    def _encoder(self) -> Encoder:
+        """The inputs that the model needs. Those of a fit to an array are x0, x1 and so on."""
+        encoder: Encoder = self.model._result.needed().encoder
+        if encoder.variables:
+            return encoder
+        variables = list(map(Variable, encoder.terms().names))
+        return Encoder.of_terms(variables, [[v] for v in range(len(variables))], True)
 
     def _kept_names(self, sheet: Sheet) -> list[str]:
         names = list(sheet.columns)
         return list(dict.fromkeys(n if n in names else find_column(names, n) for n in self.keep))
 
-    def with_kept(self, sheet: Sheet, predictions: pd.DataFrame) -> pd.DataFrame:
+    def _with_kept(self, sheet: Sheet, predictions: pd.DataFrame) -> pd.DataFrame:
         """Put first the columns that are carried through, with their cells as they were written."""
         kept = {}
         for name in self._kept_names(sheet):
@@ -100,22 +112,34 @@ class Scorer:
             kept[name] = pd.Series(sheet.columns[name].to_pylist(), dtype=object)
         return pd.concat([pd.DataFrame(kept), predictions], axis=1) if kept else predictions
 
-    def predict(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Give the predictions, and the gaps in the inputs that left some of them empty."""
-        result = self.model._result
-        filled = set(result.needed().encoder.fills) - set(result.roles.offset_sources)
-        gaps = frame.drop(columns=list(filled)).isna()
-        complete = np.flatnonzero(~gaps.any(axis=1).to_numpy(np.bool_))
-        rows = frame.iloc[complete]
+    def predict(self, sheet: Sheet) -> pd.DataFrame:
+        """Give the kept columns, the predictions, and a note on what was unusual in each row."""
+        result = replace(self.model._result.needed(), encoder=self._encoder)
+        review = result.review(self._read(sheet), self._how)
+        self.oddities.add(review, "level" if self.unknown_levels else None)
+        rows = review.frame
         columns = self._numbers(rows) if result.classes is None else self._classes(rows)
-        return pd.DataFrame(columns, index=complete).reindex(range(len(frame))), gaps
+        table = pd.DataFrame(columns, index=np.flatnonzero(review.answered))
+        table = table.reindex(range(len(review.answered))).assign(note=review.notes())
+        self.oddities.n_empty += int(table.iloc[:, 0].isna().sum())
+        return self._with_kept(sheet, table)
+
+    def notice(self) -> None:
+        """Count the unusual rows in one notice."""
+        n_empty, kinds = self.oddities.n_empty, {kind for _, kind in self.oddities.counts}
+        outcome = "Such a cell gets the typical effect. " * bool(kinds - {"far"})
+        if n_empty:
+            outcome = f"{n_empty:,} predictions are empty. "
+            if self.unknown_levels != "blank":
+                outcome += "To give every row an answer, fit the model again by name. "
+        self.oddities.notice(f"{outcome}The column 'note' says which rows.")
 
     def _means(self, rows: pd.DataFrame, width: int) -> Array:
         result = self.model._result
         if not len(rows):
             return np.empty((0, width))
         means = result.family.inverse_link
-        scores = self.model._scores(rows, self.unknown_levels, only_needed=True)
+        scores = self.model._scores(rows, self._how, only_needed=True)
         return np.asarray(
             means(scores.ravel() if width == 2 and result.classes is not None else scores)
         ).reshape(-1, width)
@@ -141,19 +165,8 @@ class Scorer:
         if own or result.residual_quantiles is not None:
             bands = pd.DataFrame({"lower": [], "upper": []})
             if len(rows):
-                bands = model.predict_interval(rows, unknown_levels=self.unknown_levels)
+                bands = model.predict_interval(rows, unknown_levels=self._how)
             columns |= {name: bands[name].to_numpy() for name in ("lower", "upper")}
-        if self.original_scale and (logarithm := logarithm_of(result.roles.response)):
-            # The mean needs the correction. The ends of an interval are quantiles, and do not.
-            factors = {"prediction": result.smearing}
-            return {k: logarithm.undo(each, factors.get(k, 1.0)) for k, each in columns.items()}
+        if self.original_scale:
+            return {k: result.in_original_scale(v, k == "prediction") for k, v in columns.items()}
         return columns
-
-
-def _respelt(sheet: Sheet, name: str, levels: list[str]) -> bool:
-    """Say whether a factor's cells are whole numbers that lost a leading 0 or gained a ".0"."""
-    if not sheet.is_text:
-        return False
-    cells = replace(sheet, options=replace(sheet.options, factor=(name,))).frame([name])[name]
-    written = cells.cat.categories.astype(str)
-    return bool(not written.isin(levels).all() and written.str.fullmatch(r"-?\d+(\.0)?").all())

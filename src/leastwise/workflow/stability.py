@@ -152,7 +152,7 @@ def stability(
     with using(n_jobs):
         if isinstance(y, str):
             spec = ModelSpec(y, task=estimator._family.task, family=estimator._family)
-            dataset = MemoryDataset.of(X, spec, 0, estimator._fit_intercept)
+            dataset = MemoryDataset.of(X, spec, estimator._fit_intercept)
             estimator, problem = (
                 adapted(estimator, dataset.spec, dataset.formula.intercept),
                 dataset.problem,

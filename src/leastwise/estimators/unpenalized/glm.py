@@ -224,7 +224,7 @@ class GLM(MaximumLikelihood, Generalized):
     @documented
     def predict_interval(
         self, X: Table, level: float = 0.95, *, sample_weight: Any = None,
-        unknown_levels: str = "error", offset: Any = None,
+        unknown_levels: str | None = None, offset: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
         """Predict the mean, with intervals for it and for a new observation.
 
@@ -267,6 +267,7 @@ class GLM(MaximumLikelihood, Generalized):
                     family.quantiles((1 + side * level) / 2, *known, scale) for side in (-1, 1)
                 )
             ends = np.array([np.minimum(low, near[0]), np.maximum(high, near[1])])
+            ends[:, np.isneginf(scores)] = 0.0  # those rows have no exposure
         columns = ["prediction", "mean_lower", "mean_upper", "lower", "upper"]
         return pd.DataFrame(np.vstack([means, near, ends]).T, row_index(X), columns)
 

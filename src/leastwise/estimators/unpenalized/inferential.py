@@ -76,9 +76,10 @@ class Inferential(LinearModel):
         return inference
 
     def _scores(
-        self, X: Table, unknown_levels: str, offset: Any = None, only_needed: bool = False
+        self, X: Table, unknown_levels: str | None, offset: Any = None, only_needed: bool = False
     ) -> Array:
-        design = self._encode(X, unknown_levels)
+        X, how = self._result.for_scoring(X, unknown_levels, True)
+        design = self._result.encoded(X, type(self).__name__, how)
         scores = self._result.scores(design)
         if len(self._inference.estimates[0].nulls):
             blank = np.isnan(scores).reshape(len(scores), -1).any(axis=1)

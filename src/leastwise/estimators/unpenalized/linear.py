@@ -219,7 +219,7 @@ class LinearRegression(Inferential, Regressor):
         level: float = 0.95,
         *,
         sample_weight: Any = None,
-        unknown_levels: str = "error",
+        unknown_levels: str | None = None,
         offset: Any = None,
     ) -> pd.DataFrame:
         """Predict, with intervals for the mean and for a new observation.
@@ -247,8 +247,9 @@ class LinearRegression(Inferential, Regressor):
            prediction  mean_lower  mean_upper  lower  upper
         0       209.7       200.5       218.9   91.3  328.1
         """
+        predictions = self.predict(X, unknown_levels, offset=offset)
         design = self._encode(X, unknown_levels)
-        predictions = self.predict(X, unknown_levels, offset=offset).reshape(design.shape[0], -1)
+        predictions = predictions.reshape(design.shape[0], -1)
         weights = as_weights(sample_weight, design.shape[0])
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:

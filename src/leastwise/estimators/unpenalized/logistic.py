@@ -273,7 +273,12 @@ class Logistic(MaximumLikelihood, Classifier):
 
     @documented
     def predict_interval(
-        self, X: Table, level: float = 0.95, *, unknown_levels: str = "error", offset: Any = None
+        self,
+        X: Table,
+        level: float = 0.95,
+        *,
+        unknown_levels: str | None = None,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Predict probabilities, with intervals that are made on the log-odds scale.
 
@@ -292,8 +297,8 @@ class Logistic(MaximumLikelihood, Classifier):
            probability  lower  upper
         0        0.966  0.931  0.984
         """
-        design = self._encode(X, unknown_levels)
         probabilities = self.predict_proba(X, unknown_levels, offset=offset)
+        design = self._encode(X, unknown_levels)
         order = self._order(self.classes_)
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:

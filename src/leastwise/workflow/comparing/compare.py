@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import either, names_its_arguments
 from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.formula import Formula
-from leastwise.estimators.arguments import integer
+from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.workflow.comparing.comparison import Comparison, Study
@@ -22,11 +22,12 @@ from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.workflow.costs import Size
 from leastwise.workflow.counts import notice_counts
 from leastwise.workflow.datasets.base import Dataset
-from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+from leastwise.workflow.datasets.gaps import KEEP
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.methods import Method, family_named, find_method
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
+from leastwise.workflow.streaming.plan import make_plan
 
 
 @names_its_arguments
@@ -46,7 +47,9 @@ def compare(
     cv_groups: str | None = None,
     time_ordered: bool = False,
     drop: Sequence[str] = (),
-    missing: str = DROP_IF_POSSIBLE,
+    use: Sequence[str] = (),
+    missing: str = KEEP,
+    outliers: str = "auto",
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Comparison:
@@ -61,8 +64,8 @@ def compare(
         The table. Anything but a frame in memory is streamed, so a path must be to CSV or
         Parquet files. Read other files with `read_table` first.
     target_or_formula : str
-        The name of the column to predict from all the others, or a formula such as "y ~ a +
-        log(b)".
+        The column to predict, or its logarithm, such as "log(price)". Each other column
+        then gets the role that suits it. Or a formula, such as "y ~ a + log(b)".
     methods : list of str or dict
         The names of methods, such as "ols" and "lasso". By default all that suit the data
         are run. A dict compares your own models: it maps a name to a formula, an estimator,
@@ -83,6 +86,13 @@ def compare(
         than those that it was trained on.
     drop : sequence of str
         Columns to leave out.
+    missing : {"keep", "impute", "drop"}
+        What to do with a gap in a predictor. "keep" makes it a level of its own in text, and
+        gives it the median and an indicator column in numbers. "impute" fills it with the
+        median or the commonest level, and "drop" leaves its row out.
+    outliers : {"auto", "keep"}
+        Whether to set aside the rows with a wild value that the other rows cannot explain,
+        which are 1% at most.
 
     Returns
     -------
@@ -104,7 +114,8 @@ def compare(
     models = [each.estimator for each in own.values()] or [m for m in named if m != BASELINE]
     spec = ModelSpec(
         target_or_formula, weights, cv_groups, None, drop, missing, task, positive_class, offset,
-        family_named(family) or shared_family(models),
+        family_named(family) or shared_family(models), use,
+        choice("outliers", outliers, ("auto", "keep")),
     )  # fmt: skip
     notices: list[Warning] = []
     try:
@@ -113,7 +124,6 @@ def compare(
                 data, spec, own, cv, time_ordered, random_state, progress
             )
             _require_events(scored.problem, nested)
-            suspects = dataset.suspects()
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
             chosen = {
                 name: method_of(name, each.estimator, _by_formula(dataset, each.formula).problem)
@@ -127,14 +137,12 @@ def compare(
             if family is None:
                 notice_counts(dataset.problem, _straight(entries, datasets, dataset))
     finally:
-        notices = list({str(notice): notice for notice in notices}.values())
-        for notice in notices:
-            warn(str(notice), type(notice))
+        said = pass_on(notices)
     study = Study(
         dataset, scored, datasets, chosen, target_or_formula, methods, cv, random_state,
-        time_ordered, n_jobs, budget, suspects,
+        time_ordered, n_jobs, budget,
     )  # fmt: skip
-    return Comparison(study, entries, [str(notice) for notice in notices])
+    return Comparison(study, entries, said)
 
 
 def _by_formula(dataset: Dataset, text: str | None) -> Dataset:
@@ -179,16 +187,15 @@ def _open(
         raise InputError("Folds follow either groups or time. Give only one of the two.")
     if source is None:
         others = [each.formula for each in own.values() if each.formula is not None]
-        dataset = MemoryDataset.of(
-            data, spec, cv + 2 * time_ordered, True, others, 0 < len(others) == len(own)
-        )
+        dataset = MemoryDataset.of(data, spec, True, others, 0 < len(others) == len(own))
         _require_predictor(dataset.formula)
         dataset.settle_family()
         return dataset, *outer_folds(dataset, cv, time_ordered, random_state)
     if any(each.formula or not isinstance(each.estimator, str) for each in own.values()):
         raise InputError("Your own models are compared in memory. Pass the data as one frame.")
     source.progress = progress
-    streamed = StreamedDataset.of(source, spec, cv + 2 * time_ordered, random_state, time_ordered)
+    plan = make_plan(source, spec)
+    streamed = StreamedDataset.of(source, plan, cv + 2 * time_ordered, random_state, time_ordered)
     _require_predictor(streamed.formula)
     if not streamed.family.is_quadratic and not source.rereadable:
         raise InputError(

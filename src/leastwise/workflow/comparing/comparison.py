@@ -53,8 +53,6 @@ class Study:
     time_ordered: bool
     n_jobs: int | None
     budget: Budget
-    suspects: dict[str, str]
-    """The columns that may leak the target, each with why."""
 
     @property
     def nested(self) -> NestedFolds:
@@ -91,6 +89,8 @@ class Comparison:
         Every method's model by name, refitted on all rows.
     n_rows_ : int
         The number of rows that were used.
+    set_aside_ : list
+        The labels of the rows that were set aside for their wild values.
     notices_ : list of str
         The warnings that were given, such as which rows were left out.
     classes_ : ndarray or None
@@ -108,6 +108,8 @@ class Comparison:
     def __init__(self, study: Study, entries: list[Entry], notices: list[str]) -> None:
         self._study, self._entries = study, entries
         self.n_rows_, self.notices_ = entries[0].model._result.n_rows, notices
+        aside = study.dataset.aside
+        self.set_aside_: list[Any] = [] if aside is None else aside.rows.index.tolist()
         self.classes_ = entries[0].model._result.classes
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
         self._recommendation = found = recommend(entries)

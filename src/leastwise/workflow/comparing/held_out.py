@@ -7,18 +7,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, collecting
 from leastwise.core.families import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
+from leastwise.data.frames import class_codes
 from leastwise.data.offset import read_offset
 from leastwise.inference.conformal import residual_quantiles
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.recommendation import Entry
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.datasets.spec import read_weights
 
 _EDGES = np.exp(np.linspace(-12, 12, 4801))  # of a stream's residuals, over their root mean square
 
@@ -48,6 +50,23 @@ def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | No
         )
         y, means = y + main, means + own
     return HeldOut(rows.index, y, rows.weights, means)
+
+
+def loss_with_rows_set_aside(dataset: Dataset, entry: Entry) -> float:
+    """Give a method's held-out loss, had the rows that were set aside been scored too."""
+    assert dataset.aside is not None
+    result, frame, name = entry.model._result, dataset.aside.rows, dataset.spec.weights
+    y, family = result.roles.target(frame), dataset.problem.family
+    labels = family.classes if family.classes is not None else getattr(family, "outcomes", None)
+    y = np.asarray(y if labels is None else class_codes(y, labels), np.float64)
+    with collecting():
+        scores = entry.model._scores(frame, "typical")
+    scores = scores.reshape((len(y), 1) if family.n_scores == 1 else (len(y), 1, -1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        losses = family.deviance(y, scores)[:, 0] / (1 if family.classes is None else 2)
+    weights = np.ones(len(y)) if name is None else read_weights(name, frame)
+    total = entry.loss * entry.weights.sum() + weights @ np.nan_to_num(losses, nan=np.inf)
+    return float(total / (entry.weights.sum() + weights.sum()))
 
 
 def prediction_frame(

@@ -24,6 +24,7 @@ class LogModel(NamedTuple):
     entry: Entry
     """A method fitted to the logarithm, with its held-out loss in the target's own units."""
     formula: str
+    """What asks for that model: a formula, or a target."""
 
 
 def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogModel | None:
@@ -85,6 +86,4 @@ def _formula(dataset: MemoryDataset) -> str:
     spec, name = dataset.spec, dataset.formula.response.name
     if spec.target_or_formula != name:
         return f"log({_quoted(name)}) ~ {spec.target_or_formula.partition('~')[2].strip()}"
-    known = {*dataset.formula.sources, *spec.labels.values()}
-    unused = [*spec.drop, *(each for each in dataset.frame.columns if each not in known)]
-    return " - ".join([f"log({_quoted(name)}) ~ .", *map(_quoted, unused)])
+    return f"log({_quoted(name)})"

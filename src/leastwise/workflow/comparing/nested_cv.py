@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
+from leastwise.core.errors import ConvergenceWarning, InputError, Weight, collecting, warn
 from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.progress import Progress
@@ -61,7 +61,7 @@ def nested_cv(
     if len(run.failed) == len(names) > 0 or BASELINE in run.failed:
         raise next(iter(run.failed.values()))
     for name in (name for name in names if name in run.failed):
-        warn(f"{name} is left out: {run.failed[name]}")
+        warn(f"{name} is left out: {run.failed[name]}", weight=Weight.OF_METHODS)
     trials = {
         name: [run.trials[name, k] for k in (None, *nested.tested)]
         for name in run.methods
@@ -263,7 +263,7 @@ def _pass_on_notices(trials: dict[str, list[Trial]]) -> None:
         if unproved and not any(isinstance(each, ConvergenceWarning) for each in final.notices):
             warn(f"{name}, in a fold: {unproved[0]}", ConvergenceWarning)
     for (message, kind), names in speakers.items():
-        warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind)
+        warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind, Weight.OF_METHODS)
 
 
 def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:

@@ -22,6 +22,7 @@ BASELINE = "baseline"
 _NEXT_TO_NOTHING = 0.02  # the most that a smaller model may cost, at the far end of its margin
 _WORTH_NAMING = 0.05  # the most that the smallest of several alternatives may cost
 _TOO_LARGE_TO_IGNORE = 0.1  # a gain over the baseline that counts however noisy the folds are
+OVERWHELMING = 3.0  # a ratio of two losses that is never a close call, however noisy the folds are
 
 Reason = Literal["no gain", "unbeaten", "better", "smaller", "curves"]
 
@@ -80,6 +81,10 @@ class Entry:
         curve = Curve((self.scores["loss"] - other.scores["loss"])[None], self.weights)
         return Difference(float(curve.mean[0]), 2 * float(curve.std_error[0]))
 
+    def is_clearly_worse(self, other: "Entry", rounding: float = 0.0) -> bool:
+        mean, margin = self.minus(other)
+        return mean > min(margin, (OVERWHELMING - 1) * other.loss) + rounding
+
     def has_model_of(self, other: "Entry") -> bool:
         """Say whether both arrived at the same coefficients on all rows."""
         if self.n_terms == other.n_terms == 0:
@@ -120,7 +125,7 @@ def recommend(entries: list[Entry]) -> Recommendation:
     rounding = 1e-12 * entries[0].loss
     gains = _clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
     leader = additive if additive.loss < found.leader.loss - rounding else found.leader
-    near = [e for e in entries if e.minus(leader).mean <= e.minus(leader).margin + rounding]
+    near = [e for e in entries if not e.is_clearly_worse(leader, rounding)]
     if gains and additive.shapes:
         found = replace(found, best=additive, reason="curves", rival=found.best, simpler=None)
     contenders = [e for e in entries if e is found.best or (e in near and not e.separated)]
@@ -132,7 +137,7 @@ def recommend(entries: list[Entry]) -> Recommendation:
 def _clearly_gains(entry: Entry, other: Entry) -> bool:
     """Say whether a richer model gains two paired standard errors, or nearly that and 2%."""
     gain, margin = other.minus(entry)
-    return gain > min(margin, max(0.75 * margin, _NEXT_TO_NOTHING * other.loss))
+    return other.is_clearly_worse(entry) or gain > max(0.75 * margin, _NEXT_TO_NOTHING * other.loss)
 
 
 def _among(entries: list[Entry]) -> Recommendation:
@@ -148,7 +153,7 @@ def _among(entries: list[Entry]) -> Recommendation:
         return least_loss([entry for entry in some if entry.n_terms == fewest])
 
     def clearly_worse(entry: Entry, other: Entry) -> bool:
-        return entry.minus(other).mean > entry.minus(other).margin + rounding
+        return entry.is_clearly_worse(other, rounding)
 
     def other_models(than: Entry) -> list[Entry]:
         return [entry for entry in sound if not entry.has_model_of(than)]

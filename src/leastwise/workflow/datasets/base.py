@@ -1,9 +1,10 @@
 """From a table and a model's specification to checked data, in memory or streamed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,11 +12,17 @@ from leastwise.core.families import Family, Gaussian, Multinomial, NegativeBinom
 from leastwise.core.types import Indices
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
-from leastwise.data.sheet import Sheet
 from leastwise.estimators.generalized import require_events, with_dispersion
 from leastwise.estimators.problem import Problem
-from leastwise.workflow.datasets import screening
+from leastwise.workflow.datasets.leaks import Leak
 from leastwise.workflow.datasets.spec import ModelSpec
+
+
+class SetAside(NamedTuple):
+    """The rows that were set aside for their wild values."""
+
+    rows: pd.DataFrame
+    description: str
 
 
 class Dataset(ABC):
@@ -26,7 +33,12 @@ class Dataset(ABC):
     varies_by_fold = False
     """Whether the design must be built afresh from each training set."""
     n_lost = 0
-    """The rows that were left out for their gaps."""
+    """The rows that were left out for gaps in their predictors."""
+    left_out: Sequence[Leak] = ()
+    """The columns that were left out because they give the target away."""
+    suspects: Sequence[Leak] = ()
+    """The columns that stay, although they may."""
+    aside: SetAside | None = None
 
     @property
     def family(self) -> Family:
@@ -64,21 +76,3 @@ class Dataset(ABC):
     def sample(self) -> pd.DataFrame | None:
         """Give enough rows to draw, if any are kept."""
         return None
-
-    def suspects(self) -> dict[str, str]:
-        """Point out columns that would mislead, if the rows are kept. Give the likely leaks."""
-        return {}
-
-
-def choose_columns(
-    spec: ModelSpec, table: Sheet | pd.DataFrame, read: Callable[[list[str]], pd.DataFrame],
-    intercept: bool, whole: bool,
-) -> tuple[ModelSpec, Formula, pd.DataFrame]:  # fmt: skip
-    """Settle the terms. `read` gives some columns of the `whole` table, or of its first rows."""
-    spec = spec.resolved(list(table.columns))
-    formula = spec.formula(table)
-    frame = read(list(dict.fromkeys([*formula.sources, *spec.labels.values()])))
-    if spec.target_or_formula in table.columns:
-        usable = screening.usable_predictors(frame, [v.name for v in formula.variables], whole)
-        formula = replace(Formula.of_columns(formula.response.name, usable), offset=formula.offset)
-    return spec, replace(formula, intercept=formula.intercept and intercept), frame

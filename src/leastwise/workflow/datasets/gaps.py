@@ -1,14 +1,13 @@
 """Missing values: leave their rows out, fill them, or keep them as information."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.errors import InputError, Weight, listing, warn
 from leastwise.core.options import option
-from leastwise.data import frames
+from leastwise.data import dates, frames
 from leastwise.data.formula import Formula
 from leastwise.data.variables import GapIndicator, sources_of
 
@@ -19,7 +18,7 @@ class NotGiven(str):
     """A default that can be told from the same word when a caller passes it."""
 
 
-DROP_IF_POSSIBLE = NotGiven("drop")
+DROP_IF_FEW, KEEP = NotGiven("drop"), NotGiven("keep")
 
 
 def gap_counts(counts: "pd.Series[int]") -> str:
@@ -29,85 +28,81 @@ def gap_counts(counts: "pd.Series[int]") -> str:
     return ", ".join(f"{name!r} ({count:,})" for name, count in counts[:12].items()) + rest
 
 
-def complete_rows(frame: pd.DataFrame, names: Iterable[str], formula: Formula) -> pd.DataFrame:
-    """Leave out, with a notice, the rows that have a gap in any of some columns."""
-    if len(frame) == 0:
-        raise InputError("The data has no rows.")
+def complete_rows(
+    frame: pd.DataFrame, names: Iterable[str], essential: list[str], missing: str
+) -> tuple[pd.DataFrame, int]:
+    """Leave out the rows that have a gap in some columns. Count those lost to the inessential."""
     gaps = frame[list(dict.fromkeys(names))].isna()
     lost = gaps.any(axis=1).to_numpy()
-    notice_gaps(gaps.sum(), int(lost.sum()), len(frame), formula)
-    return frame[~lost] if lost.any() else frame
+    n_unusable = int(gaps[list(dict.fromkeys(essential))].any(axis=1).sum())
+    n_lost = int(lost.sum()) - n_unusable
+    notice_gaps(gaps.sum(), essential, len(frame), n_unusable, n_lost, missing)
+    return frame[~lost] if lost.any() else frame, n_lost
 
 
-def notice_gaps(counts: "pd.Series[int]", n_lost: int, n_rows: int, formula: Formula) -> None:
-    """Say how many rows are left out, and for which columns' gaps."""
-    if not counts.any():
+def notice_gaps(
+    counts: "pd.Series[int]", essential: list[str], n_rows: int, n_unusable: int, n_lost: int,
+    missing: str,
+) -> None:  # fmt: skip
+    """Say how many rows lack an `essential` column, or are lost for other gaps. Refuse too many."""
+    if not n_unusable + n_lost:
         return
-    if n_lost == n_rows:
+    in_predictors = counts[~counts.index.isin(essential)]
+    if n_unusable == n_rows:
         raise InputError(
-            f"Every row has a missing value: in {gap_counts(counts)}. Leave the emptiest columns "
-            f"out with {option('drop')}, or keep their rows with {_ways_to_keep()}."
+            f"Every row has a missing value: in {gap_counts(counts[counts.index.isin(essential)])}."
         )
-    in_predictors = counts[counts.index.isin(sources_of(formula.variables))]
-    offer = f" {option('missing', 'keep')} uses the rows whose gaps are in predictors." * bool(
-        in_predictors.any()
-    )
-    warn(
-        f"Left out {n_lost:,} of {n_rows:,} rows that have a missing value, in "
-        f"{gap_counts(counts)}.{offer}"
-    )
+    left, unasked = n_rows - n_unusable - n_lost, isinstance(missing, NotGiven)
+    if not left or (unasked and n_lost > left):
+        insist = f" {option('missing', 'drop')} fits the {left:,} that are complete." * bool(left)
+        subject = f"{n_lost:,} of {left + n_lost:,} rows have" if left else "Every row has"
+        raise InputError(
+            f"{subject} a missing value: in {gap_counts(in_predictors)}. Keep those rows with "
+            f"{option('missing', 'keep')} or {option('missing', 'impute')}, or leave the emptiest "
+            f"columns out with {option('drop')}.{insist}"
+        )
+    offer = f" {option('missing', 'keep')} uses the rows whose gaps are in predictors."
     costly = in_predictors.index[in_predictors > 0.1 * n_rows]
-    if len(costly):
-        warn(
-            f"Gaps in {listing(costly)}{' each' * (len(costly) > 1)} cost over a tenth of the "
-            f"rows. To keep those rows, leave the column out with {option('drop')}, or pass "
-            f"{_ways_to_keep()}."
-        )
-
-
-def _ways_to_keep() -> str:
-    return f"{option('missing', 'keep')} or {option('missing', 'impute')}"
-
-
-def with_indicators(formula: Formula, frame: pd.DataFrame) -> Formula:
-    """Add a term that marks the gaps of each numeric column that has any."""
-    indicators = [
-        GapIndicator.of(name)
-        for name in sources_of(formula.variables)
-        if frame[name].hasnans and not frames.holds_levels(name, frame[name])
-    ]
-    taken = {variable.name for variable in formula.variables} & {each.name for each in indicators}
-    if taken:
-        raise InputError(
-            f"{option('missing', 'keep')} adds a column {min(taken)!r}. Rename the one you have."
-        )
-    new_terms = [[len(formula.variables) + k] for k in range(len(indicators))]
-    return replace(
-        formula, variables=[*formula.variables, *indicators], terms=[*formula.terms, *new_terms]
+    cost = f" Gaps in {listing(costly)}{' each' * (len(costly) > 1)} cost over a tenth of the rows."
+    warn(
+        f"Left out {n_rows - left:,} of {n_rows:,} rows that have a missing value, in "
+        f"{gap_counts(counts)}.{cost * bool(len(costly))}{offer * bool(n_lost and unasked)}",
+        weight=Weight.OF_ROWS,
     )
 
 
-def notice_fills(frame: pd.DataFrame, fills: Mapping[str, Any], missing: str) -> None:
+def with_indicators(formula: Formula) -> Formula:
+    """Add a term that marks the gaps of each column of numbers or dates that has any."""
+    columns = ((name, formula.columns.get(name)) for name in sources_of(formula.variables))
+    return formula.with_terms(
+        [GapIndicator.of(k) for k, c in columns if c and c.had_gaps and c.kind != "labels"]
+    )
+
+
+def notice_fills(
+    counts: "pd.Series[int]", fills: Mapping[str, Any], formula: Formula, missing: str
+) -> None:
     """Say, by column, how many gaps were filled and with what."""
-    counts = frame[list(fills)].isna().sum()
-    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-    own_level = [name for name in counts.index if fills[name] == frames.GAP_LEVEL]
-    filled = counts.drop(own_level)
+    counts = counts[counts.index.isin(list(fills)) & (counts > 0)]
+    if not len(counts):
+        return
+    if missing == "keep":
+        warn(
+            f"Gaps are kept, and get an effect of their own, in {gap_counts(counts)}. Text has the "
+            f"level {frames.GAP_LEVEL!r} there, and a number the median and an indicator column."
+        )
+        return
 
     def described(name: str) -> str:
-        fill = repr(fills[name]) if isinstance(fills[name], str) else f"{fills[name]:g}"
-        return f"{name!r} ({filled[name]:,} with {fill})"
+        fill, column = fills[name], formula.columns.get(name)
+        spelt = repr(fill) if isinstance(fill, str) else f"{fill:g}"
+        if column is not None and column.kind == "date":
+            spelt = frames.label(dates.timestamp(fill))
+        return f"{name!r} ({counts[name]:,} with {spelt})"
 
-    if own_level:
-        cells = ", ".join(f"{name!r} ({counts[name]:,})" for name in own_level)
-        warn(f"Gaps are kept as a level of their own, {frames.GAP_LEVEL!r}, in {cells}.")
-    if len(filled):
-        how = (
-            "the median, and marked them in an indicator column"
-            if missing == "keep"
-            else "the median or the commonest level"
-        )
-        warn(
-            f"Filled {filled.sum():,} gaps with {how}: {', '.join(map(described, filled.index))}. "
-            "Tests and intervals treat the filled values as observed."
-        )
+    names = counts.sort_values(ascending=False, kind="stable").index
+    warn(
+        f"Filled {counts.sum():,} gaps with the median or the commonest level: "
+        f"{', '.join(map(described, names))}. Tests and intervals treat the filled values as "
+        "observed."
+    )

@@ -1,121 +1,210 @@
-"""Point out columns that would mislead an analysis, by what they hold."""
+"""Columns that give the target away are left out. Those that only nearly do are pointed out."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
-from leastwise.core.errors import listing, warn
+from leastwise.core.errors import Weight, in_words, listing, warn
 from leastwise.core.options import option
-from leastwise.core.types import Array, Indices, Matrix, Vector
-from leastwise.data import frames
-from leastwise.estimators.problem import Problem
+from leastwise.core.types import Array, Matrix, Vector
+from leastwise.data import dates, frames
+from leastwise.data.replay import Columns
+from leastwise.workflow.datasets import dependence
+from leastwise.workflow.datasets.columns import numeric_names, quantities
+from leastwise.workflow.datasets.identities import find_identity
 
 _NEARLY = 0.995  # the share of the target's variance above which one column is suspect
-_UNLIKELY = 15.0  # a pattern is no accident if its chance is under exp(-this)
-_ORDERED_ROWS = 5000  # so many rows show whether two columns rise together
+_MOST_ROWS, _LEAST_ROWS = 5000, 10
+_RELATED = 12.0  # the chi-square of a column's ranks over the target, under which it is no leak
+_MOST_IDENTITIES = 4
+_ROW_NUMBER = "numbers the rows"
 
 
-def notice_suspects(frame: pd.DataFrame, problem: Problem) -> dict[str, str]:
-    """Point out constant columns, duplicates and likely leaks. Give the last, each with why."""
-    names, target = problem.encoder.sources, _Target(problem)
-    constant, suspects, drop = [], {}, option("drop")
-    seen: dict[tuple[bool, int], str] = {}
-    for name in names:
-        column = frame[name]
-        numeric = frames.is_number(column.dtype)
-        values = (
-            column.to_numpy(np.float64, na_value=np.nan) if numeric else pd.factorize(column)[0]
+class Leak(NamedTuple):
+    """Some columns, and what is wrong with them, in words that can follow their names."""
+
+    names: list[str]
+    reason: str
+    is_certain: bool = True
+
+    def __str__(self) -> str:
+        rest = [f"{len(self.names) - 8:,} more"] * (len(self.names) > 8)
+        return f"{in_words([*map(repr, self.names[:8]), *rest])} {self.reason}"
+
+
+def find_leaks(frame: pd.DataFrame, columns: Columns, y: Array, classes: bool) -> list[Leak]:
+    """Hold some columns against a target without gaps, which is numbers or the codes of classes."""
+    if len(frame) < _LEAST_ROWS or not np.isfinite(y).all() or not np.ptp(y):
+        return []
+    found = _by_gaps(frame[list(columns)].notna(), y, classes)
+    if len(frame) > _MOST_ROWS:
+        some = _sample(y, classes)
+        frame, y = frame.iloc[some], y[some]
+    names = numeric_names(frame, columns)
+    values = quantities(frame, names, columns)
+    values[np.isinf(values)] = np.nan
+    target = dependence.Target(y, classes)
+    is_time = np.array([columns[name].kind == "date" for name in names], np.bool_)
+    for j in np.flatnonzero((values == np.rint(values)).all(axis=0) & ~is_time):
+        if _numbers_the_rows(values[:, j], frame.index):
+            is_time[j] = _is_a_time(names[j], values[:, j])
+            found |= {} if is_time[j] else {names[j]: Leak([names[j]], _ROW_NUMBER)}
+    related = target.rank_statistics(values) > min(_RELATED, len(y) / 2)
+    for j in np.flatnonzero(related & ~is_time):
+        if names[j] not in found and (leak := _by_number(names[j], values[:, j], target)):
+            found[names[j]] = leak
+    for name, column in columns.items():
+        if column.kind == "labels" and name not in found:
+            leak = _by_factor(name, pd.factorize(frame[name])[0], target)
+            found |= {name: leak} if leak else {}
+    certain = {name for name, leak in found.items() if leak.is_certain}
+    free = [j for j, name in enumerate(names) if name not in certain and not is_time[j]]
+    parts = [] if classes else _identities([names[j] for j in free], values[:, free], y)
+    in_parts = {name for leak in parts for name in leak.names}
+    return [*parts, *(leak for name, leak in found.items() if name not in in_parts)]
+
+
+def _sample(y: Array, classes: bool) -> Array:
+    """Give rows in their order: some at random, and some of every class."""
+    order = np.random.default_rng(0).permutation(len(y))
+    early = classes and pd.Series(y[order]).groupby(y[order]).cumcount().to_numpy() < 100
+    return np.sort(order[early | (np.arange(len(y)) < _MOST_ROWS)])
+
+
+def _by_gaps(filled: pd.DataFrame, y: Array, classes: bool) -> dict[str, Leak]:
+    found = {}
+    for name in filled.columns[filled.any() & ~filled.all()]:
+        marks = filled[name].to_numpy()
+        if classes and dependence.is_within_one_class(marks, y):
+            found[name] = Leak([name], "is filled for one class only")
+        elif dependence.determines(y, marks) if classes else dependence.is_cut(marks, y):
+            found[name] = Leak([name], "is filled only for certain values of the target")
+    return found
+
+
+def _numbers_the_rows(values: Vector, index: pd.Index) -> bool:
+    """Say whether whole numbers step with the rows, or are too close together never to repeat."""
+    if not pd.Index(values).is_unique:
+        return False
+    n, span, steps = len(values), np.ptp(values) + 1, np.abs(np.diff(values))
+    rows = np.diff(index.to_numpy()) if index.dtype.kind in "iu" else 1  # a sample skips rows
+    in_step = np.mean((steps == 1) | (steps == rows)) > 0.5
+    return bool(in_step or span == n or n * n / (2 * span) > dependence.UNLIKELY)
+
+
+def _is_a_time(name: str, values: Vector) -> bool:
+    years = values.min() >= 1500 and values.max() <= 2100
+    return bool(years or dates.is_named_like_a_time(name) or "age" in dates.words_of(name).split())
+
+
+def _by_number(name: str, values: Vector, target: dependence.Target) -> Leak | None:
+    known = ~np.isnan(values)
+    x, y = values[known], target.values[known]
+    if len(x) < _LEAST_ROWS:
+        return None
+    is_clock = dates.is_named_like_a_time(name) and not target.has_few_values
+    if target.has_few_values and dependence.determines(y, x):
+        return Leak([name], "is a function of the target")
+    if not target.classes and not is_clock and dependence.is_function(x, y):
+        return Leak([name], "is a function of the target")
+    if target.has_few_values and dependence.is_cut(y, x):
+        return Leak([name], "gives the target exactly, by the band that it falls in")
+    if not target.classes and dependence.is_cut(x, y):
+        return Leak([name], "cuts the target into bands")
+    if target.classes and dependence.in_bands(y, x):
+        return Leak([name], "alone separates the classes, each in a range of its own", False)
+    if not target.classes and np.corrcoef(pd.DataFrame([x, y]).rank(axis=1))[0, 1] ** 2 > _NEARLY:
+        return Leak([name], "alone nearly gives the target", False)
+    return None
+
+
+def _by_factor(name: str, codes: Array, target: dependence.Target) -> Leak | None:
+    x, y = codes[codes >= 0], target.values[codes >= 0]
+    if len(x) < _LEAST_ROWS:
+        return None
+    if target.has_few_values and dependence.determines(y, x):
+        return Leak([name], "is a function of the target")
+    if target.has_few_values and dependence.determines(x, y):
+        return Leak([name], "gives the target exactly")
+    if not target.classes and dependence.is_cut(x, y):
+        return Leak([name], "cuts the target into bands")
+    if 2 * x.max() < len(x) and target.explained_by(codes) > _NEARLY:
+        return Leak([name], "alone nearly gives the target", False)
+    return None
+
+
+def _identities(names: list[str], values: Matrix, y: Vector) -> list[Leak]:
+    found: list[Leak] = []
+    while len(found) < _MOST_IDENTITIES and (identity := find_identity(values, y)):
+        parts, how = identity
+        found.append(Leak([names[j] for j in parts], f"{how} the target"))
+        values = np.delete(values, parts, axis=1)
+        names = [name for j, name in enumerate(names) if j not in parts]
+    return found
+
+
+def leave_out(
+    leaks: list[Leak], predictors: Collection[str], wanted: Collection[str]
+) -> tuple[list[Leak], list[Leak]]:
+    """Give the leaks that are left out, with a notice, and those that stay.
+
+    The columns that are `wanted` stay, and so do leaks without which no predictor would be left.
+    """
+    left, gone, kept = set(predictors), [], []
+    for leak in sorted(leaks, key=lambda leak: leak.reason != _ROW_NUMBER):
+        names = [name for name in leak.names if name not in wanted]
+        if names and leak.is_certain and left - set(names):
+            left -= set(names)
+            stay = [name for name in leak.names if name in wanted]
+            with_others = f"{'s' * (len(names) == 1)}, with {listing(stay)}, " if stay else " "
+            verb, _, rest = leak.reason.partition(" ")
+            gone.append(Leak(names, f"{verb}{with_others}{rest}"))
+        elif names:
+            kept.append(leak)
+    if gone:
+        warn(left_out_in_words(gone), weight=Weight.DECISIVE)
+    return gone, kept
+
+
+def left_out_in_words(leaks: list[Leak]) -> str:
+    count = sum(len(leak.names) for leak in leaks)
+    rest = [f"{len(leaks) - 6:,} more are like them"] * (len(leaks) > 6)
+    only_numbers = all(leak.reason == _ROW_NUMBER for leak in leaks)
+    them = "it" if count == 1 else "they"
+    why = f"{them} {'would' if only_numbers else 'would give the target away'}"
+    why += " say nothing about new rows" * only_numbers
+    return (
+        f"Left out, since {why}: {'; '.join([*map(str, leaks[:6]), *rest])}. {option('use')} keeps "
+        "such a column."
+    )
+
+
+def notice_suspects(leaks: list[Leak]) -> None:
+    for leak in leaks:
+        warn(
+            f"Column{'s' * (len(leak.names) > 1)} {leak}. Leave out with {option('drop')} what is "
+            "derived from the target, or would not be known when predicting.",
+            weight=Weight.DECISIVE,
         )
+
+
+def notice_redundant(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    """Point out constant columns and duplicates. Give the other columns."""
+    constant, twins, seen = [], {}, dict[tuple[bool, int], str]()
+    numeric = [name for name, dtype in frame[names].dtypes.items() if frames.is_number(dtype)]
+    numbers = frame[numeric].to_numpy(np.float64, na_value=np.nan)
+    by_name = dict(zip(numeric, numbers.T, strict=True))
+    for name in names:
+        values = by_name[name] if name in by_name else pd.factorize(frame[name])[0]
         if (values == values[0]).all():
             constant.append(name)
-        elif (twin := seen.setdefault((numeric, hash(values.tobytes())), name)) != name:
-            warn(f"Column {name!r} is a duplicate of {twin!r}. Leave one out with {drop}.")
-        elif len(frame) < 10:
-            continue
-        elif numeric and _numbers_the_rows(values):
-            suspects[name] = "looks like a row number"
-            warn(
-                f"Column {name!r} {suspects[name]}. If the rows were sorted or numbered by their "
-                f"outcome, it gives the target away. Leave it out with {drop}, unless it is a real "
-                "quantity such as time."
-            )
-        elif reason := target.given_by(values, numeric, len(names) == 1):
-            suspects[name] = reason
-            warn(
-                f"Column {name!r} {reason}. If it is derived from the target, or would not be "
-                f"known when predicting, leave it out with {drop}."
-            )
-    if constant:
-        warn(f"Constant, and so of no use: {listing(constant)}. Leave a column out with {drop}.")
-    return suspects
-
-
-def _numbers_the_rows(values: Array) -> bool:
-    """Say whether whole numbers mostly step by 1, or are too close together never to repeat."""
-    if not (values == np.rint(values)).all() or not pd.Index(values).is_unique:
-        return False
-    n, span = len(values), np.ptp(values) + 1
-    steps_by_one = np.mean(np.abs(np.diff(values)) == 1) > 0.5
-    return bool(steps_by_one or span == n or n * n / (2 * span) > _UNLIKELY)
-
-
-class _Target:
-    """The target, in the forms that a column is held against."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._values, self._n_classes = problem.rows.batch.all_y, problem.n_classes
-        columns = self._values[:, None]
-        columns = 1.0 * (columns == np.arange(self._n_classes)) if self._n_classes else columns
-        self._centred = columns - columns.mean(axis=0)
-        self._some = slice(None, None, -(-len(columns) // _ORDERED_ROWS))
-
-    def given_by(self, values: Array, numeric: bool, alone: bool) -> str | None:
-        """Say how a column gives the target away, if it does. A factor comes as codes.
-
-        A column that is `alone` in the model, such as a dose, is expected to fit well.
-        """
-        as_labels = numeric and self._n_classes > 2 and len(pd.unique(values)) == self._n_classes
-        codes = pd.factorize(values)[0] if as_labels else values
-        if _explained(codes, numeric and not as_labels, self._centred) > _NEARLY:
-            return None if alone else "alone nearly gives the target"
-        own, target = values[self._some], self._values[self._some]
-        present = ~np.isnan(own) if numeric else own >= 0
-        own, target = own[present], target[present]
-        if len(own) < 10:
-            return None
-        if self._n_classes:
-            cut = numeric and _cuts_into_bands(target, own)
-            return "alone separates the classes, each in a range of its own" if cut else None
-        if numeric and _rise_together(own, target):
-            return None if alone else "is a monotone function of the target, or nearly"
-        return "cuts the target into bands" if _cuts_into_bands(own, target) else None
-
-
-def _explained(values: Array, numeric: bool, target: Matrix) -> float:
-    """Give the share of the centred target's variance that one column explains."""
-    if numeric:
-        centred = np.nan_to_num(values - np.nanmean(values))
-        squares = np.sum((centred @ target) ** 2) / (centred @ centred or 1.0)
-    else:
-        sums = np.array([np.bincount(values + 1, each) for each in target.T])
-        squares = np.sum(sums**2 / np.maximum(np.bincount(values + 1), 1))
-    return float(squares / (np.sum(target**2) or 1.0))
-
-
-def _rise_together(values: Vector, target: Vector) -> bool:
-    ranks = pd.DataFrame({"values": values, "target": target}).rank().to_numpy()
-    return _explained(ranks[:, 0], True, ranks[:, 1:] - ranks[:, 1].mean()) > _NEARLY
-
-
-def _cuts_into_bands(labels: Any, values: Vector) -> bool:
-    """Say whether each label has a range of the values to itself, beyond what chance would give."""
-    codes: Indices = pd.factorize(labels)[0]
-    counts = np.bincount(codes)
-    order = np.argsort(values, kind="stable")
-    changes = np.flatnonzero(np.diff(codes[order]))
-    if len(changes) >= len(counts) or (np.diff(values[order])[changes] == 0).any():
-        return False
-    arrangements = gammaln(len(codes) + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1)
-    return bool(arrangements > _UNLIKELY)
+        elif (twin := seen.setdefault((name in by_name, hash(values.tobytes())), name)) != name:
+            twins[name] = twin
+    said = [f"{name!r} is a duplicate of {twin!r}" for name, twin in list(twins.items())[:5]]
+    said += [f"{len(twins) - 5:,} more are duplicates"] * (len(twins) > 5)
+    said += [f"{listing(constant)} {'are' if constant[1:] else 'is'} constant"] * bool(constant)
+    if said:
+        warn(f"Some columns add nothing: {'; '.join(said)}.", weight=Weight.OF_METHODS)
+    return [name for name in names if name not in constant]

@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, collecting, warn
+from leastwise.core.errors import Weight, warn
 from leastwise.core.families import Binomial
 from leastwise.core.options import option
 from leastwise.core.types import Indices, Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
-from leastwise.data.sheet import Sheet
+from leastwise.data.sheet import Sheet, without_sums
 from leastwise.data.variables import sources_of
-from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem, encoded_problem
 from leastwise.estimators.targets import holds_outcomes
 from leastwise.workflow.datasets import gaps
-from leastwise.workflow.datasets.base import Dataset, choose_columns
-from leastwise.workflow.datasets.leaks import notice_suspects
+from leastwise.workflow.datasets.base import Dataset, SetAside
+from leastwise.workflow.datasets.columns import with_profiles
+from leastwise.workflow.datasets.leaks import Leak
+from leastwise.workflow.datasets.settling import Settled, may_hold_sums, settle
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
+from leastwise.workflow.datasets.wild import MOST_WILD, WildRow, find_wild, wild_in_words
 
 
 @dataclass
@@ -37,54 +39,83 @@ class MemoryDataset(Dataset):
     origins: Indices | None = None
     """Where a table of counts was dealt to folds, the position in it that each row came from."""
 
+    left_out: Sequence[Leak] = ()
+    suspects: Sequence[Leak] = ()
+    aside: SetAside | None = None
+
     @classmethod
     def of(
-        cls,
-        data: Table,
-        spec: ModelSpec,
-        n_folds: int = 0,
-        intercept: bool = True,
-        others: Sequence[str] = (),
+        cls, data: Table, spec: ModelSpec, intercept: bool = True, others: Sequence[str] = (),
         only_others: bool = False,
-    ) -> "MemoryDataset":
-        """Choose the columns and rows. `n_folds` is the number that the work will need.
+    ) -> "MemoryDataset":  # fmt: skip
+        """Choose the columns and rows.
 
         The rows must also suit the formulas `others`. If `only_others`, they need suit no more.
         """
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
-        read = table.frame if isinstance(table, Sheet) else lambda names: table[names]
-        further = {}
-        if others:
-            spec = spec.resolved(list(table.columns))
-            asked = spec.formula(table)
-            further = {text: _own_formula(spec, text, table, asked) for text in others}
-        if only_others:  # the main formula then serves only the baseline
-            formula, spec = further[others[0]], replace(spec, target_or_formula=others[0])
-            if len({each.offset and each.offset.name for each in further.values()}) > 1:
-                formula = replace(formula, offset=asked.offset)
-            frame = read(list(dict.fromkeys([*formula.sources, *spec.labels.values()])))
-        else:
-            spec, formula, frame = choose_columns(spec, table, read, intercept, whole=True)
-        variables = [v for each in (formula, *further.values()) for v in each.variables]
-        offsets = [each.offset for each in further.values() if each.offset is not None]
-        every = replace(formula, variables=[*variables, *offsets])
-        frame = read(list(dict.fromkeys([*frame.columns, *every.sources]))) if further else frame
-        missing = _choose_missing(frame, every, spec, n_folds)
-        required = (
-            every.sources if missing == "drop" else [*formula.essential, *sources_of(offsets)]
-        )
-        n_given = len(frame)
-        frame = gaps.complete_rows(frame, [*required, *spec.labels.values()], every)
-        task = choose_task(spec, formula.response, frame)
+        table = without_sums(table) if may_hold_sums(table, spec) else table
+        dataset = cls.of_settled(settle(table, spec, intercept, "whole", others, only_others))
+        dataset.decimal_comma = isinstance(table, Sheet) and "," in table.decimal_marks()
+        if dataset.spec.missing != "drop":
+            fills, counts = dataset.problem.encoder.fills, dataset.frame.isna().sum()
+            gaps.notice_fills(counts, fills, dataset.formula, dataset.spec.missing)
+        return dataset.with_wild_rows_settled()
+
+    @classmethod
+    def of_settled(cls, settled: Settled) -> "MemoryDataset":
+        spec, formula, further = settled.spec, settled.formula, settled.others
+        every, missing = [formula, *further.values()], spec.missing
+        had_gaps = any(c.had_gaps for each in every for c in each.columns.values())
+        essential = [*(name for each in every for name in each.essential), *spec.labels.values()]
+        predictors = [name for each in every for name in sources_of(each.variables)]
+        required = [*essential, *predictors * (missing == "drop")]
+        frame, n_lost = gaps.complete_rows(settled.frame, required, essential, missing)
+        if missing is gaps.KEEP and not had_gaps:
+            missing = "drop"
         if missing == "keep":
-            formula = gaps.with_indicators(formula, frame)
-            further = {text: gaps.with_indicators(each, frame) for text, each in further.items()}
-        decimal_comma = isinstance(table, Sheet) and "," in table.decimal_marks()
-        spec = replace(spec, task=task, missing=missing)
-        dataset = cls(frame, formula, spec, decimal_comma, n_given - len(frame), further)
-        if missing != "drop":
-            gaps.notice_fills(frame, dataset.problem.encoder.fills, missing)
-        return dataset
+            formula = gaps.with_indicators(formula)
+            further = {text: gaps.with_indicators(each) for text, each in further.items()}
+        spec = replace(spec, task=choose_task(spec, formula.response, frame), missing=str(missing))
+        return cls(
+            frame, formula, spec, n_lost=n_lost, others=further, left_out=settled.left_out,
+            suspects=settled.suspects,
+        )  # fmt: skip
+
+    def _notice_wild(self, wild: list[WildRow], remedy: str) -> None:
+        if wild:
+            labels = list(self.frame.index[[row.position for row in wild]])
+            warn(
+                f"The other rows cannot explain the wild values of {wild_in_words(wild, labels)}. "
+                f"{remedy}",
+                weight=Weight.DECISIVE,
+            )
+
+    def with_wild_rows_settled(self) -> "MemoryDataset":
+        """Set the wild rows aside in a comparison, and name them in a single fit."""
+        if self.spec.outliers == "keep":
+            return self
+        wild, most = find_wild(self.problem), int(MOST_WILD * len(self.problem.rows))
+        if not self.spec.is_comparison:
+            self._notice_wild(wild, "Such rows can bend the fit. Correct any that are mistakes.")
+            return self
+        self._notice_wild(wild[most:], "They stay, as 1% of the rows at most are set aside.")
+        if not (wild := wild[:most]):
+            return self
+        places = [row.position for row in wild]
+        description = wild_in_words(wild, list(self.frame.index[places]))
+        warn(
+            f"Set aside, for wild values that the other rows cannot explain: {description}. "
+            f"{option('outliers', 'keep')} keeps such rows.",
+            weight=Weight.DECISIVE,
+        )
+        frame = self.frame.iloc[np.setdiff1d(np.arange(len(self.frame)), places)]
+        formula, *others = (
+            _with_new_profiles(each, frame) for each in (self.formula, *self.others.values())
+        )
+        return replace(
+            self, frame=frame, formula=formula, others=dict(zip(self.others, others, strict=True)),
+            aside=SetAside(self.frame.iloc[sorted(places)], description),
+        )  # fmt: skip
 
     def by_formula(self, text: str) -> "MemoryDataset":
         """Give the same rows with one of the `others`."""
@@ -95,13 +126,10 @@ class MemoryDataset(Dataset):
         frame = self.frame.iloc[self.problem.rows.batch.index]
         return frame if len(frame) <= 20_000 else frame.sample(20_000, random_state=0)
 
-    def suspects(self) -> dict[str, str]:
-        return notice_suspects(self.frame, self.problem)
-
     @property
     def varies_by_fold(self) -> bool:  # type: ignore[override]
-        fills = self.problem.encoder.fills
-        filled = (self.frame[name].hasnans for name in fills if fills[name] != frames.GAP_LEVEL)
+        imputed = self.problem.encoder.fills if self.spec.missing == "impute" else ()
+        filled = (self.frame[name].hasnans for name in imputed)
         return any(filled) or any(variable.learns for variable in self.formula.variables)
 
     def encoder(self, train: Indices | None) -> Encoder:
@@ -116,13 +144,13 @@ class MemoryDataset(Dataset):
         labels: dict[str, Any] = {job: frame[name] for job, name in spec.labels.items()}
         if spec.weights is not None:
             labels["sample_weight"] = read_weights(spec.weights, frame)
-        roles = spec.roles(response, self.formula.offset, self.decimal_comma)
+        roles = spec.roles(response, self.formula, self.decimal_comma)
         return encoded_problem(
             encoder, frame, encoder.transform(frame), *target, self.family, roles, **labels
         )
 
     def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
-        frame, name = frames.filled(self.frame, encoder.fills), self.spec.weights
+        frame, name = encoder.prepared(self.frame), self.spec.weights
         weights = np.ones(len(frame)) if name is None else read_weights(name, frame)
         tables = {}
         for v, variable in enumerate(encoder.variables):
@@ -134,45 +162,7 @@ class MemoryDataset(Dataset):
         return tables
 
 
-def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula) -> Formula:
-    """Read another formula for the same response. It has the main offset, unless it has its own."""
-    formula = replace(spec, target_or_formula=text, offset=None).formula(table)
-    if formula.offset is None and main.offset is not None:
-        formula = replace(spec, target_or_formula=text, offset=main.offset.name).formula(table)
-    if formula.response.name != main.response.name:
-        raise InputError(
-            f"The formula {text!r} predicts {formula.response.name!r}, and the comparison is about "
-            f"{main.response.name!r}. Losses compare only for one target, so use that."
-        )
-    if not formula.terms:
-        raise InputError(f"The formula {text!r} has no predictor. The baseline is always compared.")
-    return formula
-
-
-def _choose_missing(frame: pd.DataFrame, formula: Formula, spec: ModelSpec, n_folds: int) -> str:
-    """Give what was asked for. If nothing was, drop rows unless that leaves too few to run."""
-    if not isinstance(spec.missing, gaps.NotGiven):
-        return choice("missing", spec.missing, gaps.CHOICES)
-    essential = [*formula.essential, *spec.labels.values()]
-    kept, complete = (
-        frame[names].notna().all(axis=1).to_numpy()
-        for names in (essential, [*essential, *formula.sources])
-    )
-    if complete.sum() == kept.sum():
-        return "drop"
-    with collecting():
-        classes = choose_task(spec, formula.response, frame[kept]) == "classification"
-
-    def suffices(rows: pd.DataFrame) -> bool:
-        if len(rows) < max(n_folds, 2):
-            return False
-        counts = pd.Series(np.ravel(replace(formula.response).evaluate(rows))).value_counts()
-        return not classes or (len(counts) > 1 and counts.min() > (n_folds > 0))
-
-    if suffices(frame[complete]) or not suffices(frame[kept]):
-        return "drop"
-    warn(
-        f"Dropping the rows with a missing value would leave {complete.sum():,} of {len(frame):,}, "
-        f"which is too few. So the gaps are kept, as with {option('missing', 'keep')}."
-    )
-    return "keep"
+def _with_new_profiles(formula: Formula, frame: pd.DataFrame) -> Formula:
+    """Measure the ranges of a formula's columns again, on other rows."""
+    measured = {name: each for name, each in formula.columns.items() if each.low is not None}
+    return replace(formula, columns={**formula.columns, **with_profiles(frame, measured)})

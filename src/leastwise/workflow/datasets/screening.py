@@ -1,62 +1,118 @@
-"""Leave out the columns that cannot be predictors: identifiers, free text, dates or empty ones."""
+"""Identifiers, free text and rare levels: which columns are left out, and which are pooled."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import warn
+from leastwise.core.errors import Weight, listing, warn
 from leastwise.core.options import option
 from leastwise.data import frames
+from leastwise.data.column import RARE_LEVEL, Column, checksum
+from leastwise.data.dates import words_of
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\s_.-])(id|uuid|key|index|idx|row|rownames?|no|nr)\.?$|^id[\s_.-]|^unnamed)|[a-z]I[dD]$"
-)
+_ROW_NAME = re.compile(r"(^| )(id|uuid|key|index|idx|row|rownames?|no|nr)$|^id |^unnamed")
+_MANY_LEVELS, _MOST_LEVELS = 100, 1000
+_LEAST_COMMON = 0.1  # the share of the rows that common levels must have
+_LONG_TEXT = 50  # characters
+_IDENTIFIER = "an identifier or free text"
 
 
-def usable_predictors(frame: pd.DataFrame, names: list[str], whole: bool = True) -> list[str]:
-    """Give the columns that can be used, with a notice for each of the others."""
-    usable = []
-    for name in names:
-        column = frame[name].dropna()
-        reason = _unusable(name, column) if whole or len(column) else None  # later rows may fill it
-        if reason is None:
-            usable.append(name)
+def holds_identifiers(name: str, values: "pd.Series[Any]") -> bool:
+    """Say whether a column that is partly digits is labels, by its name or by its other cells."""
+    named = _ROW_NAME.search(words_of(name)) and values.nunique() > 0.5 * values.count()
+    is_label = named or frames.is_named_like_a_label(name)
+    return bool(is_label or frames.find_code(values.dropna().astype(str)))
+
+
+def screened(
+    frame: pd.DataFrame, columns: Mapping[str, Column], is_whole: bool
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """Give the columns that can be used, with their rare levels pooled, and why the others cannot.
+
+    Unless the frame `is_whole`, a level that it lacks will count as rare.
+    """
+    usable, unusable = {}, {}
+    counts, dtypes = frame[list(columns)].count().to_dict(), frame.dtypes.to_dict()
+    for name, column in columns.items():
+        found: Column | str = column
+        if not counts[name]:
+            found = "empty"
+        elif column.kind == "labels":
+            found = _pooled(frame[name], column, is_whole)
+        elif column.kind == "number" and dtypes[name].kind in "fiu":
+            found = _as_identifier(name, frame, column, is_whole)
+        if isinstance(found, str):
+            unusable[name] = found
         else:
-            warn(f"Column {name!r} is left out: {reason}")
-    return usable
+            usable[name] = found
+    _notice_pooled(frame, usable)
+    return usable, unusable
 
 
-def _unusable(name: str, column: "pd.Series[Any]") -> str | None:
-    n = len(column)
-    if n == 0:
-        return f"it is empty. {option('drop')} removes it without this notice."
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return None
-    if frames.is_number(column.dtype):
-        counts = _ID_NAME.search(name) and n >= 10 and column.is_unique and (column % 1 == 0).all()
-        return (
-            f"it looks like an identifier. To use it, name it in {option('formula')}."
-            if counts
-            else None
-        )
-    if frames.holds_dates(column):
-        return (
-            "it holds dates or durations. Turn them into numbers, or make them labels with "
-            f"{option('factor')}."
-        )
-    kind = pd.api.types.infer_dtype(column)
-    code = frames.find_code(column.astype(str)) if kind in ("string", "mixed-integer") else None
-    if code is not None:
-        return (
-            f"it mixes whole numbers with codes such as {code!r}, so it looks like an identifier. "
-            f"To make its values levels, use {option('factor')}."
-        )
-    n_levels = column.nunique() if kind == "string" else 0
-    if n_levels >= 10 and n_levels > 0.5 * n:
-        frames.refuse_disguised_numbers(name, column)
-        return (
-            f"with {n_levels:,} different values in {n:,} rows, it looks like an identifier or "
-            f"free text. To make them levels, use {option('factor')}."
-        )
-    return None
+def _as_identifier(name: str, frame: pd.DataFrame, column: Column, is_whole: bool) -> Column | str:
+    """Whole numbers that are named like an identifier are no quantity."""
+    is_label = frames.is_named_like_a_label(name)
+    if not (is_label or _ROW_NAME.search(words_of(name))):
+        return column
+    values = frame[name].dropna()
+    if len(values) < 10 or (values % 1).any():
+        return column
+    if values.is_unique:
+        return _IDENTIFIER
+    levels = tuple(frames.find_levels(values))
+    if not is_label or len(levels) < 3:
+        return column
+    return _pooled(values, replace(column, kind="labels", unit=None, levels=levels), is_whole)
+
+
+def _pooled(values: "pd.Series[Any]", column: Column, is_whole: bool) -> Column | str:
+    n, n_levels = int(values.count()), len(column.levels)
+    if isinstance(values.dtype, pd.CategoricalDtype):  # somebody has said that these are levels
+        if n_levels <= _MOST_LEVELS:
+            return column
+    elif n_levels <= _MANY_LEVELS and (n_levels < 10 or n_levels <= 0.5 * n):
+        return column
+    counts = values.value_counts().rename(frames.label)
+    least = np.clip(n / 1000, 5, 30)
+    if len(counts) > _MOST_LEVELS:
+        least = max(least, counts.iloc[_MOST_LEVELS] + 1)
+    common = counts[counts >= least]
+    words = pd.Series(column.levels)
+    is_prose = words.str.len().median() > _LONG_TEXT or words.str.match("https?://").all()
+    if common.sum() < _LEAST_COMMON * n or is_prose:
+        return _IDENTIFIER
+    rare = [level for level in column.levels if level not in common.index]
+    if not rare:
+        return column
+    return replace(
+        column,
+        levels=tuple(level for level in column.levels if level in common.index),
+        is_pooled=True,
+        rare=tuple(sorted(map(checksum, rare))) if is_whole else None,
+    )
+
+
+def _notice_pooled(frame: pd.DataFrame, columns: Mapping[str, Column]) -> None:
+    pooled = [
+        f"{name!r} (all but {len(column.levels):,} of {frame[name].nunique():,})"
+        for name, column in columns.items()
+        if column.is_pooled
+    ]
+    if pooled:
+        warn(f"Rare levels are pooled into one, {RARE_LEVEL!r}, in {', '.join(pooled)}.")
+
+
+def notice_unusable(reasons: Mapping[str, str]) -> None:
+    """Say which columns are left out, in one notice for each reason."""
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name in reasons if reasons[name] == reason]
+        verb = {"empty": "is", _IDENTIFIER: "looks like"}.get(reason, "holds")
+        subject = f"Column {names[0]!r} is left out: it"
+        if len(names) > 1:
+            subject = f"Columns {listing(names, 20)} are left out: each"
+        offer = f" {option('use')} keeps such a column." * (reason == _IDENTIFIER)
+        warn(f"{subject} {verb} {reason}.{offer}", weight=Weight.OF_COLUMNS)

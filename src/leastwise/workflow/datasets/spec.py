@@ -1,5 +1,6 @@
 """What to predict from what, and the reading of the columns that have other jobs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,7 @@ from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.targets import read_classes
-from leastwise.workflow.datasets.gaps import DROP_IF_POSSIBLE
+from leastwise.workflow.datasets.gaps import CHOICES, DROP_IF_FEW
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ModelSpec:
     cv_groups: str | None = None
     clusters: str | None = None
     drop: Sequence[str] = ()
-    missing: str = DROP_IF_POSSIBLE
+    missing: str = DROP_IF_FEW
     task: str | None = None
     """Either "regression", "classification", or None to go by the target."""
     positive_class: Any = None
@@ -38,6 +39,18 @@ class ModelSpec:
     """A column or an expression, if the formula does not have the offset."""
     family: Family | None = None
     """The family, if it does not follow from the task."""
+    use: Sequence[str] = ()
+    """The columns that stay ordinary predictors, whatever they look like."""
+    outliers: str | None = None
+    """Either "auto" or "keep" in a comparison, and None in a single fit."""
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.outliers is not None
+
+    def is_by_target(self, table: Sheet | pd.DataFrame) -> bool:
+        """Say whether only the target is named, so that each other column's role is to be found."""
+        return "~" not in str(self.target_or_formula) or self.target_or_formula in table.columns
 
     @property
     def labels(self) -> dict[str, str]:
@@ -49,38 +62,42 @@ class ModelSpec:
         }
         return {job: name for job, name in jobs.items() if name is not None}
 
-    def roles(self, response: Variable, offset: Variable | None, decimal_comma: bool) -> Roles:
+    def roles(self, response: Variable, formula: Formula, decimal_comma: bool) -> Roles:
         """Give what a model keeps of the specification."""
         positive = self.positive_class
         return Roles(
             response, self.weights, decimal_comma,
             formula=self.target_or_formula if self.target_or_formula != response.name else None,
-            missing=None if self.missing == "drop" else self.missing,
+            missing=None if self.missing == "drop" else str(self.missing),
             clusters=self.clusters, cv_groups=self.cv_groups,
-            positive_class=None if positive is None else frames.label(positive), offset=offset,
+            positive_class=None if positive is None else frames.label(positive),
+            offset=formula.offset, answers_every_row=self.is_comparison,
+            columns={k: formula.columns[k] for k in formula.essential if k in formula.columns},
         )  # fmt: skip
 
     def resolved(self, names: list[str]) -> "ModelSpec":
         """Match its column names to a table's, whatever their letter case."""
+        choice("missing", self.missing, CHOICES)
         jobs: dict[str, Any] = {
             job.replace("sample_weight", "weights"): frames.find_column(names, name)
             for job, name in self.labels.items()
         }
-        drop = [self.drop] if isinstance(self.drop, str) else self.drop
-        target = self.target_or_formula
-        if "~" not in str(target) or target in names:
-            target = frames.find_column(names, target)
-        return replace(
-            self,
-            target_or_formula=target,
-            drop=[frames.find_column(names, n) for n in drop],
-            **jobs,
+        drop, use = (
+            [frames.find_column(names, name) for name in ([own] if isinstance(own, str) else own)]
+            for own in (self.drop, self.use)
         )
+        if both := [name for name in use if name in drop]:
+            raise InputError(f"{both[0]!r} is both to be used and to be dropped. Choose one.")
+        target = self.target_or_formula
+        if target in names or not re.search(r"~|^log(1p|2|10)?\(.+\)$", str(target)):
+            target = frames.find_column(names, target)
+        return replace(self, target_or_formula=target, drop=drop, use=use, **jobs)
 
     def formula(self, table: Sheet | pd.DataFrame) -> Formula:
         """Give the model, in which "." and a bare target take every column with no other job."""
         names, target = list(table.columns), self.target_or_formula
-        index = table.by_name_only if isinstance(table, Sheet) else ()
+        stored = table.by_name_only if isinstance(table, Sheet) else ()
+        index = [name for name in stored if name not in self.use]
         if not isinstance(self.offset, str | None):
             raise InputError(
                 'Give the offset as a column or an expression, such as offset="log(exposure)".'
@@ -90,8 +107,11 @@ class ModelSpec:
             offset = Variable(frames.find_column(names, offset.name))
         busy = {*self.drop, *self.labels.values(), *(offset.sources if offset else ())}
         spare = [name for name in names if name not in busy and name not in index]
-        if target in names:
-            formula = Formula.of_columns(target, [name for name in spare if name != target])
+        if self.is_by_target(table):
+            response = Variable(target)
+            if target not in names:
+                response = parse_formula(f"{target} ~ 1", spare).response
+            formula = Formula.of_columns(response, [k for k in spare if k not in response.sources])
         else:
             formula = parse_formula(target, spare)
         if offset is not None and formula.offset is not None:

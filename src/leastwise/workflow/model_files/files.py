@@ -15,10 +15,11 @@ from leastwise.estimators.additive.models import GLMAdditive
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.workflow.model_files.format_1 import from_format_1
-from leastwise.workflow.model_files.format_2 import from_json, to_json
+from leastwise.workflow.model_files.format_2 import as_format_3
+from leastwise.workflow.model_files.format_3 import from_json, to_json
 from leastwise.workflow.model_files.values import decode, encode
 
-FORMAT, VERSION = "leastwise-model", 2
+FORMAT, VERSION = "leastwise-model", 3
 _DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
@@ -120,7 +121,7 @@ def load(path: str | PathLike[str]) -> Any:
         raise InputError(
             f"{path} is not a leastwise model file. Make one with {either('lw.save', '--save')}."
         )
-    if content.get("version") not in (1, VERSION):
+    if content.get("version") not in (1, 2, VERSION):
         raise InputError(
             f"{path} has format version {content.get('version')!r}, and this leastwise reads up to "
             f"{VERSION}. If the file is newer, upgrade leastwise."
@@ -138,6 +139,7 @@ def load(path: str | PathLike[str]) -> Any:
 def _rebuild(body: dict[str, Any], version: int) -> LinearModel:
     parameters = {key: decode(value) for key, value in body["parameters"].items()}
     model: LinearModel = _estimator(body["estimator"])(**parameters)
+    body = as_format_3(body) if version == 2 else body
     result = from_format_1(body) if version == 1 else from_json(body)
     result.coefficients()  # its shapes must agree
     if result.roles.response is not None and not result.roles.response.sources:

@@ -15,7 +15,7 @@ from leastwise.estimators.search.best_subset import subset_columns
 from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates
 from leastwise.solvers.selection.criteria import Criterion
-from leastwise.workflow.model_files.format_2 import VARIABLES
+from leastwise.workflow.model_files.format_3 import VARIABLES
 from leastwise.workflow.model_files.values import decode
 
 _RECORDS: dict[str, Any] = VARIABLES | {

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, listing
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Vector
@@ -18,22 +18,19 @@ from leastwise.data import frames, recoding
 from leastwise.data.batches import Batch
 from leastwise.data.cluster import ClusterStream, is_dask_frame
 from leastwise.data.encoding import Encoder, LevelShares
-from leastwise.data.files import find_files
+from leastwise.data.folders import find_files
 from leastwise.data.layout import ReadOptions
 from leastwise.data.sheet import Sheet
+from leastwise.data.spellings import clashes, usual_spellings
 from leastwise.data.streams import TableStream
+from leastwise.data.sums import notice_sums
 from leastwise.estimators.problem import Problem, with_classes
 from leastwise.estimators.targets import read_classes
 from leastwise.workflow.datasets.base import Dataset
-from leastwise.workflow.datasets.gaps import notice_gaps
-from leastwise.workflow.datasets.spec import ModelSpec, choose_task
+from leastwise.workflow.datasets.gaps import notice_fills, notice_gaps
+from leastwise.workflow.datasets.spec import choose_task
 from leastwise.workflow.streaming.passes import Passes
-from leastwise.workflow.streaming.plan import (
-    Plan,
-    find_task,
-    labels_of,
-    make_plan,
-)
+from leastwise.workflow.streaming.plan import Plan, find_task, labels_of
 from leastwise.workflow.streaming.source import StreamSource
 from leastwise.workflow.streaming.sufficient_stats import SufficientStats, column_keys
 
@@ -68,15 +65,15 @@ class StreamedDataset(Dataset):
     passes: Passes
 
     def __post_init__(self) -> None:
-        self.spec, self.formula = self.plan.spec, self.plan.formula
-        self.n_lost = self.stats.n_seen - self.stats.counts.total()
+        plan = self.plan
+        self.spec, self.formula, self.n_lost = plan.spec, plan.formula, self.stats.tally.n_lost
+        self.left_out, self.suspects, self.aside = plan.left_out, plan.suspects, plan.aside
 
     @classmethod
     def of(
-        cls, source: TableStream, spec: ModelSpec, n_folds: int, seed: Any,
-        time_ordered: bool = False, intercept: bool = True,
-    ) -> "StreamedDataset":  # fmt: skip
-        plan = make_plan(source, spec, intercept)
+        cls, source: TableStream, plan: Plan, n_folds: int, seed: Any, time_ordered: bool = False
+    ) -> "StreamedDataset":
+        spec = plan.spec
         asked = replace(plan.spec, task=spec.task or find_task(source, plan))
         plan = replace(
             plan,
@@ -85,11 +82,15 @@ class StreamedDataset(Dataset):
             seed=int(np.random.default_rng(seed or 0).integers(2**63)),
             n_in_time=source.count() if time_ordered else None,
         )
-        positions = n_folds > 1 and spec.cv_groups is None
-        stats = source.reduce(
-            partial(SufficientStats.of, plan), partial(SufficientStats.merge, plan=plan), positions
-        )
-        notice_gaps(stats.gaps, stats.n_seen - stats.counts.total(), stats.n_seen, plan.formula)
+        positions = bool(plan.skipped) or (n_folds > 1 and spec.cv_groups is None)
+        stats = _first_pass(source, plan, positions)
+        if (merged := _with_usual_spellings(plan, stats, source.rereadable)) is not plan:
+            plan, stats = merged, _first_pass(source, merged, positions)
+        n_rows, n_unusable, n_lost, gaps, sums = stats.tally
+        notice_sums(sums)
+        lost = gaps if spec.missing == "drop" else gaps[plan.essential]
+        notice_gaps(lost, plan.essential, n_rows, n_unusable, n_lost, spec.missing)
+        notice_fills(gaps, plan.fills, plan.formula, spec.missing)
         if not stats.moments:
             raise InputError("Every weight is zero. Give at least one row a positive weight.")
         return cls(plan, stats, _places(stats, n_folds), Passes(source, positions))
@@ -112,7 +113,7 @@ class StreamedDataset(Dataset):
             encoder.rounding(None),
         )  # fmt: skip
         rows.has_offset = plan.formula.offset is not None and not plan.is_quadratic
-        roles = spec.roles(plan.formula.response, plan.formula.offset, "," in plan.marks)
+        roles = spec.roles(plan.formula.response, plan.formula, "," in plan.marks)
         clustered = spec.clusters is not None
         problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
         return with_classes(replace(problem, level_shares=partial(self._shares, encoder)), classes)
@@ -131,6 +132,35 @@ class StreamedDataset(Dataset):
             sums = found.setdefault(v, {}).setdefault(level, np.zeros(len(folds)))
             sums[self.places[fold]] += weight
         return {v: pd.DataFrame(sums).T for v, sums in found.items() if len(sums) > 1}
+
+
+def _first_pass(source: TableStream, plan: Plan, positions: bool) -> SufficientStats:
+    merge = partial(SufficientStats.merge, plan=plan)
+    stats: SufficientStats = source.reduce(partial(SufficientStats.of, plan), merge, positions)
+    return stats
+
+
+def _with_usual_spellings(plan: Plan, stats: SufficientStats, rereadable: bool) -> Plan:
+    """Give the plan that merges levels which differ only in case, if the sample lacked some."""
+    counts: dict[str, dict[str, float]] = {}
+    for (v, level, _), weight in stats.level_weights.items():
+        own = counts.setdefault(stats.variables[v].name, {})
+        own[level] = own.get(level, 0.0) + weight
+    columns = {}
+    for name in counts.keys() & set(plan.text):
+        column = plan.formula.columns.get(name)
+        if column is None or clashes(column.levels) or column.is_pooled:  # they were kept apart
+            continue
+        if usual := usual_spellings(name, counts[name], column.case):
+            if not rereadable:
+                raise InputError(
+                    f"Column {name!r} has {listing(usual)} in different batches, and they differ "
+                    "only in letter case or form. Correct them, or pass a list of frames."
+                )
+            levels = sorted({usual.get(level, level) for level in counts[name]})
+            columns[name] = replace(column, levels=tuple(levels))
+    formula = replace(plan.formula, columns={**plan.formula.columns, **columns})
+    return replace(plan, formula=formula) if columns else plan
 
 
 def _places(stats: SufficientStats, n_folds: int) -> dict[Any, int]:

@@ -1,36 +1,60 @@
-"""What the first rows of a stream settle: its terms, its task, and how a batch becomes rows."""
+"""What a sample of a stream settles: its terms, its task, and how a batch becomes rows."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing
-from leastwise.core.options import option
+from leastwise.core.errors import InputError, collecting, listing
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Design, Indices
-from leastwise.data import frames
+from leastwise.data import dates, frames
 from leastwise.data.batches import Batch, reading, require_names
 from leastwise.data.formula import Formula
 from leastwise.data.offset import notice_scale, read_offset
-from leastwise.data.sheet import Sheet
+from leastwise.data.replay import read_columns, recoded
+from leastwise.data.sheet import Sheet, sum_rows, take_rows
 from leastwise.data.streams import TableStream
-from leastwise.data.variables import Variable, sources_of
+from leastwise.data.sums import notice_sums
+from leastwise.data.variables import sources_of
 from leastwise.estimators.targets import check_target
-from leastwise.workflow.datasets.base import choose_columns
+from leastwise.workflow.datasets import gaps
+from leastwise.workflow.datasets.base import SetAside
+from leastwise.workflow.datasets.leaks import Leak
+from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.datasets.settling import Extent, Settled, may_hold_sums, settle
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
+from leastwise.workflow.streaming.survey import Survey, as_one_table, sample_size
+
+_POSITION = "(position)"
+
+
+class Tally(NamedTuple):
+    """What became of the rows of some batches."""
+
+    n_rows: int
+    n_unusable: int
+    """The rows without a target, a weight or the like."""
+    n_lost: int
+    """The other rows that were left out for a gap."""
+    gaps: "pd.Series[int]"
+    sums: list[str]
+
+    def plus(self, other: "Tally") -> "Tally":
+        pairs: Any = zip(self, other, strict=True)
+        return Tally._make(first + second for first, second in pairs)
 
 
 class Usable(NamedTuple):
-    """A batch's complete rows of positive weight and their positions, and facts of its columns."""
+    """A batch's usable rows of positive weight, as read, and their positions."""
 
     frame: pd.DataFrame
     positions: Array
-    gaps: "pd.Series[int]"
-    signs: dict[str, str]
+    tally: Tally
 
 
 @dataclass(frozen=True)
@@ -40,38 +64,56 @@ class Plan:
     names: list[str]
     spec: ModelSpec
     formula: Formula
+    extent: Extent
+    """How much of the stream it was settled from."""
+    targets: pd.DataFrame
+    """Some different values of the target's columns."""
     text: tuple[str, ...] = ()
-    """The columns of a text file that hold labels, even in a batch where they look like numbers."""
-    refuses_case_clashes: bool = False
+    """The columns that hold words, and so have their levels sorted as text."""
     marks: frozenset[str] = frozenset()
-    """The decimal marks of the first rows."""
+    """The decimal marks of the sample."""
+    fills: Mapping[str, Any] = field(default_factory=dict)
+    gap_levels: Mapping[str, str] = field(default_factory=dict)
+    """These replace the `fills` of the factors that prove to have gaps."""
+    skipped: tuple[int, ...] = ()
+    """The positions of the rows of sums, and of the rows that are set aside."""
+    left_out: Sequence[Leak] = ()
+    suspects: Sequence[Leak] = ()
+    aside: SetAside | None = None
     n_folds: int = 1
     seed: int = 0
     n_in_time: int | None = None
     """The number of rows, if folds are consecutive."""
 
+    @property
+    def essential(self) -> list[str]:
+        return list(dict.fromkeys([*self.formula.essential, *self.spec.labels.values()]))
+
     def usable(self, batch: Batch) -> Usable:
         require_names(batch, self.names)
-        if isinstance(batch.table, Sheet) and batch.table.is_text:
-            options = replace(batch.table.options, factor=(*batch.table.options.factor, *self.text))
-            batch = replace(batch, table=replace(batch.table, options=options, marks=self.marks))
+        table, positions = batch.table, batch.position + np.arange(len(batch))
+        if isinstance(table, Sheet):
+            table = table.given(marks=self.marks, expected=self.formula.columns)
+        skipped, sums = np.isin(positions, self.skipped), []
+        if self.extent == "start" and isinstance(table, Sheet) and table.is_text:
+            skipped = sum_rows(table)
+            sums = list(map(str, table.index[skipped]))
+        if skipped.any():
+            table, positions = take_rows(table, np.flatnonzero(~skipped)), positions[~skipped]
         # Predictors come first, so that the design can be a view of the frame.
-        used = [*sources_of(self.formula.variables), *self.formula.essential]
-        frame, signs = batch.frame_and_signs(
-            list(dict.fromkeys([*used, *self.spec.labels.values()]))
-        )
-        gaps = frame.isna().to_numpy()
-        positions = batch.position + np.arange(len(frame))
-        counts = pd.Series(0, frame.columns)
-        if gaps.any():
-            lost = gaps.any(axis=1)
-            counts = pd.Series(gaps.sum(axis=0), frame.columns)
-            frame = frame.iloc[np.flatnonzero(~lost)]
-            positions = positions[~lost]
+        used = list(dict.fromkeys([*sources_of(self.formula.variables), *self.essential]))
+        frame = read_columns(replace(batch, table=table).frame(used), self.formula.columns)
+        tally = Tally(len(frame), 0, 0, pd.Series(0, frame.columns), sums)
+        if (empty := frame.isna().to_numpy()).any():
+            unusable = empty[:, frame.columns.isin(self.essential)].any(axis=1)
+            lost = empty.any(axis=1) if self.spec.missing == "drop" else unusable
+            counts = int(unusable.sum()), int(lost.sum() - unusable.sum())
+            tally = Tally(len(frame), *counts, pd.Series(empty.sum(axis=0), frame.columns), sums)
+            frame, positions = frame.iloc[np.flatnonzero(~lost)], positions[~lost]
         if self.spec.weights is not None and len(frame):
             positive = read_weights(self.spec.weights, frame) > 0
             frame, positions = frame[positive], positions[positive]
-        return Usable(frame, positions, counts, signs)
+        return Usable(frame, positions, tally)
 
     def folds(self, frame: pd.DataFrame, positions: Array) -> Array:
         """Give each row's fold or, with `cv_groups`, its group's label."""
@@ -116,44 +158,103 @@ def labels_of(column: "pd.Series[Any]") -> Array:
 
 
 def make_plan(source: TableStream, spec: ModelSpec, intercept: bool = True) -> Plan:
-    """Settle the terms from the first rows."""
-    return source.head(partial(_plan, spec, intercept))
+    """Settle the terms from a sample of all the rows or, if that is enough, from the first."""
+    names, needs_sample = source.head(partial(_needs_sample, spec))
+    if needs_sample and source.rereadable:
+        finish = partial(_plan_of_survey, spec, intercept)
+        plan: Plan = source.reduce(partial(Survey.of, names), Survey.merge, finish=finish)
+        return plan
+    n_rows = sample_size(len(names)) if needs_sample else 2000
+    return source.head(partial(_plan_of_start, spec, intercept), n_rows)
 
 
-def _plan(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
-    names = batches[0].names
+def _needs_sample(spec: ModelSpec, batches: list[Batch]) -> tuple[list[str], bool]:
+    """Refuse what cannot stream. A single fit by formula needs a sample only for gaps or dates."""
+    first = batches[0]
+    with collecting():
+        spec = spec.resolved(first.names)
+        formula = spec.formula(first.table)
+        if learnt := [v.name for v in (formula.response, *formula.variables) if v.learns]:
+            raise InputError(
+                f"{listing(learnt)} would learn from all the rows at once, so it does not stream. "
+                "Compute it beforehand; poly(x, 3, raw=True) and log(x) do stream."
+            )
+        if spec.is_by_target(first.table) or spec.is_comparison or spec.missing != "drop":
+            return first.names, True
+        with reading(first.where):
+            start = take_rows(first.table, np.arange(min(len(first), 2000)))
+            frame = replace(first, table=start).frame(sources_of(formula.variables))
+    has_dates = any(
+        dates.holds_dates(frame[name]) or dates.holds_numbered_days(name, frame[name])
+        for name in frame.columns
+    )
+    return first.names, has_dates
 
-    def read(columns: list[str]) -> pd.DataFrame:
-        pieces = []
-        for batch in batches:
-            with reading(batch.where):
-                require_names(batch, names)
-                pieces.append(batch.frame(columns))
-        factors = [name for name, dtype in pieces[0].dtypes.items() if dtype == "category"]
-        return pd.concat(pieces).astype(dict.fromkeys(factors, "category"))
 
-    spec, formula, head = choose_columns(spec, batches[0].table, read, intercept, False)
-    learnt = [
-        variable.name for variable in (formula.response, *formula.variables) if variable.learns
-    ]
-    if learnt or spec.missing != "drop":
-        raise InputError(
-            f"{listing(learnt) or option('missing', spec.missing)} would learn from all the "
-            "rows at once, so it does not stream. Compute it beforehand; poly(x, 3, raw=True) and "
-            "log(x) do stream."
-        )
-    text = [name for name in formula.sources if pd.api.types.infer_dtype(head[name]) == "string"]
-    for name in set(text) - {formula.response.name}:
-        if any(type(v) is Variable and v.name == name for v in formula.variables):
-            frames.refuse_false_factor(name, head[name])
-    if formula.offset and spec.family and len(known := head.dropna(subset=formula.essential)):
+def _plan_of_start(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
+    for batch in batches:
+        with reading(batch.where):
+            require_names(batch, batches[0].names)
+    table = as_one_table(batches)
+    if isinstance(table, Sheet) and table.is_text:
+        table = take_rows(table, np.flatnonzero(~sum_rows(table)))
+    return _plan(spec, intercept, table, "start", None)
+
+
+def _plan_of_survey(spec: ModelSpec, intercept: bool, survey: Survey) -> Plan:
+    (batches, positions), sums = survey.batches(), dict(survey.sums)
+    table = as_one_table(batches)
+    if survey.is_whole and may_hold_sums(table, spec) and (found := sum_rows(table)).any():
+        sums |= zip(positions[found].tolist(), map(str, table.index[found]), strict=True)
+        table, positions = take_rows(table, np.flatnonzero(~found)), positions[~found]
+    notice_sums([sums[position] for position in sorted(sums)])
+    plan = _plan(spec, intercept, table, "whole" if survey.is_whole else "sample", positions)
+    return replace(plan, skipped=(*plan.skipped, *sums))
+
+
+def _plan(
+    spec: ModelSpec, intercept: bool, table: Sheet | pd.DataFrame, extent: Extent,
+    positions: Indices | None,
+) -> Plan:  # fmt: skip
+    settled = settle(table, spec, intercept, extent)
+    spec, formula, frame = settled.spec, settled.formula, settled.frame
+    known = frame.dropna(subset=formula.essential)
+    if formula.offset and spec.family and len(known):
         with suppress(InputError):  # the first pass names the file too
             y = read_target(replace(formula.response), known, "regression")[0]
             notice_scale(formula.offset, read_offset(formula.offset, known), y, spec.family.link)
-    table = batches[0].table
-    strict = isinstance(table, Sheet) and table.is_text and table.options.case != "keep"
-    marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
-    return Plan(names, spec, formula, tuple(text), strict, marks)
+    aside = None
+    if positions is not None:
+        marked = replace(settled, frame=frame.assign(**{_POSITION: positions}))
+        aside, formula = _wild_rows(marked)
+    had_gaps = any(column.had_gaps for column in formula.columns.values())
+    if spec.missing is gaps.KEEP and extent == "whole" and not had_gaps:
+        spec = replace(spec, missing="drop")
+    rows = recoded(known if len(known) else frame, formula.columns)
+    factors = [name for name in sources_of(formula.variables) if frames.is_factor(name, rows[name])]
+    return Plan(
+        list(table.columns), spec,
+        gaps.with_indicators(formula) if spec.missing == "keep" else formula,
+        extent, known[formula.response.sources].drop_duplicates()[:21],
+        tuple(k for k in formula.sources if pd.api.types.infer_dtype(frame[k]) == "string"),
+        table.decimal_marks() if isinstance(table, Sheet) else frozenset(),
+        formula.fills(rows, None, spec.missing),
+        {name: frames.gap_level(rows[name]) for name in factors if spec.missing == "keep"},
+        () if aside is None else tuple(aside.rows[_POSITION].tolist()),
+        settled.left_out, settled.suspects, aside,
+    )  # fmt: skip
+
+
+def _wild_rows(settled: Settled) -> tuple[SetAside | None, Formula]:
+    """Find the wild rows of a sample, as if it were the table. Give the formula without them."""
+    try:
+        with collecting():  # the first pass says what became of all the rows, or refuses them
+            sample = MemoryDataset.of_settled(settled)
+            _ = sample.problem
+    except InputError:
+        return None, settled.formula
+    sample = sample.with_wild_rows_settled()
+    return sample.aside, replace(settled.formula, columns=sample.formula.columns)
 
 
 def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
@@ -170,9 +271,11 @@ def find_task(source: TableStream, plan: Plan) -> str:
     """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
     if plan.spec.family is not None:
         return plan.spec.family.task
-    targets = source.head(lambda batches: _some_targets(plan, batches[0]))
-    if source.rereadable and (targets is None or len(targets) <= 20):
-        targets = source.reduce(partial(_some_targets, plan), _fewest, positions=False)
-    elif targets is None or (len(targets) <= 2 and plan.formula.response.name not in plan.text):
+    targets: pd.DataFrame | None = plan.targets
+    if plan.extent == "whole" or len(plan.targets) > 20:
+        return choose_task(plan.spec, plan.formula.response, targets)
+    if source.rereadable:
+        targets = source.reduce(partial(_some_targets, plan), _fewest, bool(plan.skipped))
+    elif len(plan.targets) <= 2 and plan.formula.response.name not in plan.text:
         raise InputError("The first rows do not show whether the target is classes. Give the task.")
     return choose_task(plan.spec, plan.formula.response, targets)

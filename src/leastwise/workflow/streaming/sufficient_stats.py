@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing
+from leastwise.core.errors import InputError
 from leastwise.core.limits import MAX_MATRIX_SIDE, check_matrix_size
 from leastwise.core.moments import Moments
 from leastwise.core.options import option
@@ -20,12 +20,13 @@ from leastwise.core.source import MemorySource, moments_of
 from leastwise.core.types import Array, Vector
 from leastwise.data import frames
 from leastwise.data.batches import Batch
-from leastwise.data.cells import joined_signs
+from leastwise.data.column import RARE_LEVEL
 from leastwise.data.encoding import Encoder
+from leastwise.data.replay import recoded
 from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable, sources_of
 from leastwise.estimators.targets import MAX_CLASSES
-from leastwise.workflow.streaming.plan import Plan, labels_of
+from leastwise.workflow.streaming.plan import Plan, Tally, labels_of
 
 _FEW_GROUPS = 32  # up to this many, groups are dealt evenly to folds and not by chance
 
@@ -49,9 +50,7 @@ class SufficientStats:
     moments: dict[tuple[Any, Any], Moments]
     """By fold and class."""
     counts: Counter[Any]
-    gaps: "pd.Series[int]"
-    n_seen: int
-    signs: dict[str, str]
+    tally: Tally
     fractional: bool = False
     log_weight: float = 0.0
     classes: dict[str, Any] = field(default_factory=dict)
@@ -60,11 +59,14 @@ class SufficientStats:
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "SufficientStats":
-        frame, positions, gaps, signs = plan.usable(batch)
-        stats = cls([], [], [], {}, Counter(), gaps, len(batch), signs)
+        frame, positions, tally = plan.usable(batch)
+        stats = cls([], [], [], {}, Counter(), tally)
         if len(frame) == 0:
             return stats
-        encoder = stats._learn_columns(plan, frame)
+        fills = {**plan.fills, **plan.gap_levels}
+        prepared = frames.filled(recoded(frame, plan.formula.columns), fills)
+        encoder = stats._learn_columns(plan, prepared)
+        encoder = replace(encoder, fills=fills, columns=dict(plan.formula.columns))
         y, labels = plan.response(frame), None
         if plan.spec.task == "classification":
             values = pd.Series(y)
@@ -75,7 +77,7 @@ class SufficientStats:
         folds = plan.folds(frame, positions)
         if folds.dtype == object and len(set(folds)) > max(_FEW_GROUPS, plan.n_folds):
             folds = plan.deal(folds)
-        stats._weigh_levels(frame, folds, rows.weights)
+        stats._weigh_levels(prepared, folds, rows.weights)
         for (fold, label), index in _grouped(plan, folds, labels).items():
             stats.moments[fold, label] = moments_of(rows.subset(index))
             stats.counts[fold] += len(index)
@@ -94,22 +96,28 @@ class SufficientStats:
         """Give the encoder in which every level of this batch has an indicator."""
         plain = set(frame.columns[frame.dtypes == np.float64])
         for template in plan.formula.variables:
-            if type(template) is Variable and template.name in plain:  # there is nothing to learn
+            column = plan.formula.columns.get(template.name) if type(template) is Variable else None
+            is_labels = column is not None and column.kind == "labels"
+            if (
+                type(template) is Variable and template.name in plain and not is_labels
+            ):  # there is nothing to learn
                 self.variables.append(template)
                 self.declared.append("number")
             else:
-                self._learn(template, frame, template.name in plan.text)
+                self._learn(template, frame, is_labels, template.name in plan.text)
         terms = [[(v, True) for v in term] for term in plan.formula.terms]
         encoder = Encoder(len(sources_of(self.variables)), self.variables, terms)
         self.keys = column_keys(encoder)
         _check_size(len(self.keys), plan.n_folds)
         return encoder
 
-    def _learn(self, template: Variable, frame: pd.DataFrame, is_text: bool) -> None:
+    def _learn(
+        self, template: Variable, frame: pd.DataFrame, is_labels: bool, is_text: bool
+    ) -> None:
         # With levels already set, C() hands back the column as it is.
         variable, order = replace(template, levels=[]), "number"
         values = variable.evaluate(frame)
-        wrapped = template.leading_levels is not None
+        wrapped = is_labels or template.leading_levels is not None
         if isinstance(values, pd.Series) and (
             wrapped or frames.holds_levels(template.name, values)
         ):
@@ -117,7 +125,8 @@ class SufficientStats:
             order = "number" if frames.is_number(values.dtype) else "text"
             if isinstance(values.dtype, pd.CategoricalDtype) and not is_text:
                 self.variables.append(variable)
-                self.declared.append([frames.label(each) for each in values.dtype.categories])
+                categories = map(frames.label, values.dtype.categories)
+                self.declared.append([each for each in categories if not _lateness(each)])
                 return
         else:
             variable = replace(template)
@@ -147,13 +156,9 @@ class SufficientStats:
         }
 
     def merge(self, other: "SufficientStats", plan: Plan) -> "SufficientStats":
-        totals: dict[str, Any] = {
-            "gaps": self.gaps + other.gaps,
-            "n_seen": self.n_seen + other.n_seen,
-            "signs": joined_signs(self.signs, other.signs),
-        }
+        tally = self.tally.plus(other.tally)
         if not self.moments or not other.moments:
-            return replace(self if self.moments else other, **totals)
+            return replace(self if self.moments else other, tally=tally)
         keys = list(dict.fromkeys(self.keys + other.keys))
         _check_size(len(keys), plan.n_folds * max(len(self.classes | other.classes), 1))
         folds = {*self.counts, *other.counts}
@@ -187,7 +192,7 @@ class SufficientStats:
             log_weight=self.log_weight + other.log_weight,
             classes=other.classes | self.classes,
             level_weights=level_weights,
-            **totals,
+            tally=tally,
         )
         joined._check_classes()
         return joined
@@ -197,18 +202,33 @@ class SufficientStats:
         variables = []
         for variable, declared in zip(self.variables, self.declared, strict=True):
             if variable.levels is not None:
+                levels = [level for level in variable.levels if not _lateness(level)]
                 if isinstance(declared, list):
-                    levels = sorted(variable.levels, key=declared.index)
+                    levels.sort(key=declared.index)
                 else:
-                    levels = sorted(
-                        variable.levels, key=_as_number if declared == "number" else None
-                    )
-                if plan.refuses_case_clashes and variable.name in plan.text:
-                    _refuse_case_clashes(variable.name, levels)
+                    levels.sort(key=_as_number if declared == "number" else None)
+                levels += sorted(filter(_lateness, variable.levels), key=_lateness)
                 levels = reordered(levels, variable.leading_levels or [])
                 variable = replace(variable, levels=levels)
             variables.append(variable)
-        return Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
+        encoder = Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
+        gappy = set(self.tally.gaps.index[self.tally.gaps > 0])
+        fills = {**plan.fills, **{k: level for k, level in plan.gap_levels.items() if k in gappy}}
+        seen = {v.name: v.levels for v in variables if type(v) is Variable and v.levels}
+        columns = {}
+        for name in encoder.sources:
+            if (column := plan.formula.columns.get(name)) is not None:
+                added = (RARE_LEVEL, fills.get(name) if name in plan.gap_levels else None)
+                levels = [
+                    k for k in seen.get(name, column.levels) if k not in added or k in column.levels
+                ]
+                columns[name] = replace(column, levels=tuple(levels), had_gaps=name in gappy)
+        return replace(encoder, fills=fills, columns=columns)
+
+
+def _lateness(level: str) -> int:
+    """The level for rare ones comes after the others, and the level for gaps last."""
+    return 1 if level == RARE_LEVEL else 2 * (frames.GAP_LEVEL in level)
 
 
 def _grouped(plan: Plan, folds: Array, labels: Array | None) -> dict[Any, Any]:
@@ -225,17 +245,6 @@ def _as_number(label: str) -> tuple[float, str]:
         return float(label), label
     except ValueError:
         return np.inf, label
-
-
-def _refuse_case_clashes(name: str, levels: list[str]) -> None:
-    spellings = Counter(map(frames.spelling, levels))
-    clashing = [level for level in levels if spellings[frames.spelling(level)] > 1]
-    if clashing:
-        raise InputError(
-            f"Column {name!r} has {listing(clashing)} in different batches, and they differ only "
-            "in letter case or form. Correct them, or keep them apart with "
-            f"{option('case', 'keep')}."
-        )
 
 
 def _check_size(n_columns: int, n_matrices: int) -> None:

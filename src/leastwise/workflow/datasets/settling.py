@@ -1,0 +1,198 @@
+"""Give each column its role, from a whole table or from a sample of a stream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, collecting
+from leastwise.core.options import option
+from leastwise.core.types import Array
+from leastwise.data import frames
+from leastwise.data.column import Column
+from leastwise.data.date_parts import spanned_parts
+from leastwise.data.formula import Formula
+from leastwise.data.sheet import Sheet
+from leastwise.data.variables import Variable, sources_of
+from leastwise.workflow.datasets import codes, leaks, screening
+from leastwise.workflow.datasets.columns import TrainingColumns, Uses, quantities, with_profiles
+from leastwise.workflow.datasets.leaks import Leak
+from leastwise.workflow.datasets.spec import ModelSpec, choose_task
+
+Extent = Literal["whole", "sample", "start"]
+"""How much of a table some rows are: all, a sample from all over it, or only its first rows."""
+
+
+@dataclass(frozen=True)
+class Settled:
+    spec: ModelSpec
+    formula: Formula
+    frame: pd.DataFrame
+    """The columns as they were read, with their gaps."""
+    others: dict[str, Formula] = field(default_factory=dict)
+    """Further formulas for the same response, by their text."""
+    left_out: Sequence[Leak] = ()
+    suspects: Sequence[Leak] = ()
+    """The columns that stay, although they may give the target away."""
+
+
+def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
+    """A frame that comes with a formula is taken as it is."""
+    return isinstance(table, Sheet) or spec.is_by_target(table)
+
+
+def settle(
+    table: Sheet | pd.DataFrame, spec: ModelSpec, intercept: bool = True, extent: Extent = "whole",
+    others: Sequence[str] = (), only_others: bool = False,
+) -> Settled:  # fmt: skip
+    """Read the columns that the model needs and, for a bare target, choose and recode them.
+
+    The formulas `others` are read too. If `only_others`, the main one serves only the baseline.
+    """
+    spec = spec.resolved(list(table.columns))
+    formula = spec.formula(table)
+    further = {text: _own_formula(spec, text, table, formula) for text in others}
+    if only_others:
+        asked, formula = formula, further[others[0]]
+        spec = replace(spec, target_or_formula=others[0])
+        if len({each.offset and each.offset.name for each in further.values()}) > 1:
+            formula = replace(formula, offset=asked.offset)
+    by_target = spec.is_by_target(table)
+    if not len(table.index):
+        raise InputError("The data has no rows.")
+    read = _read(table, spec, formula, list(further.values()))
+    frame, columns = read.frame, read.columns
+    if type(formula.response) is Variable and columns[formula.response.name].kind == "date":
+        raise InputError(
+            f"The target {formula.response.name!r} holds dates. Predict the time since some start "
+            f"instead or, if the dates are labels, use {option('factor')}."
+        )
+    has_target = frame[formula.essential].notna().all(axis=1).to_numpy()
+    rows = frame if has_target.all() or not has_target.any() else frame[has_target]
+    further = {text: _completed(each, rows, columns, extent) for text, each in further.items()}
+    found = Settled(spec, formula, frame, further)
+    if by_target:
+        found, columns = _choose(found, rows, read, extent)
+    elif spec.is_comparison and has_target.any():
+        found = replace(found, suspects=_suspects(found, rows, columns))
+    formula = _completed(found.formula, rows, columns, extent)
+    return replace(found, formula=replace(formula, intercept=formula.intercept and intercept))
+
+
+def _read(
+    table: Sheet | pd.DataFrame, spec: ModelSpec, formula: Formula, others: list[Formula]
+) -> TrainingColumns:
+    every = [formula, *others]
+    names = [*(name for each in every for name in each.sources), *spec.labels.values()]
+    variables = [v for each in every for v in each.variables]
+    bare = {v.name for v in (*variables, formula.response) if type(v) is Variable}
+    guessed = optional = set[str]()
+    if spec.is_by_target(table):
+        written = {name for each in others for name in each.sources}
+        optional = {v.name for v in formula.variables} - written - set(spec.use)
+        guessed = {*optional, *spec.use, *formula.response.sources}
+    counted = {formula.response.name, *spec.use}
+    return TrainingColumns(
+        table, list(dict.fromkeys(names)), Uses(bare, guessed, optional, counted)
+    )
+
+
+def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula) -> Formula:
+    """Read another formula for the same response. It has the main offset, unless it has its own."""
+    formula = replace(spec, target_or_formula=text, offset=None).formula(table)
+    if formula.offset is None and main.offset is not None:
+        formula = replace(spec, target_or_formula=text, offset=main.offset.name).formula(table)
+    if formula.response.name != main.response.name:
+        raise InputError(
+            f"The formula {text!r} predicts {formula.response.name!r}, and the comparison is about "
+            f"{main.response.name!r}. Losses compare only for one target, so use that."
+        )
+    if not formula.terms:
+        raise InputError(f"The formula {text!r} has no predictor. The baseline is always compared.")
+    return formula
+
+
+def _target(settled: Settled, rows: pd.DataFrame, as_written: bool) -> tuple[Array, bool] | None:
+    """Give the target's numbers or class codes, and whether it is classes, if it can be read."""
+    response, rows = (
+        replace(settled.formula.response),
+        rows.dropna(subset=settled.formula.essential),
+    )
+    with collecting():
+        classes = choose_task(settled.spec, response, rows) == "classification"
+    column = response.sources[0] if as_written and len(response.sources) == 1 else None
+    values = response.evaluate(rows) if column is None else rows[column]
+    if not len(rows) or not isinstance(values, pd.Series):
+        return None
+    if classes or frames.holds_levels(response.name, values):
+        return pd.factorize(values)[0], True
+    return frames.to_numbers(response.name, values), False
+
+
+def _choose(
+    settled: Settled, rows: pd.DataFrame, read: TrainingColumns, extent: Extent
+) -> tuple[Settled, dict[str, Column]]:
+    """Leave out the columns that cannot or must not be predictors, and recode the others."""
+    spec, formula, columns = settled.spec, settled.formula, dict(read.columns)
+    names, response = [v.name for v in formula.variables], formula.response
+    optional = {k: columns[k] for k in names if k not in spec.use and k not in read.unusable}
+    usable, unusable = screening.screened(rows, optional, extent == "whole")
+    if extent == "start" and spec.missing == "drop":  # later rows may fill a column
+        unusable = {name: reason for name, reason in unusable.items() if reason != "empty"}
+    unusable |= read.unusable
+    screening.notice_unusable(unusable)
+    columns |= codes.with_codes(rows, usable)
+    names = [name for name in names if name not in unusable]
+    target = _target(settled, rows, True)
+    if target is not None and names:
+        if not target[1] and response.sources[0] not in spec.use:
+            codes.refuse_target_codes(response.sources[0], target[0])
+        varying = names if extent == "start" else leaks.notice_redundant(rows, names)
+        found = leaks.find_leaks(rows, {name: columns[name] for name in varying}, *target)
+        gone, kept = leaks.leave_out(found, varying, spec.use)
+        left_out = {name for leak in gone for name in leak.names}
+        names = [name for name in names if name not in left_out]
+        settled = replace(settled, left_out=gone, suspects=_worth_saying(kept, names))
+    chosen = replace(Formula.of_columns(response, names), offset=formula.offset)
+    chosen = chosen.with_terms(codes.code_indicators({name: columns[name] for name in names}))
+    return replace(settled, formula=chosen), columns
+
+
+def _suspects(settled: Settled, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
+    """Point out the columns of a formula that may give the target away."""
+    names = sources_of(settled.formula.variables)
+    target = _target(settled, rows, False)
+    if target is None or not names:
+        return []
+    varying = {name: columns[name] for name in leaks.notice_redundant(rows, names)}
+    found = leaks.find_leaks(rows, varying, *target)
+    return _worth_saying([leak for leak in found if set(leak.names) - {*settled.spec.use}], names)
+
+
+def _worth_saying(suspects: list[Leak], predictors: list[str]) -> list[Leak]:
+    """A number that is alone in a model, such as a dose, is expected to fit well."""
+    suspects = [leak for leak in suspects if len(predictors) > 1 or leak.is_certain]
+    leaks.notice_suspects(suspects)
+    return suspects
+
+
+def _completed(
+    formula: Formula, rows: pd.DataFrame, columns: dict[str, Column], extent: Extent
+) -> Formula:
+    """Give a formula its columns' records, and the parts of its dates."""
+    counts = rows[formula.sources].count().to_dict()
+    own = {name: columns[name] for name in formula.sources if counts[name] or extent == "whole"}
+    needed = {*sources_of(formula.variables), *(formula.offset.sources if formula.offset else ())}
+    own |= with_profiles(rows, {name: column for name, column in own.items() if name in needed})
+    parts = {}
+    for name, column in own.items():
+        if counts[name] < len(rows) and name in needed:
+            own[name] = replace(column, had_gaps=True)
+        if extent == "start":
+            own[name] = replace(own[name], low=None, high=None)
+        if column.kind == "date":
+            days = quantities(rows, [name], own)[:, 0]
+            parts[name] = spanned_parts(days[~np.isnan(days)], extent == "start")
+    return replace(formula, columns=own).with_date_parts(parts)
