@@ -18,14 +18,17 @@ import leastwise as lw
 
 ANCHORS = Path(os.environ.get("ANCHORS", Path(__file__).parents[2] / "shared" / "tables.json"))
 """For each table and seed, the test loss of the tuned lasso of release 95c325a."""
+RAW_ANCHORS = ANCHORS.with_name("raw_tables.json")
+"""For each raw table, the test loss of a default CatBoost."""
 SEEDS = range(3)
 
 
 def test_loss(model, test, target):
     X = test.drop(columns=target)
-    if hasattr(model, "classes_"):
-        return log_loss(test[target], model.predict_proba(X), labels=model.classes_)
-    return np.mean((test[target] - model.predict(X)) ** 2)
+    with warnings.catch_warnings(action="ignore"):
+        if hasattr(model, "classes_"):
+            return log_loss(test[target], model.predict_proba(X), labels=model.classes_)
+        return np.mean((test[target].to_numpy() - model.predict(X)) ** 2)
 
 
 def compare(data, target):
@@ -75,6 +78,31 @@ def recommendations():
     yield "share of test rows inside their 95% interval", coverage, None
     yield "its distance from 0.95", abs(coverage - 0.95), 0.02
     yield "the same share on the worst split", min(each.mean() for each in covered), None
+    yield "seconds, geometric mean", np.exp(np.log(times).mean()), None
+
+
+def raw():
+    """Print each raw table's seconds and its loss over CatBoost's, on every test row."""
+    import raw_tables
+
+    if not RAW_ANCHORS.is_file():
+        print(f"raw: not run, because {RAW_ANCHORS} is absent. Set ANCHORS to a path beside it.")
+        return
+    anchors, ratios, times = json.loads(RAW_ANCHORS.read_text()), [], []
+    warm_up()
+    for table in raw_tables.RAW_TABLES:
+        train, test = raw_tables.split(table)
+        start = time.perf_counter()
+        result = compare(train, table.target)
+        times.append(time.perf_counter() - start)
+        loss = test_loss(result.best_, test, table.target)
+        ratios.append(loss / anchors[table.name]["catboost_loss"])
+        print(
+            f"    {table.name}: {ratios[-1]:.3f} by {result.best_name_} in {times[-1]:.1f} s, "
+            f"from {result.n_rows_:,} of {len(train):,} rows",
+            flush=True,
+        )
+    yield "test loss over CatBoost's, geometric mean", np.exp(np.log(ratios).mean()), 1.3
     yield "seconds, geometric mean", np.exp(np.log(times).mean()), None
 
 

@@ -17,6 +17,7 @@ from rows import ROWS
 
 EXTRAS = {
     "tables": real_tables.recommendations,
+    "raw": real_tables.raw,
     "nested": real_tables.against_glmnet,
     "additive": additive.against_boosting,
     "linear": additive.on_linear_data,

@@ -11,9 +11,11 @@ from leastwise.core.types import Vector
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 
+_MATTERS = 0.03  # the share of the rows from which predictions below 0 are worth a notice
+
 
 def notice_counts(problem: Problem, fits: Iterable[FitResult]) -> None:
-    """Warn if the target is whole numbers from 0 up, and one of some fits goes below 0."""
+    """Warn if the target is whole numbers from 0 up, and one of some fits often goes below 0."""
     rows, roles = problem.rows, problem.roles
     if not (problem.family.is_quadratic and rows.in_memory) or roles.offset or not roles.response:
         return
@@ -22,7 +24,7 @@ def notice_counts(problem: Problem, fits: Iterable[FitResult]) -> None:
         return
     for fit in fits:
         count = int(np.sum(_fitted(fit, batch) < -1e-6 * y.mean()))
-        if count:
+        if count > _MATTERS * len(y):
             amounts = f" or, for amounts, {option('family', 'gamma')}" * bool(y.min())
             warn(
                 f"The target {roles.response.name!r} looks like counts, and a linear fit predicts "

@@ -13,11 +13,11 @@ from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 from leastwise.workflow.comparing.comparison import Comparison, Study
-from leastwise.workflow.comparing.nested_cv import nested_cv
+from leastwise.workflow.comparing.nested_cv import nested_cv, pass_on_notices
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.workflow.comparing.planning import Budget, choose_methods
-from leastwise.workflow.comparing.recommendation import BASELINE, Entry
+from leastwise.workflow.comparing.recommendation import BASELINE, Entry, recommend
 from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.workflow.costs import Size
 from leastwise.workflow.counts import notice_counts
@@ -134,6 +134,8 @@ def compare(
                 chosen = {name: find_method(name, dataset.problem.family) for name in names}
             formulas = {name: own[name].formula if own else None for name in chosen}
             entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
+            # Of the methods that nobody named, only the one that is recommended has a say.
+            pass_on_notices(entries, [recommend(entries).best.name] if methods is None else chosen)
             if family is None:
                 notice_counts(dataset.problem, _straight(entries, datasets, dataset))
     finally:

@@ -1,6 +1,6 @@
 """Score every method on the same held-out rows, with all tuning inside each training set."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -67,7 +67,7 @@ def nested_cv(
         for name in run.methods
         if name not in run.failed
     }
-    _pass_on_notices(trials)
+    _notice_unproved_folds(trials)
     weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
     return [_entry(name, each, weights) for name, each in trials.items()]
 
@@ -249,12 +249,9 @@ def _scores(family: Family, test: DataSource, path: ModelPath) -> dict[str, floa
     return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc, "separated": False}
 
 
-def _pass_on_notices(trials: dict[str, list[Trial]]) -> None:
-    """Say once what the fits to all rows said, and name the first fit of a fold left unproved."""
-    speakers: dict[tuple[str, type[Warning]], list[str]] = {}
+def _notice_unproved_folds(trials: dict[str, list[Trial]]) -> None:
+    """Name each method's first fit to a training set that was left unproved."""
     for name, (final, *folds) in trials.items():
-        for notice in final.notices:
-            speakers.setdefault((str(notice), type(notice)), []).append(name)
         # A training set's chains are brief by design. Their error counts against the method.
         unproved = [
             notice for fold in folds for notice in fold.notices
@@ -262,6 +259,15 @@ def _pass_on_notices(trials: dict[str, list[Trial]]) -> None:
         ]  # fmt: skip
         if unproved and not any(isinstance(each, ConvergenceWarning) for each in final.notices):
             warn(f"{name}, in a fold: {unproved[0]}", ConvergenceWarning)
+
+
+def pass_on_notices(entries: list[Entry], wanted: Collection[str]) -> None:
+    """Say once what the `wanted` methods' fits to all rows said, and which fits are unproved."""
+    speakers: dict[tuple[str, type[Warning]], list[str]] = {}
+    for entry in entries:
+        for notice in entry.notices:
+            if entry.name in wanted or isinstance(notice, ConvergenceWarning):
+                speakers.setdefault((str(notice), type(notice)), []).append(entry.name)
     for (message, kind), names in speakers.items():
         warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind, Weight.OF_METHODS)
 
@@ -278,4 +284,5 @@ def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:
         weights,
         np.concatenate(held_out) if held_out else None,
         [fold.fit for fold in folds if fold.fit],
+        final.notices,
     )

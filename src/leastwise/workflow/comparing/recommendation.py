@@ -46,6 +46,8 @@ class Entry:
     """The held-out linear scores, fold after fold, unless the rows are streamed."""
     fits: Sequence[tuple[DataSource, ModelPath]] = ()
     """If they are, each fold's rows and the model that predicts them."""
+    notices: Sequence[Warning] = ()
+    """What its fit to all rows said."""
 
     def curve(self, score: str = "loss") -> Curve:
         scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC

@@ -144,8 +144,10 @@ class TrainingColumns:
         """Read text that is numbers. Digits alone were made text on purpose, and stay labels."""
         if kind not in ("string", "mixed", "mixed-integer") or not _are_scalars(values):
             return None
-        if kind == "string" and values.dropna().str.fullmatch(r"\d+").all():
-            return None
+        if kind == "string":
+            distinct = pd.Series(values.dropna().unique())
+            if distinct.str.fullmatch(r"\d+").all() or not distinct.str.contains(r"\d").any():
+                return None
         if name in self._optional and screening.holds_identifiers(name, values):
             return None
         found = numbers_in(name, values, None)

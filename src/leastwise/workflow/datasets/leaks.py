@@ -115,7 +115,7 @@ def _by_number(name: str, values: Vector, target: dependence.Target) -> Leak | N
         return Leak([name], "cuts the target into bands")
     if target.classes and dependence.in_bands(y, x):
         return Leak([name], "alone separates the classes, each in a range of its own", False)
-    if not target.classes and np.corrcoef(pd.DataFrame([x, y]).rank(axis=1))[0, 1] ** 2 > _NEARLY:
+    if not target.classes and pd.Series(x).rank().corr(pd.Series(y).rank()) ** 2 > _NEARLY:
         return Leak([name], "alone nearly gives the target", False)
     return None
 

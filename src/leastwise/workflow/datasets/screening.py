@@ -69,12 +69,19 @@ def _as_identifier(name: str, frame: pd.DataFrame, column: Column, is_whole: boo
     return _pooled(values, replace(column, kind="labels", unit=None, levels=levels), is_whole)
 
 
+def _has_many_levels(levels: tuple[str, ...], n_rows: int) -> bool:
+    count = len(levels)
+    if count > _MANY_LEVELS or (count >= 10 and 2 * count > n_rows):
+        return True
+    return 5 * count > n_rows and frames.find_code(pd.Series(levels)) is not None
+
+
 def _pooled(values: "pd.Series[Any]", column: Column, is_whole: bool) -> Column | str:
     n, n_levels = int(values.count()), len(column.levels)
     if isinstance(values.dtype, pd.CategoricalDtype):  # somebody has said that these are levels
         if n_levels <= _MOST_LEVELS:
             return column
-    elif n_levels <= _MANY_LEVELS and (n_levels < 10 or n_levels <= 0.5 * n):
+    elif not _has_many_levels(column.levels, n):
         return column
     counts = values.value_counts().rename(frames.label)
     least = np.clip(n / 1000, 5, 30)

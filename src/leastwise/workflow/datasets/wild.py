@@ -3,13 +3,15 @@
 One rule says what is far out, for values and for residuals alike. The tail between the 75th and
 the 95th percentile is continued as if it were exponential, which is heavier than a normal or a
 gamma tail, and on the log scale as heavy as a power law. What lies beyond its end is far out.
+Once a table has shown wild targets, the tail of the logged residuals is continued as a normal one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import ndtri
 
 from leastwise.core.errors import in_words
 from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector, reciprocal
@@ -20,8 +22,12 @@ from leastwise.estimators.problem import Problem
 MOST_WILD = 0.01  # of the rows
 _LEAST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 30, 5000, 200
 _APART = 0.75  # times the width of a column's bulk: a nearer value can do little harm
+_SKEWED, _APART_IF_SKEWED = 1.3, 2.5  # the bulk above its median, over the bulk below
 _ABSURD = 10.0  # so far away, a predictor bends some model unless the target follows it
 _RARELY = 0.05  # the number of honest rows that an exponential tail would put beyond its end
+_HARDLY_EVER = 1e-4  # the same for a normal tail
+
+TailEnd = Callable[[Vector, int], float]
 
 
 class WildRow(NamedTuple):
@@ -37,6 +43,12 @@ def _tail_end(values: Vector, n_rows: int, expected: float = _RARELY) -> float:
     return float(top + (top - upper) * np.log(0.05 * n_rows / expected) / np.log(5))
 
 
+def _normal_tail_end(values: Vector, n_rows: int) -> float:
+    upper, top = np.quantile(values, [0.75, 0.95])
+    steps = np.diff(ndtri([0.75, 0.95, 1 - _HARDLY_EVER / n_rows]))
+    return float(top + (top - upper) * steps[1] / steps[0])
+
+
 def _is_compact(values: Vector) -> bool:
     """Say quickly of most columns that they have no value apart from their bulk."""
     some = np.sort(values[:: 1 + len(values) // 1000])
@@ -49,10 +61,11 @@ def _is_compact(values: Vector) -> bool:
     return bool(reach <= _APART * (high - low))
 
 
-def distances(values: Vector, expected: float = 1.0) -> Vector:
+def distances(values: Vector, expected: float = 1.0, log_widths: float = 0.0) -> Vector:
     """Give how far each value is from the bulk, in widths of the bulk, or 0 if it is not far out.
 
-    The commonest value, such as the 0 of a column of claims, is no part of the bulk.
+    The commonest value, such as the 0 of a column of claims, is no part of the bulk. A skewed
+    column is judged on the log scale too, where a far value is some `log_widths` away as well.
     """
     found = np.zeros(len(values))
     if _is_compact(values):
@@ -70,8 +83,11 @@ def distances(values: Vector, expected: float = 1.0) -> Vector:
     low, high = np.fmin(low, mode), np.fmax(high, mode)
     width, n = (high - low) or np.inf, len(values) * len(bulk) // len(some)
     above, below = high + _APART * width, low - _APART * width
-    if low >= 0 and np.sum(bulk > 0) >= _LEAST_ROWS:
-        above = max(above, np.exp(min(_tail_end(np.log(bulk[bulk > 0]), n, expected), 700)))
+    middle, logs = np.median(bulk), np.log(bulk[bulk > 0])
+    if low >= 0 and len(logs) >= _LEAST_ROWS and high - middle > _SKEWED * (middle - low):
+        first, last = np.log(low) if low else np.quantile(logs, 0.02), np.log(high)
+        end = max(_tail_end(logs, n, expected), last + log_widths * (last - first))
+        above = max(high + _APART_IF_SKEWED * width, np.exp(min(end, 700)))
     else:
         above = max(above, _tail_end(bulk, n, expected))
         below = min(below, -_tail_end(-bulk, n, expected))
@@ -102,9 +118,15 @@ def find_wild(problem: Problem) -> list[WildRow]:
     light = np.sqrt(np.minimum(rows.weights / np.median(rows.weights), 1.0))
     judge = _Judge(features, len(others), light[np.append(others, far)], len(y))
     wild = ~judge.explained(y[np.append(others, far)], problem.n_classes, in_predictors[far] == 0)
+    # A slip is in one cell. A row that is far out in several predictors is a real giant.
+    low, high = np.quantile(features[: len(others)], [0.02, 0.98], axis=0)
+    apart = np.maximum(features - high, low - features)[len(others) :] * reciprocal(high - low)
+    wild &= (np.sum(apart > _APART, axis=1) < 2) | (in_target[far] > 0)
     for j, size in sizes.items():
         absurd = (size[far] > _ABSURD) & (in_target[far] == 0)
-        wild |= absurd & (distances(_column(X, j), _RARELY)[far] > 0) if absurd.any() else False
+        wild |= (
+            absurd & (distances(_column(X, j), _RARELY, 1.5)[far] > 0) if absurd.any() else False
+        )
     if problem.n_classes:  # a rare class has no row to spare
         wild &= np.bincount(y.astype(np.intp))[y[far].astype(np.intp)] >= 10
     response = problem.roles.response
@@ -165,34 +187,42 @@ class _Judge:
             marks = 1.0 * (y[:, None] == np.arange(n_classes == 2, n_classes))
             return np.asarray(np.all([self._fits(each, every, None) for each in marks.T], axis=0))
         found = self._fits(y, every, has_usual_predictors)
-        if y[:n].min() >= 0 and np.sum(y[:n] > 0) >= _LEAST_ROWS:
+        low, middle, high = np.quantile(y[:n], [0.02, 0.5, 0.98])
+        has_logs = low >= 0 or (middle > 0 and high - middle > 2 * (middle - low))
+        if has_logs and np.sum(y[:n] > 0) >= _LEAST_ROWS:
             logs = np.log(np.where(y > 0, y, 1.0))
-            found |= (y[n:] > 0) & self._fits(logs, y > 0, has_usual_predictors)
+            by_logs = (y[n:] > 0) & self._fits(logs, y > 0, has_usual_predictors)
+            if (has_usual_predictors & ~found & ~by_logs).any():
+                by_logs &= ~has_usual_predictors | self._fits(
+                    logs, y > 0, has_usual_predictors, _normal_tail_end
+                )
+            found |= by_logs
         return found
 
-    def _fits(self, y: Vector, usable: Mask, may_bend: Mask | None) -> Mask:
+    def _fits(
+        self, y: Vector, usable: Mask, may_bend: Mask | None, tail_end: TailEnd = _tail_end
+    ) -> Mask:
         """Mark the far rows that are explained. `may_bend` is None if y marks a class."""
         train = usable & (np.arange(len(y)) < self._n)
         features = self._best_scales(y, train)
         predictions, errors = _ridge(features, y, train)
         if may_bend is None:  # a prediction cannot be too sure of the right class
             predictions = np.where(y > 0, np.minimum(predictions, 1), np.maximum(predictions, 0))
-        found = self._within((y - predictions) / errors, train)
+        found = self._within((y - predictions) / errors, train, tail_end)
         if may_bend is None or found.all():
             return found
-        centred = (predictions - predictions[train].mean()) / (predictions[train].std() or 1.0)
-        bent = _ridge(np.vander(centred, 4)[:, :3], y, train)[0]
-        found |= may_bend & self._within((y - bent) / errors, train)
+        bent, errors = _ridge(_with_bends(features, predictions, y, train), y, train)
+        found |= may_bend & self._within((y - bent) / errors, train, tail_end)
         if (alike := may_bend & ~found & usable[self._n :]).sum() > 1:
             # Several far rows may explain one another, as the few rows of one dear level do.
             again = _ridge(features, y, train | np.append(np.zeros(self._n, np.bool_), alike))[0]
             found |= alike & (np.abs(y - again) < np.abs(y - predictions) / 2)[self._n :]
         return found
 
-    def _within(self, residuals: Vector, train: Mask) -> Mask:
+    def _within(self, residuals: Vector, train: Mask, tail_end: TailEnd) -> Mask:
         residuals = residuals * self._scales
         both = np.abs(residuals[train])
-        ends = (_tail_end(side * residuals[train], self._n_rows) for side in (-1, 1))
+        ends = (tail_end(side * residuals[train], self._n_rows) for side in (-1, 1))
         below, above = (max(end, 2.5 * np.quantile(both, 0.95)) for end in ends)
         return (residuals[self._n :] >= -below) & (residuals[self._n :] <= above)
 
@@ -209,6 +239,16 @@ class _Judge:
             return np.asarray(np.abs(y[train] @ centred) * reciprocal(centred.std(axis=0)))
 
         return np.where(skewed & (strength(logs) > strength(raw)), logs, raw)
+
+
+def _with_bends(X: Matrix, predictions: Vector, y: Vector, train: Mask) -> Matrix:
+    """Add the few squares and cubes, of columns or of the predictions, that explain most more."""
+    every = np.column_stack([X, predictions])
+    every = (every - every[train].mean(axis=0)) * reciprocal(every[train].std(axis=0))
+    powers = np.hstack([every**2, every**3 - 3 * every])
+    centred = powers[train] - powers[train].mean(axis=0)
+    gains = np.abs((y - predictions)[train] @ centred) * reciprocal(centred.std(axis=0))
+    return np.column_stack([X, powers[:, np.argsort(-gains)[: min(8, train.sum() // 15)]]])
 
 
 def _ridge(X: Matrix, y: Vector, train: Mask) -> tuple[Vector, Vector]:
