@@ -257,7 +257,7 @@ def test_the_verdict_offers_the_logarithm_only_where_it_predicts_better(multipli
     if not multiplies:
         frame["x0"] = np.exp(frame["x0"])
         y = 10 + 3 * frame["x0"] + frame["x1"] + rng.normal(size=300)
-    frame["unit price"], formula = y, "log(`unit price`) ~ . - id"
+    frame["unit price"], formula = y, "log(`unit price`)"
     text = " ".join(str(lw.compare(frame, "unit price", methods=["lasso", "ols"])).split())
     assert (formula in text) == ("logarithm" in text) == multiplies
     assert lw.fit(formula, frame).coef_names_ == ["x0", "x1", "x2", "x3"]

@@ -1,5 +1,6 @@
 """Each flag reaches the argument that it stands for."""
 
+import io
 import json
 
 import numpy as np
@@ -80,14 +81,13 @@ def test_the_decimal_mark_does_not_depend_on_the_columns_read(cli, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (tmp_path / "train.tsv").write_text("x\ty\n1.200\t1,2\n2.500\t2,5\n3.100\t3,1\n4.700\t4,7\n")
     cli("fit", "train.tsv", "--target", "y", "--method", "ridge", "--alpha", 0, "--save", "m.json")
-    assert_close(
-        np.array(cli("predict", "m.json", "train.tsv").out.split()[1:], float), [1.2, 2.5, 3.1, 4.7]
-    )
+
+    def predictions(*words, **options):
+        return pd.read_csv(io.StringIO(cli("predict", "m.json", *words, **options).out)).prediction
+
+    assert_close(predictions("train.tsv"), [1.2, 2.5, 3.1, 4.7])
     assert "--decimal" in cli("predict", "m.json", "-", stdin="x\n1.200\n", code=2).err
-    assert_close(
-        float(cli("predict", "m.json", "-", "--decimal", ",", stdin="x\n1.200\n").out.split()[1]),
-        1.2,
-    )
+    assert_close(predictions("-", "--decimal", ",", stdin="x\n1.200\n"), [1.2])
 
 
 def test_a_stream_keeps_the_decimal_mark_of_its_first_rows(tmp_path):
@@ -97,18 +97,15 @@ def test_a_stream_keeps_the_decimal_mark_of_its_first_rows(tmp_path):
 
 
 def test_each_interface_spells_an_option_its_own_way(cli, tmp_path):
-    gappy = survey().assign(age=lambda frame: frame.age.mask(frame.index < 40))
+    gappy = survey().assign(age=lambda frame: frame.age.mask(frame.index < 70))
     gappy.to_csv(tmp_path / "a.csv", index=False)
     said = {
-        "--drop, or pass --missing keep": cli(
-            "compare", tmp_path / "a.csv", "--target", "y", "--methods", "ols"
+        "--missing impute, or leave the emptiest columns out with --drop": cli(
+            "fit", tmp_path / "a.csv", "--target", "y", code=2
         ).err,
-        'drop=, or pass missing="keep"': noticed(lambda: lw.compare(gappy, "y", methods=["ols"]))[
-            1
-        ],
-        'in a formula, or pass missing="keep"': noticed(lambda: lw.fit("y ~ .", gappy))[1],
-        'in a formula, or pass lw.fit(missing="keep")': noticed(
-            lambda: lw.fit_stream("y ~ .", [gappy])
+        'missing="impute", or leave the emptiest columns out with "- name" in a formula': noticed(
+            lambda: lw.fit("y ~ .", gappy)
         )[1],
+        "use= keeps": noticed(lambda: lw.compare(gappy.assign(z=-gappy.y), "y", methods=[]))[1],
     }
     assert [advice for advice, text in said.items() if advice not in text] == []

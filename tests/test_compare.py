@@ -81,12 +81,12 @@ def test_misleading_columns_get_notices():
     result = lw.compare(frame, "y", methods=["lasso"], cv=3)
     notices = "\n".join(result.notices_)
     for expected in (
-        "'customer_id' is left out", "'remark' is left out", "'day' is left out",
-        "'copy' is a duplicate of 'age'", "'leak' alone nearly gives", "no use: 'unit'",
-        "Gaps in 'sparse'", "missing=\"impute\"",
+        "'customer_id', 'remark' are left out", "'copy' is a duplicate of 'age'",
+        "'leak' is a function of the target", "'unit', 'day' are constant", "'sparse' (30)",
     ):  # fmt: skip
         assert expected in notices
-    assert not {"customer_id", "remark", "day"} & set(result.best_.feature_names_in_)
+    assert "'leak'" in result.notices_[0]
+    assert not {"customer_id", "remark", "leak"} & set(result.best_.feature_names_in_)
 
 
 def test_the_command_line_reads_text_and_gaps(cli, tmp_path):
@@ -95,8 +95,7 @@ def test_the_command_line_reads_text_and_gaps(cli, tmp_path):
     frame.to_csv(tmp_path / "data.csv", index=False, na_rep="NA")
     result = cli("compare", tmp_path / "data.csv", "--target", "Y", "--json", "--folds", 4)
     answer = json.loads(result.out)
-    assert answer["n_rows"] == 117
-    assert "3 of 120 rows" in result.err
+    assert answer["n_rows"] == 120
     assert "'age' (2), 'site' (1)" in result.err
     names = {method["name"] for method in answer["methods"]}
     assert {"ols", "ridge", "lasso", "elastic-net", "baseline", answer["best"]} <= names
@@ -173,5 +172,5 @@ def test_the_task_and_the_methods_follow_the_data():
         lw.compare(frame.assign(site=frame["site"].mask(frame.index == 0, "abroad")), "site")
     X, y = regression(30, 60)
     wide = lw.compare(pd.DataFrame(X).add_prefix("x").assign(y=y), "y", cv=3)
-    assert any(notice.startswith("best-subset is left out") for notice in wide.notices_)
+    assert any(notice.startswith("best-subset and bayes are left out") for notice in wide.notices_)
     assert "backward" not in wide.models_

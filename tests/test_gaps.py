@@ -1,5 +1,5 @@
 import io
-import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def test_kept_gaps_are_a_level_or_an_indicator():
     assert model.coef_names_[-2:] == ["site[T.(missing)]", "missing(dose)"]
     assert_close(model.predict(frame), lw.fit("y ~ log(dose) + site + gap", filled).predict(filled))
     assert "'site' (30)" in said
-    assert "'dose' (24 with" in said
+    assert "'dose' (24)" in said
 
 
 def test_a_saved_model_replays_its_gaps(cli, tmp_path, monkeypatch):
@@ -36,9 +36,12 @@ def test_a_saved_model_replays_its_gaps(cli, tmp_path, monkeypatch):
     cli("fit", "train.csv", "--target", "y", "--missing", "keep", "--save", "m.json")
     new = frame[:6].assign(age=np.nan, smoker=None, site=None)  # gaps where training had none
     new.to_csv("new.csv", index=False)
-    usual = {"age": frame["age"].quantile(0.5, "lower"), "smoker": frame["smoker"].mode()[0]}
-    median = frame["dose"].quantile(0.5, "lower")
-    expected = lw.fit("y ~ .", by_hand(frame, median)).predict(by_hand(new.assign(**usual), median))
+    middle, median = (frame[name].quantile(0.5, "lower") for name in ("age", "dose"))
+    plain = lw.fit("y ~ .", by_hand(frame, median))
+    expected = sum(
+        share * plain.predict(by_hand(new.assign(age=middle, smoker=level), median))
+        for level, share in frame["smoker"].value_counts(normalize=True).items()
+    )
     found = pd.read_csv(io.StringIO(cli("predict", "m.json", "new.csv").out))
     assert_close(found["prediction"], expected)
 
@@ -51,32 +54,48 @@ def test_imputation_says_what_it_filled(cli, tmp_path):
         assert all(part in text for part in ("54 gaps", "'site' (30", "'dose' (24", "as observed"))
 
 
-@pytest.mark.parametrize("n_complete", [0, 6])
-def test_gaps_are_kept_where_dropping_leaves_too_few_rows(n_complete, cli, tmp_path):
-    frame = survey()
-    frame.loc[n_complete::2, "dose"], frame.loc[n_complete + 1 :: 2, "site"] = np.nan, None
-    result, said = noticed(lambda: lw.compare(frame, "y", methods=["ols"]))
-    assert result.n_rows_ == 120
-    assert f"would leave {n_complete} of 120" in said
-    assert "missing='keep'" in result.to_html().replace("&#39;", "'")
-    assert noticed(lambda: lw.compare(frame, "y", methods=["ols"], missing="drop"))[0] is None
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    command = "fit", tmp_path / "a.csv", "--target", "y", "--method", "lasso", "--json"
-    assert json.loads(cli(*command).out)["n_rows"] == 120
-    cli(*command, "--missing", "drop", code=2)
+@pytest.mark.parametrize("source", [lambda f: f, lambda f: [f[:50], f[50:]], lambda f: iter([f])])
+def test_compare_keeps_every_row_that_has_a_target(source):
+    frame = gappy().assign(y=lambda f: f["y"].mask(f.index < 3))
+    result, said = noticed(lambda: lw.compare(source(frame), "y", methods=["ols"]))
+    expected = noticed(lambda: lw.fit("y ~ .", frame, missing="keep"))[0]
+    assert result.n_rows_ == 117
+    assert result.best_.coef_names_ == expected.coef_names_
+    assert_close(result.best_.coef_, expected.coef_)
+    assert "missing=" not in said
 
 
-def test_gaps_are_kept_where_dropping_leaves_one_class():
-    frame = survey().assign(dose=lambda f: f["dose"].where(f["smoker"] == "no"))
-    model, said = noticed(lambda: lw.fit("smoker ~ dose", frame, lw.LogisticLasso()))
-    assert "missing(dose)" in model.selected_
-    assert "too few" in said
-
-
-def test_rows_are_otherwise_dropped_with_an_offer_to_keep_them():
-    result, said = noticed(lambda: lw.compare(gappy(), "y", methods=["ols"]))
+def test_compare_drops_rows_when_asked_and_does_not_advise_otherwise():
+    result, said = noticed(lambda: lw.compare(gappy(), "y", methods=["ols"], missing="drop"))
     assert result.n_rows_ == 72
-    assert 'missing="keep"' in said
+    assert "only 72 of 120" in " ".join(str(result).split())
+    assert "missing=" not in said + str(result)
+
+
+@pytest.mark.parametrize("fit", [lw.fit, lambda text, f, **k: lw.fit_stream(text, [f], **k)])
+def test_a_fit_asks_before_it_loses_over_half_the_rows(fit):
+    def with_gaps(count):
+        return survey().assign(dose=lambda f: f["dose"].mask(f.index < count))
+
+    assert noticed(lambda: fit("y ~ dose", with_gaps(60)))[0] is not None
+    model, said = noticed(lambda: fit("y ~ dose", with_gaps(61)))
+    assert model is None
+    assert "61 of 120 rows" in said
+    for missing, n_rows in (("drop", 59), ("keep", 120), ("impute", 120)):
+        model = noticed(partial(fit, "y ~ dose", with_gaps(61), missing=missing))[0]
+        assert model.fit_statistics()["n"].item() == n_rows
+
+
+def test_a_kept_gap_has_an_effect():
+    frame = survey(600).assign(gap=lambda f: f.index % 3 == 0)
+    frame = frame.assign(y=frame["y"] + 20 * frame["gap"], noise=frame["noise"].mask(frame["gap"]))
+    result = noticed(lambda: lw.compare(frame, "y", methods=["ols"], drop="gap"))[0]
+    assert result.best_.effects(frame).estimate["missing(noise)"] == pytest.approx(20, abs=0.3)
+    assert "noise: A gap in place of a value, as in 33% of rows, raises y by 20" in str(result)
+
+
+def test_a_fit_otherwise_drops_rows_with_an_offer_to_keep_them():
+    assert 'missing="keep"' in noticed(lambda: lw.fit("y ~ .", gappy()))[1]
     only_target = survey().assign(y=lambda f: f["y"].mask(f.index < 3))
     assert "keep" not in noticed(lambda: lw.fit("y ~ .", only_target))[1]
 

@@ -89,7 +89,10 @@ def test_the_flags_fit_save_and_predict(stream, cli, tmp_path):
     assert_close(list(answer["coefficients"].values()), expected.coef_table()["estimate"])
     assert (answer["family"], answer["offset"]) == ("poisson", "log(years)")
     scored = pd.read_csv(io.StringIO(cli("predict", model, data).out))
-    assert_close(scored, expected.predict_interval(frame)[["prediction", "lower", "upper"]])
+    assert_close(
+        scored.drop(columns="note"),
+        expected.predict_interval(frame)[["prediction", "lower", "upper"]],
+    )
 
 
 def test_the_report_names_the_family_and_gives_changes_as_shares(cli, tmp_path):

@@ -1,5 +1,7 @@
 """Row numbers, functions of the target, identifiers, copied rows and tables of counts."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +17,11 @@ def notices(frame, target="y", **options):
     return noticed(lambda: lw.compare(frame, target, methods=[], **options))[1]
 
 
+def left_out(frame, source=lambda frame: frame, **options):
+    result = noticed(lambda: lw.compare(source(frame), "y", methods=[], cv=3, **options))[0]
+    return set(frame.columns) - {"y", *result.best_.feature_names_in_}
+
+
 @pytest.mark.parametrize(
     "values",
     [
@@ -26,8 +33,13 @@ def notices(frame, target="y", **options):
     ],
     ids=["counting", "falling", "with-rows-removed", "shuffled", "sampled"],
 )
-def test_a_row_number_is_pointed_out_whatever_its_name(values):
-    assert "'X' looks like a row number" in notices(survey().assign(X=values))
+def test_a_row_number_is_left_out_whatever_its_name(values):
+    assert left_out(survey().assign(X=values)) == {"X"}
+
+
+@pytest.mark.parametrize(("name", "first"), [("year", 1), ("Week", 0), ("X", 1890)])
+def test_a_time_that_numbers_the_rows_stays(name, first):
+    assert left_out(survey().assign(**{name: first + np.arange(120)})) == set()
 
 
 @pytest.mark.parametrize(
@@ -37,21 +49,94 @@ def test_a_row_number_is_pointed_out_whatever_its_name(values):
         (1 / Y).round(3),
         np.log(Y).mask(Y.index < 5),
         1 * (Y > 10),
+        (Y - 9) ** 2,
+        Y.round(),
+        Y.mask(Y.index == 7, 3.0) * 2,
+        survey()["age"].where(Y > 12),
         pd.cut(Y, 4, labels=list("dbca")).astype(str),
     ],
-    ids=["exp", "rounded-reciprocal", "log-with-gaps", "threshold", "named-bands"],
+    ids=[
+        "exp",
+        "rounded-reciprocal",
+        "log-with-gaps",
+        "threshold",
+        "square",
+        "rounded",
+        "with-a-slip",
+        "filled-above",
+        "named-bands",
+    ],
 )
-def test_a_function_of_the_target_is_pointed_out(leak):
-    assert "Column 'z' " in notices(survey().assign(z=leak), missing="keep")
+@pytest.mark.parametrize(
+    "source", [lambda f: f, lambda f: [f[:70], f[70:]]], ids=["whole", "stream"]
+)
+def test_a_function_of_the_target_is_left_out(leak, source):
+    assert left_out(survey().assign(z=leak), source) == {"z"}
 
 
-def test_a_column_that_the_classes_were_cut_from_is_pointed_out(cli, tmp_path):
-    survey().assign(high=Y > 10).to_csv(tmp_path / "a.csv", index=False)
-    flags = tmp_path / "a.csv", "--target", "high"
-    result = cli("compare", *flags, "--methods", "lda", "--folds", 3)
-    assert "'y' alone separates" in result.err
-    assert "uses 'y', which alone separates" in " ".join(result.out.split())
-    assert "'y' alone separates" in cli("fit", *flags).err
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a, b, c: a + b + c,
+        lambda a, b, c: a - b + c,
+        lambda a, b, c: ((a + b + c) / 3).round(1),
+        lambda a, b, c: 0.2 * a + 0.3 * b + 0.5 * c,
+        lambda a, b, c: (a * b / c).round(2),
+        lambda a, b, c: (a + b + c).mask(a.index < 2, 150),
+    ],
+    ids=["sum", "difference", "rounded-mean", "weighted-mean", "product", "sum-with-slips"],
+)
+def test_columns_that_make_the_target_are_left_out(make):
+    parts = pd.DataFrame(np.random.default_rng(1).integers(20, 90, (120, 3)), columns=list("abc"))
+    frame = survey().assign(**parts, y=make(parts["a"], parts["b"], parts["c"]))
+    assert left_out(frame) == {"a", "b", "c"}
+    assert left_out(frame, use=["a"]) == {"b", "c"}
+    assert left_out(frame[["a", "b", "c", "y"]]) == set()  # nothing else would be left
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        Y,
+        (Y > 10).map({True: "gold", False: "plain"}),
+        pd.cut(Y, [-9, 7, 10, 12, 99], labels=list("abcd")).astype(str),
+        survey()["dose"].where(Y > 10),
+        survey()["dose"].where(Y > 10, 0),
+    ],
+    ids=["its-source", "renamed", "finer", "filled-for-one", "zero-for-one"],
+)
+def test_a_column_that_gives_the_class_away_is_left_out(leak, cli, tmp_path):
+    survey().assign(y=Y > 10, z=leak).to_csv(tmp_path / "a.csv", index=False)
+    flags = tmp_path / "a.csv", "--target", "y"
+    verdict = cli("compare", *flags, "--methods", "lda", "--folds", 3).out.split("The answer")[1]
+    assert re.match(r"\s*Left out, since it would give the target away: 'z' ", verdict)
+    assert "\n  z" not in cli("fit", *flags).out
+    assert "Left out, since" not in cli("compare", *flags, "--methods", "lda", "--use", "z").out
+
+
+def test_a_formula_keeps_its_leaks_and_the_verdict_says_so():
+    result = noticed(lambda: lw.compare(survey().assign(z=-Y), "y ~ z + age", methods=["ols"]))[0]
+    assert "uses 'z', which is a function of the target" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("n", [15, 60, 400])
+def test_a_strong_honest_predictor_stays(seed, n):
+    rng = np.random.default_rng(seed)
+    frame = survey(n, seed).assign(x=rng.normal(size=n), g=rng.choice(["a", "b"], n))
+    noise = rng.normal(size=n)
+    for y in (
+        frame["x"] + 0.03 * noise,
+        7 * (frame["g"] == "a") + noise,
+        frame["x"] + frame["dose"] + 0.05 * noise,
+    ):
+        assert left_out(frame.assign(y=y)) == set()
+    assert left_out(frame.assign(y=frame["g"], g=noise + 9 * (frame["g"] == "a"))) == set()
+
+
+def test_series_that_both_grow_with_time_are_not_functions_of_each_other():
+    steps = np.random.default_rng(0).gamma(3, size=(2, 120))
+    assert left_out(survey().assign(y=steps[0].cumsum(), people=steps[1].cumsum())) == set()
 
 
 def test_ordinary_columns_raise_no_alarm():

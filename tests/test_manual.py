@@ -49,6 +49,26 @@ def test_snippets_run_and_print_what_is_shown(page, cli, tmp_path, monkeypatch, 
     pyplot.close("all")
 
 
+@pytest.mark.parametrize(
+    "page", sorted(ROOT.glob("tests/released-manual/*.md")), ids=lambda p: p.name
+)
+def test_the_programs_of_the_released_manual_still_run(page, cli, tmp_path, monkeypatch):
+    """A program that needs an upgrade step from the changelog has that step applied in its file."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "docs/tutorial", tmp_path / "work"))
+    names, programs = (
+        {},
+        re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL),
+    )
+    assert programs
+    for language, code in programs:
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            assert cli(*shlex.split(line)[1:]).out or "--output" in line
+    pyplot.close("all")
+
+
 @pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/*.py")))
 def test_examples_run(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -79,7 +99,12 @@ def test_the_manual_lists_exactly_the_public_names_and_the_methods():
 
 def test_the_manual_has_exactly_the_flags_of_the_commands():
     commands = typer.main.get_command(app).commands.values()
-    flags = {flag for command in commands for each in command.params for flag in each.opts}
+    flags = {
+        flag
+        for command in commands
+        for each in command.params
+        for flag in (*each.opts, *each.secondary_opts)
+    }
     pages = PAGES["command-line.md"] + PAGES["files.md"] + PAGES["scoring.md"]
     named = set(re.findall(r"--[a-z][-a-z]*", pages)) - {"--help"}
     assert named == {flag for flag in flags if flag[:2] == "--"}
@@ -89,4 +114,5 @@ def test_the_readme_links_to_every_page():
     assert set(re.findall(r"\(docs/([-\w]+\.md)", PAGES["README.md"])) == set(PAGES) - {
         "README.md",
         "index.md",
+        "changelog.md",
     }

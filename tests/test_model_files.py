@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 import leastwise as lw
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{k}") for k in (1, 2))
 
 
 def outputs(model, frame):
@@ -76,10 +76,37 @@ def test_format_1_files_of_streams_and_imputation_still_open(name, rows):
     assert_close(found, pd.DataFrame(expected), 1e-12)
 
 
-def test_the_format_1_files_are_those_that_the_release_saved():
-    files = sorted(FORMAT_1.iterdir(), key=lambda path: path.name)
-    digest = hashlib.sha256("".join(path.read_text() for path in files).encode()).hexdigest()
-    assert digest == "83b606ad72049cd35dd0681cc6d1b3f68c926a7af972e0128d9e090c2420575a"
+@pytest.mark.parametrize("name", json.loads((FORMAT_2 / "expected.json").read_text()))
+def test_format_2_files_still_open(name, cli, tmp_path):
+    expected, model = (
+        json.loads((FORMAT_2 / "expected.json").read_text())[name],
+        lw.load(FORMAT_2 / f"{name}.json"),
+    )
+    path = FORMAT_2 / ("rows-with-gaps.csv" if "gaps" in name else "rows.csv")
+    rows, wanted = pd.read_csv(path), pd.DataFrame(expected["outputs"])
+    found = model.predict_interval(rows) if "lower" in wanted else outputs(model, rows)
+    assert_close(np.reshape(np.asarray(found), wanted.shape), wanted, 1e-12)
+    assert model.coef_table()["estimate"].to_dict() == pytest.approx(
+        expected["coefficients"], rel=1e-12
+    )
+    scored = pd.read_csv(io.StringIO(cli("predict", FORMAT_2 / f"{name}.json", path).out))
+    assert_close(
+        scored["prediction" if "prediction" in wanted else "probability_yes"], wanted.iloc[:, 0]
+    )
+    lw.save(model, tmp_path / "new.json")
+    assert_same(lw.load(tmp_path / "new.json"), model)
+
+
+@pytest.mark.parametrize(
+    ("folder", "digest"),
+    [
+        (FORMAT_1, "83b606ad72049cd35dd0681cc6d1b3f68c926a7af972e0128d9e090c2420575a"),
+        (FORMAT_2, "4189e2800445af104cd7849b5ba0444db3445b868f0941270ef6f750d358e93c"),
+    ],
+)
+def test_the_old_files_are_those_that_their_releases_saved(folder, digest):
+    files = sorted(folder.iterdir(), key=lambda path: path.name)
+    assert hashlib.sha256("".join(f.read_text() for f in files).encode()).hexdigest() == digest
 
 
 @pytest.mark.filterwarnings("ignore:The target")
@@ -188,13 +215,13 @@ def resealed(text):
     return json.dumps(content | {"checksum": hashlib.sha256(body.encode()).hexdigest()})
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda text: text[:200], "truncated"),
         (lambda text: '{"a": 1}', "not a leastwise model"),
-        (lambda text: re.sub(r'"version": \d', '"version": 3', text), "version 3.*upgrade"),
+        (lambda text: re.sub(r'"version": \d', '"version": 9', text), "version 9.*upgrade"),
         (lambda text: text.replace("log(dose)", "exp(dose)"), "checksum does not match"),
         (lambda text: resealed(text.replace("log(dose)", "open(dose)")), "cannot call 'open'"),
         (lambda text: resealed(text.replace('"Lasso"', '"read_table"')), "damaged"),
@@ -236,8 +263,9 @@ def test_predict_writes_a_row_for_each_row(cli, tmp_path, monkeypatch):
         pd.read_csv(io.StringIO(result.out)),
         lw.fit("y ~ .", frame).predict_interval(frame[:5]),
     )
-    assert "1 of 5 predictions are empty" in result.err
-    assert table.loc[2].isna().all()
+    assert "1 of 5 rows is unusual" in result.err
+    assert table.pop("note").notna().tolist() == [False, False, True, False, False]
+    assert table.notna().all(axis=None)
     assert_close(table.drop(2), expected[["prediction", "lower", "upper"]].drop(2))
     before = Path("new.csv").read_bytes()
     Path("link.csv").symlink_to("new.csv")
@@ -271,4 +299,4 @@ def test_classes_are_written_as_text(cli, tmp_path, monkeypatch):
 def test_an_empty_row_keeps_its_place(cli, tmp_path):
     lw.save(lw.fit("y ~ age + dose", survey(), lw.Ridge()), tmp_path / "m.json")
     out = cli("predict", tmp_path / "m.json", "-", stdin="age,dose\n30,1\n,\n40,2\n\n").out
-    assert pd.read_csv(io.StringIO(out))["prediction"].isna().tolist() == [False, True, False]
+    assert pd.read_csv(io.StringIO(out))["note"].notna().tolist() == [False, True, False]

@@ -27,7 +27,10 @@ def test_formulas_and_estimators_share_rows_and_folds():
         "shrunk": ("y ~ age + dose", lw.Lasso(0.2)),
         "theirs": ("y ~ age + dose", linear_model.Lasso(0.2, tol=1e-12)),
     }
-    result, rows = lw.compare(frame, "y", methods=methods, cv=4), frame.dropna(subset="dose")
+    result, rows = (
+        lw.compare(frame, "y", methods=methods, cv=4, missing="drop"),
+        frame.dropna(subset="dose"),
+    )
     found, folds = result.held_out_predictions(), KFold(4, shuffle=True, random_state=0)
     assert list(found.columns) == ["baseline", *methods]
     assert found.index.equals(rows.index)

@@ -106,7 +106,7 @@ def test_merged_labels_errors_and_durations(tmp_path, cli):
     assert table["region"].tolist() == ["north"] * 3 + ["south"] * 3
     assert table["rate"].isna().tolist() == [False, True, True, False, False, False]
     assert table["wait"].dt.total_seconds().tolist() == [3600 * i for i in range(1, 7)]
-    assert "'wait' is left out" in cli("fit", path, "--target", "y", "--drop", "rate").err
+    assert "  wait " in cli("fit", path, "--target", "y", "--drop", "rate").out
 
 
 @pytest.mark.parametrize("first", [1790000000000000000, 2**63 + 5, 10**22])
@@ -171,16 +171,15 @@ def test_a_file_that_changes_between_passes_is_refused(change, tmp_path, monkeyp
         lw.fit_stream("y ~ dose", path, lw.LinearRegression(cov_type="HC1"))
 
 
-def test_skipped_files_and_folder_names_get_a_notice(tmp_path):
+def test_skipped_files_get_a_notice(tmp_path):
     (tmp_path / "year=2020").mkdir()
     (tmp_path / "year=2020" / "A.CSV.GZ").write_bytes(
         gzip.compress(frame.to_csv(index=False).encode())
     )
-    frame.to_csv(tmp_path / "year=2020" / "b.csv.bz2", index=False)
+    frame.to_csv(tmp_path / "year=2020" / "b.csv.xz", index=False)
     model, said = noticed(lambda: lw.fit_stream("y ~ dose", tmp_path))
     assert_close(model.coef_, lw.fit("y ~ dose", frame).coef_)
-    assert "b.csv.bz2" in said
-    assert "name=value" in noticed(lambda: lw.fit_stream("y ~ dose", tmp_path / "*" / "*.GZ"))[1]
+    assert "b.csv.xz" in said
 
 
 SPACED = pd.DataFrame(

@@ -24,6 +24,7 @@ def predict(cli, tmp_path):
         result = cli("predict", path, tmp_path / "new.csv", *flags, code=code)
         if not code:
             result.table = pd.read_csv(io.StringIO(result.out), skip_blank_lines=False)
+            result.notes = result.table.pop("note").fillna("").tolist()
         return result
 
     return run
@@ -35,9 +36,9 @@ def test_identifiers_are_carried_through_as_written(predict, stream):
     new = survey()[:4].assign(id=ids, age=[30, np.nan, 40, 50])
     out = predict(lw.fit("y ~ age", survey()), new, "--keep", "id,site", *stream).out
     found = pd.read_csv(io.StringIO(out), dtype=str)
-    assert list(found.columns) == ["id", "site", "prediction", "lower", "upper"]
+    assert list(found.columns) == ["id", "site", "prediction", "lower", "upper", "note"]
     assert list(found["id"]) == [*ids[:3], "'=1+1"]
-    assert list(found["prediction"].isna()) == [False, True, False, False]
+    assert list(found["note"].fillna("")) == ["", "age is missing", "", ""]
 
 
 def test_the_threshold(predict):
@@ -92,15 +93,17 @@ def test_unknown_levels_on_the_command_line(predict, estimator):
         "y ~ age + site", frame.assign(y=frame["y"] > 9) if classes else frame, estimator
     )
     new = frame[:3].assign(site=["east", "moon", "west"])
-    assert "--unknown-levels typical" in predict(model, new, code=2).err
+    assert (
+        "--unknown-levels typical" in predict(model, new, "--unknown-levels", "error", code=2).err
+    )
     blank = predict(model, new, "--unknown-levels", "blank")
     assert (
         list(blank.table.isna().all(axis=1))
         == list(pd.isna(model.predict(new, "blank")))
         == [False, True, False]
     )
-    assert "1 of 3 predictions are empty, for a level" in blank.err
-    assert predict(model, new, "--unknown-levels", "typical").table.notna().all(axis=None)
+    assert "1 prediction is empty" in blank.err
+    assert predict(model, new).table.notna().all(axis=None)
 
 
 @pytest.mark.parametrize("response", ["log(y)", "log10(y)", "log1p(y)", "log(y + 1)"])
@@ -137,7 +140,7 @@ def test_the_recommended_regression_has_intervals(predict, stream, tmp_path):
         .assign(y=X[:, 0] + np.random.default_rng(1).standard_t(3, 6000))
     )
     train, test = frame[:2000], frame[2000:]
-    result = lw.compare([train] if stream else train, "y", methods=["lasso"])
+    result = lw.compare([train] if stream else train, "y", methods=["lasso"], outliers="keep")
     for level in (0.8, 0.95):
         bands = result.best_.predict_interval(test, level)
         assert test["y"].between(bands["lower"], bands["upper"]).mean() == pytest.approx(

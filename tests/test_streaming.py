@@ -253,6 +253,12 @@ def test_a_folder_is_read_as_the_one_file_would_be(cli, tmp_path):
     )
     assert (parts["method"], parts["n_rows"]) == ("logistic", 300)
     assert parts["coefficients"] == pytest.approx(whole["coefficients"])
-    for row, message in (("YES,1,2", "letter case"), ("no,1,2\nTotal,9,9", "totals")):
-        (tmp_path / "parts/c.csv").write_text(f"smoker,dose,batch\n{row}\n")
-        assert message in cli("fit", tmp_path / "parts", "--target", "dose", code=2).err
+    for rows, said in (("YES,1,2", "letter case"), ("no,1,2\nno,2,2\nTotal,3,4", "holds sums")):
+        (tmp_path / "parts/c.csv").write_text(f"smoker,dose,batch\n{rows}\n")
+        result = cli("fit", tmp_path / "parts", "--target", "dose", "--json")
+        assert said in result.err
+        assert list(json.loads(result.out)["coefficients"]) == [
+            "Intercept",
+            "smoker[T.yes]",
+            "batch",
+        ]

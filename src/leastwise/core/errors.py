@@ -102,9 +102,27 @@ def warn(
     warnings.warn(message, category, stacklevel=level)
 
 
+def warn_of_one(message: str, lead: str, item: str, weight: Weight = Weight.OF_COLUMNS) -> None:
+    """Warn. If several collected notices have one `lead`, it is said once, before their items."""
+    warn(message, weight=weight)
+    if collected := _collected.get():
+        vars(collected[-1]).update(lead=lead, item=item)
+
+
+def _merged(notices: Iterable[Warning]) -> Iterator[Warning]:
+    groups: dict[str, list[Warning]] = {}
+    for notice in {str(notice): notice for notice in notices}.values():
+        groups.setdefault(vars(notice).get("lead", str(notice)), []).append(notice)
+    for lead, (first, *others) in groups.items():
+        items = "; ".join(vars(each).get("item", "") for each in (first, *others))
+        merged = type(first)(lead.format(items)) if others else first
+        vars(merged).update(vars(first) if merged is first else {"weight": vars(first)["weight"]})
+        yield merged
+
+
 def pass_on(notices: Iterable[Warning]) -> list[str]:
     """Give each different one of some collected notices, the weightiest first."""
-    distinct = {str(notice): notice for notice in notices}.values()
+    distinct = _merged(notices)
     ordered = sorted(distinct, key=lambda notice: -vars(notice)["weight"])
     for notice in ordered:
         warn(str(notice), type(notice), vars(notice)["weight"])

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leastwise.core.errors import warn
+from leastwise.core.errors import warn_of_one
 from leastwise.core.types import Array, Mask, Vector
 from leastwise.data import dates, frames
 from leastwise.data.column import Column, with_writing
@@ -148,7 +148,9 @@ class _Column:
     def _checked_numbers(self, numbers: Numbers, values: Any, strays: Mask) -> Any:
         numbers.check_unit()
         if numbers.unit == "%" and self._expected is None:
-            warn(f"Column {self._name!r} holds percentages, which are read as fractions.")
+            lead = "Percentages are read as fractions, in {}."
+            said = f"Column {self._name!r} holds percentages, which are read as fractions."
+            warn_of_one(said, lead, repr(self._name))
         if self._is_typed.any():
             joined = np.where(self._is_typed, self._typed, values.to_numpy(float, na_value=np.nan))
             whole = (np.abs(joined) < 2**53).all() and not (joined % 1).any()

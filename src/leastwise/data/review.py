@@ -39,6 +39,11 @@ class Oddity(NamedTuple):
     cells: Array | None = None
 
 
+def _brief(cell: Any) -> str:
+    text = frames.label(cell)
+    return text if len(text) <= 40 else f"{text[:37]}..."
+
+
 def columns_of(encoder: Encoder, roles: Roles) -> dict[str, Column]:
     """Give the record of each input. A model that kept none knows its numbers from its factors."""
     found = {name: Column() for name in roles.offset_sources}
@@ -163,7 +168,7 @@ class Review:
         for oddity in self.oddities:
             words = f"{oddity.column} {_WORDS[oddity.kind]}"
             for row in np.flatnonzero(oddity.rows):
-                cell = "" if oddity.cells is None else f" ({frames.label(oddity.cells[row])[:40]})"
+                cell = "" if oddity.cells is None else f" ({_brief(oddity.cells[row])})"
                 notes[row] += f"{'; ' * bool(notes[row])}{words}{cell}"
         return notes
 
@@ -189,7 +194,7 @@ class OddityCount:
             self.counts[column, kind] += int(rows.sum())
             off[column] = off.get(column, False) | (rows & (is_off and kind != excused))
             if cells is not None:
-                self.examples.setdefault((column, kind), frames.label(cells[rows.argmax()])[:40])
+                self.examples.setdefault((column, kind), _brief(cells[rows.argmax()]))
         self.off.update({column: int(rows.sum()) for column, rows in off.items()})
         return self
 

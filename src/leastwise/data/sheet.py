@@ -48,9 +48,6 @@ class Sheet:
         typed = {name: column[rows] for name, column in self.typed.items()}
         return replace(self, columns=columns, typed=typed, index=self.index[rows])
 
-    def with_index(self, index: pd.Index) -> "Sheet":
-        return replace(self, index=index)
-
     def decimal_marks(self) -> frozenset[str]:
         """Give the decimal mark that was named, or those that the first rows show."""
         if not self.is_text or self.options.decimal:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
-from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.errors import InputError, listing, warn_of_one
 from leastwise.core.options import option
 
 
@@ -43,11 +43,13 @@ def usual_spellings(name: str, counts: Mapping[str, float], case: str | None) ->
                 f"form. Pass {option('case', 'fold')} to merge such levels, or "
                 f"{option('case', 'keep')} to keep them apart."
             )
-        others = f", and so are {len(groups) - 1:,} more such sets" * (len(groups) > 1)
-        warn(
-            f"In column {name!r}, {listing(groups[0])} are read as one level{others}. "
+        others = f", and {len(groups) - 1:,} more like them" * (len(groups) > 1)
+        item = f"{listing(groups[0])} in {name!r}{others}"
+        lead = (
+            "Levels that differ only in letter case or form are read as one: {}. "
             f"{option('case', 'keep')} keeps them apart."
         )
+        warn_of_one(lead.format(item), lead, item)
     return {level: max(group, key=counts.__getitem__) for group in groups for level in group}
 
 

@@ -19,8 +19,10 @@ from leastwise.data.frames import find_code
 
 _MISSING = ("", "none", "nil", "missing", "-", "--", "\u2013", "\u2014", "..")  # may be levels
 _SPACES = "[ \u00a0\u202f'\u2019]"
+# Thousands are grouped in threes or, as in India, in twos before the last three.
 _STYLES = {
-    mark: rf"[+-]?(inf|infinity|(([1-9]\d{{0,2}}((\{other}|{_SPACES})\d{{3}})+|\d+)(\{mark}\d*)?"
+    mark: rf"[+-]?(inf|infinity|(([1-9]\d{{0,2}}((\{other}|{_SPACES})\d{{3}})+"
+    rf"|[1-9]\d?(\{other}\d\d)+\{other}\d{{3}}|\d+)(\{mark}\d*)?"
     rf"|\{mark}\d+)(e[+-]?\d+)?)"
     for mark, other in (".,", ",.")
 }
@@ -204,7 +206,7 @@ class Numbers:
             return trained
         # Prices and measurements with three decimals are far rarer than those in thousands.
         plausible = not commas.any() or self.unit not in ("", "%")
-        if plausible and (marks == {"."} or not (marks or doubted)):
+        if marks == {"."} or (plausible and not (marks or doubted)):
             return "."
         at = int((commas | points).argmax())
         raise InputError(

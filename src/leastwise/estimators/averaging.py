@@ -15,7 +15,7 @@ from leastwise.data.date_parts import DatePart, date_with
 from leastwise.data.encoding import Encoder
 from leastwise.data.expressions import Expression
 from leastwise.data.replay import read_columns
-from leastwise.data.variables import Indicator, Variable
+from leastwise.data.variables import Indicator, Variable, sources_of
 from leastwise.estimators.result import FitResult
 
 
@@ -82,6 +82,9 @@ class Averager:
             for name in variable.sources * (not isinstance(variable, Indicator)):
                 self._readers.setdefault(name, []).append(variable)
         self._needed, self._terms = needed, needed.terms_reading()
+        self._read = set(
+            sources_of([v for v in needed.encoder.variables if not isinstance(v, Indicator)])
+        )
         self._starts = needed.terms.sizes.cumsum() - needed.terms.sizes
         self._slopes: Array | None = None
         self._parts: dict[
@@ -116,7 +119,22 @@ class Averager:
 
     def is_read(self, name: str) -> bool:
         """Say whether some term in use reads a column itself, and not only a cycle of it."""
-        return name in self._terms or name in self._in_offset
+        return name in self._read or name in self._in_offset
+
+    def indicators(self, name: str) -> list[Indicator]:
+        """Give the variables that mark a column's gaps or its codes for missing."""
+        marks = (v for v in self.result.encoder.variables if isinstance(v, Indicator))
+        return [variable for variable in marks if variable.sources == [name]]
+
+    def marking(self, indicator: Indicator) -> tuple[Change, Change] | None:
+        """Give the rows that have an ordinary value, and the same with a gap or a code instead."""
+        name = indicator.sources[0]
+        weights = self.share * ~np.isnan(self.numbers(name))
+        if not weights.any():
+            return None
+        names, value = [name, *self.cycles_of(name)], getattr(indicator, "code", np.nan)
+        cells, weights = frames.to_quantities(name, self.column(name)), weights / weights.sum()
+        return (dict.fromkeys(names, cells), weights), (dict.fromkeys(names, value), weights)
 
     def numbers(self, name: str) -> Vector:
         """Give a column of numbers or of days, with NaN for a gap or a code for missing."""

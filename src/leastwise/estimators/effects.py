@@ -44,6 +44,12 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
     nothing = Average(np.zeros(rows.scores.shape[1]), None, none)
     if levels is None:
         yield name, _mean_slope(rows, name) if rows.is_read(name) else nothing
+        for indicator in rows.indicators(name):
+            if name in rows.used and (pair := rows.marking(indicator)):
+                (before, weights), after = pair
+                yield indicator.name, rows.average(after, (before, -weights))
+            else:
+                yield indicator.name, nothing
         return
     for level in levels[1:]:
         changes = ({name: level}, share), ({name: levels[0]}, -share)

@@ -3,10 +3,10 @@
 from itertools import cycle
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
 from leastwise.core.errors import InputError
@@ -79,8 +79,9 @@ def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool
             ax, [shorten(shown[0], 20) + " (reference)" if reference else shown[0], *shown[1:]]
         )
     if is_date:
-        formatter: Any = ConciseDateFormatter
-        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
+        calendar: Any = matplotlib.dates
+        ax.xaxis.set_major_locator(ticks := calendar.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(ticks))
     if classes is not None:
         (ax.yaxis if shown is None else ax.xaxis).set_major_formatter(PercentFormatter(1))
     if splits:

@@ -12,7 +12,8 @@ from leastwise.core.errors import InputError
 from leastwise.core.types import Array
 from leastwise.data import dates, frames
 from leastwise.data.logarithm import logarithm_of
-from leastwise.estimators.averaging import Averager
+from leastwise.data.variables import GapIndicator, Indicator
+from leastwise.estimators.averaging import Averager, Change
 from leastwise.estimators.effects import effect_curve
 from leastwise.estimators.result import FitResult
 from leastwise.report.document import percent, rounded, shorten
@@ -20,6 +21,7 @@ from leastwise.report.document import percent, rounded, shorten
 _MOST_ROWS, _MOST_LEVELS = 1000, 15
 _FEW_ROWS = 5  # a level with fewer is not worth a word
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
+_SLIGHT = 0.05  # of a variable's largest part
 _CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
 _TOGETHER = 0.8  # the correlation of two variables' parts in the scores
 _ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
@@ -87,17 +89,23 @@ class Findings:
         return levels is not None and self.grid(name, 0, 0.0)[0] == levels[0]
 
     def short_cycles(self, name: str) -> list[str]:
-        """Name the cycles of a date that its own curve does not show."""
-        return [k for k in self._rows.cycles_of(name) if self._rows.cycles[k].part != "season"]
+        """Name the cycles of a date that matter, and that its own curve does not show."""
+        rows = self._rows
+        sizes = (
+            {k: self._effect(k)[0] for k in [*[name] * rows.is_read(name), *rows.cycles_of(name)]}
+            if rows.cycles_of(name)
+            else {}
+        )
+        notable = (k for k in rows.cycles_of(name) if sizes[k] >= _SLIGHT * max(sizes.values()))
+        return [k for k in notable if rows.cycles[k].part != "season"]
 
     def curve(self, name: str) -> pd.DataFrame | None:
         """Give the average prediction along a variable, unless some rows cannot take its values."""
         grid = self.grid(name, 25, 0.01)
+        seasonal = any(self._rows.cycles[k].part == "season" for k in self._rows.cycles_of(name))
+        if not (self._rows.is_read(name) or seasonal):
+            return None
         if self._rows.is_date(name) and self._rows.levels(name) is None:
-            if not self._rows.is_read(name) and self._rows.cycles_of(name) == self.short_cycles(
-                name
-            ):
-                return None
             grid = np.linspace(grid[0], grid[-1], 120).tolist()
         if self._rows.levels(name) is None and len(grid) > 12:
             grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
@@ -112,7 +120,10 @@ class Findings:
         """Say what a variable does, and name any other that it cannot be read without."""
         try:
             parts = [*[name] * self._rows.is_read(name), *self._rows.cycles_of(name)]
-            effect = " ".join(map(self._effect, parts))
+            found = [*map(self._effect, parts), *map(self._marked, self._rows.indicators(name))]
+            # A gap may be the main finding, and a part that hardly moves is not worth a word.
+            found.sort(key=lambda each: -each[0])
+            effect = " ".join(text for size, text in found if size >= _SLIGHT * found[0][0])
         except InputError:
             return "Its effect depends on other columns, and cannot be given alone."
         together = self._moves.drop(columns=name).corrwith(self._moves[name]).abs()
@@ -122,18 +133,43 @@ class Findings:
             f"{effect} It moves closely with {shorten(together.idxmax())}, so read them together."
         )
 
-    def _effect(self, name: str) -> str:
+    def _marked(self, indicator: Indicator) -> tuple[float, str]:
+        """Give the size of what a gap or a code for missing does, and say it."""
+        rows, name = self._rows, indicator.sources[0]
+        if (pair := rows.marking(indicator)) is None:
+            return 0.0, ""
+        values = np.array([w @ self._outcome(rows.changed(cells)[0]) for cells, w in pair])
+        output = int(np.ptp(values, axis=0).argmax())
+        share = float(rows.share @ indicator.evaluate(rows.column(name).to_frame(name)))
+        what = (
+            "A gap"
+            if isinstance(indicator, GapIndicator)
+            else f"The code {indicator.name.rpartition('=')[2]}"
+        )
+        change = self._change(
+            output, values[0, output], values[1, output], *pair, self._what(output)
+        )
+        often = f", as in {percent(share)} of rows," * bool(share)
+        return float(np.ptp(values[:, output])), f"{what} in place of a value{often} {change}."
+
+    def _effect(self, name: str) -> tuple[float, str]:
+        """Give the size of what a column's values do, and say it."""
         rows = self._rows
         grid = self.grid(name, 2 if rows.is_straight(name) else 11, 0.05)
         values = np.array([rows.share @ self._outcome(rows.changed({name: v})[0]) for v in grid])
         output = int(np.ptp(values, axis=0).argmax())
-        change = partial(
-            self._change, name, output, dict(zip(grid, values[:, output], strict=True))
-        )
         y, what = values[:, output], self._what(output)
+
+        def change(start: Any, stop: Any, what: str) -> str:
+            before, after = y[grid.index(start)], y[grid.index(stop)]
+            return self._change(
+                output, before, after, ({name: start}, rows.share), ({name: stop}, rows.share), what
+            )
+
+        size = float(np.ptp(y))
         if name in rows.cycles:
             low, high, part = grid[int(y.argmin())], grid[int(y.argmax())], rows.cycles[name].part
-            return f"By {part}, going from {low} to {high} {change(low, high, what)}."
+            return size, f"By {part}, going from {low} to {high} {change(low, high, what)}."
         if rows.levels(name) is not None:
             ends = sorted({int(y.argmax()), int(y.argmin())} - {0}, key=lambda k: -abs(y[k] - y[0]))
             parts = [
@@ -142,7 +178,7 @@ class Findings:
             ]
             base = "reference" if self.starts_at_reference(name) else "commonest level"
             found = " and ".join(parts) or "no common level differs"
-            return f"Against the {base} {shorten(grid[0])!r}, {found}."
+            return size, f"Against the {base} {shorten(grid[0])!r}, {found}."
         turns = {
             int(y.argmax()): y.max() - max(y[0], y[-1]),
             int(y.argmin()): min(y[0], y[-1]) - y.min(),
@@ -156,7 +192,7 @@ class Findings:
         then = (
             f", and going on to {high} {change(stop, grid[-1], 'it')}" if stop != grid[-1] else ""
         )
-        return f"{first}{then}."
+        return size, f"{first}{then}."
 
     def _outcome(self, scores: Array) -> Array:
         """Give the predictions or, where they are nearly all certain, their log-odds."""
@@ -180,17 +216,17 @@ class Findings:
         return shorten(logarithm.column) + f" + {logarithm.shift:g}" * bool(logarithm.shift)
 
     def _change(
-        self, name: str, output: int, values: dict[Any, float], start: Any, stop: Any, what: str
+        self, output: int, before: float, after: float, start: Change, stop: Change, what: str
     ) -> str:
         """Say what moving a variable does, with an interval where the model has errors."""
-        rows, before, after = self._rows, values[start], values[stop]
+        rows = self._rows
         difference, ends = after - before, np.full(2, np.nan)
         if self._in_odds:
             factor = rounded(np.exp(min(abs(difference), 500)), 2)
             verb = "multiplies" if difference > 0 else "divides"
             return f"{verb} {'them' if what == 'it' else what} by {factor}"
         if rows.with_errors:
-            average = rows.average(({name: stop}, rows.share), ({name: start}, -rows.share))
+            average = rows.average(stop, (start[0], -start[1]))
             ends = self._model._tabulate([average], 0.95)[["lower", "upper"]].to_numpy()[output]
         verb, logarithm = (
             "raises" if difference >= 0 else "lowers",

@@ -11,6 +11,7 @@ from leastwise.core.types import Vector
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
 
+_FEW = 100  # whole numbers that are nearly all larger are amounts, such as prices
 _MATTERS = 0.03  # the share of the rows from which predictions below 0 are worth a notice
 
 
@@ -20,7 +21,7 @@ def notice_counts(problem: Problem, fits: Iterable[FitResult]) -> None:
     if not (problem.family.is_quadratic and rows.in_memory) or roles.offset or not roles.response:
         return
     batch, y = rows.batch, rows.batch.y
-    if y.min() < 0 or y.max() <= 1 or (y % 1).any():
+    if y.min() < 0 or y.max() <= 1 or (y % 1).any() or np.quantile(y, 0.1) > _FEW:
         return
     for fit in fits:
         count = int(np.sum(_fitted(fit, batch) < -1e-6 * y.mean()))

@@ -129,7 +129,7 @@ class Scorer:
         n_empty, kinds = self.oddities.n_empty, {kind for _, kind in self.oddities.counts}
         outcome = "Such a cell gets the typical effect. " * bool(kinds - {"far"})
         if n_empty:
-            outcome = f"{n_empty:,} predictions are empty. "
+            outcome = f"{n_empty:,} prediction{' is' if n_empty == 1 else 's are'} empty. "
             if self.unknown_levels != "blank":
                 outcome += "To give every row an answer, fit the model again by name. "
         self.oddities.notice(f"{outcome}The column 'note' says which rows.")

@@ -18,12 +18,14 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import Design, Indices, Matrix, Vector, reciprocal
 from leastwise.data import recoding
 from leastwise.data.basis import Pieces
+from leastwise.data.date_parts import DatePart
 from leastwise.data.encoding import Encoder
 from leastwise.data.variables import Variable
 
 _LEAST_ROWS = 8  # on each side of a knot
 _MANY_ROWS = 500  # from here on, a curve has knots in its tails and a pair has one more
 _MOST_LEVELS = 12  # of a factor in a pair
+_MOST_TREND_KNOTS = 80
 _CURVE_PENALTY, _PAIR_PENALTY = 1.2, 1.6  # a line's is 1, so that it enters first
 
 
@@ -69,10 +71,13 @@ class Candidates:
         self._matrix = standardized(rows, True)
         self.stats = self._matrix.stats
         self.factors: dict[int, Variable] = {}
+        self._trends: set[int] = set()
         self.is_number = np.ones(len(sizes), np.bool_)
         for t, (*margins, whole) in enumerate(encoder.by_term()):
             variable, lone = encoder.variables[whole[0][0]], len(whole) == 1 and not margins
             self.is_number[t] = lone and variable.levels is None and variable.width == 1
+            if self.is_number[t] and isinstance(variable, DatePart):
+                self._trends.add(t)
             if lone and variable.is_factor:
                 self.factors[t] = variable
         crossed = (encoder.variables[v] for each in encoder.products if each[1:] for v, _ in each)
@@ -183,6 +188,8 @@ class Candidates:
         if t not in self._curves:
             self._curves[t] = None
             count = int(np.clip(self.n // 25, 3, 10))
+            if t in self._trends:  # what happened at one time is shared by many rows
+                count = max(count, min(int(self.n // 100), _MOST_TREND_KNOTS))
             tails = [0.02, 0.96, 0.985] * (self.n > _MANY_ROWS)
             count += count <= 5
             if (

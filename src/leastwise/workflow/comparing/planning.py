@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.core.errors import Weight, in_words, warn
+from leastwise.core.errors import Weight, in_words, warn_of_one
 from leastwise.core.options import option
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.nested_folds import NestedFolds
@@ -53,16 +53,15 @@ def choose_methods(methods: Sequence[str] | None, problem: Problem, budget: Budg
     names, most = [], max(_AFFORDABLE, _DEAREST * budget.cost(METHODS[LASSOS[family.kind]]))
     levels = f" (one term has {size.widest:,})" * (size.widest > 20)
     skipped: dict[str, list[str]] = {}
-    anyway = f" To run a method anyway, name it in {option('methods')}."
     for name, method in METHODS.items():
         if not method.suits(problem):
             continue
         if method.own_folds and not problem.rows.in_memory:
-            why = f"it does not stream, because {method.tuned()._why_in_memory}."
+            why = f"it does not stream, because {method.tuned()._why_in_memory}"
         elif size.n_terms > method.max_terms:
-            why = f"{size.n_terms:,} terms are too many to finish in reasonable time.{anyway}"
+            why = f"{size.n_terms:,} terms are too many to finish in reasonable time"
         elif budget.cost(method) > max(most, _WORTH_CURVES * method.own_folds):
-            why = f"it would be slow on {size.n:,} rows by {size.p:,} columns{levels}.{anyway}"
+            why = f"it would be slow on {size.n:,} rows by {size.p:,} columns{levels}"
         else:
             names.append(name)
             continue
@@ -71,5 +70,9 @@ def choose_methods(methods: Sequence[str] | None, problem: Problem, budget: Budg
         if len(some) > 1:
             why = why.replace("it would", "each would")
         verb = "are" if len(some) > 1 else "is"
-        warn(f"{in_words(some)} {verb} left out: {why}", weight=Weight.OF_METHODS)
+        lead = "{}." + f" To run a method anyway, name it in {option('methods')}." * (
+            "stream" not in why
+        )
+        item = f"{in_words(some)} {verb} left out: {why}"
+        warn_of_one(lead.format(item), lead, item, Weight.OF_METHODS)
     return names

@@ -87,10 +87,7 @@ def notice_fills(
     if not len(counts):
         return
     if missing == "keep":
-        warn(
-            f"Gaps are kept, and get an effect of their own, in {gap_counts(counts)}. Text has the "
-            f"level {frames.GAP_LEVEL!r} there, and a number the median and an indicator column."
-        )
+        warn(f"Gaps are kept, and get an effect of their own, in {gap_counts(counts)}.")
         return
 
     def described(name: str) -> str:

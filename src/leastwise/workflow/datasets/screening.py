@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import Weight, listing, warn
+from leastwise.core.errors import listing, warn, warn_of_one
 from leastwise.core.options import option
 from leastwise.data import frames
 from leastwise.data.column import RARE_LEVEL, Column, checksum
@@ -114,12 +114,13 @@ def _notice_pooled(frame: pd.DataFrame, columns: Mapping[str, Column]) -> None:
 
 
 def notice_unusable(reasons: Mapping[str, str]) -> None:
-    """Say which columns are left out, in one notice for each reason."""
+    """Say which columns are left out, and why."""
+    offer = f" {option('use')} keeps an identifier." * (_IDENTIFIER in reasons.values())
     for reason in dict.fromkeys(reasons.values()):
         names = [name for name in reasons if reasons[name] == reason]
         verb = {"empty": "is", _IDENTIFIER: "looks like"}.get(reason, "holds")
-        subject = f"Column {names[0]!r} is left out: it"
-        if len(names) > 1:
-            subject = f"Columns {listing(names, 20)} are left out: each"
-        offer = f" {option('use')} keeps such a column." * (reason == _IDENTIFIER)
-        warn(f"{subject} {verb} {reason}.{offer}", weight=Weight.OF_COLUMNS)
+        item = f"{listing(names, 20)} {'are' if names[1:] else 'is'} left out, as "
+        item += f"{'each' if names[1:] else 'it'} {verb} {reason}"
+        warn_of_one(
+            f"Column{'s' * (len(names) > 1)} {item}.{offer}", f"Of the columns, {{}}.{offer}", item
+        )

@@ -89,8 +89,11 @@ class ModelSpec:
         if both := [name for name in use if name in drop]:
             raise InputError(f"{both[0]!r} is both to be used and to be dropped. Choose one.")
         target = self.target_or_formula
-        if target in names or not re.search(r"~|^log(1p|2|10)?\(.+\)$", str(target)):
+        logged = re.fullmatch(r"(log(?:1p|2|10)?)\((.+)\)", str(target))
+        if target in names or not (logged or "~" in str(target)):
             target = frames.find_column(names, target)
+        elif logged and logged[2] in names and not logged[2].isidentifier():
+            target = f"{logged[1]}(`{logged[2]}`)"
         return replace(self, target_or_formula=target, drop=drop, use=use, **jobs)
 
     def formula(self, table: Sheet | pd.DataFrame) -> Formula:

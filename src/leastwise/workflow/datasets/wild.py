@@ -49,6 +49,14 @@ def _normal_tail_end(values: Vector, n_rows: int) -> float:
     return float(top + (top - upper) * steps[1] / steps[0])
 
 
+def _growing_tail_end(values: Vector, n_rows: int) -> float:
+    """Let the tail keep widening as it does up to the 99th percentile, as Student's t does."""
+    upper, top, last = np.quantile(values, [0.75, 0.95, 0.99])
+    growth = float(np.clip((last - top) / ((top - upper) or np.inf), 1.001, 1.6))
+    n_steps = np.log(0.05 * n_rows / _RARELY) / np.log(5)
+    return float(top + (top - upper) * growth * (growth**n_steps - 1) / (growth - 1))
+
+
 def _is_compact(values: Vector) -> bool:
     """Say quickly of most columns that they have no value apart from their bulk."""
     some = np.sort(values[:: 1 + len(values) // 1000])
@@ -186,9 +194,11 @@ class _Judge:
         if n_classes:
             marks = 1.0 * (y[:, None] == np.arange(n_classes == 2, n_classes))
             return np.asarray(np.all([self._fits(each, every, None) for each in marks.T], axis=0))
-        found = self._fits(y, every, has_usual_predictors)
         low, middle, high = np.quantile(y[:n], [0.02, 0.5, 0.98])
         has_logs = low >= 0 or (middle > 0 and high - middle > 2 * (middle - low))
+        # Without a log scale, a power law has to show on the raw one.
+        tail_end = _tail_end if has_logs else _growing_tail_end
+        found = self._fits(y, every, has_usual_predictors, tail_end)
         if has_logs and np.sum(y[:n] > 0) >= _LEAST_ROWS:
             logs = np.log(np.where(y > 0, y, 1.0))
             by_logs = (y[n:] > 0) & self._fits(logs, y > 0, has_usual_predictors)

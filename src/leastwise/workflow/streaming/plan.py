@@ -159,18 +159,25 @@ def labels_of(column: "pd.Series[Any]") -> Array:
 
 def make_plan(source: TableStream, spec: ModelSpec, intercept: bool = True) -> Plan:
     """Settle the terms from a sample of all the rows or, if that is enough, from the first."""
-    names, needs_sample = source.head(partial(_needs_sample, spec))
-    if needs_sample and source.rereadable:
-        finish = partial(_plan_of_survey, spec, intercept)
-        plan: Plan = source.reduce(partial(Survey.of, names), Survey.merge, finish=finish)
-        return plan
-    n_rows = sample_size(len(names)) if needs_sample else 2000
-    return source.head(partial(_plan_of_start, spec, intercept), n_rows)
+    found = source.head(partial(_first_look, spec, intercept))
+    if isinstance(found, Plan):
+        return found
+    if not source.rereadable:
+        return source.head(partial(_plan_of_start, spec, intercept), sample_size(len(found)))
+    finish = partial(_plan_of_survey, spec, intercept)
+    plan: Plan = source.reduce(partial(Survey.of, found), Survey.merge, finish=finish)
+    return plan
 
 
-def _needs_sample(spec: ModelSpec, batches: list[Batch]) -> tuple[list[str], bool]:
+def _first_look(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan | list[str]:
+    """Give the plan if the first rows settle it, or else the names of the columns."""
+    if _needs_sample(spec, batches[0]):
+        return batches[0].names
+    return _plan_of_start(spec, intercept, batches)
+
+
+def _needs_sample(spec: ModelSpec, first: Batch) -> bool:
     """Refuse what cannot stream. A single fit by formula needs a sample only for gaps or dates."""
-    first = batches[0]
     with collecting():
         spec = spec.resolved(first.names)
         formula = spec.formula(first.table)
@@ -180,15 +187,14 @@ def _needs_sample(spec: ModelSpec, batches: list[Batch]) -> tuple[list[str], boo
                 "Compute it beforehand; poly(x, 3, raw=True) and log(x) do stream."
             )
         if spec.is_by_target(first.table) or spec.is_comparison or spec.missing != "drop":
-            return first.names, True
+            return True
         with reading(first.where):
             start = take_rows(first.table, np.arange(min(len(first), 2000)))
             frame = replace(first, table=start).frame(sources_of(formula.variables))
-    has_dates = any(
+    return any(
         dates.holds_dates(frame[name]) or dates.holds_numbered_days(name, frame[name])
         for name in frame.columns
     )
-    return first.names, has_dates
 
 
 def _plan_of_start(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:

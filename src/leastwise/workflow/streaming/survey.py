@@ -4,7 +4,7 @@ A row is chosen by a hash of its position, so the sample does not depend on the 
 with the wildest numbers are in it too, since those are what a random sample would miss.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,8 +92,10 @@ class Survey:
 
 def as_one_table(batches: list[Batch]) -> Sheet | pd.DataFrame:
     """Join some batches. If they are from several files, each row is named with its file."""
-    table = joined([batch.table for batch in batches])
-    if isinstance(batches[0].table, Sheet) and len({batch.where for batch in batches}) > 1:
-        index = pd.Index([f"{row} of {b.where}" for b in batches for row in b.table.index])
-        return table.with_index(index) if isinstance(table, Sheet) else table.set_axis(index)
-    return table
+    tables = [batch.table for batch in batches]
+    if len({batch.where for batch in batches}) > 1:
+        for k, batch in enumerate(batches):
+            if isinstance(batch.table, Sheet):
+                index = pd.Index([f"{row} of {batch.where}" for row in batch.table.index])
+                tables[k] = replace(batch.table, index=index)
+    return joined(tables)
