@@ -102,8 +102,9 @@ def test_columns_that_make_the_target_are_left_out(make):
         pd.cut(Y, [-9, 7, 10, 12, 99], labels=list("abcd")).astype(str),
         survey()["dose"].where(Y > 10),
         survey()["dose"].where(Y > 10, 0),
+        survey()["dose"].where((Y > 10) & (Y.index % 9 > 0), 0),
     ],
-    ids=["its-source", "renamed", "finer", "filled-for-one", "zero-for-one"],
+    ids=["its-source", "renamed", "finer", "filled-for-one", "zero-for-one", "spent-by-one"],
 )
 def test_a_column_that_gives_the_class_away_is_left_out(leak, cli, tmp_path):
     survey().assign(y=Y > 10, z=leak).to_csv(tmp_path / "a.csv", index=False)
@@ -112,6 +113,21 @@ def test_a_column_that_gives_the_class_away_is_left_out(leak, cli, tmp_path):
     assert re.match(r"\s*Left out, since it would give the target away: 'z' ", verdict)
     assert "\n  z" not in cli("fit", *flags).out
     assert "Left out, since" not in cli("compare", *flags, "--methods", "lda", "--use", "z").out
+
+
+def test_the_dates_between_which_the_target_is_the_time_are_left_out():
+    start = pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(0, 900, 120), unit="D")
+    frame = survey().assign(start=start, end=start + pd.to_timedelta(Y.round(), unit="h"))
+    assert left_out(frame.assign(y=60 * Y.round())) == {"start", "end"}
+
+
+def test_one_slip_does_not_hide_a_cut():
+    bands = pd.cut(Y, 3, labels=list("abc")).astype(str)
+    assert left_out(survey().assign(z=bands.mask(Y.sort_values().iloc[5] == Y, "c"))) == {"z"}
+
+
+def test_a_few_gaps_at_one_end_of_the_target_are_no_leak():
+    assert left_out(survey().assign(dose=lambda f: f["dose"].mask(Y.rank() > 113))) == set()
 
 
 def test_a_formula_keeps_its_leaks_and_the_verdict_says_so():

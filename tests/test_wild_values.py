@@ -125,8 +125,13 @@ def test_a_code_for_missing_has_an_effect_of_its_own(name, codes, cli, tmp_path)
 
 @pytest.mark.parametrize(
     "values",
-    [np.arange(400) % 100, np.minimum(np.arange(400) % 130, 99), 10.0 ** (np.arange(400) % 5)],
-    ids=["up-to-99", "capped-at-99", "doses"],
+    [
+        np.arange(400) % 100,
+        np.minimum(np.arange(400) % 130, 99),
+        10.0 ** (np.arange(400) % 5),
+        np.resize([4, 5, 6, 8], 400),
+    ],
+    ids=["up-to-99", "capped-at-99", "doses", "cylinders"],
 )
 def test_a_value_beside_the_others_is_no_code(values):
     assert len(compared(table(400, 0).assign(z=values)).best_.coef_) == 5

@@ -136,7 +136,7 @@ def _holds_labels(rows: list[list[str]]) -> bool:
         for cell, others in numeric
         if _is_filled(cell) and cell not in others and not cell[0].isdigit() and cell[0] not in "#-"
     ]
-    alone = len(words) == sum(map(bool, rows[0])) and len(rows[0]) > 1
+    alone = len(words) == sum(bool(cell.strip("-\u2013")) for cell in rows[0]) and len(rows[0]) > 1
     return len(words) > 1 or (len(words) == 1 and (alone or words[0][0] in "(["))
 
 

@@ -187,6 +187,8 @@ class Findings:
         stop = grid[turn if turns[turn] > _TURN * np.ptp(y) else -1]
         spell = _dates_told_apart if rows.is_date(name) else _told_apart
         low, middle, high = spell([grid[0], stop, grid[-1]])
+        if 1500 < grid[0] < grid[-1] < 2200:  # these may be years
+            low, middle, high = (each.replace(",", "") for each in (low, middle, high))
         going = "By trend, going" if rows.cycles_of(name) else "Going"
         first = f"{going} from {low} to {middle} {change(grid[0], stop, what)}"
         then = (

@@ -100,7 +100,7 @@ def _answer(subject: Subject) -> list[str]:
         *verdict.left_out(comparison),
         *quality.answer(comparison, subject.name),
         model,
-        *verdict.cautions(comparison, subject.model),
+        *verdict.cautions(comparison, subject.name, subject.model),
     ]
 
 

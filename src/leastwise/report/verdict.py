@@ -16,6 +16,7 @@ from leastwise.report.findings import Findings
 from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
 from leastwise.workflow.comparing.comparison import (
     Comparison,
+    entry_of,
     log_model_of,
     recommendation_of,
     study_of,
@@ -37,6 +38,7 @@ _HEADINGS = {
     "paired_error": "± paired SE",
 }
 _MOST_VARIABLES = 4
+_EXACT = 1e-6  # of the baseline's loss
 
 
 def describe_comparison(comparison: Comparison) -> Document:
@@ -106,7 +108,7 @@ def verdict(comparison: Comparison) -> list[str]:
         *_set_aside(comparison),
         f"{choice} {_why(found)}",
         *_logarithm(comparison),
-        *cautions(comparison, best.model),
+        *cautions(comparison, best.name, best.model),
     ]
 
 
@@ -135,11 +137,12 @@ def _set_aside(comparison: Comparison) -> list[str]:
     return [
         f"That leaves aside {counted(count, 'row')} with a wild value that the others cannot "
         f"explain: {dataset.aside.description}. With {'it' if count == 1 else 'them'}, the "
-        f"{measure} is {with_them}, not {ours}. {option('outliers', 'keep')} fits such rows too."
+        f"{measure} is {with_them}{f', not {ours}' * (ours != with_them)}. "
+        f"{option('outliers', 'keep')} fits such rows too."
     ]
 
 
-def cautions(comparison: Comparison, model: Any) -> list[str]:
+def cautions(comparison: Comparison, name: str, model: Any) -> list[str]:
     dataset, n_rows = study_of(comparison).dataset, comparison.n_rows_
     used, lost = model._result.columns_in_use, dataset.n_lost
     found = [
@@ -148,6 +151,17 @@ def cautions(comparison: Comparison, model: Any) -> list[str]:
         if used & set(leak.names)
     ]
     few = f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the rest have gaps."
+    entry = entry_of(comparison, name)
+    if entry.separated:
+        found.append(
+            "Beware: some rows are fitted perfectly, so some coefficients are arbitrarily large. A "
+            "penalised method would keep them finite."
+        )
+    if not found and entry.loss < _EXACT * entry_of(comparison, BASELINE).loss:
+        found.append(
+            "Beware: the model predicts almost exactly, so the target may be computed from its "
+            "columns."
+        )
     return [*[few] * (3 * lost > n_rows), *found[:3]]
 
 
@@ -168,9 +182,10 @@ def alternatives(comparison: Comparison) -> list[str]:
     if result.family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
         return [*sentences, scale]
-    separated, classes = list(table.index[table["separated"]]), comparison.classes_ is not None
+    separated = [name for name in table.index[table["separated"]] if name != best.name]
+    classes = comparison.classes_ is not None
     fault = "separated the classes" if classes else "had no maximum on some rows"
-    warning = f"{in_words(separated)} {fault}, so it cannot be trusted and is never recommended."
+    warning = f"{in_words(separated)} {fault}, so it is not recommended."
     family = study_of(comparison).dataset.problem.family
     sentences += [warning] * bool(separated) + ([modelled(comparison.best_)] if classes else [])
     return [*sentences, f"Models are compared by {loss_name(family)}."]
@@ -276,7 +291,7 @@ def scores(comparison: Comparison) -> Grid:
     }
     if "separated" in table:
         classes = comparison.classes_ is not None
-        separated = table.index[table.pop("separated")]
+        separated = table.index[table.pop("separated")].drop(comparison.best_name_, errors="ignore")
         marks |= dict.fromkeys(separated, "separated" if classes else "no maximum")
         loss = "log loss" if classes else "deviance"
         table = table.rename(columns={"loss": loss, "auc": "AUC", "r2": "explained"})

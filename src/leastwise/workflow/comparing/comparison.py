@@ -216,7 +216,9 @@ class Comparison:
     def _log_model(self) -> LogModel | None:
         study = self._study
         with using(study.n_jobs):
-            return better_by_logarithm(study.scored, study.budget, self._recommendation.best)
+            return better_by_logarithm(
+                study.scored, study.budget, self._recommendation.best, self.models_
+            )
 
     def summary(self) -> "Document":
         """Give the verdict, the scores and the coefficients, for people to read.

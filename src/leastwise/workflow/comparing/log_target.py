@@ -1,6 +1,7 @@
 """Whether a skewed target is better modelled by its logarithm, judged in its own units."""
 
 import keyword
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from leastwise.workflow.comparing.planning import Budget
 from leastwise.workflow.comparing.recommendation import Entry
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.memory import MemoryDataset
+from leastwise.workflow.methods import METHODS
 
 _SKEWED = 0.75  # the least skewness at which the logarithm is tried
 _FIRST_FOLDS = 4  # an additive model that is well behind on these is given up
@@ -27,8 +29,13 @@ class LogModel(NamedTuple):
     """What asks for that model: a formula, or a target."""
 
 
-def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogModel | None:
-    """Try on the logarithm the additive model, if that was recommended, or else the lasso."""
+def better_by_logarithm(
+    scored: Dataset, budget: Budget, best: Entry, tried: Collection[str]
+) -> LogModel | None:
+    """Try on the logarithm the additive model, if that was recommended, or else the lasso.
+
+    It must be a method that was `tried` on the target itself, or the gain might be the method's.
+    """
     response, rows = scored.formula.response, scored.problem.rows
     plain = type(response) is Variable and scored.problem.family.is_quadratic
     plain = plain and scored.formula.offset is None
@@ -41,7 +48,9 @@ def better_by_logarithm(scored: Dataset, budget: Budget, best: Entry) -> LogMode
     if third <= _SKEWED * second**1.5:
         return None
     logged = replace(scored, frame=scored.frame.assign(**{response.name: np.log(rows.batch.all_y)}))
-    name, logs = "additive" if best.is_additive else "lasso", []
+    name, logs = "additive" if best.is_additive else "lasso" if "lasso" in tried else best.name, []
+    if name not in METHODS:
+        return None
     try:
         with collecting():  # its notices would be about a model that nobody is given
             for scores in held_out_scores(logged, budget, name):

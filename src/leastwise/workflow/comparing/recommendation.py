@@ -144,6 +144,7 @@ def _clearly_gains(entry: Entry, other: Entry) -> bool:
 
 def _among(entries: list[Entry]) -> Recommendation:
     baseline, sound = entries[0], [entry for entry in entries if not entry.separated]
+    sound = entries if sound == [baseline] else sound  # a flawed model may still beat none
     rounding = 1e-12 * baseline.loss
 
     def least_loss(some: list[Entry]) -> Entry:

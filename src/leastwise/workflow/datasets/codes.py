@@ -24,18 +24,25 @@ _SPIKE = 0.15  # the least such distance of a usual code, which must then outnum
 
 
 def with_codes(frame: pd.DataFrame, columns: Columns) -> dict[str, Column]:
-    """Find each column's codes, and say so."""
-    found, described = dict(columns), []
+    """Find each column's codes."""
+    found = dict(columns)
     for names in in_blocks(numeric_names(frame, columns), len(frame)):
         values = quantities(frame, names, columns)
         ends = np.fmin.reduce(values), np.fmax.reduce(values)
         repeated = np.maximum(*(np.sum(values == end, axis=0) for end in ends)) > 1
         for j in np.flatnonzero(repeated):
             if codes := _find_codes(values[:, j], in_target=False):
-                found[names[j]] = column = replace(columns[names[j]], codes=codes)
-                count = np.sum(frames.is_among(values[:, j], codes))
-                spelt = in_words([_spelt(code, column) for code in codes])
-                described.append(f"{spelt} in {names[j]!r} ({count:,} rows)")
+                found[names[j]] = replace(columns[names[j]], codes=codes)
+    return found
+
+
+def notice_codes(frame: pd.DataFrame, columns: Columns) -> None:
+    described = []
+    for name, column in columns.items():
+        if column.codes:
+            count = np.sum(frames.is_among(frames.to_quantities(name, frame[name]), column.codes))
+            spelt = in_words([_spelt(code, column) for code in column.codes])
+            described.append(f"{spelt} in {name!r} ({count:,} rows)")
     if described:
         more = [f"those of {len(described) - 8:,} more columns"] * (len(described) > 8)
         warn(
@@ -43,7 +50,6 @@ def with_codes(frame: pd.DataFrame, columns: Columns) -> dict[str, Column]:
             f"effect of its own: {in_words([*described[:8], *more])}.",
             weight=Weight.OF_ROWS,
         )
-    return found
 
 
 def refuse_target_codes(name: str, values: Vector) -> None:
@@ -52,9 +58,9 @@ def refuse_target_codes(name: str, values: Vector) -> None:
         spelt, others = [_spelt(code, Column()) for code in codes], values[~coded]
         remove = either("make those cells NaN", "pass " + " ".join(f"--na {k}" for k in spelt))
         raise InputError(
-            f"The target {name!r} is {' or '.join(spelt)} in {coded.sum():,} rows, and otherwise "
-            f"from {np.nanmin(others):g} to {np.nanmax(others):g}. If that is a code for missing, "
-            f"{remove}. If it is a real value, use {option('use', name)}."
+            f"The target {name!r} is {' or '.join(spelt)} in {coded.sum():,} of its rows, and "
+            f"otherwise from {np.nanmin(others):g} to {np.nanmax(others):g}. If that is a code for "
+            f"missing, {remove}. If it is a real value, use {option('use', name)}."
         )
 
 
@@ -93,15 +99,23 @@ def _find_codes(numbers: Vector, in_target: bool) -> tuple[float, ...]:
     return ()
 
 
+def _is_usual(value: float) -> bool:
+    return bool(_USUAL_CODE.fullmatch(_spelt(value, Column())))
+
+
 def _is_code(value: float, count: int, others: Vector, counts: Array, in_target: bool) -> bool:
     distance = max(others[0] - value, value - others[-1]) / (others[-1] - others[0])
+    is_below_all = value < 0 <= others[0]
     if count < 2:
-        return False
-    if value in (8, 9):  # beside the few answers to a question
-        return bool(count >= 5 and distance >= 0.75 and len(others) > 2 * in_target)
-    if not _USUAL_CODE.fullmatch(_spelt(value, Column())):
+        return bool(in_target and is_below_all and value <= -99 and _is_usual(value))
+    if value in (8, 9):  # beside the numbered answers to a question
+        are_answers = others[0] in (0, 1) and (np.diff(others) == 1).all() and distance >= 0.75
+        return bool(are_answers and 5 <= count < counts.sum() / 3 and len(others) > 2 * in_target)
+    if value == -1 and is_below_all and distance > _SPIKE and len(others) >= 10:
+        return True
+    if not _is_usual(value):
         return not in_target and len(others) >= 10 and distance > _FAR
-    if distance > 1 or value < 0 <= others[0]:
+    if distance > 1 or is_below_all:
         return True
     neighbours = counts[:3] if value < others[0] else counts[-3:]
     return bool(not in_target and distance > _SPIKE and count > 3 * neighbours.max())

@@ -85,7 +85,11 @@ def in_bands(labels: Any, values: Vector) -> list[Vector]:
 
 def is_cut(labels: Any, values: Vector) -> bool:
     """Say whether labels were cut from some values. Honest groups thin out where they meet."""
-    bands = in_bands(labels, values)
+    codes, order = pd.factorize(labels)[0], np.argsort(values, kind="stable")
+    before, own, after = codes[order][:-2], codes[order][1:-1], codes[order][2:]
+    slips = order[1:-1][(before == after) & (own != before)]
+    slips = slips if len(slips) <= _SLIPS * len(values) else slips[:0]
+    bands = in_bands(np.delete(codes, slips), np.delete(values, slips))
     sharp = [_meet_sharply(*pair) for pair in pairwise(bands)]
     return 2 * sum(sharp) > len(sharp)
 

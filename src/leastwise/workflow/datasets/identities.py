@@ -15,7 +15,8 @@ def find_identity(X: Matrix, y: Vector) -> tuple[list[int], str] | None:
     for parts, weights in _candidates(filled, y):
         slack = _unit(y) + np.abs(weights) @ [_unit(filled[:, j]) for j in parts]
         if _holds(filled[:, parts] @ weights, y, slack / 2):
-            return parts.tolist(), "add up to"
+            is_mean = (weights > 0).all() and np.isclose(weights.sum(), 1)
+            return parts.tolist(), "average to" if is_mean else "add up to"
     rows = y > 0
     positive = np.flatnonzero(np.sum(filled[rows] > 0, axis=0) > _HOLDS * rows.sum())
     if len(positive) < 2 or rows.mean() < 0.5:

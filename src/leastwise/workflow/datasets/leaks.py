@@ -60,7 +60,7 @@ def find_leaks(frame: pd.DataFrame, columns: Columns, y: Array, classes: bool) -
             leak = _by_factor(name, pd.factorize(frame[name])[0], target)
             found |= {name: leak} if leak else {}
     certain = {name for name, leak in found.items() if leak.is_certain}
-    free = [j for j, name in enumerate(names) if name not in certain and not is_time[j]]
+    free = [j for j, name in enumerate(names) if name not in certain]
     parts = [] if classes else _identities([names[j] for j in free], values[:, free], y)
     in_parts = {name for leak in parts for name in leak.names}
     return [*parts, *(leak for name, leak in found.items() if name not in in_parts)]
@@ -79,9 +79,22 @@ def _by_gaps(filled: pd.DataFrame, y: Array, classes: bool) -> dict[str, Leak]:
         marks = filled[name].to_numpy()
         if classes and dependence.is_within_one_class(marks, y):
             found[name] = Leak([name], "is filled for one class only")
-        elif dependence.determines(y, marks) if classes else dependence.is_cut(marks, y):
+        elif dependence.determines(y, marks) if classes else _is_filled_by_band(marks, y):
             found[name] = Leak([name], "is filled only for certain values of the target")
     return found
+
+
+def _is_filled_by_band(marks: Array, y: Array) -> bool:
+    """A few gaps at one end are an odd kind of row, such as the electric cars among the others."""
+    return min(marks.sum(), (~marks).sum()) >= 20 and dependence.is_cut(marks, y)
+
+
+def _is_zero_but_for_one_class(x: Vector, y: Array) -> bool:
+    """Say whether an amount, such as what was spent, is had by most of one class and no other."""
+    marks = x != 0
+    if marks.all() or len(np.unique(x)) < 20 or not dependence.is_within_one_class(marks, y):
+        return False
+    return bool(2 * marks.sum() > np.sum(y == np.bincount(y[marks]).argmax()))
 
 
 def _numbers_the_rows(values: Vector, index: pd.Index) -> bool:
@@ -113,6 +126,8 @@ def _by_number(name: str, values: Vector, target: dependence.Target) -> Leak | N
         return Leak([name], "gives the target exactly, by the band that it falls in")
     if not target.classes and dependence.is_cut(x, y):
         return Leak([name], "cuts the target into bands")
+    if target.classes and _is_zero_but_for_one_class(x, y):
+        return Leak([name], "is 0 except in one class")
     if target.classes and dependence.in_bands(y, x):
         return Leak([name], "alone separates the classes, each in a range of its own", False)
     if not target.classes and pd.Series(x).rank().corr(pd.Series(y).rank()) ** 2 > _NEARLY:

@@ -156,7 +156,9 @@ def _choose(
         names = [name for name in names if name not in left_out]
         settled = replace(settled, left_out=gone, suspects=_worth_saying(kept, names))
     chosen = replace(Formula.of_columns(response, names), offset=formula.offset)
-    chosen = chosen.with_terms(codes.code_indicators({name: columns[name] for name in names}))
+    used = {name: columns[name] for name in names}
+    codes.notice_codes(rows, used)
+    chosen = chosen.with_terms(codes.code_indicators(used))
     return replace(settled, formula=chosen), columns
 
 

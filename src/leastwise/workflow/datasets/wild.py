@@ -221,7 +221,8 @@ class _Judge:
         found = self._within((y - predictions) / errors, train, tail_end)
         if may_bend is None or found.all():
             return found
-        bent, errors = _ridge(_with_bends(features, predictions, y, train), y, train)
+        bent, wider = _ridge(_with_bends(features, predictions, y, train), y, train)
+        errors = np.minimum(wider, 1.5 * errors)  # a curve's own doubt must not excuse anything
         found |= may_bend & self._within((y - bent) / errors, train, tail_end)
         if (alike := may_bend & ~found & usable[self._n :]).sum() > 1:
             # Several far rows may explain one another, as the few rows of one dear level do.
