@@ -123,7 +123,7 @@ def test_the_dates_between_which_the_target_is_the_time_are_left_out():
 
 def test_one_slip_does_not_hide_a_cut():
     bands = pd.cut(Y, 3, labels=list("abc")).astype(str)
-    assert left_out(survey().assign(z=bands.mask(Y.sort_values().iloc[5] == Y, "c"))) == {"z"}
+    assert left_out(survey().assign(z=bands.mask(Y.rank() == 4, "c"))) == {"z"}
 
 
 def test_a_few_gaps_at_one_end_of_the_target_are_no_leak():

@@ -114,5 +114,4 @@ def test_the_readme_links_to_every_page():
     assert set(re.findall(r"\(docs/([-\w]+\.md)", PAGES["README.md"])) == set(PAGES) - {
         "README.md",
         "index.md",
-        "changelog.md",
     }

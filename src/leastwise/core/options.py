@@ -17,7 +17,7 @@ accepted: ContextVar[frozenset[str] | None] = ContextVar("options", default=froz
 _FLAG_NAMES = {"cv": "folds"}
 _WITHOUT = {  # what to do in Python, where the function called has no such argument
     "drop": '"- name" in a formula', "factor": 'astype("category")', "task": "another estimator",
-    "formula": "a formula", "use": "a formula", "outliers": "lw.compare({})",
+    "formula": "a formula", "use": "lw.compare({})", "outliers": "lw.compare({})",
     "missing": "lw.fit({})", "positive_class": "lw.fit({})",
     "firth": "{}", "family": "{}", "cov_type": "{}",
     "weight_type": "LinearRegression({})",

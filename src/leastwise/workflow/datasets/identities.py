@@ -81,10 +81,12 @@ def _forward(X: Matrix, y: Vector) -> Indices:
     left, basis, chosen = np.ones(X.shape[1]), np.empty((len(y), 0)), list[int]()
     total = residual @ residual
     while len(chosen) < min(_MOST_PARTS, X.shape[1], len(y) // 3):
-        gains = (residual @ X) ** 2 / np.where(left > 1e-9, left, np.inf)
+        gains = (residual @ X) ** 2 / np.where(left > 1e-13, left, np.inf)
         j, squares = int(gains.argmax()), residual @ residual
         by_chance = min(2 * np.log(10 * X.shape[1]) / len(y), 0.1)
-        if squares <= 1e-18 * total or gains[j] <= by_chance * squares:
+        # A start and an end explain nothing until both are in, so a few columns are all tried.
+        tries_all = X.shape[1] <= _MOST_PARTS and squares >= 0.2 * total
+        if squares <= 1e-18 * total or gains[j] <= (0 if tries_all else by_chance * squares):
             break
         column = X[:, j] - basis @ (basis.T @ X[:, j])
         column /= np.linalg.norm(column)

@@ -186,13 +186,12 @@ def leave_out(
 def left_out_in_words(leaks: list[Leak]) -> str:
     count = sum(len(leak.names) for leak in leaks)
     rest = [f"{len(leaks) - 6:,} more are like them"] * (len(leaks) > 6)
-    only_numbers = all(leak.reason == _ROW_NUMBER for leak in leaks)
-    them = "it" if count == 1 else "they"
-    why = f"{them} {'would' if only_numbers else 'would give the target away'}"
-    why += " say nothing about new rows" * only_numbers
+    numbering = {leak.reason == _ROW_NUMBER for leak in leaks}
+    faults = ["give the target away"] * (False in numbering)
+    faults += ["say nothing about new rows"] * (True in numbering)
     return (
-        f"Left out, since {why}: {'; '.join([*map(str, leaks[:6]), *rest])}. {option('use')} keeps "
-        "such a column."
+        f"Left out, since {'it' if count == 1 else 'they'} would {' or '.join(faults)}: "
+        f"{'; '.join([*map(str, leaks[:6]), *rest])}. {option('use')} keeps such a column."
     )
 
 
