@@ -113,7 +113,7 @@ def test_one_far_value_of_a_skewed_column_does_not_wreck_the_fit():
 
 
 CHANGES = {
-    "units": lambda X: X.assign(wave=X["wave"] * 2.0**30, a=X["a"] / 2.0**30),
+    "units": lambda X: X.assign(wave=X["wave"] * 3.7e9, a=X["a"] / 1.3e9),
     "offset": lambda X: X.assign(wave=X["wave"] + 2.0**20, b=X["b"] - 2.0**20),
     "reference": lambda X: X.assign(site=X["site"].replace({"east": "zzz"})),
     "order": lambda X: X[X.columns[::-1]],

@@ -85,6 +85,8 @@ def test_zero_and_integer_weights(kind):
 
 def test_a_duplicate_column_adds_nothing(kind):
     model, X, y = setting(kind)
+    if kind is lw.PLS:  # with fewer components, it too favours a repeated column
+        model.set_params(n_components=4)
     # Ridge penalties and priors rightly give a repeated column more room, so those only come near.
     shared = any(word in kind.__name__ for word in ("Ridge", "Elastic", "Bayes"))
     assert_close(

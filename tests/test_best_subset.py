@@ -16,6 +16,7 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.model_selection import KFold
 
 import leastwise as lw
 
@@ -159,7 +160,7 @@ def test_an_unfinished_search_warns_and_gives_true_bounds(twin):
 
 def test_cross_validation_repeats_the_search():
     X, y = regression(40, 6)
-    model = lw.BestSubset("cv", cv=2).fit(X, y)
+    model = lw.BestSubset("cv", cv=KFold(2)).fit(X, y)
     halves = (slice(20), slice(20, None))
     fits = [lw.BestSubset(size=4).fit(X[half], y[half]) for half in halves[::-1]]
     errors = [y[half] - fit.predict(X[half]) for half, fit in zip(halves, fits, strict=True)]

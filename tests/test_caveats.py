@@ -94,11 +94,19 @@ def test_stability_checks_large_arrays_and_lists_frequent_terms_first():
     assert str(result).split("false selections, at most\n")[1].split()[0] == "x70"
 
 
-def test_a_uniform_prior_on_wide_data_warns():
-    X, y = regression(20, 60)
-    for prior, warns in [("uniform", True), ("beta-binomial", False)]:
-        model = lw.BayesianSelection(model_prior=prior, max_iter=100)
-        assert ("expects half" in noticed(lambda: model.fit(X, y))[1]) == warns  # noqa: B023
+def test_the_default_prior_is_sparse_where_terms_are_many():
+    X, y = regression(40, 100)
+    found = noticed(lambda: lw.BayesianSelection(max_iter=2000).fit(X, y))[0]
+    assert list(found.inclusion_probabilities_.nlargest(3).index.sort_values()) == [
+        "x0",
+        "x1",
+        "x2",
+    ]
+    assert found.inclusion_probabilities_.sum() < 8
+    usual, uniform = (
+        lw.BayesianSelection(model_prior=k).fit(X[:, :9], y) for k in ("auto", "uniform")
+    )
+    assert_close(usual.coef_, uniform.coef_)
 
 
 def test_r2_with_no_intercept_is_labelled():
@@ -111,11 +119,3 @@ def test_r2_with_no_intercept_is_labelled():
 def test_a_scorer_that_takes_no_weights_is_refused(kind, scoring):
     with pytest.raises(lw.InputError, match="takes no sample_weight"):
         kind(scoring=scoring).fit(*regression(40, 3), np.arange(1, 41))
-
-
-def test_consecutive_folds_on_a_sorted_target_warn():
-    X, y = regression(100, 4)
-    order = np.argsort(-y)
-    assert "random_state" in noticed(lambda: lw.LassoCV().fit(X[order], y[order]))[1]
-    assert not noticed(lambda: lw.LassoCV(random_state=0).fit(X[order], y[order]))[1]
-    assert not noticed(lambda: lw.LassoCV().fit(X, y))[1]

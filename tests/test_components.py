@@ -46,7 +46,7 @@ def test_predictions_match_scikit_learn(kind, standardize, shape, make):
 @kinds
 def test_tuning_is_the_grid_search(kind):
     X, y = regression(80, 12, rho=0.9, noise=2)
-    model = kind(cv=4).fit(X, y)
+    model = kind(cv=KFold(4)).fit(X, y)
     scores = [
         -cross_val_score(peer(kind, k), X, y, cv=KFold(4), scoring="neg_mean_squared_error").mean()
         for k in range(1, 13)
@@ -54,7 +54,7 @@ def test_tuning_is_the_grid_search(kind):
     assert_close(model.cv_results_["mean_loss"][1:], scores)
     assert model.n_components_ == 1 + np.argmin(scores)
     assert_close(model.coef_, model.path_.coef(model.n_components_))
-    assert kind(cv=4, rule="1se").fit(X, y).n_components_ <= model.n_components_
+    assert kind(cv=KFold(4), rule="1se").fit(X, y).n_components_ <= model.n_components_
 
 
 @kinds

@@ -57,10 +57,11 @@ def test_its_example_gives_what_it_shows(name, tmp_path, monkeypatch):
 def test_an_estimator_has_exactly_the_attributes_that_it_lists(kind):
     model, frame = formula_fit(kind)
     fits, known = [model], model.get_params()
+    whole = frame.round({"y": 0}) if frame["y"].dtype == float else frame
     for name, value in {"criterion": "cv", "family": "negative-binomial"}.items():
         if name in known:
             other = quick_instance(kind).set_params(**{name: value})
             with warnings.catch_warnings(action="ignore", category=lw.DataWarning):
-                fits.append(lw.fit("y ~ age + dose", frame, other))
+                fits.append(lw.fit("y ~ age + dose", whole, other))
     names = {name for fit in fits for name in dir(fit) if re.fullmatch(r"[a-z]\w*_", name)}
     assert {each.name for each in NumpyDocString(kind.__doc__)["Attributes"]} == names

@@ -143,7 +143,9 @@ def test_weights_gaps_codes_and_steps():
         "y ~ age + C(grade) + cut(dose, c(0, 3, 6, 9))",
         frame.loc[frame.index.repeat(frame["count"])],
     )
-    found = lw.fit(formula, frame, lw.Logistic(), weights="count").effects(frame)
+    found = lw.fit(formula, frame, lw.Logistic(weight_type="frequency"), weights="count").effects(
+        frame
+    )
     assert list(found.index) == ["age", "grade[T.1]", "grade[T.2]", "grade[T.3]", "dose"]
     assert_close(found[:4], lw.fit(formula, repeated, lw.Logistic()).effects(repeated)[:4], 1e-6)
     line = lw.fit("y ~ age + dose", frame, lw.Logistic(), missing="keep").effects(frame)["estimate"]

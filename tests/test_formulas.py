@@ -22,13 +22,14 @@ frame = survey().rename(columns={"noise": "blood pressure"})
         "y ~ site / dose + np.log(age)",
         "y ~ (age + dose + smoker) ** 2 + sqrt(abs(`blood pressure`))",
         "y ~ poly(age, 3) * smoker + scale(dose)",
-        "y ~ bs(age, df=5) + cr(dose, df=3, constraints='center')",
+        "y ~ bs(age, df=5) + cr(dose, df=3)",
     ],
 )
 def test_the_design_spans_what_formulaic_builds(formula):
     import formulaic
 
-    y, X = formulaic.model_matrix(formula, frame, context={"sqrt": np.sqrt, "abs": np.abs})
+    theirs = formula.replace("cr(dose, df=3", "cr(dose, constraints='center', df=3")
+    y, X = formulaic.model_matrix(theirs, frame, context={"sqrt": np.sqrt, "abs": np.abs})
     model = lw.fit(formula, frame)
     assert model.rank_ == X.shape[1]
     assert_close(model.predict(frame), X @ np.linalg.lstsq(X, y.iloc[:, 0])[0])

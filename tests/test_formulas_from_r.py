@@ -1,13 +1,16 @@
 """What R users type, odd names, and the coding and the counting of terms."""
 
+import re
+from functools import partial
 from itertools import combinations
+from pathlib import Path
 
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, lstsq, noticed, quick, survey
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from sklearn.base import clone
@@ -23,12 +26,51 @@ TERMS = [
 ]
 
 
+FROM_R = Path(__file__).with_name("formulas-from-r")
+DATA, FITS = (pd.read_csv(FROM_R / f"{name}.csv") for name in ("data", "expected"))
+REFUSED = r"%in%|intercept=|Boundary|labels=|ref=2|contr.sum, 1|log\(x, 2|\(x - 1\)|offset"
+
+
+@pytest.mark.parametrize("part", range(8))
+def test_a_formula_fits_what_r_does_or_is_refused(part):
+    for right, *expected in FITS[part::8].itertuples(index=False):
+        model, said = noticed(partial(lw.fit, f"y ~ {right}", DATA))
+        if model is None:
+            assert re.search(REFUSED, right) or "R would leave out" in said, right
+        else:
+            fitted = model.predict(DATA)
+            found = [np.sum((DATA.y - fitted) ** 2), *fitted[:5]]
+            assert found == pytest.approx(expected, rel=1e-6, abs=1e-6), right
+
+
+@pytest.mark.parametrize(
+    ("right", "remedy"),
+    [
+        ("x %in% g", "write a:b"),
+        ("(x - 1)", "Write - 1 last"),
+        ("relevel(factor(k), ref=2)", "in quotes"),
+        ("C(factor(k), contr.treatment(3, base=2))", "name the reference"),
+        ("factor(k, levels=c(2, 1))", "lacks the levels '0'"),
+        ("cut(x, 3, labels=FALSE)", "list of names"),
+        ("bs(x, df=5, knots=c(3))", "not both"),
+        ("poly(x, z)", "plain values"),
+        ("center(x, 2)", "would not use"),
+        ("I(k == '1')", "text with a number"),
+        ("x:z + x:g", "need the term x"),
+    ],
+)
+def test_what_would_mean_something_else_in_r_is_refused(right, remedy):
+    with pytest.raises(lw.InputError, match=remedy):
+        lw.fit(f"y ~ {right}", DATA)
+
+
 @settings(quick, max_examples=80)
 @given(st.lists(st.sampled_from(TERMS), min_size=1, max_size=5), st.booleans())
 def test_any_terms_are_coded_with_full_rank_and_span_what_formulaic_builds(terms, intercept):
     formula = f"y ~ {int(intercept)} + {' + '.join(terms)}"
     y, X = formulaic.model_matrix(formula, frame)
-    model = lw.fit(formula, frame)
+    model, said = noticed(lambda: lw.fit(formula, frame))
+    assume("R would leave out" not in said)
     assert model.rank_ == X.shape[1] == len(model.coef_) + intercept
     assert model.coef_table()["p_value"].notna().all()
     assert_close(model.predict(frame), X @ np.linalg.lstsq(X, y.iloc[:, 0])[0])
@@ -40,7 +82,6 @@ def test_any_terms_are_coded_with_full_rank_and_span_what_formulaic_builds(terms
         "(age + dose + k) ** 3 - age:k",
         "age * dose * k",
         "k / (age + dose)",
-        "age %in% k",
         ". - site - smoker - arm",
     ],
 )
@@ -110,7 +151,7 @@ def test_any_name_works_in_a_dot_and_in_a_function(name, tmp_path):
     [
         ("factor(k)", 0),
         ("as.factor(k)", 0),
-        ("factor(k, levels=c(3, 1))", 3),
+        ("factor(k, levels=c(3, 1, 0, 2))", 3),
         ("relevel(factor(k), ref='2')", 2),
         ("C(k, Treatment(1))", 1),
         ("C(k, Treatment(reference=2))", 2),
@@ -190,15 +231,13 @@ def test_the_class_that_is_modelled_can_be_chosen():
         lw.fit("C(smoker, reference='yes') ~ dose", frame, lw.Logistic()),
         lw.fit_stream("C(smoker, reference='yes') ~ dose", [frame[:9], frame[9:]], lw.Logistic()),
         lw.fit("smoker ~ dose", frame, lw.Logistic(), positive_class="no"),
+        lw.fit("smoker ~ dose", frame, lw.Logistic(reference="yes")),
     ):
-        assert list(model.classes_) == ["yes", "no"]
-        assert_close(model.coef_, -usual.coef_)
-        assert_close(clone(model).fit(frame, frame.smoker).coef_, -usual.coef_)
+        for each in (model, clone(model).fit(frame, frame.smoker)):
+            assert list(each.classes_) == ["no", "yes"]
+            assert_close(each.coef_, usual.coef_)
+            assert_close(each.coef_table()["estimate"], -usual.coef_table()["estimate"])
     assert lw.fit("C(site, reference='west') ~ dose", frame, lw.Logistic()).reference_ == "west"
-    with pytest.warns(lw.DataWarning, match="positive_class='no'"):
-        assert_close(
-            lw.fit("smoker ~ dose", frame, lw.Logistic(reference="yes")).coef_, usual.coef_
-        )
     assert not noticed(lambda: lw.fit("smoker ~ dose", frame, lw.Logistic(reference="no")))[1]
 
 
@@ -212,13 +251,18 @@ def test_a_clone_keeps_its_formula_until_something_replaces_it(tmp_path):
         assert_close(twin.fit(frame[:100], frame.y[:100]).coef_, expected.coef_)
     assert cross_val_score(lw.fit("y ~ noise", frame), frame, frame.y).max() < 0.1
     assert lw.fit("y ~ dose", frame, model).coef_names_ == ["dose"]
-    twin = clone(model).fit(frame[["age"]].to_numpy(), frame.y)
-    assert (twin.coef_names_, repr(clone(twin))) == (["x0"], "LinearRegression()")
-    with pytest.warns(lw.DataWarning, match="no column 'site'.*dropped"):
-        assert clone(model).fit(frame[["age"]], frame.y).coef_names_ == ["age"]
-    with pytest.warns(lw.DataWarning, match="differs from 'log\\(y\\)'"):
-        twin = clone(lw.fit("log(y) ~ age", frame.query("y > 0"))).fit(frame, frame.y)
-    assert_close(twin.coef_, lw.fit("y ~ age", frame).coef_)
+    assert "is not a frame" in noticed(lambda: clone(model).fit(np.eye(300), frame.y))[1]
+    assert "no column 'site'" in noticed(lambda: clone(model).fit(frame[["age"]], frame.y))[1]
+
+
+@pytest.mark.parametrize("columns", [["age"], ["age", "y"]])
+@pytest.mark.parametrize("scale", [np.asarray, np.log])
+def test_a_clone_keeps_its_logged_response(columns, scale):
+    rows = frame.assign(y=np.exp(frame.y / 4 + 3))
+    model = lw.fit("log(y) ~ age", rows)
+    twin = clone(model).fit(rows[columns], scale(rows.y))
+    assert_close(twin.coef_, model.coef_)
+    assert_close(twin.score(rows[columns], scale(rows.y)), model.fit_statistics()["r2"])
 
 
 def test_levels_are_text():
@@ -240,7 +284,7 @@ def test_groups_are_matched_by_name():
         lw.GroupLasso(groups=pd.Series(by_name)[:3]).fit(X, frame.y)
 
 
-def test_one_index_in_two_orders_warns():
+def test_one_index_in_two_orders_is_refused():
     X, fit = frame[["age"]].sort_values("age"), lw.LinearRegression().fit
     assert "y.loc[X.index]" in noticed(lambda: fit(X, frame.y))[1]
     assert "sample_weight.loc" in noticed(lambda: fit(X, frame.y[X.index], frame.k))[1]

@@ -105,5 +105,4 @@ def test_the_positive_class_can_be_named():
         lw.fit("smoker ~ dose", survey(), lw.Logistic(), positive_class=each)
         for each in (None, "no")
     )
-    assert list(turned.classes_) == ["yes", "no"]
-    assert_close(turned.coef_, -usual.coef_)
+    assert_close(turned.coef_table()["estimate"], -usual.coef_table()["estimate"])

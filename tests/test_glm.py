@@ -26,7 +26,8 @@ def arguments(name):
 
 def fitted(case, formula=None, **options):
     return lw.fit(
-        formula or case["formula"], DATA, lw.GLM(**arguments(case["name"]), **options),
+        formula or case["formula"], DATA,
+        lw.GLM(**arguments(case["name"]), weight_type="precision", **options),
         weights="w" if case["weighted"] else None,
         clusters="id" if options.get("cov_type") == "cluster" else None,
     )  # fmt: skip
@@ -208,7 +209,7 @@ def test_counts_with_no_extra_variance_give_the_poisson_fit():
      ("probit", 0), ("probit", 1), ("cloglog", 0), ("cloglog", 1)],
 )  # fmt: skip
 def test_a_level_with_no_maximum_is_named_and_the_other_tests_hold(name, end, level):
-    model = lw.GLM(**arguments(name))
+    model = lw.GLM(**arguments(name), weight_type="precision")
     y = DATA["hits"] / DATA["w"] if model.link else DATA["spread"]
     data = DATA.assign(y=y.where(DATA["g"] != level, end))
     found, said = noticed(lambda: lw.fit("y ~ a + g", data, model, weights="w"))

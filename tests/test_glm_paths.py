@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from helpers import assert_close, noticed, violation
 from scipy.special import expit, ndtr, xlogy
+from sklearn.model_selection import KFold
 
 import leastwise as lw
 
@@ -127,7 +128,7 @@ def test_no_penalty_is_the_maximum_likelihood_fit(family):
 
 def test_cross_validation_scores_the_deviance_of_held_out_rows_with_their_offsets():
     X, y, given = problem(FAMILIES[0], 60, 4)
-    tuned, losses = lw.GLMLassoCV(alphas=[3.0, 0.3], cv=2, tol=1e-12), np.zeros(2)
+    tuned, losses = lw.GLMLassoCV(alphas=[3.0, 0.3], cv=KFold(2), tol=1e-12), np.zeros(2)
     noticed(lambda: tuned.fit(X, y, offset=given["offset"]))
     for train, test in (np.s_[:30, 30:], np.s_[30:, :30]):
         for k, alpha in enumerate(tuned.alphas_):

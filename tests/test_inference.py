@@ -11,7 +11,7 @@ COV_TYPES = ["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 
 def fitted(X, y, cov_type, clusters, weights=None):
-    model = lw.LinearRegression(cov_type=cov_type)
+    model = lw.LinearRegression(cov_type=cov_type, weight_type="frequency")
     return model.fit(X, y, weights, clusters=clusters if cov_type == "cluster" else None)
 
 
@@ -50,10 +50,11 @@ def test_frequency_weights_equal_repeated_rows(cov_type):
 
 def test_fractional_counts_warn_or_are_refused():
     X, y = regression(40, 3)
-    with pytest.warns(lw.DataWarning, match=r'read as counts.*weight_type="precision"'):
-        lw.LinearRegression().fit(X, y, np.full(40, 1.5)).coef_table()
-    with pytest.raises(lw.InputError, match=r"sum to 1: .*rescale"):
-        lw.LinearRegression().fit(X, y, np.full(40, 1 / 40)).coef_table()
+    model = lw.LinearRegression(weight_type="frequency")
+    with pytest.warns(lw.DataWarning, match="read as counts"):
+        model.fit(X, y, np.full(40, 1.5)).coef_table()
+    with pytest.raises(lw.InputError, match=r"sum to 1: .*Rescale"):
+        model.fit(X, y, np.full(40, 1 / 40)).coef_table()
 
 
 def test_estimates_are_unbiased_and_intervals_cover():

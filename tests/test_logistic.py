@@ -99,7 +99,7 @@ def test_the_score_is_zero_and_units_do_not_matter(seed, n_classes, p):
 def test_covariances_follow_their_formulas_and_weights_repeat_rows(n_classes, cov_type):
     X, y = classification(150, 3, n_classes)
     counts, clusters = np.arange(150) % 3, np.arange(150) % 11
-    model = lw.Logistic(cov_type=cov_type).fit(
+    model = lw.Logistic(cov_type=cov_type, weight_type="frequency").fit(
         X, y, counts, clusters=clusters if cov_type == "cluster" else None
     )
     X, y, clusters = X.repeat(counts, axis=0), y.repeat(counts), clusters.repeat(counts)

@@ -47,7 +47,7 @@ def test_a_column_may_be_the_intercept_of_a_model_without_one():
 def test_diagnostics_take_only_the_rows_fitted(kind):
     X, y = classification(120, 3)
     weights = np.arange(60) % 3 + 1
-    model = kind().fit(X[:60], y[:60], weights)
+    model = kind(weight_type="frequency").fit(X[:60], y[:60], weights)
     assert weights @ model.diagnostics(X[:60], y[:60], weights)["leverage"] == pytest.approx(4)
     with pytest.raises(lw.InputError, match="rows that were fitted"):
         model.diagnostics(X[60:], y[60:], weights)

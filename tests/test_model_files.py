@@ -85,6 +85,8 @@ def test_format_2_files_still_open(name, cli, tmp_path):
     path = FORMAT_2 / ("rows-with-gaps.csv" if "gaps" in name else "rows.csv")
     rows, wanted = pd.read_csv(path), pd.DataFrame(expected["outputs"])
     found = model.predict_interval(rows) if "lower" in wanted else outputs(model, rows)
+    if hasattr(model, "classes_"):  # that release put the positive class last
+        found = pd.DataFrame(found, columns=model.classes_)[["yes", "no"]]
     assert_close(np.reshape(np.asarray(found), wanted.shape), wanted, 1e-12)
     assert model.coef_table()["estimate"].to_dict() == pytest.approx(
         expected["coefficients"], rel=1e-12
@@ -300,3 +302,21 @@ def test_an_empty_row_keeps_its_place(cli, tmp_path):
     lw.save(lw.fit("y ~ age + dose", survey(), lw.Ridge()), tmp_path / "m.json")
     out = cli("predict", tmp_path / "m.json", "-", stdin="age,dose\n30,1\n,\n40,2\n\n").out
     assert pd.read_csv(io.StringIO(out))["note"].notna().tolist() == [False, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
+def test_no_persons_exact_value_is_in_a_file_or_a_report(tmp_path):
+    rng = np.random.default_rng(0)
+    salary = np.append(1234567.89, rng.lognormal(10.5, 0.5, 300).round(2))
+    frame = pd.DataFrame(
+        {"salary": salary, "y": np.sin(3 * np.log(salary)) + rng.normal(0, 0.1, 301)}
+    )
+    frame.loc[9, "salary"] = np.nan
+    result = lw.compare(frame, "y", methods=["additive", "ols"], cv=3, outliers="keep")
+    text = re.sub("base64,[^>]*", "", result.to_html())
+    for model in result.models_.values():
+        lw.save(model, tmp_path / "m.json")
+        text += (tmp_path / "m.json").read_text()
+    assert result.best_name_ == "additive"
+    numbers = [float(each) for each in re.findall(r"\d+\.\d+", text.replace(",", ""))]
+    assert not np.isclose(salary[salary % 1 > 0, None], numbers, rtol=1e-10).any()

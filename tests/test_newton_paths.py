@@ -192,7 +192,7 @@ def test_folds_are_stratified_and_scored_by_auc():
         roc_auc_score(
             y[test], lw.LogisticLasso(0.02).fit(X[train], y[train]).decision_function(X[test])
         )
-        for train, test in StratifiedKFold(3).split(X, y)
+        for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y)
     ]
     assert_close(model.cv_results_["mean_loss"], [1 - np.mean(areas)])
     y[0] = 2

@@ -239,4 +239,4 @@ def test_variables_that_cannot_change_alone_are_named():
     result = lw.compare(frame, "y ~ log(end - age) + site + noise + twin", methods=["ols"], cv=3)
     for text in (" ".join(str(result).split()), words(result.to_html())):
         assert "The formula ties end and age to other columns" in text
-        assert "It moves closely with twin" in text
+        assert "It cannot be told apart from twin" in text

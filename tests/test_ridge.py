@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import assert_close, case_data, cases, lstsq, regression
+from sklearn.model_selection import KFold
 
 import leastwise as lw
 
@@ -79,7 +80,7 @@ def test_alpha_df_and_max_norm_name_the_same_fit(shape):
 
 def test_folds_rescale_each_training_set():
     X, y = regression(30, 4)
-    model = lw.RidgeCV([5.0], cv=2, standardize=True).fit(X, y)
+    model = lw.RidgeCV([5.0], cv=KFold(2), standardize=True).fit(X, y)
     halves = (slice(15), slice(15, None))
     fits = [lw.Ridge(5.0, standardize=True).fit(X[half], y[half]) for half in halves[::-1]]
     errors = [y[half] - fit.predict(X[half]) for half, fit in zip(halves, fits, strict=True)]

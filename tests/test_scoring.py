@@ -149,9 +149,10 @@ def test_the_recommended_regression_has_intervals(predict, stream, tmp_path):
     assert_close(predict(result.best_, test).table, bands)
     assert (tmp_path / "model.json").stat().st_size < 60_000
     if not stream:
-        sizes = np.sort(np.abs(result.held_out_predictions()["lasso"] - train["y"]))
-        assert_close(
-            (bands["upper"] - bands["prediction"]).iloc[0], sizes[int(np.ceil(2001 * 0.95)) - 1]
+        shift = result.held_out_predictions()["lasso"] - result.best_.predict(train)
+        own = result.best_.predict_interval(train).add(shift, axis=0)
+        assert train["y"].between(own["lower"], own["upper"]).mean() == pytest.approx(
+            0.95, abs=0.003
         )
     assert not hasattr(lw.Lasso().fit(X, X[:, 0]), "predict_interval")
 

@@ -57,15 +57,17 @@ def test_groups_are_held_out_whole():
     X, y = regression(60, 5)
     groups = np.arange(60) % 7
     by_count = lw.LassoCV(cv=3).fit(X, y, cv_groups=groups)
-    explicit = lw.LassoCV(cv=list(splitters.GroupKFold(3).split(X, y, groups))).fit(X, y)
+    explicit = lw.LassoCV(
+        cv=list(splitters.GroupKFold(3, shuffle=True, random_state=0).split(X, y, groups))
+    ).fit(X, y)
     assert_close(by_count.mse_path_, explicit.mse_path_)
 
 
 def test_the_best_of_several_l1_ratios_is_chosen():
     X, y = regression(60, 20, rho=0.8)
     ratios = [0.0, 0.5, 1.0]
-    joint = lw.ElasticNetCV(l1_ratio=ratios, alphas=20).fit(X, y)
-    singles = [lw.ElasticNetCV(l1_ratio=ratio, alphas=20).fit(X, y) for ratio in ratios]
+    joint = lw.ElasticNetCV(l1_ratio=ratios, alphas=20, eps=1e-6).fit(X, y)
+    singles = [lw.ElasticNetCV(l1_ratio=ratio, alphas=20, eps=1e-6).fit(X, y) for ratio in ratios]
     best = min(singles, key=lambda model: model.cv_results_["mean_loss"].min())
     assert (joint.l1_ratio_, joint.alpha_) == (best.l1_ratio_, best.alpha_)
     assert_close(joint.mse_path_, [model.mse_path_ for model in singles])
@@ -86,8 +88,11 @@ def test_relaxing_blends_with_the_unshrunk_refit(p):
 
 def test_a_scorer_is_used():
     X, y = regression(60, 5)
+    cv = splitters.KFold(3, shuffle=True, random_state=0)
     model = lw.LassoCV(alphas=[0.2], cv=3, scoring="neg_mean_absolute_error").fit(X, y)
-    scores = splitters.cross_val_score(lw.Lasso(0.2), X, y, cv=3, scoring="neg_mean_absolute_error")
+    scores = splitters.cross_val_score(
+        lw.Lasso(0.2), X, y, cv=cv, scoring="neg_mean_absolute_error"
+    )
     assert_close(model.mse_path_[0], -scores)
 
 
@@ -104,7 +109,7 @@ def test_progress_goes_to_standard_error_when_asked_for(shown, monkeypatch, caps
     [
         (lw.LassoCV(alphas=[3, 2, 1]), 1, "smallest"),
         (lw.LassoCV(eps=0.3, relax=[1, 0.9]), 1, "smallest"),
-        (lw.ElasticNetCV(), 1e5, "smallest"),
+        (lw.ElasticNetCV(eps=0.002), 1e5, "smallest"),
         (lw.GroupLassoCV(alphas=5, eps=0.3), 1, "smallest"),
         (lw.RidgeCV([1e4, 1e3, 100]), 1, "smallest"),
         (lw.LogisticLassoCV(alphas=5, eps=0.5), 1, "smallest"),
@@ -125,11 +130,25 @@ def test_a_curve_that_is_flat_at_its_edge_does_not_warn(model, noise):
     assert noticed(lambda: model.fit(X, y))[1] == ""
 
 
-def test_compare_continues_a_grid_that_ends_too_soon():
+def test_a_default_grid_that_ends_too_soon_is_continued():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 1)) + 2e-2 * rng.normal(size=(100, 2))
     y = X[:, 0] + 10 * (X[:, 0] - X[:, 1]) + 0.05 * rng.normal(size=100)
     frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y)
-    assert "edge" in noticed(lambda: lw.LassoCV(standardize=True).fit(X, y))[1]
-    lasso = noticed(lambda: lw.compare(frame, "y", methods=["lasso"], cv=3))[0].models_["lasso"]
-    assert (lasso.eps, len(lasso.alphas_)) == (pytest.approx(1e-6), 199)
+    assert "edge" in noticed(lambda: lw.LassoCV(standardize=True, eps=0.002).fit(X, y))[1]
+    alone, said = noticed(lambda: lw.LassoCV(standardize=True).fit(X, y))
+    compared = noticed(lambda: lw.compare(frame, "y", methods=["lasso"], cv=3))[0].models_["lasso"]
+    assert (said, alone.eps) == ("", 1e-3)
+    for lasso in (alone, compared):
+        assert len(lasso.alphas_) == 199
+        assert lasso.alphas_[-1] / lasso.alphas_[0] == pytest.approx(1e-6)
+
+
+@pytest.mark.parametrize("kind", [lw.LassoCV, lw.GroupLassoCV, lw.Stagewise, lw.PLS, lw.Additive])
+def test_default_folds_suit_rows_sorted_by_a_factor(kind):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": np.repeat(list("abcde"), 40), "x": rng.normal(size=200)})
+    frame["y"] = frame["x"] + np.repeat(2.0 * rng.permutation(5), 40) + rng.normal(size=200)
+    first, second = (lw.fit("y ~ .", frame, kind()) for _ in range(2))
+    assert first.score(frame, frame["y"]) > 0.8
+    assert np.array_equal(first.coef_, second.coef_)

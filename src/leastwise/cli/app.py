@@ -180,7 +180,7 @@ def fit(
     use: Use = None,
     weights: Weights = None,
     weight_type: Annotated[
-        str | None, _flag("frequency (the default) or precision.", "KIND")
+        str | None, _flag("auto (the default), frequency, precision or sampling.", "KIND")
     ] = None,
     cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, or cluster.", "KIND")] = None,
     cluster: Annotated[str | None, _flag("Errors correlate within this label.", "COLUMN")] = None,

@@ -118,7 +118,7 @@ def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
 
 
 def _classes(model: Any) -> dict[str, Any]:
-    names = [] if model._result.classes is None else list(map(label, model.classes_))
+    names = [] if model._result.classes is None else list(map(label, model._result.classes))
     return ({"classes": names} if names else {}) | (
         {"positive_class": names[1]} if len(names) == 2 else {}
     )
@@ -223,6 +223,7 @@ def _describe(model: Any) -> dict[str, Any]:
         result["selected"] = model.selected_
     if model._result.inference:
         table = model.coef_table()
+        result |= {"weight_type": model._weight_type} if model._inference.weighted else {}
         result |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
         result["statistics"] = model.fit_statistics().to_dict("records")[0]
     return result

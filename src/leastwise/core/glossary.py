@@ -13,8 +13,13 @@ y : array-like of shape (n_rows,)
 data : data frame
     The rows to average over. After a fit to an array, give an array.
 sample_weight : array-like of shape (n_rows,)
-    The weight of each row. A weight counts as that many repeats of the row, except in
-    `GLM` and with `weight_type="precision"`, where it divides the row's variance.
+    The weight of each row in the loss. `weight_type` says what it means to a test.
+weight_type : {"auto", "frequency", "precision", "sampling"}
+    A weight counts repeats of its row, or divides its variance, or is the number of people
+    that a sampled row stands for. The coefficients are the same for all. "auto" takes a
+    table of counts for frequencies, and the trials of a proportion or the exposure of a
+    rate for precisions. Otherwise it is "sampling", whose robust errors hold for
+    precisions too.
 offset : array-like of shape (n_rows,) or float
     A known part of each row's linear predictor, such as the logarithm of its exposure.
     If it is given as numbers to `fit`, it must be given for new rows too. An offset in
@@ -36,8 +41,8 @@ n_jobs : int
 progress : bool
     Whether to show progress on standard error during long work.
 random_state : int
-    The seed that shuffles the rows into folds, where `cv` is a number. With None the
-    folds are consecutive runs of rows, which misleads if the rows are sorted.
+    The seed that shuffles the rows into folds, where `cv` is a number. For consecutive
+    folds, give a splitter such as `KFold(5)`.
 alpha : float
     The strength of the penalty. The larger it is, the more coefficients are 0.
 l1_ratio : float
@@ -153,7 +158,7 @@ use : sequence of str
     Columns to keep as ordinary predictors, whatever they look like.
 positive_class : str or number
     Of two classes, the one whose log-odds are modelled. The default is the later in
-    sorted order.
+    sorted order. Tables, effects and thresholds follow it, while `classes_` stays sorted.
 formula : str
     The model, such as "y ~ . - id + log(x) + a:b". A dot stands for every column that
     has no other job.

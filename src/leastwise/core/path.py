@@ -51,7 +51,7 @@ class ModelPath:
     """What the solver knows of each model, by the name that it has in `table()`."""
     terms: Terms | None = None
     inputs: Any = None
-    """The `Encoder`, the `Family` and the `Roles`, on a path that a user holds."""
+    """On a path that a user holds: the `Encoder`, `Family` and `Roles`, and the offset's sign."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -131,10 +131,10 @@ class ModelPath:
         """
         for i in range(len(self)):
             self._require(i)
-        encoder, family, roles = self.inputs
+        encoder, family, roles, sign = self.inputs
         flat = self.values.reshape(self.intercepts.size, len(self.support))
         products = np.asarray(encoder.transform(X, "the path")[:, self.support] @ flat.T)
-        products = products + roles.offsets(X, offset, len(products))[:, None]
+        products = products + sign * roles.offsets(X, offset, len(products))[:, None]
         means = family.inverse_link(products.reshape(-1, *self.intercepts.shape) + self.intercepts)
         return np.asarray(means[..., 1] if means.ndim > 1 + self.intercepts.ndim else means)
 

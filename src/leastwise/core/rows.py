@@ -77,6 +77,18 @@ class Rows:
         offset = None if self.all_offset is None else self.offset
         return Rows(X, self.y, weights, rounding, offset=offset)
 
+    def scaled(self, factor: float) -> "Rows":
+        rows = copy(self)
+        assert self.all_weights is not None
+        rows.all_weights = factor * self.all_weights
+        return rows
+
+    def leading(self, n_columns: int) -> "Rows":
+        rows = copy(self)
+        rows.X = self.X[:, :n_columns]
+        rows.rounding = np.broadcast_to(self.rounding, self.n_columns)[:n_columns]
+        return rows
+
     def with_target(self, y: Array) -> "Rows":
         rows = copy(self)
         rows.all_y = y

@@ -76,6 +76,14 @@ class DataSource(ABC):
     def recoded(self, order: Indices, n_classes: int) -> Self:
         """Give the data with class `order[k]` renumbered as k."""
 
+    @abstractmethod
+    def scaled(self, factor: float) -> Self:
+        """Give the data with every weight multiplied."""
+
+    @abstractmethod
+    def leading(self, n_columns: int) -> Self:
+        """Give the data with only its first columns."""
+
     def recall(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Compute something of these rows that other fits may want too. No caller may change it."""
         if self.memo is None:
@@ -186,6 +194,12 @@ class MemorySource(DataSource):
     def recoded(self, order: Indices, n_classes: int) -> Self:
         same = np.array_equal(order, np.arange(n_classes))
         return self if same else type(self)(self.batch.recoded(order, n_classes))
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.batch.scaled(factor))
+
+    def leading(self, n_columns: int) -> Self:
+        return type(self)(self.batch.leading(n_columns))
 
     def targets(self) -> Iterator[Self]:
         if not self.target_shape:

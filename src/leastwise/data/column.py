@@ -41,7 +41,11 @@ class Column:
     typical: float | None = None
     low: float | None = None
     high: float | None = None
+    two_values: tuple[float, ...] = ()
+    """Its values, if it has just two."""
     had_gaps: bool = False
+    is_category: bool = False
+    """Whether the frame declared it a category, as another library's pipeline may ask."""
 
     def record(self) -> dict[str, Any]:
         """Give the fields that differ from their defaults, as JSON can hold them."""

@@ -16,6 +16,7 @@ from leastwise.core.types import EPSILON, Array, Design, Indices, Table, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_design, check_finite
 from leastwise.data.column import Column
+from leastwise.data.formula_checks import refuse_what_r_leaves_out
 from leastwise.data.replay import read_columns, recoded
 from leastwise.data.variables import Indicator, Variable, sources_of
 
@@ -72,6 +73,8 @@ class Encoder:
         for term in terms:
             *margins, whole = _new_products(variables, term, spanned)
             encoder.add_term(margins, whole)
+        if any(variables[v].is_factor for term in terms if len(term) > 1 for v in term):
+            refuse_what_r_leaves_out(variables, terms, intercept, spanned)
         return encoder
 
     def add_term(self, margins: list[Product], whole: Product) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import pandas as pd
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import EPSILON, Array
 from leastwise.data import frames, transforms
+from leastwise.data.formula_checks import check_calls
 from leastwise.data.variables import Variable
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -22,7 +23,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Pow: np.power, ast.Mod: np.mod, ast.FloorDiv: np.floor_divide, ast.USub: np.negative,
     ast.UAdd: np.positive, ast.BitAnd: np.logical_and, ast.BitOr: np.logical_or,
     ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal,
-    ast.Eq: operator.eq, ast.NotEq: operator.ne,
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Not: np.logical_not,
 }  # fmt: skip
 _PLAIN = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 _LEARNT = ("center", "scale", *transforms.CURVES)
@@ -30,6 +31,26 @@ _FACTORS = ("C", "factor", "relevel")
 TRANSFORMS = ("I", "Q", *_FACTORS, "cut", *_PLAIN, *_LEARNT)
 _WORDS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "Inf": np.inf, "inf": np.inf}
 _SUM, _TREATMENT = ("Sum", "Sum()", "contr.sum"), ("Treatment", "contr.treatment")
+_LOGIC = {"&": " and ", "|": " or ", "!": " not "}
+_LOGICAL = ast.Compare | ast.BitAnd | ast.BitOr | ast.Not
+QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+
+
+def logic_in_words(text: str) -> str:
+    """Write R's &, | and ! as Python's words, which bind as loosely as they do."""
+    return re.sub(rf"{QUOTED}|[&|]|!(?!=)", lambda match: _LOGIC.get(match[0], match[0]), text)
+
+
+def logic_in_signs(text: str) -> str:
+    signs = {" and ": " & ", " or ": " | ", "not ": "!"}
+    return re.sub(rf"{QUOTED}| and | or |\bnot ", lambda m: signs.get(m[0], m[0]), text)
+
+
+class _Elementwise(ast.NodeTransformer):
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        op = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        values: list[ast.expr] = list(map(self.visit, node.values))
+        return reduce(lambda left, right: ast.BinOp(left, op, right), values)
 
 
 @dataclass
@@ -40,7 +61,11 @@ class Expression(Variable):
 
     @classmethod
     def of(cls, text: str) -> "Expression":
-        call = cls(text)._factor_call()
+        """Give the expression that a formula has, if it means here what it does in R."""
+        plain = cls(text)
+        _ = plain.sources  # this refuses all that a formula cannot hold
+        check_calls(text, plain.parse())
+        call = plain._factor_call()
         options = [] if call is None else [*call.args[1:], *(each.value for each in call.keywords)]
         return cls(text, sums_to_zero=any(ast.unparse(each) in _SUM for each in options))
 
@@ -69,7 +94,8 @@ class Expression(Variable):
             r"""("[^"]*"|'[^']*')|`([^`]*)`""", lambda m: m[1] or f"Q({m[2]!r})", self.name
         )
         with self._explained():
-            return ast.parse(text, mode="eval").body
+            tree: ast.expr = ast.parse(logic_in_words(text).strip(), mode="eval").body
+            return _Elementwise().visit(tree) if re.search("[&|]| (and|or) ", text) else tree
 
     @property
     def sources(self) -> list[str]:
@@ -100,8 +126,40 @@ class Expression(Variable):
     @property
     def has_steps(self) -> bool:
         """Whether it may jump as a column changes."""
-        steps = ast.Compare | ast.Mod | ast.FloorDiv | ast.BitAnd | ast.BitOr
+        steps = ast.Mod | ast.FloorDiv | _LOGICAL
         return self.levels is not None or any(isinstance(n, steps) for n in ast.walk(self.parse()))
+
+    def is_true_or_false(self, frame: pd.DataFrame) -> bool:
+        node = self.parse()
+        while isinstance(node, ast.Call) and ast.unparse(node.func) == "I":
+            node = node.args[0]
+        if (name := column_name(node)) is not None:
+            return Variable(name).is_true_or_false(frame)
+        return isinstance(getattr(node, "op", node), _LOGICAL)
+
+    def check_levels(self) -> None:
+        call, named = self._factor_call(), self.leading_levels
+        others = [level for level in self.levels or [] if level not in (named or [])]
+        if call is not None and self._function(call) == "factor" and named and others:
+            raise InputError(
+                f"{self.name!r} lacks the levels {listing(others)}, whose rows R would drop. List "
+                "them all, or use C(), which only puts its levels first."
+            )
+
+    def _check_types(self, frame: pd.DataFrame) -> None:
+        """Refuse text where R would keep it text, or would compare it with numbers as text."""
+
+        def is_text(node: ast.expr) -> bool:
+            if (name := column_name(node)) is not None:
+                return frame[name].dtype.kind == "M" or frames.holds_levels(name, frame[name])
+            return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+        for node in ast.walk(self.parse()):
+            if isinstance(node, ast.Compare) and is_text(node.left) != is_text(node.comparators[0]):
+                raise InputError(f"{self.name!r} compares text with a number. Write both alike.")
+            is_kept = isinstance(node, ast.Call) and ast.unparse(node.func) == "I"
+            if is_kept and isinstance(node, ast.Call) and is_text(node.args[0]):
+                raise InputError(f"{self.name!r} holds no numbers. Leave out the I().")
 
     def _factor_call(self) -> ast.Call | None:
         node = self.parse()
@@ -167,7 +225,9 @@ class Expression(Variable):
 
     def learn(self, frame: pd.DataFrame) -> None:
         self.state = {}
+        self._check_types(frame)
         super().learn(frame)
+        self.check_levels()
         stored = [Variable(name) for name in self.sources if frames.is_number(frame[name].dtype)]
         for column in stored:
             column.learn(frame)
@@ -196,9 +256,9 @@ class Expression(Variable):
             case ast.Constant():
                 return node.value
             case ast.UnaryOp():
-                return _OPERATORS[type(node.op)](numbers(node.operand))
+                return _applied(node.op, numbers(node.operand))
             case ast.BinOp():
-                return _OPERATORS[type(node.op)](numbers(node.left), numbers(node.right))
+                return _applied(node.op, numbers(node.left), numbers(node.right))
             case ast.Compare(ops=[op], comparators=[right]):
                 sides = [self._value(side, frame) for side in (node.left, right)]
                 gaps = np.asarray(pd.isna(sides[0])) | np.asarray(pd.isna(sides[1]))
@@ -217,6 +277,12 @@ class Expression(Variable):
         if options or keywords:
             raise InputError(f"In {self.name!r}, {name} takes one argument.")
         return numbers(node.args[0]) if name == "I" else getattr(np, name)(numbers(node.args[0]))
+
+
+def _applied(op: ast.AST, *values: Any) -> Any:
+    """Apply an operator. Logic on a gap gives a gap, as arithmetic does."""
+    result = _OPERATORS[type(op)](*values)
+    return np.where(np.isnan(sum(values)), np.nan, result) if isinstance(op, _LOGICAL) else result
 
 
 def column_name(node: ast.expr) -> str | None:

@@ -67,6 +67,17 @@ class Formula:
         terms = [list(each) for term in self.terms for each in product(*(places[v] for v in term))]
         return replace(self, variables=variables, terms=terms)._with_distinct_names()
 
+    def with_logical_factors(self, frame: pd.DataFrame) -> "Formula":
+        """Make factors of the variables that are true or false, where that changes the model."""
+        crossed = {v for term in self.terms if len(term) > 1 or not self.intercept for v in term}
+        variables = [
+            replace(each, is_logical=True)
+            if v in crossed and each.is_true_or_false(frame)
+            else each
+            for v, each in enumerate(self.variables)
+        ]
+        return replace(self, variables=variables)
+
     def _with_distinct_names(self) -> "Formula":
         names = pd.Index([variable.name for variable in self.variables])
         if names.has_duplicates:
@@ -88,11 +99,18 @@ class Formula:
                 fills[name] = frames.typical_value(name, whole if column.isna().all() else column)
         return fills
 
-    def learn(self, frame: pd.DataFrame, train: Indices | None, missing: str) -> Encoder:
+    def learn(
+        self,
+        frame: pd.DataFrame,
+        train: Indices | None,
+        missing: str,
+        whole: pd.DataFrame | None = None,
+    ) -> Encoder:
         """Learn transforms and imputed values from the rows `train`, or all.
 
         Levels come from all rows, so that one absent from a training set is only a column of 0.
         So does what stands in for a kept gap, whose indicator makes that value immaterial.
+        As in R, a transform learns from the `whole` table, with the rows that other gaps lost.
         """
         variables = [replace(variable) for variable in self.variables]
         columns = {k: self.columns[k] for k in sources_of(variables) if k in self.columns}
@@ -105,7 +123,10 @@ class Formula:
             if column is not None and column.kind == "labels":  # they may look like anything
                 variable.learn(frame[[variable.name]].astype("category"))
                 continue
-            variable.learn(training if variable.learns else frame)
+            if variable.learns and whole is not None:
+                variable.learn(whole.dropna(subset=variable.sources))
+            else:
+                variable.learn(training if variable.learns else frame)
             if variable.learns and variable.levels is not None:
                 variable.learn_levels(frame)
         encoder = Encoder.of_terms(variables, self.terms, self.intercept)

@@ -10,13 +10,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from leastwise.core.errors import InputError, warn
-from leastwise.data.expressions import Expression
+from leastwise.data.expressions import QUOTED, Expression, logic_in_signs, logic_in_words
 from leastwise.data.formula import Formula
 from leastwise.data.variables import Variable
 
 MAX_TERMS = 20_000
 MAX_LENGTH = 100_000
-_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _FROM_R = {"^": "**", "as.factor(": "factor(", "include.lowest": "include_lowest"}
 _STAND_IN = re.compile(r"__name(\d+)__")
 
@@ -39,7 +38,7 @@ def parse_formula(text: str, available: list[str]) -> Formula:
             f'A formula is text such as "y ~ a + b", of at most {MAX_LENGTH:,} characters.'
         )
     plain = _as_python(text, set(available))
-    tildes = [match.start() for match in re.finditer(f"{_QUOTED}|(~)", plain) if match[1]]
+    tildes = [match.start() for match in re.finditer(f"{QUOTED}|(~)", plain) if match[1]]
     if len(tildes) != 1:
         raise InputError("A formula has one ~, between its response and its terms.")
     response = _response(plain[: tildes[0]].strip())
@@ -85,7 +84,7 @@ def parse_offset(text: str, columns: Collection[str]) -> Variable:
     plain = plain[len("offset(") : -1] if re.fullmatch(r"offset\(.*\)", plain) else plain
     if re.fullmatch(r"`[^`]*`|[\w.]+", plain):
         return Variable(plain.strip("`"))
-    offset = Expression(plain)
+    offset = Expression.of(plain)
     if offset.learns or not offset.sources:
         raise InputError(
             f"The offset {text!r} must be a column, or arithmetic on them, such as log(exposure)."
@@ -100,9 +99,11 @@ def _as_python(text: str, columns: Collection[str]) -> str:
         word = match[0]
         if word in _FROM_R:
             return _FROM_R[word]
+        if word == "%in%":
+            raise InputError("A formula cannot hold %in%. For a %in% b, write a:b.")
         return f"`{word}`" if match[1] and word in columns and _needs_backticks(word) else word
 
-    return re.sub(rf"{_QUOTED}|%in%|\^|[\w.]+\(|([\w.]+)", respelt, text)
+    return re.sub(rf"{QUOTED}|%in%|\^|[\w.]+\(|([\w.]+)", respelt, text)
 
 
 def _needs_backticks(name: str) -> bool:
@@ -122,7 +123,7 @@ def _response(text: str) -> Variable:
             "A formula has one response, on the left of ~. Use I() for arithmetic, and `backticks` "
             "around a name that holds spaces or symbols."
         )
-    return Expression(text.removeprefix("{").removesuffix("}").strip())
+    return Expression.of(text.removeprefix("{").removesuffix("}").strip())
 
 
 def _symbol(node: Any) -> str | None:
@@ -167,7 +168,8 @@ class _Expansion:
 
         parser = DefaultFormulaParser(feature_flags={"twosided"})
         try:
-            return self._terms(parser.get_ast(f"y ~ {re.sub(_QUOTED, stand_in, right)}").args[1])
+            text = logic_in_words(re.sub(QUOTED, stand_in, right))
+            return self._terms(parser.get_ast(f"y ~ {text}").args[1], is_whole=True)
         except InputError:
             raise
         except (
@@ -183,24 +185,29 @@ class _Expansion:
     def _restored(self, text: str) -> str:
         return _STAND_IN.sub(lambda match: self._quoted[int(match[1])], text)
 
-    def _terms(self, node: Any) -> _Terms:
+    def _terms(self, node: Any, is_whole: bool = False) -> _Terms:
         steps = []
         while _symbol(node) in ("+", "-") and len(node.args) == 2:  # a long sum is a deep tree
             steps.append((_symbol(node), node.args[1]))
             node = node.args[0]
-        terms = self._operation(node) if _symbol(node) else self._leaf(node)
+        terms = self._operation(node) if _symbol(node) else self._leaf(node, is_whole)
         for sign, operand in reversed(steps):
-            for key, term in self._terms(operand).items():
+            own = self._terms(operand) if _symbol(operand) else self._leaf(operand, is_whole)
+            for key, term in own.items():
                 if sign == "+":
                     terms.setdefault(key, term)
+                elif any(part.name.startswith("offset(") for part in term):
+                    raise InputError("An offset cannot be taken away. Put the minus inside it.")
                 else:
                     terms.pop(key, None)
             if len(terms) > MAX_TERMS + len(self._others):
                 _distinct(terms.values())
         return terms
 
-    def _leaf(self, token: Any) -> _Terms:
-        kind, text = token.kind.value, self._restored(token.token)
+    def _leaf(self, token: Any, in_main_sum: bool) -> _Terms:
+        kind, text = token.kind.value, self._restored(logic_in_signs(token.token))
+        if kind == "value" and text == "1" and not in_main_sum:
+            raise InputError("The intercept cannot be in brackets or in a product. Write - 1 last.")
         if kind == "value" and text != "1":
             raise InputError(
                 f"{text} is not a term. Put arithmetic inside I(), and `backticks` around a name."
@@ -217,13 +224,14 @@ class _Expansion:
             return {frozenset(term): term for term in columns}
         first = self._terms(node.args[0])
         if len(node.args) == 1:
-            return first if symbol == "+" else {}
+            raise InputError(f"A {symbol} needs a term on its left. Put arithmetic inside I().")
         if symbol == "**":
             return _power(first, _exponent(node.args[1]))
         second = self._terms(node.args[1])
-        if symbol in ("/", "in"):
-            outer, inner = (first, second) if symbol == "/" else (second, first)
-            return outer | _products(_distinct([chain(*outer.values())]), inner)
+        if symbol == "/":
+            return first | _products(_distinct([chain(*first.values())]), second)
+        if symbol not in (":", "*"):
+            raise InputError(f"A formula cannot join terms by {symbol!r}. Use +, -, :, * or /.")
         if len(first) == 1 and first == second:
             _notice_idle_power(first, 2)
         products = _products(first, second)

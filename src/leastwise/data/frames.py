@@ -15,7 +15,7 @@ from pandas.api import types
 from leastwise.core.errors import InputError, listing
 from leastwise.core.options import option
 from leastwise.core.types import Array, Indices, Mask, Table, Vector
-from leastwise.data import arrow, dates
+from leastwise.data import arrow, dates, rounding
 
 
 class UnknownLevelError(InputError):
@@ -289,7 +289,9 @@ def typical_value(name: str, column: "pd.Series[Any]") -> Any:
         codes, levels = pd.factorize(column)  # a tie goes to the first seen, whatever its name
         return label(levels[int(np.bincount(codes[codes >= 0]).argmax())])
     # The lower median is a value that the column takes, in case a formula uses it as a factor.
-    return float(np.nanquantile(to_quantities(name, column), 0.5, method="lower"))
+    values = to_quantities(name, column)
+    median, low, high = np.nanquantile(values, [0.5, 0, 1], method="lower")
+    return rounding.typical(median, np.sum(values == median) > 1, low, high)
 
 
 def filled(frame: pd.DataFrame, fills: dict[str, Any]) -> pd.DataFrame:

@@ -51,7 +51,7 @@ def as_offset(values: Any, n_rows: int) -> Vector:
 
 
 def notice_scale(variable: Variable, offset: Vector, y: Array, link: str) -> None:
-    """Warn of an exposure that was not logged, or of a logged one under least squares."""
+    """Refuse a column of exposures that was not logged. Warn of what only may be such a slip."""
     logged = re.search(r"log|\bln", variable.name, re.IGNORECASE)
     if link == "identity" and variable.name.startswith("log(") and not (y % 1 + (y < 0)).any():
         warn(
@@ -62,11 +62,15 @@ def notice_scale(variable: Variable, offset: Vector, y: Array, link: str) -> Non
         return
     unnamed = variable.name == GIVEN
     if np.ptp(offset) > _WIDEST or (not (logged or unnamed) and _logarithm_fits(offset, y)):
-        warn(
+        bare = type(variable) is Variable and not (logged or unnamed)
+        message = (
             f"The offset runs from {offset.min():.3g} to {offset.max():.3g}, and is added to the "
             "logarithm of the mean. If it is an exposure, give "
             f"{'its logarithm' if unnamed else f'log({variable.name})'}."
         )
+        if bare:
+            raise InputError(f"{message} If it is a logarithm already, give I({variable.name}).")
+        warn(message)
 
 
 def _logarithm_fits(offset: Vector, y: Vector) -> bool:

@@ -49,8 +49,10 @@ def columns_of(encoder: Encoder, roles: Roles) -> dict[str, Column]:
     found = {name: Column() for name in roles.offset_sources}
     for variable in encoder.variables:
         is_plain = type(variable) is Variable
-        if variable.levels is not None and (
-            is_plain or (isinstance(variable, Expression) and variable.is_recoding)
+        if (
+            variable.levels is not None
+            and not variable.is_logical
+            and (is_plain or (isinstance(variable, Expression) and variable.is_recoding))
         ):
             found[variable.sources[0]] = Column("labels", levels=tuple(variable.levels))
         elif is_plain:

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Vector
 from leastwise.data.encoding import Encoder
+from leastwise.data.expressions import Expression
 from leastwise.data.frames import as_frame, require_columns, require_frame
 from leastwise.data.offset import GIVEN, as_offset, read_offset
 from leastwise.data.replay import Columns, read_columns
@@ -71,6 +73,40 @@ class Roles:
         require_columns(frame, self.response.sources)
         return self.response.evaluate(read_columns(frame, self.columns))
 
+    def as_response(self, data: Any, y: Any) -> Any:
+        """Give y on the scale of the response, such as log(price), whichever of the two it is on.
+
+        It is None if neither the frame nor the training range shows which that is.
+        """
+        response, frame = self.response, None if isinstance(data, np.ndarray) else as_frame(data)
+        if not isinstance(response, Expression) or response.leading_levels is not None:
+            return y
+        name, given = response.sources[0], np.ravel(y)
+        if frame is not None and set(response.sources) <= set(frame.columns):
+            own = np.ravel(self.target(frame))
+            if _same(own, given) or any(
+                _same(frame[k].to_numpy(), given) for k in response.sources
+            ):
+                return own
+        column = self.columns.get(name)
+        if len(response.sources) > 1:
+            return y
+        if (
+            column is None
+            or column.low is None
+            or column.high is None
+            or given.dtype.kind not in "fiub"
+        ):
+            return None
+        raw = np.linspace(column.low, column.high, 1000)
+        made = np.ravel(response.evaluate(pd.DataFrame({name: raw})))
+        is_raw, is_made = (
+            np.mean((given >= np.nanmin(each)) & (given <= np.nanmax(each))) for each in (raw, made)
+        )
+        if abs(is_raw - is_made) < 0.2:
+            return None
+        return y if is_made > is_raw else np.ravel(response.evaluate(pd.DataFrame({name: given})))
+
     def complete_rows(self, encoder: Encoder, data: Any, *others: Any) -> tuple[Any, ...]:
         """Take from a frame, and from values for its rows, the rows that no gap kept out."""
         frame = None if self.response is None else as_frame(data)
@@ -87,3 +123,9 @@ class Roles:
             np.asarray(each)[kept] if fits else each
             for each, fits in zip(others, fitting, strict=True)
         )
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first.shape == second.shape and {first.dtype.kind, second.dtype.kind} <= set("fiub"):
+        return bool(np.allclose(first, second, rtol=1e-6, atol=0, equal_nan=True))
+    return bool(np.array_equal(first, second))

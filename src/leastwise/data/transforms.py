@@ -92,13 +92,13 @@ def learnt(
         if len(np.unique(x)) <= degree:
             raise ValueError("the degree must be below the number of distinct values. Lower it.")
     if name == "ns" and (options or [keywords.get("df", 1)]) == [1] and "knots" not in keywords:
-        return x
-    if name == "ns":
-        name, options, keywords = (
-            "cr",
-            [],
-            {"knots": _natural_knots(x, state, *options, **keywords)},
-        )
+        return np.asarray(x - state.setdefault("origin", float(x.min())))
+    if name == "ns":  # R's columns span the natural splines that are 0 at the first knot
+        knots = _natural_knots(x, state, *options, **keywords)
+        at_first = np.eye(1, 2 + np.size(knots))
+        name, options, keywords = "cr", [], {"knots": knots, "constraints": at_first}
+    if name == "bs" and not state:
+        options, keywords = [], _b_spline_knots(x, *options, **keywords)
     # New rows may lie outside the training range, and a spline must not repeat the intercept.
     defaults = {"bs": {"extrapolation": "extend"}, "cr": {"constraints": "center"}}.get(name, {})
     result = TRANSFORMS[name](x, *options, **{**defaults, **keywords}, _state=state)
@@ -108,10 +108,22 @@ def learnt(
     )
 
 
+def _b_spline_knots(x: Array, df: int | None = None, knots: Any = None, degree: int = 3) -> State:
+    """Give the arguments of a B-spline, with its inner knots in order."""
+    if df is not None and df < degree:
+        raise ValueError(f"df must be at least the degree, {degree}.")
+    if knots is None:
+        knots = np.quantile(x, np.linspace(0, 1, (df or degree) - degree + 2))[1:-1]
+    inner = np.sort(np.ravel(knots))
+    if ((inner <= x.min()) | (inner >= x.max())).any():
+        raise ValueError("a knot is not inside the range of its values. Lower df, or give knots.")
+    return {"knots": inner.tolist(), "degree": degree}
+
+
 def _natural_knots(x: Array, state: State, df: int = 1, knots: Any = None) -> Any:
     """Give R's inner knots: quantiles of the rows, where cr() takes those of distinct values."""
     if knots is not None or state:
-        return None if state else np.ravel(knots)
+        return None if state else np.sort(np.ravel(knots))
     inner = np.unique(np.quantile(x, np.linspace(0, 1, df + 1)))[1:-1]
     if len(inner) < df - 1:
         raise ValueError(f"its values have too many ties for df={df}. Lower df, or give knots.")

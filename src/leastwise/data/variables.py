@@ -14,6 +14,7 @@ from leastwise.data import frames
 from leastwise.data.arrays import check_finite
 
 MAX_LEVELS = 100_000
+_TRUTH = ("False", "True")
 
 
 @dataclass
@@ -26,6 +27,8 @@ class Variable:
     precision: float = EPSILON
     sums_to_zero: bool = field(default=False, kw_only=True)
     """Whether a factor's coefficients are departures from their mean, not from a reference."""
+    is_logical: bool = field(default=False, kw_only=True)
+    """Whether it is true or false, and is coded as a factor with those two levels, as in R."""
 
     @property
     def is_factor(self) -> bool:
@@ -50,9 +53,18 @@ class Variable:
     def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
         return frame[self.name]
 
+    def is_true_or_false(self, frame: pd.DataFrame) -> bool:
+        plain = type(self) is Variable
+        return plain and pd.api.types.infer_dtype(frame[self.name]) == "boolean"
+
+    def check_levels(self) -> None:
+        """Refuse the levels that were found, if its text says otherwise."""
+
     def learn(self, frame: pd.DataFrame) -> None:
         values = self.evaluate(frame)
-        if not isinstance(values, pd.Series):
+        if self.is_logical:
+            self.levels = list(_TRUTH)
+        elif not isinstance(values, pd.Series):
             self.width = values.shape[1]
         elif frames.holds_levels(self.name, values):
             if not isinstance(values.dtype, pd.CategoricalDtype):
@@ -73,7 +85,7 @@ class Variable:
 
     def unlearnt(self) -> "Variable":
         """Give it as it was before it saw any rows."""
-        return type(self)(self.name, sums_to_zero=self.sums_to_zero)
+        return type(self)(self.name, sums_to_zero=self.sums_to_zero, is_logical=self.is_logical)
 
     def read(self, frame: pd.DataFrame, strict: bool = True) -> Array:
         """Give a code for each row of a factor, or else a matrix of finite numbers.
@@ -81,6 +93,10 @@ class Variable:
         Unless `strict`, a level that it lacks has the code -1.
         """
         values = self.evaluate(frame)
+        if self.is_logical:
+            truths = frames.to_numbers(self.name, pd.Series(values))
+            codes = np.where(np.isnan(truths), -1, truths != 0)
+            values = pd.Series(pd.Categorical.from_codes(codes, pd.Index(_TRUTH)), frame.index)
         if self.levels is not None:
             return frames.to_codes(self.name, pd.Series(values), self.levels, strict)
         if isinstance(values, pd.Series):
@@ -95,6 +111,8 @@ class Variable:
             return several if self.width > 1 else [self.name]
         if full or len(self.levels) == 1:
             return [f"{self.name}[{level}]" for level in self.levels]
+        if self.is_logical and self.levels == list(_TRUTH):
+            return [self.name]
         if self.sums_to_zero:
             return [f"{self.name}[S.{level}]" for level in self.levels[:-1]]
         return [f"{self.name}[T.{level}]" for level in self.levels[1:]]

@@ -176,7 +176,7 @@ class Averager:
         """Give the levels of an input that is a factor, the reference first."""
         if name in self.cycles:
             return self.cycles[name].levels or list(dates.MONTHS)
-        own = (v for v in self._readers.get(name, []) if v.levels is not None)
+        own = (v for v in self._readers.get(name, []) if v.levels is not None and not v.is_logical)
         found = next(
             (v.levels for v in own if not isinstance(v, Expression) or v.is_recoding), None
         )
@@ -202,6 +202,43 @@ class Averager:
         share = self.share * self.column(name).notna().to_numpy()
         coef = np.atleast_2d(self._needed.coef)[:, self._starts[self._terms[name][0]]]
         return np.asarray(share @ (self._slopes @ coef) / share.sum())
+
+    def two_values(self, name: str) -> tuple[float, ...]:
+        """Give the values of a column that has just two: in training, if that is known."""
+        column = self.result.encoder.columns.get(name)
+        if pd.api.types.infer_dtype(self.column(name)) == "boolean":
+            return 0.0, 1.0
+        if column is not None and column.low is not None:
+            return column.two_values
+        x = self.numbers(name)
+        low, high = float(np.nanmin(x)), float(np.nanmax(x))
+        is_pair = low < high and not ((x > low) & (x < high)).any()
+        return (low, high) if is_pair and (len(x) > 3 or (low, high) == (0, 1)) else ()
+
+    def transforms(self, name: str) -> list[Expression]:
+        """Give the expressions that compute numbers from a column."""
+        readers = [*self._readers.get(name, []), self.result.roles.offset]
+        found = (v for v in readers if isinstance(v, Expression) and name in v.sources)
+        return [each for each in found if each.levels is None]
+
+    def partners(self, name: str) -> list[str]:
+        """Name the other inputs of the terms in use that read a column, the strongest first."""
+        shapes = self.result.state.get("shapes", [])
+        sizes, names = {term: size for term, *_, size in shapes}, self._needed.terms.names
+        own = sorted(self._terms.get(name, []), key=lambda t: -sizes.get(names[t], 0.0))
+        found = (k for t in own for k, terms in self._terms.items() if t in terms and k != name)
+        return [
+            k for k in dict.fromkeys(found) if k in self._read and k not in self.cycles_of(name)
+        ]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        assert self._frame is not None
+        return self._frame
+
+    def inputs(self) -> pd.DataFrame:
+        """Give the inputs that the rows have, whether or not the model uses them."""
+        return self.frame[[name for name in self.names if name in self.frame.columns]]
 
     def jumps(self, name: str) -> bool:
         """Say whether the prediction may change in steps along a number."""

@@ -15,14 +15,16 @@ from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
-from leastwise.core.types import Array, Design, Table
+from leastwise.core.types import Array, Design, Table, Vector
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.recoding import Restatement
 from leastwise.estimators import effects
 from leastwise.estimators.averaging import Average, Averager
+from leastwise.estimators.class_order import reordered, sorting_order, with_sorted_classes
 from leastwise.estimators.problem import Problem, prepare
 from leastwise.estimators.refitting import Recipe
 from leastwise.estimators.result import FitResult
+from leastwise.inference.smearing import smearing_factor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,6 +74,9 @@ class LinearModel(BaseEstimator):
         if self._fitted is None:
             check_is_fitted(self)
         assert self._fitted is not None
+        if (order := sorting_order(self._fitted)) is not None:
+            coef, intercept = (reordered(v, order.argsort()) for v in (self.coef_, self.intercept_))
+            return replace(self._fitted, coef=coef, intercept=intercept)
         if self._fitted.coef is self.coef_ and self._fitted.intercept is self.intercept_:
             return self._fitted
         return replace(self._fitted, coef=self.coef_, intercept=self.intercept_)
@@ -97,13 +102,9 @@ class LinearModel(BaseEstimator):
 
     def _learn(self, X: Table, y: Any, **by_row: Any) -> Self:
         with using(self.n_jobs):
-            recipe = self._recipe()
-            frame = None if recipe is None else recipe.frame(X)
-            if recipe is None or frame is None:
+            if (recipe := self._recipe()) is None:
                 return self._solve(self._prepare(X, y, **by_row))
-            return self._solve(
-                recipe.problem(frame, y, self._family, self._fit_intercept, **by_row)
-            )
+            return self._solve(recipe.problem(X, y, self._family, self._fit_intercept, **by_row))
 
     def _prepare(self, X: Table, y: Any, **by_row: Any) -> Problem:
         return prepare(X, y, self._family, self._fit_intercept, self._several_targets, **by_row)
@@ -131,7 +132,9 @@ class LinearModel(BaseEstimator):
 
     def _attributes(self, result: FitResult) -> dict[str, Any]:
         names = np.array(result.encoder.sources, dtype=object) if result.encoder.variables else None
-        inputs = result.encoder, result.family, result.roles
+        offset_sign = 1 if sorting_order(result) is None else -1
+        result = with_sorted_classes(result)
+        inputs = result.encoder, result.family, result.roles, offset_sign
         found = {
             "coef": result.coef, "intercept": result.intercept, "classes": result.classes,
             "path": result.path and replace(result.path, inputs=inputs),
@@ -176,6 +179,11 @@ class LinearModel(BaseEstimator):
         """Give the formula that the model was fitted by, or that it has from `clone`."""
         fitted = self._fitted
         return self._inherited if fitted is None else Recipe.of(fitted.encoder, fitted.roles)
+
+    def _scored_target(self, X: Table, y: Any) -> Any:
+        """Give y on the scale of the predictions, if it is known to be on another."""
+        found = self._result.roles.as_response(X, y)
+        return y if found is None else found
 
     def _encode(self, X: Table, unknown_levels: str | None = None) -> Design:
         return self._result.design(X, type(self).__name__, unknown_levels)
@@ -232,8 +240,9 @@ class LinearModel(BaseEstimator):
         """Give each input variable's average effect on the prediction.
 
         For a number, the effect is the mean derivative, through any transform or interaction.
-        For each level of a factor, it is the mean change from the reference level. For classes,
-        the prediction is a probability.
+        For a column of two values, it is the mean change from the lower to the higher. For each
+        level of a factor, it is the mean change from the reference level. For classes, the
+        prediction is a probability.
 
         Returns
         -------
@@ -386,9 +395,8 @@ def _smearing(result: FitResult, problem: Problem) -> float | None:
         return None
     scorer, base = replace(result, path=None, inference=None), logarithm.log_base
 
-    def total(rows: Rows) -> float:
+    def residuals(rows: Rows) -> Vector:
         scores = np.concatenate(rows.map_blocks(lambda X, _: scorer.scores(X)))
-        with np.errstate(over="ignore"):
-            return float(rows.weights @ np.exp(base * (rows.y - scores)))
+        return np.asarray(base * (rows.y - scores))
 
-    return float(problem.rows.map_reduce(total) / problem.rows.total_weight)
+    return smearing_factor(problem.rows, residuals)

@@ -10,12 +10,25 @@ from leastwise.core.docstrings import documented
 from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.types import Array, Table
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.class_order import reordered, sorting_order
 
 
 class Classifier(ClassifierMixin, LinearModel):
     """A linear model of log-odds. With two classes, its one score favours `classes_[1]`."""
 
     _family = Multinomial()
+
+    @property
+    def _classes(self) -> Array:
+        """The classes as they were modelled: any reference first, and the positive class last."""
+        return np.asarray(self._result.classes)
+
+    def _log_probabilities(self, X: Table, unknown_levels: str | None, offset: Any) -> Array:
+        """Give them in the order of `_classes`."""
+        scores = self._scores(X, unknown_levels, offset)
+        return Multinomial(self._classes).log_probabilities(
+            scores[:, 0] if scores.shape[1] == 1 else scores
+        )
 
     @documented
     def decision_function(
@@ -37,7 +50,7 @@ class Classifier(ClassifierMixin, LinearModel):
         >>> model.decision_function(data[:2]).round(1)
         array([3.3, 6. ])
         """
-        scores = self._scores(X, unknown_levels, offset)
+        scores = reordered(self._scores(X, unknown_levels, offset), sorting_order(self._result), 1)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     @documented
@@ -125,6 +138,7 @@ class Classifier(ClassifierMixin, LinearModel):
         """
         from sklearn.metrics import accuracy_score  # slow to import, and few fits are scored
 
+        y = self._scored_target(X, y)
         return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     @documented

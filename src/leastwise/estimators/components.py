@@ -28,7 +28,7 @@ class _ComponentRegression(Tuned, Regressor):
     rule: str = "min"
     fit_intercept: bool = True
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _components: ClassVar[components.Components]

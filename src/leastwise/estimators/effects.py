@@ -12,11 +12,11 @@ from leastwise.core.types import Indices, Vector
 from leastwise.data import dates, frames
 from leastwise.data.date_parts import YEAR
 from leastwise.estimators.averaging import Average, Averager
+from leastwise.estimators.slopes import neighbours
 
 Tabulate = Callable[[list[Average]], pd.DataFrame]
 """From averages to a table: a row for each at its first target or class, then at its second."""
 
-_STEP, _WIDE_STEP = 1e-5, 0.25  # in standard deviations
 _FEW_VALUES, _GRID = 20, 50
 
 
@@ -57,33 +57,20 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
 
 
 def _mean_slope(rows: Averager, name: str) -> Average:
-    """Take a central difference in each row that has a value, without leaving their range.
+    """Average the slope over the rows that have a value. Of two values, take their contrast.
 
     The slope of a date is that of its trend, for a year.
     """
-    if pd.api.types.infer_dtype(rows.column(name)) == "boolean":
-        return rows.average(({name: 1.0}, rows.share), ({name: 0.0}, -rows.share))
     x, is_date = rows.numbers(name), rows.is_date(name)
     known = ~np.isnan(x)
     if not rows.share @ known:
         raise InputError(f"Column {name!r} is empty in these rows, so it has no slope there.")
+    if not is_date and (pair := rows.two_values(name)):
+        share = rows.share * known / (rows.share @ known)
+        return rows.average(({name: pair[1]}, share), ({name: pair[0]}, -share))
     if rows.is_straight(name) and not rows.with_errors:
         return Average(rows.straight_slopes(name), None, np.empty(0, np.intp))
-    low, high, deviation = float(np.nanmin(x)), float(np.nanmax(x)), float(np.nanstd(x))
-    if high == low:
-        deviation = abs(low) or 1.0
-        low, high = low - deviation, high + deviation
-    if rows.jumps(name) and len(values := np.unique(x[known])) > 1:
-        # Between the values that it takes, a column with steps says nothing.
-        reach = _WIDE_STEP * deviation
-        places = values.searchsorted(x + reach), values.searchsorted(x - reach, "right") - 1
-        above, below = (np.where(known, values.take(at, mode="clip"), np.nan) for at in places)
-    else:
-        step = np.full(len(x), _STEP * deviation)
-        if low * high > 0:  # a logarithm bends most where its column is least
-            step *= np.clip(np.abs(x) / deviation, _STEP, 1.0)
-        step = np.fmax(step * (1000 if is_date else 1), 8 * np.spacing(np.abs(x)))
-        above, below = np.minimum(x + step, high), np.maximum(x - step, low)
+    below, above = neighbours(rows, name, x)
     weights = np.where(known, rows.share / (rows.share @ known) / (above - below), 0.0)
     cells = frames.to_quantities(name, rows.column(name))
     above, below = np.where(known, above, cells), np.where(known, below, cells)

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from leastwise.core.errors import InputError, warn
@@ -42,6 +44,7 @@ class _Predictor:
     estimator: Any
     encoder: Encoder
     family: Family
+    config: dict[str, Any]
 
     def inputs(self, design: Design) -> Any:
         check_memory(np.prod(design.shape), "A dense design", "Merge rare levels.")
@@ -49,7 +52,7 @@ class _Predictor:
         parts = [self.estimator, *self.estimator.get_params().values()]
         if not any(isinstance(part, ColumnTransformer) for part in parts):
             return X
-        terms, columns = self.encoder.terms(), dict[str, Array]()
+        terms, columns = self.encoder.terms(), dict[str, Any]()
         for t, (term, products) in enumerate(zip(terms.named, self.encoder.by_term(), strict=True)):
             own, ((v, full), *others) = X[:, terms.owners == t], products[-1]
             variable = self.encoder.variables[v]
@@ -60,11 +63,14 @@ class _Predictor:
             codes = pd.Index(variable.contrasts(full) @ marks).get_indexer(own @ marks)
             if (codes < 0).any():
                 raise InputError("This pipeline needs real levels, so it has no typical one.")
-            columns[term.name] = np.array(variable.levels, dtype=object)[codes]
+            column = self.encoder.columns.get(variable.name)
+            levels = pd.Categorical.from_codes(codes, pd.Index(variable.levels))
+            is_text = column is not None and not column.is_category and column.kind == "labels"
+            columns[term.name] = np.array(levels, dtype=object) if is_text else levels
         return pd.DataFrame(columns)
 
     def __call__(self, design: Design) -> Array:
-        with _explained(self.estimator, "predict"):
+        with _explained(self.estimator, "predict"), config_context(**self.config):
             return self._scores(design)
 
     def _scores(self, design: Design) -> Array:
@@ -86,6 +92,8 @@ class _Predictor:
 @dataclass(eq=False, repr=False)
 class _Foreign(LinearModel):
     estimator: Any
+    config: Any = None
+    """scikit-learn's settings where it was given, which our other threads would not see."""
 
     _fit_intercept, n_jobs = True, None
 
@@ -95,20 +103,18 @@ class _Foreign(LinearModel):
 
     def _fit(self, problem: Problem) -> FitResult:
         rows, family, name = problem.rows.batch, problem.family, type(self.estimator).__name__
-        predictor = _Predictor(clone(self.estimator), problem.encoder, family)
+        predictor = _Predictor(clone(self.estimator), problem.encoder, family, self.config or {})
         y = rows.y if family.classes is None else family.classes[rows.y.astype(np.intp)]
-        last, prefix, weights, sizes = self.estimator, "", {}, rows.weights
+        weights, sizes, config = {}, rows.weights, dict(predictor.config)
         if problem.rows.has_offset:  # a rate, weighted by its exposure, has the same deviance
             if family.link != "log":
                 raise InputError(f"{name} takes no offset. Compare it without one.")
             y, sizes = y / np.exp(rows.offset), sizes * family.information(rows.offset)
-        while hasattr(last, "steps"):  # a pipeline hands weights to its last step by name
-            prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
         if problem.rows.is_weighted or problem.rows.has_offset:
-            if not has_fit_parameter(last, "sample_weight"):
-                raise InputError(f"{name} takes no sample_weight, which weights and offsets need.")
-            weights = {f"{prefix}sample_weight": sizes}
-        with _explained(self.estimator, "be fitted"):
+            with config_context(**config):
+                config["enable_metadata_routing"] = routed = _asks_for_weights(self.estimator)
+            weights = {"sample_weight" if routed else _weight_argument(self.estimator): sizes}
+        with _explained(self.estimator, "be fitted"), config_context(**config):
             predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
         checked = family.link == "log" and not problem.only_scored  # a fold's notice is not shown
         if checked and predictor(rows.design()).min() <= np.log(_LEAST_MEAN):
@@ -120,6 +126,28 @@ class _Foreign(LinearModel):
         model = (coef[0], np.nan) if family.classes is None else (coef, coef[:, 0])
         details = {"estimator": predictor.estimator}
         return FitResult.of(problem, *model, predictor=predictor, details=details)
+
+
+def _asks_for_weights(estimator: Any) -> bool:
+    """Say whether metadata routing is on, and some part of an estimator has asked for weights."""
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
+
+
+def _weight_argument(estimator: Any) -> str:
+    """Name the argument by which weights reach the model inside any pipelines and searches."""
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    inner = getattr(estimator, "estimator", None) or getattr(estimator, "regressor", None)
+    if inner is None:
+        raise InputError(
+            f"{type(estimator).__name__} takes no sample_weight, which weights and offsets need."
+        )
+    return _weight_argument(inner)
 
 
 class ForeignRegressor(_Foreign, Regressor):

@@ -128,10 +128,13 @@ class Generalized(Regressor):
         >>> round(model.score(data, data["progression"]), 2)
         0.34
         """
-        result, scores = self._result, self._scores(X, "error", offset)
+        result, scores = self._result, self._scores(X, None, offset)
         family, n = result.family, len(scores)
         offsets = None if result.roles.offset is None else result.roles.offsets(X, offset, n)
-        target, weights = known_target(family, y, n), as_weights(sample_weight, n)
+        target, weights = (
+            known_target(family, self._scored_target(X, y), n),
+            as_weights(sample_weight, n),
+        )
         rows = Rows(np.empty((n, 0)), target, weights, offset=offsets)
         null = family.null_intercepts(MemorySource(rows))[0] + rows.offset
         both = family.deviance(rows.y, np.column_stack([scores[rows.index], null]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.errors import InputError, listing
 from leastwise.core.families.base import Family
 from leastwise.core.families.binomial import Binomial
 from leastwise.core.families.multinomial import Multinomial
@@ -23,7 +23,8 @@ from leastwise.data.offset import GIVEN, notice_scale
 from leastwise.data.roles import Roles
 from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable
-from leastwise.estimators.targets import check_target, read_target
+from leastwise.estimators.targets import check_target, read_target, without_empty_trials
+from leastwise.inference.weights import rows_form_a_table
 from leastwise.tuning.folds import Folds, make_folds, split
 
 
@@ -49,6 +50,14 @@ class Problem:
     """Gives each level's share of the weight, when that is wanted."""
     only_scored: bool = False
     """Whether the fit will predict some held-out rows and then be let go."""
+
+    counts_a_table: bool | None = None
+    """Whether the weights are the counts of a table, if more than the design has shown it."""
+
+    def is_table(self) -> bool:
+        if self.counts_a_table is not None or not self.rows.is_weighted:
+            return bool(self.counts_a_table)
+        return rows_form_a_table(self.rows.batch)
 
     @property
     def n_classes(self) -> int:
@@ -94,8 +103,10 @@ def prepare(
     X: Table, y: Any, family: Family, intercept: bool, several: bool = False, **by_row: Any
 ) -> Problem:
     """Check and encode X and y, which may have `several` columns."""
-    _notice_other_order(X, y=y, **by_row)
+    _refuse_other_order(X, y=y, **by_row)
     encoder, design = Encoder.learn(X, intercept, checked=False)
+    if isinstance(family, Binomial) and by_row.get("sample_weight") is not None:
+        y = without_empty_trials(y, as_weights(by_row["sample_weight"], design.shape[0]))
     target, classes = read_target(y, "y", design.shape[0], family, several)
     problem = encoded_problem(
         encoder, X, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
@@ -147,15 +158,16 @@ def encoded_problem(
     return with_classes(problem, classes)
 
 
-def _notice_other_order(X: Table, **by_row: Any) -> None:
-    """Warn of values whose index has the labels of X's rows in another order."""
+def _refuse_other_order(X: Table, **by_row: Any) -> None:
+    """Refuse values whose index has the labels of X's rows in another order."""
     for name, values in by_row.items() if isinstance(X, pd.DataFrame) else ():
         if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(X.index):
             continue
         if len(values) == len(X) and values.index.isin(X.index).all():
-            warn(
-                f"X and {name} have the same row labels in different orders, and are matched by "
-                f"position. To match them by label, pass {name}.loc[X.index]."
+            raise InputError(
+                f"X and {name} have the same row labels in different orders. To match them by "
+                f"label, pass {name}.loc[X.index]. To match them by position, pass "
+                f"{name}.to_numpy()."
             )
 
 

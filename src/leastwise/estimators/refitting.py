@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import listing, warn
+from leastwise.core.errors import InputError, listing
 from leastwise.core.families.base import Family
 from leastwise.core.types import Table
 from leastwise.data import frames
@@ -14,7 +14,7 @@ from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.data.replay import read_columns
 from leastwise.data.roles import Roles
-from leastwise.data.variables import Variable, sources_of
+from leastwise.data.variables import sources_of
 from leastwise.estimators.problem import Problem, encoded_problem
 from leastwise.estimators.targets import read_target
 
@@ -45,34 +45,36 @@ class Recipe:
         offset = self.roles.offset
         return text if offset is None or "offset(" in text else f"{text} + offset({offset.name})"
 
-    def frame(self, X: Table) -> pd.DataFrame | None:
-        """Give X as a frame if the formula applies to it. Any other X replaces the formula."""
+    def _frame(self, X: Table) -> pd.DataFrame:
+        """Refuse an X to which the formula cannot apply, since it may hold the target too."""
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
-        if frame is None:
-            return None
-        lacking = [name for name in sources_of(self.formula.variables) if name not in frame.columns]
-        if lacking:
-            warn(
-                f"X has no column {listing(lacking)}, so the formula {str(self)!r} is dropped, and "
-                "every column of X is a predictor."
+        names = set[str]() if frame is None else set(frame.columns)
+        lacking = [name for name in sources_of(self.formula.variables) if name not in names]
+        if frame is None or lacking:
+            fault = "is not a frame" if frame is None else f"has no column {listing(lacking)}"
+            raise InputError(
+                f"This model has the formula {str(self)!r}, and X {fault}. A pipeline or an "
+                "ensemble may pass on only an array. Pass a frame with the formula's columns, or "
+                "use a new estimator, which has no formula."
             )
-        return None if lacking else frame
+        return read_columns(frame, {**self.roles.columns, **self.formula.columns})
 
-    def problem(
-        self, frame: pd.DataFrame, y: Any, family: Family, intercept: bool, **given: Any
-    ) -> Problem:
+    def problem(self, X: Table, y: Any, family: Family, intercept: bool, **given: Any) -> Problem:
         """Encode a frame. What is `given` as an argument of `fit` is not read from its column."""
         response, roles = self.formula.response.unlearnt(), self.roles
-        frame = read_columns(frame, {**roles.columns, **self.formula.columns})
+        frame = self._frame(X)
         if y is None or set(response.sources) <= set(frame.columns):
             frames.require_columns(frame, response.sources)
             response.learn(frame)
-            own = np.ravel(response.evaluate(frame))
-            if y is not None and not _same(own, np.ravel(y)):
-                warn(f"y differs from {response.name!r}, the formula's response. The fit is to y.")
-                response = Variable(str(y.name if isinstance(y, pd.Series) and y.name else "y"))
-                roles = replace(roles, formula=None)
-            y = own if y is None else y
+        if y is None:
+            y = np.ravel(response.evaluate(frame))
+        elif (found := replace(roles, response=response).as_response(frame, y)) is None:
+            raise InputError(
+                f"It is not clear whether y is {response.name}, or what that is computed from. "
+                f"Put {listing(response.sources)} in X, and pass it as y too."
+            )
+        else:
+            y = found
         for job, name in roles.labels.items():
             if given.get(job) is None:
                 frames.require_columns(frame, [name])
@@ -84,9 +86,3 @@ class Recipe:
         return encoded_problem(
             encoder, frame, encoder.transform(frame), *target, family, roles, **given
         )
-
-
-def _same(first: Any, second: Any) -> bool:
-    if first.shape == second.shape and {first.dtype.kind, second.dtype.kind} <= set("fiub"):
-        return bool(np.allclose(first, second, rtol=1e-6, atol=0, equal_nan=True))
-    return bool(np.array_equal(first, second))

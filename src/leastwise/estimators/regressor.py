@@ -9,9 +9,11 @@ from sklearn.utils.metaestimators import available_if
 
 from leastwise.core.docstrings import documented
 from leastwise.core.families.gaussian import Gaussian
-from leastwise.core.types import Array, Table
+from leastwise.core.types import Array, Matrix, Table, Vector
+from leastwise.data import frames
+from leastwise.data.arrays import as_weights
 from leastwise.estimators.base import LinearModel
-from leastwise.inference.conformal import half_width
+from leastwise.inference.conformal import Spread, interval
 
 
 def _was_held_out(model: LinearModel) -> bool:
@@ -71,6 +73,7 @@ class Regressor(RegressorMixin, LinearModel):
         """
         from sklearn.metrics import r2_score  # slow to import, and few fits are scored
 
+        y = self._scored_target(X, y)
         return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     @available_if(_was_held_out)  # type: ignore[untyped-decorator]
@@ -80,14 +83,20 @@ class Regressor(RegressorMixin, LinearModel):
         X: Table,
         level: float = 0.95,
         *,
+        sample_weight: Any = None,
         unknown_levels: str | None = None,
         offset: Any = None,
     ) -> pd.DataFrame:
         """Predict, with a conformal interval for a new observation.
 
         A model has this method only if it came from `compare`. The interval is wide enough to
-        hold `level` of the held-out errors. It has the same width in every row or, for counts,
-        amounts and proportions, a width that follows the family's standard deviation.
+        hold `level` of the held-out errors. Its width follows the prediction and the weight as
+        those errors do, and it stays among the target's possible values.
+
+        Parameters
+        ----------
+        sample_weight : array-like of shape (n_rows,)
+            The weight of each new row. By default it is read from the model's column of weights.
 
         Returns
         -------
@@ -101,11 +110,26 @@ class Regressor(RegressorMixin, LinearModel):
         >>> model = lw.compare(data, "progression", methods=["forward"]).best_
         >>> model.predict_interval(data[:1]).round()
            prediction  lower  upper
-        0       211.0  106.0  316.0
+        0       211.0   97.0  343.0
         """
-        assert self._result.residual_quantiles is not None
-        centre, family = self.predict(X, unknown_levels, offset=offset), self._result.family
-        width = half_width(self._result.residual_quantiles, level) * family.deviations(centre)
-        lower, upper = np.clip([centre - width, centre + width], *family.target_range)
+        centre = self.predict(X, unknown_levels, offset=offset)
+        weights = self._new_weights(X, sample_weight, len(centre))
+        lower, upper = self._held_out_interval(centre, level, weights)
         columns = {"prediction": centre, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def _new_weights(self, X: Table, given: Any, n_rows: int) -> Vector | None:
+        """Give new rows' weights, if they were passed or are in X. One that is unknown is NaN."""
+        name = self._result.roles.weights
+        frame = None if given is not None or name is None else frames.as_frame(X)
+        if frame is None or name not in frame.columns:
+            return as_weights(given, n_rows)
+        weights = frames.to_numbers(str(name), frame[name])
+        return np.where(weights > 0, weights, np.nan)
+
+    def _held_out_interval(self, means: Vector, level: float, weights: Vector | None) -> Matrix:
+        result, family = self._result, self._result.family
+        assert result.residual_quantiles is not None
+        known = result.spread or Spread.even(), result.residual_quantiles
+        ends = interval(*known, level, means, family.deviations(means), weights)
+        return np.clip(ends, *family.target_range)

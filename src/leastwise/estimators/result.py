@@ -24,8 +24,10 @@ from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.conformal import Spread
 from leastwise.inference.estimates import Estimates
+from leastwise.inference.nested import NestedDeviances
+from leastwise.inference.weights import SampleSize
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ class FitResult:
     """For a logged response, the mean of the antilogarithms of the training residuals."""
     residual_quantiles: Matrix | None = None
     """Of held-out residuals, where `compare` made the fit. See `inference.conformal`."""
+    spread: Spread | None = None
+    """The units of those quantiles. Without it, they are the family's deviations."""
+    nested_deviances: NestedDeviances = field(default_factory=NestedDeviances)
 
     @classmethod
     def of(cls, problem: Problem, coef: Array, intercept: Any, **parts: Any) -> "FitResult":

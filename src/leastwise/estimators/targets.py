@@ -24,6 +24,14 @@ def read_target(
     return read_classes(y, name, n_rows)[::-1]
 
 
+def without_empty_trials(y: Any, trials: Any) -> Any:
+    """Give the proportion 0 to each row of no trials. It has none, and takes no part in a fit."""
+    values = np.asarray(y)
+    if values.dtype.kind != "f" or values.shape != trials.shape or np.isfinite(values).all():
+        return y
+    return np.where((trials == 0) & ~np.isfinite(values), 0.0, values)
+
+
 def holds_outcomes(family: Family, y: Any) -> bool:
     """Say whether a binomial target is text, or two whole numbers other than 0 and 1."""
     if not isinstance(family, Binomial) or y is None:

@@ -1,27 +1,48 @@
 """What the estimators that choose a model by cross-validation share."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.path import ModelPath, table_columns
 from leastwise.core.types import Table
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
 from leastwise.tuning.curve import Curve
 from leastwise.tuning.folds import Folds
-from leastwise.tuning.grid_edge import notice_grid_edge
+from leastwise.tuning.grid_edge import GridEdgeWarning, notice_grid_edge
+
+_EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
 
 
 class Tuned(LinearModel):
     """A model that can be tuned on folds."""
 
+    _extends_grid = False
+    """Whether `eps` was set by one of our methods, and so may be lowered."""
+
     @property
     def _splitter(self) -> Any:
         return 5 if self.cv is None else self.cv
+
+    def _solve(self, problem: Problem) -> Self:
+        """Continue a grid of alphas that ends too soon, unless its end was asked for."""
+        usual = getattr(type(self), "eps", None)
+        if usual is None or np.ndim(self.alphas) or not (self.eps == usual or self._extends_grid):
+            return super()._solve(problem)
+        with collecting() as notices:
+            super()._solve(problem)
+        if self.alphas < 2 or not any(isinstance(each, GridEdgeWarning) for each in notices):
+            pass_on(notices)
+            return self
+        steps = round((self.alphas - 1) * np.log(_EXTENSION) / np.log(self.eps))
+        longer = copy(self).set_params(alphas=self.alphas + steps, eps=self.eps * _EXTENSION)
+        longer._extends_grid = False
+        return self._adopt(longer._solve(problem)._result)
 
     def _folds(self, problem: Problem) -> Folds | None:
         if self._splitter is not None:

@@ -38,27 +38,29 @@ def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
     )
 
 
-def class_scores(fit: LikelihoodFit) -> Callable[[Rows], Scores]:
-    """A row's weight counts its repeats."""
+def class_scores(fit: LikelihoodFit, repeats: bool) -> Callable[[Rows], Scores]:
     models = dense_path(fit.coef, fit.intercept)
 
     def scores(piece: Rows) -> Scores:
         probabilities = softmax(np.pad(piece.predictions(models), ((0, 0), (1, 0))), axis=1)
         residuals = (piece.y[:, None] == np.arange(probabilities.shape[1])) - probabilities
-        return Scores(residuals[:, 1:], piece.weights, probabilities[:, 0] * probabilities[:, 1])
+        return Scores.of(
+            residuals[:, 1:], probabilities[:, 0] * probabilities[:, 1], piece.weights, repeats
+        )
 
     return scores
 
 
-def mean_scores(fit: LikelihoodFit, family: GeneralizedFamily) -> Callable[[Rows], Scores]:
-    """A row is one observation, whose weight is its precision or its number of trials."""
+def mean_scores(
+    fit: LikelihoodFit, family: GeneralizedFamily, repeats: bool
+) -> Callable[[Rows], Scores]:
     model = dense_path(fit.coef, fit.intercept)
 
     def scores(piece: Rows) -> Scores:
         own = piece.predictions(model)[:, 0]
         information = family.information(own)
-        residuals = piece.weights * family.pearson(piece.y, own) * np.sqrt(information)
-        return Scores(residuals[:, None], np.ones(len(piece)), piece.weights * information)
+        residuals = family.pearson(piece.y, own) * np.sqrt(information)
+        return Scores.of(residuals[:, None], information, piece.weights, repeats)
 
     return scores
 

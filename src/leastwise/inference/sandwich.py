@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from leastwise.core.errors import InputError, warn
+from leastwise.core.errors import InputError
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import Design, Matrix, Vector
+from leastwise.core.types import Array, Design, Matrix, Vector
 from leastwise.inference.estimates import Estimates, with_intercept
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -34,6 +34,13 @@ class Scores(NamedTuple):
     variances: Vector
     """A row's leverage is this times x'(X'WX)⁻¹x."""
 
+    @classmethod
+    def of(cls, residuals: Matrix, information: Vector, weights: Vector, repeats: bool) -> "Scores":
+        """A row is one observation, unless its weight counts `repeats`."""
+        if repeats:
+            return cls(residuals, weights, information)
+        return cls(residuals * weights[:, None], np.ones(len(weights)), weights * information)
+
 
 def robust_cov_sqrt(
     rows: DataSource,
@@ -55,25 +62,21 @@ def robust_cov_sqrt(
         meat = sums.T @ sums * size / (size - 1) * (n - 1) / (n - rank)
     else:
 
-        def task(piece: Rows) -> tuple[Matrix, int]:
+        def task(piece: Rows) -> Array:
             (residuals, counts, variances) = scores(piece)
             power = max(int(cov_type[2]) - 1, 0)
             slack = (
                 1 - variances * unit_leverage(piece, loadings[0]) if power else np.ones(len(piece))
             )
             inflation = counts / np.where(slack < 1e-9, np.inf, slack) ** power
-            return _meat(piece, loadings, residuals * np.sqrt(inflation)[:, None]), int(
-                np.sum(slack < 1e-9)
-            )
+            meat = _meat(piece, loadings, residuals * np.sqrt(inflation)[:, None])
+            alone = np.sqrt(variances * (slack < 1e-9))[:, None]
+            return np.array([meat, _meat(piece, loadings, alone) if alone.any() else 0 * meat])
 
-        meat, n_alone = rows.map_reduce(task, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        meat, unknown = rows.map_reduce(task)
+        # A row of leverage 1 shows nothing of its own variance, and is given that of the others.
+        meat += unknown * meat.trace() / max(rank - unknown.trace(), 1.0)
         meat *= n / (n - rank) if cov_type == "HC1" else 1.0
-        if n_alone:
-            warn(
-                f"Rows with leverage 1 ({n_alone:,} of them) have errors that cannot be estimated, "
-                f"so {cov_type} understates the coefficients that rest on them. diagnostics() "
-                "shows the rows: merge the levels that only they have, or drop them."
-            )
     values, vectors = np.linalg.eigh(meat)
     return vectors * np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0)), size
 

@@ -24,10 +24,10 @@ def _residuals(model: Any, X: Table, y: Any, offset: Any) -> tuple[Any, Any]:
     """Give the fitted values and the residuals, which beyond least squares are the deviance's."""
     result = model._result
     if result.classes is not None:
-        if len(model.classes_) > 2:
+        if len(model._classes) > 2:
             raise InputError("Residual plots need a numeric target or two classes.")
-        logs = model.predict_log_proba(X, offset=offset)
-        found = class_residuals(logs, frames.class_codes(y, model.classes_))
+        logs = model._log_probabilities(X, None, offset)
+        found = class_residuals(logs, frames.class_codes(y, model._classes))
         return found["fitted"], found["deviance"]
     scores = np.ravel(model._scores(X, "error", offset))
     if result.family.is_quadratic:
@@ -136,7 +136,7 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset
         y = known_target(family, np.ravel(y), len(fitted))
         y = y * moved / fitted if family.link == "log" else y - fitted + moved
     canvas.points(
-        ax, frame[name], y if classes is None else frames.class_codes(y, model.classes_), GREY
+        ax, frame[name], y if classes is None else frames.class_codes(y, model._classes), GREY
     )
     if model._result.inference:
         bands = model.predict_interval(grid, **typical)
@@ -151,7 +151,7 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset
     line = (
         model.predict(grid, **typical)
         if classes is None
-        else model.predict_proba(grid, **typical)[:, 1]
+        else np.exp(model._log_probabilities(grid, None, typical.get("offset"))[:, 1])
     )
     marks["fit"] = ax.plot(x, line, color=BLUE)[0]
     canvas.legend(ax, marks)
@@ -173,7 +173,7 @@ def _discriminant_plane(model: Any, X: Table) -> _Plane:
     return _Plane(
         ["LD1", "LD2"],
         "In the first two discriminant coordinates",
-        model.transform(X)[:, :2],
+        np.asarray(model.transform(X))[:, :2],
         lambda places: (places @ centroids.T + constants).argmax(axis=1),
     )
 
@@ -183,7 +183,7 @@ def _column_plane(model: Any, X: Table, columns: Any, offset: Any) -> _Plane:
 
     def classify(places: Matrix) -> Indices:
         rows = _typical(frame, dict(zip(names, places.T, strict=True)))
-        return np.asarray(model.predict_proba(rows, offset=offset).argmax(axis=1))
+        return np.asarray(model._log_probabilities(rows, None, offset).argmax(axis=1))
 
     return _Plane(names, _held_note(frame, 2), frame[names].to_numpy(float), classify)
 
@@ -196,8 +196,8 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, o
         else _column_plane(model, X, columns, _typical_offset(model, X, offset))
     )
     ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
-    (x1, x2), n_classes = plane.places.T, len(model.classes_)
-    codes = frames.class_codes(y, model.classes_)
+    (x1, x2), n_classes = plane.places.T, len(model._classes)
+    codes = frames.class_codes(y, model._classes)
     a, b = np.meshgrid(
         *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))
     )
@@ -214,22 +214,22 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, o
     )
     dots = {
         str(name): canvas.points(ax, x1[codes == k], x2[codes == k], colours[k])
-        for k, name in enumerate(model.classes_)
+        for k, name in enumerate(model._classes)
     }
     canvas.legend(ax, dict(list(dots.items())[:12]))
     return ax
 
 
 def _curves(model: Any, X: Table, y: Any, offset: Any, ax: Axes, curve: Any) -> Axes:
-    probabilities = model.predict_proba(X, offset=offset)
-    codes = frames.class_codes(y, model.classes_)
+    probabilities = np.exp(model._log_probabilities(X, None, offset))
+    codes = frames.class_codes(y, model._classes)
     lines = {}
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     shown = [1] if probabilities.shape[1] == 2 else range(min(probabilities.shape[1], len(COLOURS)))
     for k, colour in zip(shown, COLOURS, strict=False):
         if 0 < np.sum(codes == k) < len(codes):
             x, height, note, marker = curve(codes == k, probabilities[:, k])
-            lines[f"{model.classes_[k]}{note}"] = ax.plot(
+            lines[f"{model._classes[k]}{note}"] = ax.plot(
                 x, height, color=colour, marker=marker, markersize=4
             )[0]
     canvas.legend(ax, lines)

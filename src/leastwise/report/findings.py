@@ -1,6 +1,7 @@
 """What matters to a model: its variables in order of importance, each with its effect in words."""
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, in_words
 from leastwise.core.types import Array
 from leastwise.data import dates, frames
 from leastwise.data.logarithm import logarithm_of
@@ -17,11 +18,13 @@ from leastwise.estimators.averaging import Averager, Change
 from leastwise.estimators.effects import effect_curve
 from leastwise.estimators.result import FitResult
 from leastwise.report.document import percent, rounded, shorten
+from leastwise.report.partners import find_twins, information_of, strongest_pair
 
 _MOST_ROWS, _MOST_LEVELS = 1000, 15
 _FEW_ROWS = 5  # a level with fewer is not worth a word
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
 _SLIGHT = 0.05  # of a variable's largest part
+_CROSSES, _MOST_CROSSED = 0.3, 5  # the least such share of a pair, and the levels that it tries
 _CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
 _TOGETHER = 0.8  # the correlation of two variables' parts in the scores
 _ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
@@ -121,17 +124,69 @@ class Findings:
         try:
             parts = [*[name] * self._rows.is_read(name), *self._rows.cycles_of(name)]
             found = [*map(self._effect, parts), *map(self._marked, self._rows.indicators(name))]
+            found += [
+                self._with_partner(name, max(size for size, _ in found))
+            ] * self._rows.is_read(name)
             # A gap may be the main finding, and a part that hardly moves is not worth a word.
             found.sort(key=lambda each: -each[0])
-            effect = " ".join(text for size, text in found if size >= _SLIGHT * found[0][0])
+            effect = " ".join(
+                text for size, text in found if text and size >= _SLIGHT * found[0][0]
+            )
         except InputError:
             return "Its effect depends on other columns, and cannot be given alone."
+        if twins := self.twins(name):
+            unused = " The model does not use" * (not set(twins) & self._rows.used)
+            unused += f" {'those' if twins[1:] else 'that'}." * bool(unused)
+            return (
+                f"{effect} It cannot be told apart from {in_words(list(map(shorten, twins)))}, so "
+                f"the effect may belong to {'any of them' if twins[1:] else 'either'}.{unused}"
+            )
         together = self._moves.drop(columns=name).corrwith(self._moves[name]).abs()
         if not together.max() > _TOGETHER:
             return effect
         return (
             f"{effect} It moves closely with {shorten(together.idxmax())}, so read them together."
         )
+
+    def twins(self, name: str) -> list[str]:
+        """Name the columns that the data cannot tell from a variable."""
+        moves = self._moves[name].to_numpy().reshape(self._rows.scores.shape)
+        return find_twins(self._rows, name, moves, self._information)
+
+    @cached_property
+    def _information(self) -> float:
+        return information_of(self._rows)
+
+    def _with_partner(self, name: str, alone: float) -> tuple[float, str]:
+        """Say how a variable's effect depends on another, if that is large beside it `alone`."""
+        rows = self._rows
+        pair = strongest_pair(
+            rows, name, lambda each: self.grid(each, 3, 0.1)[:_MOST_CROSSED], self._outcome
+        )
+        if pair is None or pair.size <= _CROSSES * alone:
+            return 0.0, ""
+        (start, stop), places = (
+            self._spelt(name, pair.values),
+            self._spelt(pair.partner, pair.held_at),
+        )
+        parts, what = list[str](), self._what(pair.output)
+        for held, place, (before, after) in zip(pair.held_at, places, pair.outcomes, strict=True):
+            first, second = (({name: each, pair.partner: held}, rows.share) for each in pair.values)
+            change = self._change(
+                pair.output, before, after, first, second, "it" if parts else what
+            )
+            parts.append(f"{change} where {shorten(pair.partner)} is {place}")
+        lead = f"Its effect depends on {shorten(pair.partner)}: going from {start} to {stop}"
+        return pair.size / 2, f"{lead} {', and '.join(parts)}."
+
+    def _spelt(self, name: str, values: Sequence[Any]) -> list[str]:
+        """Write some values of a column, so that they can be told apart."""
+        if self._rows.levels(name) is not None:
+            return [repr(shorten(value)) for value in values]
+        if self._rows.is_date(name):
+            return _dates_told_apart(list(values))
+        are_years = min(values) > 1500 and max(values) < 2200
+        return [text.replace(",", "") if are_years else text for text in _told_apart(list(values))]
 
     def _marked(self, indicator: Indicator) -> tuple[float, str]:
         """Give the size of what a gap or a code for missing does, and say it."""
@@ -185,10 +240,7 @@ class Findings:
         }
         turn = max(turns, key=turns.__getitem__)
         stop = grid[turn if turns[turn] > _TURN * np.ptp(y) else -1]
-        spell = _dates_told_apart if rows.is_date(name) else _told_apart
-        low, middle, high = spell([grid[0], stop, grid[-1]])
-        if 1500 < grid[0] < grid[-1] < 2200:  # these may be years
-            low, middle, high = (each.replace(",", "") for each in (low, middle, high))
+        low, middle, high = self._spelt(name, [grid[0], stop, grid[-1]])
         going = "By trend, going" if rows.cycles_of(name) else "Going"
         first = f"{going} from {low} to {middle} {change(grid[0], stop, what)}"
         then = (
@@ -230,6 +282,8 @@ class Findings:
         if rows.with_errors:
             average = rows.average(stop, (start[0], -start[1]))
             ends = self._model._tabulate([average], 0.95)[["lower", "upper"]].to_numpy()[output]
+        if abs(difference) <= 1e-12 * abs(before):
+            return f"leaves {what} unchanged"
         verb, logarithm = (
             "raises" if difference >= 0 else "lowers",
             logarithm_of(self._result.roles.response),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
+from leastwise.data.frames import label
 from leastwise.estimators.base import LinearModel
 from leastwise.report.document import Grid, number, plain
 
@@ -161,25 +162,37 @@ def model_table(models: Sequence[Any] | Mapping[str, Any]) -> ModelTable:
     )
     if not named or not all(isinstance(model, LinearModel) for model in named.values()):
         raise InputError("model_table takes a list or a dict of one or more of leastwise's fits.")
-    tables = [_estimates(model) for model in named.values()]
+    spellings: dict[tuple[str, ...], str] = {}
+    tables = [_estimates(model, spellings) for model in named.values()]
     rows = []
     for name in dict.fromkeys(name for table in tables for name in table):
         cells = [table.get(name, ("", "")) for table in tables]
         rows.append([name, *(estimate for estimate, _ in cells)])
         rows += [["", *(error for _, error in cells)]] * any(error for _, error in cells)
     n_estimates, facts = len(rows), [_facts(model) for model in named.values()]
-    for name in ("Target", "Family", "Offset", "N", *_STATISTICS.values(), "Errors"):
-        if any(name in own for own in facts):
+    if_different = [
+        "Class",
+        "Link",
+        *dict.fromkeys(k for own in facts for k in own if k.startswith("Reference")),
+    ]
+    for name in ("Target", "Family", *if_different, "Offset", "N", *_STATISTICS.values(), "Errors"):
+        if len({own[name] for own in facts if name in own}) > (name in if_different):
             rows.append([name, *(own.get(name, "") for own in facts)])
     note = "Standard errors are in parentheses." * any(not row[0] for row in rows)
     return ModelTable(Grid("", ["", *map(plain, named)], rows, note), n_estimates)
 
 
-def _estimates(model: LinearModel) -> dict[str, tuple[str, str]]:
+def _estimates(
+    model: LinearModel, spellings: dict[tuple[str, ...], str]
+) -> dict[str, tuple[str, str]]:
+    """`spellings` keeps the first name of each product, so that b:a is put in the row of a:b."""
     table, found = model.coef_table().reindex(columns=["estimate", "std_error"]), {}
     for key, estimate, error in table.itertuples(name=None):
         if estimate != 0 or not model._selects:
-            name = plain(" / ".join(map(str, key)) if isinstance(key, tuple) else key)
+            *outer, column = key if isinstance(key, tuple) else [key]
+            parts = re.findall(r"(?:\[[^\]]*\]|[^:])+", column)
+            column = spellings.setdefault(tuple(sorted(parts)), column)
+            name = plain(" / ".join(map(str, [*outer, column])))
             found[name] = number(estimate), "" if np.isnan(error) else f"({number(error)})"
     return found
 
@@ -189,6 +202,15 @@ def _facts(model: Any) -> dict[str, str]:
     facts = {"N": number(result.n_rows)}
     if result.roles.response is not None:
         facts["Target"] = plain(result.roles.response.name)
+    facts["Link"] = result.family.link
+    classes = getattr(result.family, "outcomes", None) if result.classes is None else result.classes
+    if classes is not None and len(classes) == 2:
+        facts["Class"] = plain(label(classes[1]))
+    elif "reference" in result.details:
+        facts["Reference class"] = plain(label(result.details["reference"]))
+    for variable in result.encoder.variables:
+        if variable.is_factor and not variable.sums_to_zero:
+            facts[plain(f"Reference of {', '.join(variable.sources)}")] = plain(variable.levels[0])
     if result.family.kind == "glm":
         facts["Family"] = result.family.name
     if result.roles.offset is not None:
@@ -201,5 +223,5 @@ def _facts(model: Any) -> dict[str, str]:
             values = (f"{value:.{1 if key == 'aic' else 3}f}" for value in statistics[key])
             facts[_STATISTICS[key]] = ", ".join(values)
         facts["N"] = number(statistics["n"].iloc[0], 12)
-        facts |= {} if model.cov_type == "classical" else {"Errors": model.cov_type}
+        facts |= {} if model._cov_type == "classical" else {"Errors": model._cov_type}
     return facts

@@ -104,16 +104,23 @@ def _answer(subject: Subject) -> list[str]:
     ]
 
 
-def _how_sure(subject: Subject, name: str, stable: Stability | None) -> str:
-    """Give the evidence for a variable, by the best of the terms that read it."""
+def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability | None) -> str:
+    """Give the evidence for a variable and its twins, by the best of the terms that read them."""
     result = subject.model._result
     terms, table = result.encoder.terms().names, None if stable is None else stable.table()
     if result.inference is not None or table is None:
         return ""
     own = table.reindex(
-        [terms[t] for t, read in enumerate(result.encoder.term_sources()) if name in read]
+        [
+            terms[t]
+            for t, read in enumerate(result.encoder.term_sources())
+            if {name, *twins} & {*read}
+        ]
     )
     p, kept = own["p_value"].min(), percent(own["frequency"].max())
+    if twins:
+        matters = "that one of them matters" if p < 0.05 else "no sure effect of any one of them"
+        return f"Refits on half the rows show {matters}{', but not which' * bool(p < 0.05)}."
     if p < 0.05:
         found = "under 0.001" if p < 0.001 else p_value(p, 1)
         return f"The evidence is clear (p-value {found}); {kept} of refits on half the rows use it."
@@ -156,7 +163,9 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     ]
     cards = []
     for name in sizes.index:
-        texts = filter(None, [found.sentence(name), _how_sure(subject, name, stable)])
+        texts = filter(
+            None, [found.sentence(name), _how_sure(subject, name, found.twins(name), stable)]
+        )
         pictures = (
             _effect_picture(model, found, each) for each in (name, *found.short_cycles(name))
         )

@@ -75,7 +75,7 @@ def plot_model(
         return (path_plots.plot_cv if kind == "cv" else path_plots.plot_subsets)(model, ax)
     scales = None if X is None or model._result.basis else _deviations(model, X)
     if kind == "path":
-        return path_plots.plot_path(model.path_, None, ax, model._result.classes, scales)
+        return path_plots.plot_path(model._result.path, None, ax, model._result.classes, scales)
     return plot_coefficients(model, ax, scales)
 
 
@@ -95,7 +95,7 @@ def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axe
     size = table["statistic" if tested and scales is None else "estimate"].abs().to_numpy()
     order = np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS]
     top = table.iloc[np.sort(order) if scales is None else order]
-    classes = model.classes_ if model._result.classes is not None else []
+    classes = model._classes if model._result.classes is not None else []
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
     meaning += " per SD" * (scales is not None) + ", with its 95% interval" * tested
     ax = canvas.start(ax, meaning, title=canvas.top_note(len(top), len(table)))

@@ -29,6 +29,12 @@ _CRITERIA = {
     "aic": "AIC", "bic": "BIC", "ebic": "the extended BIC", "cp": "Mallows' Cp",
     "adj_r2": "adjusted R²", "cv": "cross-validation",
 }  # fmt: skip
+_WEIGHTS = {
+    "frequency": "The weights are taken for frequencies: each row stands for so many observations.",
+    "precision": "The weights are taken for precisions, trials or exposures: each divides its "
+    "row's variance.",
+    "sampling": "The weights are taken for sampling weights. The errors hold for precisions too.",
+}
 _READING_A_BASIS = (
     "The coefficient of clip(x, a, b) is the slope of x between a and b. In a product, each part "
     "is centred at its mean."
@@ -86,7 +92,7 @@ def loss_name(family: Family) -> str:
 
 def modelled(model: Any) -> str:
     """Say which class the coefficients are about."""
-    names = [label(each) for each in model.classes_]
+    names = [label(each) for each in model._result.classes]
     if len(names) == 2:
         return (
             f"The class modelled is {names[1]!r}: coefficients are its log-odds against "
@@ -200,7 +206,7 @@ def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
 
 def _inference(model: Any) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
-    errors = "" if model.cov_type == "classical" else f", with {model.cov_type} standard errors"
+    errors = "" if model._cov_type == "classical" else f", with {model._cov_type} standard errors"
     link, normal = model._result.family.link, model._inference.estimates[0].df == np.inf
     caution = list(filter(None, [model._result.state.get("caution")]))
     if caution and table["std_error"].isna().all():
@@ -216,6 +222,7 @@ def _inference(model: Any) -> list[str | Grid]:
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
         *caution,
+        *[_WEIGHTS[model._weight_type]] * model._inference.weighted,
         Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json.")),
     ]
     if table["std_error"].isna().any():
@@ -237,7 +244,7 @@ def _inference(model: Any) -> list[str | Grid]:
     for key, row in statistics.iterrows():
         blocks.append(
             (f"{key[0]}: " if len(statistics) > 1 else "")
-            + _fit_sentences(row, model._result.fit_intercept)
+            + _fit_sentences(row, model._result.fit_intercept, model._weight_type == "sampling")
         )
     return blocks
 
@@ -246,19 +253,22 @@ def p_value(value: float, digits: int = 3) -> str:
     return "<1e-16" if value < 1e-16 else number(value, digits)
 
 
-def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool) -> str:
+def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) -> str:
     n = {name: number(value) for name, value in row.items()}
-    criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}."
+    criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}." * (
+        not np.isnan(row["aic"])
+    )
     if "dispersion" in row:
         spread = number(row["pearson"] / (row["df_resid"] or np.nan))
         criteria = (
             f"Pearson's statistic is {spread} for each of {number(row['df_resid'], 9)} degrees of "
-            "freedom. " + criteria * bool(np.isfinite(row["aic"]))
+            "freedom. " + criteria
         )
     if "deviance" in row:
         return (
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "
-            f"with no predictor (likelihood-ratio p-value {p_value(row['lr_p_value'])}). {criteria}"
+            f"with no predictor ({'Wald' if by_wald else 'likelihood-ratio'} p-value "
+            f"{p_value(row['lr_p_value'])}). {criteria}"
         ).rstrip()
     r2 = (
         "R²"

@@ -20,6 +20,7 @@ from leastwise.solvers.penalties.base import Penalty
 BATCH = 8
 """Alphas that share a pass over X."""
 NONE: Indices = np.empty(0, np.intp)
+_LEAST_TOL = 1e-9  # a gap under this share of the null objective may be all rounding
 _REACH = 0.55  # the least ratio of a batch's last alpha to the last one solved
 
 
@@ -131,6 +132,8 @@ class PathSolver:
                 advance(len(batch))
         places, coefs = align([(piece.places, piece.coefs) for piece in pieces])
         gaps, converged, n_iter = map(np.concatenate, list(zip(*pieces, strict=True))[2:])
+        # The promise of `tol` is checked here, whatever an inner solver allowed for rounding.
+        converged &= gaps <= max(self.penalty.tol, _LEAST_TOL) * self.inner.null
         gaps *= self._unit
         if not converged.all():
             worst = np.where(converged, -1.0, gaps).argmax()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import InputError, warn
+from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -62,14 +62,13 @@ def split(
                 f"Cannot make {cv} folds from {available} {unit} (n_samples={n}). Cross-validation "
                 f"needs at least 2 folds, and no more folds than {unit}."
             )
-        if random_state is None and groups is None and strata is None:
-            _notice_sorted_target(rows.all_y)
+        random_state = 0 if random_state is None else random_state
         kind = splitters.KFold if groups is None else splitters.GroupKFold
         if strata is not None:
             kind = splitters.StratifiedKFold if groups is None else splitters.StratifiedGroupKFold
             if groups is None and np.bincount(strata).min() < int(cv):
                 return _deal(strata, int(cv), random_state)
-        cv = kind(cv, shuffle=random_state is not None, random_state=random_state)
+        cv = kind(cv, shuffle=True, random_state=random_state)
     try:
         y = rows.all_y if strata is None else strata
         pairs = splitters.check_cv(cv).split(rows.X, y, groups)
@@ -79,22 +78,11 @@ def split(
         raise InputError(f"cv cannot split these {n:,} rows: {error}") from error
 
 
-def _notice_sorted_target(y: Array) -> None:
-    steps = np.diff(y.reshape(len(y), -1)[:, 0])
-    against, along = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    if len(y) >= 10 and 20 * against < along:
-        warn(
-            "The rows are sorted by the target, and the folds are consecutive, so each fold lies "
-            "outside the range that it is trained on. Set random_state to shuffle them."
-        )
-
-
 def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices, Indices]]:
     """Deal the rows of each class round the folds, when some class is too small to fill them."""
     from sklearn.utils import check_random_state
 
-    order = np.arange(len(strata))
-    order = order if random_state is None else check_random_state(random_state).permutation(order)
+    order = check_random_state(random_state).permutation(len(strata))
     folds = np.empty(len(strata), np.intp)
     strata = pd.factorize(strata)[0]  # in order of appearance, so that their names do not matter
     folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
@@ -123,7 +111,7 @@ def make_folds(rows: DataSource, pairs: Sequence[tuple[Indices, Indices]]) -> Fo
     if not folds or not all(len(fold.train) for fold in folds):
         raise InputError(
             "Cross-validation needs rows of positive weight both to train on and to hold out. "
-            "Check cv and the weights, or shuffle the folds with random_state."
+            "Check cv and the weights."
         )
     return Folds(whole, folds, parts)
 

@@ -57,10 +57,12 @@ class _Regression(RegressorMixin, BaseEstimator):
 class _Classification(ClassifierMixin, BaseEstimator):
     def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
         self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
-        self.classes_: Any = family.classes
+        self._order = np.argsort(np.asarray(family.classes), kind="stable")
+        self.classes_: Any = np.asarray(family.classes)[self._order]
 
     def decision_function(self, X: Design) -> Array:
-        return np.asarray(X @ self.coef_.T + self.intercept_ + self._offset)
+        scores = np.asarray(X @ self.coef_.T + self.intercept_ + self._offset)
+        return scores[:, self._order] if len(self._order) > 2 else scores * (1 - 2 * self._order[0])
 
     def predict_proba(self, X: Design) -> Array:
         return self._family.inverse_link(self.decision_function(X))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import leastwise as lw
-from leastwise.core.errors import InputError, collecting, listing, pass_on
+from leastwise.core.errors import InputError, listing
 from leastwise.core.families import GENERALIZED, Family, Gaussian, GeneralizedFamily
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
@@ -18,11 +18,10 @@ from leastwise.estimators.additive.models import GLMAdditive
 from leastwise.estimators.arguments import choice, generalized_family
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.tuning.grid_edge import GridEdgeWarning
+from leastwise.estimators.tuned import Tuned
 from leastwise.workflow import costs
 from leastwise.workflow.costs import Size
 
-_EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
 _MANY_COLUMNS = 20
 _ROWS_PER_COLUMN = 20  # with fewer, a covariance matrix gains from shrinkage
 
@@ -62,15 +61,9 @@ class Method:
         """Fit its tuned estimator, on a longer grid of alphas if the usual one ends too soon."""
         if self.settings is not None:
             model.set_params(**self.settings(problem))
-        with collecting() as notices:
-            model._solve(problem)
-        if not self.as_given and any(isinstance(each, GridEdgeWarning) for each in notices):
-            steps = round((model.alphas - 1) * np.log(_EXTENSION) / np.log(model.eps))
-            model.set_params(alphas=model.alphas + steps, eps=model.eps * _EXTENSION)
-            model._solve(problem)
-        else:
-            pass_on(notices)
-        return model
+        if isinstance(model, Tuned) and not self.as_given:
+            model._extends_grid = True
+        return model._solve(problem)
 
     @property
     def shares_folds(self) -> bool:

@@ -117,7 +117,9 @@ class Scorer:
         result = replace(self.model._result.needed(), encoder=self._encoder)
         review = result.review(self._read(sheet), self._how)
         self.oddities.add(review, "level" if self.unknown_levels else None)
-        rows = review.frame
+        rows, weights = review.frame, result.roles.weights
+        if weights in sheet.columns and (found := sheet.rough_numbers(str(weights))) is not None:
+            rows = rows.assign(**{str(weights): found[review.answered]})
         columns = self._numbers(rows) if result.classes is None else self._classes(rows)
         table = pd.DataFrame(columns, index=np.flatnonzero(review.answered))
         table = table.reindex(range(len(review.answered))).assign(note=review.notes())
@@ -145,7 +147,7 @@ class Scorer:
         ).reshape(-1, width)
 
     def _classes(self, rows: pd.DataFrame) -> dict[str, Array]:
-        names = np.array([label(each) for each in self.model.classes_], dtype=object)
+        names = np.array([label(each) for each in self.model._classes], dtype=object)
         probabilities = self._means(rows, len(names))
         codes = probabilities.argmax(axis=1)
         if self.threshold is not None:
@@ -161,7 +163,7 @@ class Scorer:
             values = self._means(rows, len(targets)).T
             return {f"prediction_{k}": each for k, each in zip(targets, values, strict=True)}
         columns, inference = {"prediction": self._means(rows, 1)[:, 0]}, result.inference
-        own = inference and not model._interval_needs_weights
+        own = inference and (result.roles.weights in rows or not model._interval_needs_weights)
         if own or result.residual_quantiles is not None:
             bands = pd.DataFrame({"lower": [], "upper": []})
             if len(rows):

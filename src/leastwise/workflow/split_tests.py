@@ -10,7 +10,7 @@ from leastwise.core.families import GeneralizedFamily
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Terms
-from leastwise.core.types import Design, Indices, Mask, Matrix, Vector
+from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector
 from leastwise.data.basis import Pieces
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.base import LinearModel
@@ -35,11 +35,12 @@ def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Ma
     """
     result, owners, rows = model._result, problem.terms.owners, problem.rows.batch
     p_values, coef = np.ones(len(problem.terms)), np.atleast_2d(result.coef)
+    groups = None if problem.cv_groups is None else problem.cv_groups[index]
     if result.basis is None:
         kept = np.isin(problem.terms.names, model.selected_)
         columns = np.flatnonzero(kept[owners])
         own = replace(problem, rows=copied(rows, index, columns), terms=problem.terms.only(kept))
-        p_values[kept] = _test(own, coef[:, columns], result.fit_intercept)
+        p_values[kept] = _test(own, coef[:, columns], result.fit_intercept, groups)
         return kept, p_values
     # Each of an additive model's shapes is one column: what it adds to the scores.
     basis, X, kept = result.basis, rows.X[index], np.zeros(len(p_values), np.bool_)
@@ -50,28 +51,42 @@ def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Ma
     shapes = np.column_stack([each[:, each.var(axis=0).argmax()] for each in parts])
     source, terms = MemorySource(rows.subset(index).with_design(shapes)), Terms(len(used))
     own = replace(problem, rows=source, terms=terms, encoder=Encoder(len(used)))
-    for places, found in zip(used, _test(own, np.ones((1, len(used))), True), strict=True):
+    for places, found in zip(used, _test(own, np.ones((1, len(used))), True, groups), strict=True):
         inputs = owners[basis.reads(places)]
         p_values[inputs] = np.where(kept[inputs], np.fmin(p_values[inputs], found), found)
         kept[inputs] = True
     return kept, p_values
 
 
-def _test(problem: Problem, coef: Matrix, fit_intercept: bool) -> Vector:
+def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | None) -> Vector:
     rows, count, classes = problem.rows, len(problem.terms), problem.n_classes
     found, sound = np.full(count, np.nan), False
-    if 0 < rows.n_columns * max(classes - 1, 1) < len(rows) - 1:
+    n_units = len(rows) if groups is None else len(np.unique(groups))
+    if 0 < rows.n_columns * max(classes - 1, 1) < n_units - 1:
         model: Inferential = Logistic() if classes else LinearRegression()
         if isinstance(problem.family, GeneralizedFamily):  # its variance may not be the data's
             model = GLM(**problem.family.arguments, cov_type="HC3")
             if rows.target_moments().mean[0] in problem.family.target_range:
                 return found
-        model.set_params(fit_intercept=fit_intercept)._solve(replace(problem, only_scored=True))
-        found = np.minimum(model.term_tests()["p_value"].to_numpy() * count, 1.0)
+        if groups is not None:
+            model.set_params(cov_type="cluster")
+            rows.batch.clusters = groups
+        problem = replace(problem, only_scored=True, clustered=groups is not None)
+        tests = model.set_params(fit_intercept=fit_intercept)._solve(problem).term_tests()
+        found = tests["p_value"].to_numpy()
+        if groups is not None:  # a group's worth of doubt is taken off for each coefficient
+            is_chi_squared, df = np.isinf(tests["df_resid"]), tests["df"].to_numpy()
+            spare = n_units - model.rank_
+            squares = np.where(is_chi_squared, tests["statistic"] / df, tests["statistic"])
+            found = fdtrc(df, spare, squares * spare / n_units)
+        found = np.minimum(found * count, 1.0)
         sound = not model._result.details.get("separated")
     if sound or not classes or not count:
         return found
-    return _by_discriminant(rows.batch.design(), rows.batch.y, problem.terms.owners, coef)
+    some = (
+        rows.batch if groups is None else rows.batch.subset(np.unique(groups, return_index=True)[1])
+    )
+    return _by_discriminant(some.design(), some.y, problem.terms.owners, coef)
 
 
 def _by_discriminant(design: Design, y: Vector, owners: Indices, coef: Matrix) -> Vector:

@@ -11,12 +11,15 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, warn
 from leastwise.core.limits import check_memory
 from leastwise.core.progress import Progress
+from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, using
-from leastwise.core.types import Mask, Matrix, Table, Vector
+from leastwise.core.types import Array, Indices, Mask, Matrix, Table, Vector
+from leastwise.data.frames import require_columns, require_frame
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.generalized import with_dispersion
 from leastwise.estimators.problem import Problem
+from leastwise.tuning.copies import are_copies
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.fitting import adapted, unfitted
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEAST_QUANTILE = 0.05
+_GROUP = "(group)"
 
 
 class Stability:
@@ -110,6 +114,7 @@ def stability(
     y: Any,
     *,
     n_splits: int = 50,
+    cv_groups: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -128,6 +133,10 @@ def stability(
         The target. With a frame, it may be a column name or a formula.
     n_splits : int
         The number of random splits.
+    cv_groups : str or array-like of shape (n_rows,)
+        A label for each row, such as its subject, or the name of such a column. Rows with
+        one label stay in one half, and the tests allow for their likeness. Rows that are
+        copies of one another count once in any case.
     random_state : int
         The seed of the splits.
 
@@ -151,14 +160,24 @@ def stability(
     estimator = unfitted(estimator)
     with using(n_jobs):
         if isinstance(y, str):
-            spec = ModelSpec(y, task=estimator._family.task, family=estimator._family)
+            if not isinstance(cv_groups, str | None):
+                X, cv_groups = require_frame(X).assign(**{_GROUP: np.asarray(cv_groups)}), _GROUP
+            spec = ModelSpec(
+                y, cv_groups=cv_groups, task=estimator._family.task, family=estimator._family
+            )
             dataset = MemoryDataset.of(X, spec, estimator._fit_intercept)
             estimator, problem = (
-                adapted(estimator, dataset.spec, dataset.formula.intercept),
+                adapted(
+                    estimator, replace(dataset.spec, cv_groups=None), dataset.formula.intercept
+                ),
                 dataset.problem,
             )
         else:
-            problem = estimator._prepare(X, y)
+            if isinstance(cv_groups, str):
+                frame = require_frame(X)
+                require_columns(frame, [cv_groups])
+                X, cv_groups = frame.drop(columns=cv_groups), frame[cv_groups]
+            problem = estimator._prepare(X, y, cv_groups=cv_groups)
             problem.rows.batch.check()  # no half-sample would make the deferred check
         return split_many(
             estimator, problem, integer("n_splits", n_splits, 1), random_state, progress
@@ -173,7 +192,9 @@ def split_many(
     rng = np.random.default_rng(random_state)
     names = problem.terms.names
     check_memory(n_splits * (len(names) + 200), f"n_splits={n_splits:,}", "Ask for fewer.")
-    index, strata = rows.index, problem.strata
+    index, strata, groups = _without_copies(rows), problem.strata, problem.cv_groups
+    if groups is not None and len(np.unique(groups[index])) < 8:
+        raise InputError("Splitting whole groups needs at least 8 of them.")
     if len(index) < 8 or rows.all_y.ndim > 1:
         raise InputError(
             f"Splitting needs one target and at least 8 rows, and there are {len(index)}."
@@ -186,18 +207,16 @@ def split_many(
         )
 
     def run(own: np.random.Generator) -> tuple[Mask, Vector, list[Warning]]:
-        order = own.permutation(index)
-        order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
-        first = own.permutation(order[::2])
+        first, second = _halves(own, index, strata, groups)
         half = replace(
             problem,
             rows=copied(rows, first, slice(None)),
-            cv_groups=None,
+            cv_groups=None if groups is None or estimator._splitter is None else groups[first],
             folds=None,
             only_scored=True,
         )
         with collecting() as notices:
-            kept, p_values = split_test(clone(estimator)._solve(half), problem, order[1::2])
+            kept, p_values = split_test(clone(estimator)._solve(half), problem, second)
         counter.advance()
         return kept, p_values, notices
 
@@ -207,6 +226,35 @@ def split_many(
         warn(f"In a half-sample: {notice}", ConvergenceWarning)
     columns = {"frequency": np.mean(kept, axis=0), "p_value": _aggregate(np.array(p_values))}
     return Stability(pd.DataFrame(columns, index=pd.Index(names, name="term")), n_splits)
+
+
+def _without_copies(rows: Rows) -> Indices:
+    """Give the positions of the rows, with one for each set of copies."""
+    if rows.all_y.ndim > 1:
+        return rows.index
+    X = rows.design()
+    probes = np.random.default_rng(0).normal(size=rows.n_columns)
+    # Each row is summed in the same order, so copies agree to the last bit.
+    sums = (
+        X.tocsr() @ probes if rows.is_sparse else np.sum(np.ascontiguousarray(X) * probes, axis=1)
+    )
+    patterns = pd.factorize(sums)[0]
+    if not are_copies(patterns, rows.y):
+        return rows.index
+    return rows.index[~pd.DataFrame({"pattern": patterns, "y": rows.y}).duplicated().to_numpy()]
+
+
+def _halves(
+    rng: np.random.Generator, index: Indices, strata: Array | None, groups: Array | None
+) -> tuple[Indices, Indices]:
+    """Split some rows at random, with the classes in balance, and each group in one half."""
+    codes = np.arange(len(index)) if groups is None else pd.factorize(groups[index])[0]
+    order = rng.permutation(codes.max() + 1)
+    if strata is not None:
+        usual = np.bincount(codes, strata[index]) / np.bincount(codes)
+        order = order[np.argsort(usual[order], kind="stable")]
+    in_first = np.isin(codes, order[::2])
+    return rng.permutation(index[in_first]), index[~in_first]
 
 
 def _aggregate(p_values: Matrix) -> Vector:

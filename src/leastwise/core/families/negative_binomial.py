@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln, digamma, polygamma, xlogy
 
 from leastwise.core.families import log_link_kernels as kernels
-from leastwise.core.families.generalized import is_whole
+from leastwise.core.families.generalized import Fault, is_whole
 from leastwise.core.families.power import Poisson
 from leastwise.core.types import Array, Matrix, Vector
 
@@ -26,6 +26,13 @@ class NegativeBinomial(Poisson):
     @property
     def theta(self) -> float:
         return 1 / self.dispersion if self.dispersion else np.inf
+
+    def faults(self, y: Vector) -> list[Fault]:
+        remedy = (
+            "The negative binomial is for whole counts. To model a rate, give the count as the "
+            "target, and the logarithm of its exposure as an offset."
+        )
+        return [*super().faults(y), Fault(np.abs(y - np.rint(y)) > 1e-6 * (1 + y), remedy)]
 
     def variance(self, means: Array) -> Array:
         return np.asarray(means + means * (means / self.theta))

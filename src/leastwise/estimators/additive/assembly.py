@@ -81,17 +81,17 @@ def _number(
     Past the training range it goes on for as far again, and then stays level. Its slope there is
     the gentler of its last one and its average one, or 0 if those disagree.
     """
-    x = own.column(t)
-    knots, slopes, average = np.array([x.min(), x.max()]), line.coef, line.coef
+    low, high = own.ends(t)
+    knots, slopes, average = np.array([low, high]), line.coef, line.coef
     if curve is not None:
         (side,), slopes = curve.sides, line.coef + blocks[curve]
-        knots, weights = np.append(side.pieces.lows, x.max()), own.share * side.values.sum(axis=1)
+        knots, weights = np.append(side.pieces.lows, high), own.share * side.values.sum(axis=1)
         weights = weights @ side.values
         average = slopes @ weights[:, None] / weights.sum()
     ends = slopes[:, [0, -1]]
     ends = np.clip(ends, np.minimum(average, 0), np.maximum(average, 0))
     slopes = np.column_stack([ends[:, 0], slopes, ends[:, 1]])
-    knots = np.array([knots[0] - np.ptp(x), *knots, knots[-1] + np.ptp(x)])
+    knots = np.array([2 * low - high, *knots, 2 * high - low])
     rounding = 1e-12 * np.abs(slopes).max()
     slopes[np.abs(slopes) <= rounding] = 0.0
     starts = np.flatnonzero(np.append(True, (np.abs(np.diff(slopes)) > rounding).any(axis=0)))
@@ -158,9 +158,9 @@ def describe(own: Candidates, basis: Basis, coef: Matrix) -> dict[str, Any]:
         shapes.append((names[k], shape, made_from, variance))
         for t in (t for t in made_from if t not in spreads):
             if own.is_number[t]:
-                x = own.column(t)
-                edges = np.linspace(x.min(), x.max(), _BINS + 1)
-                bins = np.minimum(((x - x.min()) / np.ptp(x) * _BINS).astype(np.intp), _BINS - 1)
+                x, (low, high) = own.column(t), own.ends(t)
+                edges = np.linspace(low, high, _BINS + 1)
+                bins = np.minimum(((x - low) / (high - low) * _BINS).astype(np.intp), _BINS - 1)
                 spreads[t] = edges, np.bincount(bins, own.share, _BINS)
             elif t in own.factors:
                 spreads[t] = None, own.levels(t)[1]

@@ -5,9 +5,10 @@ which the lasso chooses from. A curve's dictionary has a bend to each side of ev
 between knots. A factor's has every level, so that the choice of reference does not matter.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,13 +17,14 @@ from leastwise.core.limits import check_matrix_size
 from leastwise.core.matrix import standardized
 from leastwise.core.rows import Rows
 from leastwise.core.types import Design, Indices, Matrix, Vector, reciprocal
-from leastwise.data import recoding
+from leastwise.data import recoding, rounding
 from leastwise.data.basis import Pieces
 from leastwise.data.date_parts import DatePart
 from leastwise.data.encoding import Encoder
 from leastwise.data.variables import Variable
 
 _LEAST_ROWS = 8  # on each side of a knot
+_SHARED_BY = 5  # rows, for a knot to stay at their value
 _MANY_ROWS = 500  # from here on, a curve has knots in its tails and a pair has one more
 _MOST_LEVELS = 12  # of a factor in a pair
 _MOST_TREND_KNOTS = 80
@@ -159,6 +161,24 @@ class Candidates:
     def column(self, t: int) -> Vector:
         return Pieces.whole(self.columns(t)).values(self.X)[:, 0]
 
+    def ends(self, t: int) -> tuple[float, float]:
+        """Give a number's range. It is rounded, as the knots are, to show no row's own value."""
+        x = self.column(t)
+        ends = np.array([x.min(), x.max()])
+        low, high = self._rounded(t, ends, lambda z: rounding.outwards(*z))
+        return float(min(low, ends[0])), float(max(high, ends[1]))
+
+    def _rounded(self, t: int, values: Vector, rule: Callable[[Vector], Any]) -> Vector:
+        """Round values in standard units, so that the fit does not depend on a column's own.
+
+        A value that several rows have shows no one row, and stays as it is.
+        """
+        x, j = self.column(t), self.starts[t]
+        mean, scale = self.stats.mean[j], float(np.sqrt(self.share @ (x - self.stats.mean[j]) ** 2))
+        is_shared = [self.counts @ (x == value) >= _SHARED_BY for value in values]
+        rounded = mean + scale * np.array(rule((values - mean) / (scale or 1.0)))
+        return np.where(is_shared, values, rounded)
+
     def _knots(self, t: int, shares: Vector) -> Vector:
         """Give the least value, those at some shares of the rows, and the greatest."""
         x = self.column(t)
@@ -173,7 +193,9 @@ class Candidates:
             at = np.union1d(at, others.searchsorted(shares * others[-1] + 1e-6))
         at = at[(at > 0) & (at < len(values) - 1)]
         at = at[np.minimum(below[at], n - below[at - 1]) >= _LEAST_ROWS]
-        return np.asarray(values[[0, *at, -1]])
+        knots = values[[0, *at, -1]]
+        low, high = self.ends(t)
+        return np.array([low, *self._rounded(t, knots, rounding.by_spacing)[1:-1], high])
 
     def _side(self, pieces: Pieces, dictionary: Matrix) -> Side:
         # Taking off the lower end first keeps every digit beside a large offset.

@@ -112,7 +112,7 @@ class GLMLassoCV(PenalizedCV, Generalized):
     tol: float = 1e-06
     max_iter: int = MAX_ITER
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _penalty = net_or_group_settings

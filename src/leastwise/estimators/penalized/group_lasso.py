@@ -101,7 +101,7 @@ class GroupLassoCV(PenalizedCV, Regressor):
     tol: float = 1e-06
     max_iter: int = MAX_ITER
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _penalty = group_settings

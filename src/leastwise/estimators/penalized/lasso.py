@@ -60,7 +60,7 @@ class ElasticNet(Penalized, Regressor):
     max_iter: int = MAX_ITER
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     selection: str = "cyclic"
 
     _penalty = net_settings

@@ -68,7 +68,7 @@ class ElasticNetCV(PenalizedCV, Regressor):
     tol: float = 1e-06
     max_iter: int = MAX_ITER
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     selection: str = "cyclic"
     progress: bool = False
 
@@ -110,9 +110,9 @@ class LassoCV(ElasticNetCV):
     >>> y = X.pop("progression")
     >>> model = lw.LassoCV(standardize=True, rule="1se").fit(X, y)
     >>> model.selected_
-    ['sex', 'bmi', 'bp', 's3', 's5', 's6']
+    ['sex', 'bmi', 'bp', 's3', 's5']
     >>> round(model.alpha_, 1)
-    3.9
+    5.2
     """
 
     l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]

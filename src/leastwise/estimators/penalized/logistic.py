@@ -94,7 +94,7 @@ class LogisticLassoCV(PenalizedCV, Classifier):
     tol: float = 1e-06
     max_iter: int = MAX_ITER
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _penalty = net_settings
@@ -184,7 +184,7 @@ class LogisticGroupLassoCV(PenalizedCV, Classifier):
     tol: float = 1e-06
     max_iter: int = MAX_ITER
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _penalty = group_settings

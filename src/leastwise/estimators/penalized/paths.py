@@ -103,7 +103,7 @@ def penalized_path(
             path = net.solve(grid, counter.advance)
         if isinstance(problem.family, NegativeBinomial):
             path = with_facts(path, dispersion=np.full(len(path), problem.family.dispersion))
-        inputs = problem.encoder, problem.family, problem.roles
+        inputs = problem.encoder, problem.family, problem.roles, 1
         return replace(path, terms=problem.terms, inputs=inputs)
 
 

@@ -24,7 +24,7 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.tuned import Tuned, choose_alpha
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.weights import SampleSize
 from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.solvers.spectrum import Spectrum, decompose
 from leastwise.tuning.curve import Curve, cross_validate
@@ -96,7 +96,7 @@ class Ridge(Regressor):
     solver: str = "auto"
     tol: float = 1e-06
     max_iter: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
 
     def _fit(self, problem: Problem) -> FitResult:
         if self.df is not None and self.max_norm is not None:
@@ -213,7 +213,7 @@ class RidgeCV(Tuned, Regressor):
     standardize: bool = False
     penalty_factor: Any = None
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     @property

@@ -14,7 +14,7 @@ from leastwise.core.terms import Terms
 from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import Tuned, cv_table
-from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.inference.weights import as_observations
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.tuning.curve import cross_validate
@@ -158,8 +158,7 @@ class SearchBase(Tuned):
         choice("criterion", self.criterion, self._criteria)
         rows, folds = problem.rows, self._folds(problem)
         if folds is None and self._wanted_size is None:
-            SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
-            notice_large_counts(rows)
+            rows = as_observations(rows, problem.is_table())
         return folds.whole if folds else rows, folds
 
 

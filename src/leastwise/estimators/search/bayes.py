@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import betaln, logit
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError, warn
+from leastwise.core.errors import InputError
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.terms import Terms
 from leastwise.estimators.arguments import choice, integer, number, per_column
@@ -16,11 +16,13 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import listed_models, make_rules
-from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.inference.weights import as_observations
 from leastwise.solvers.selection.bayes import Prior
 from leastwise.solvers.selection.enumeration import MAX_TERMS, MODEL_SECONDS, enumerate_models
 from leastwise.solvers.selection.sampling import sample_models, step_seconds
 from leastwise.solvers.selection.space import Rules, Space
+
+_FEW_TERMS, _EXPECTED_SIZE = 22, 5
 
 
 @documented
@@ -40,10 +42,11 @@ class BayesianSelection(Regressor):
     ----------
     g : float
         The scale of the prior. The default is the number of rows.
-    model_prior : {"uniform", "beta-binomial"}, float, array-like or dict
+    model_prior : {"auto", "uniform", "beta-binomial"}, float, array-like or dict
         "uniform" gives every model the same probability, and "beta-binomial" every size.
-        Otherwise give the prior probability of inclusion, as one value, one for each term,
-        or a dict by name.
+        "auto" is uniform unless there are over 22 terms, and under two rows to each. It then
+        expects a model of about five terms. Otherwise give the prior probability of inclusion, as
+        one value, one for each term, or a dict by name.
     method : {"auto", "enumerate", "mcmc"}
         Enumeration is exact, and its time doubles with each term. "mcmc" runs four Markov
         chains. "auto" enumerates up to 22 terms.
@@ -83,7 +86,7 @@ class BayesianSelection(Regressor):
 
     g: float | None = None
     _: KW_ONLY
-    model_prior: Any = "uniform"
+    model_prior: Any = "auto"
     method: str = "auto"
     keep: Any = None
     n_best: int = 10
@@ -96,10 +99,8 @@ class BayesianSelection(Regressor):
     _selects = True
 
     def _fit(self, problem: Problem) -> FitResult:
-        rows, terms = problem.rows, problem.terms
+        rows, terms = as_observations(problem.rows, problem.is_table()), problem.terms
         check_matrix_size(rows.n_columns)
-        SampleSize.of(rows).check(min(rows.n_columns + 1, len(rows) - 1))
-        notice_large_counts(rows)
         if rows.total_weight - self.fit_intercept <= 2:
             raise InputError(
                 f"The posterior has no variance with {rows.total_weight:g} rows "
@@ -109,17 +110,6 @@ class BayesianSelection(Regressor):
         space = Space(rows, self.fit_intercept)
         n_best = listed_models(self.n_best, len(terms), len(terms) + 30)
         n_free = int(np.sum(~rules.keep & ~prior.banned))
-        if (
-            isinstance(self.model_prior, str)
-            and self.model_prior == "uniform"
-            and n_free > max(rows.total_weight, 22)
-        ):
-            warn(
-                f"The uniform prior expects half of the {n_free:,} terms to matter, which "
-                f"{rows.total_weight:g} rows cannot support, so the search is slow and may select "
-                'nothing. Set model_prior="beta-binomial", or a small probability such as '
-                f"{min(5 / n_free, 0.1):.1g}."
-            )
         method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
         most, usual = 22, int(np.clip(2000 * n_free, 50_000, 500_000))
         if problem.effort is not None:
@@ -172,10 +162,12 @@ class BayesianSelection(Regressor):
             if not ((probabilities >= 0) & (probabilities <= 1)).all():
                 raise InputError("model_prior must hold probabilities, from 0 to 1.")
             rules = make_rules(terms, np.flatnonzero(rules.keep | (probabilities == 1)))
-        elif choice("model_prior", self.model_prior, ("uniform", "beta-binomial")) != "uniform":
-            n_kept = int(rules.keep.sum())
-            sizes = np.arange(len(terms) - n_kept + 1)
-            by_size[n_kept:] = betaln(sizes + 1, sizes[-1] - sizes + 1)
+        else:
+            name = choice("model_prior", self.model_prior, ("auto", "uniform", "beta-binomial"))
+            sizes = np.arange(np.sum(~rules.keep) + 1)
+            if name == "beta-binomial" or (name == "auto" and sizes[-1] > max(n / 2, _FEW_TERMS)):
+                against = sizes[-1] / _EXPECTED_SIZE if name == "auto" else 1.0
+                by_size[-len(sizes) :] = betaln(sizes + 1, sizes[-1] - sizes + against)
         banned = (probabilities == 0) & ~rules.keep
         return rules, Prior(
             g, logit(np.where(rules.keep | banned, 0.5, probabilities)), by_size, banned

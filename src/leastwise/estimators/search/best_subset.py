@@ -82,7 +82,7 @@ class BestSubset(SearchBase, Regressor):
     cv: Any = 5
     fit_intercept: bool = True
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     def _fit(self, problem: Problem) -> FitResult:

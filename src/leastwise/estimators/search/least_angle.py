@@ -65,7 +65,7 @@ class LeastAngle(SearchBase, Regressor):
     fit_intercept: bool = True
     max_iter: int = 100000
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _wanted_size = None

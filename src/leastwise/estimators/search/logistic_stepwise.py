@@ -65,7 +65,7 @@ class LogisticStepwise(StepwiseBase, Classifier):
     cv: Any = 5
     fit_intercept: bool = True
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     def _model(self, problem: Problem, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:

@@ -61,7 +61,7 @@ class Stagewise(Tuned, Regressor):
     cv: Any = 5
     fit_intercept: bool = True
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     _selects = True

@@ -48,7 +48,7 @@ class Stepwise(StepwiseBase, Regressor):
     cv: Any = 5
     fit_intercept: bool = True
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Any = 0
     progress: bool = False
 
     def _model(self, problem: Problem, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:

@@ -20,9 +20,9 @@ from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.targets import known_target
-from leastwise.estimators.unpenalized.inferential import check_cov_type, row_index
+from leastwise.estimators.unpenalized.inferential import row_index
 from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
-from leastwise.inference.counts import SampleSize
+from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.deviance import notice_variance, overdispersion, totals_of
 from leastwise.inference.estimates import test_result
 from leastwise.inference.influence import likelihood_influence, mean_residuals
@@ -74,6 +74,7 @@ class GLM(MaximumLikelihood, Generalized):
     link: str | None = None
     power: float = 1.5
     cov_type: str = "classical"
+    weight_type: str = "auto"
     fit_intercept: bool = True
     max_iter: int = 200
     n_jobs: int | None = None
@@ -95,16 +96,17 @@ class GLM(MaximumLikelihood, Generalized):
         return fit
 
     def _fit(self, problem: Problem) -> FitResult:
-        check_cov_type(self.cov_type, problem)
+        weighting = Weighting.of(problem, self.weight_type, self.cov_type)
+        problem, n = weighting.problem, weighting.size.n
         rows, fit = problem.rows, self._maximise(problem)
-        family, n, rank = fit.likelihood.family, len(rows), len(fit.maximum.upper)
+        family, rank = fit.likelihood.family, len(fit.maximum.upper)
         assert isinstance(family, GeneralizedFamily)
         totals, estimates, scale = totals_of(fit, family), likelihood_estimates(fit), 1.0
         if family.estimates_dispersion:
             scale = totals.pearson / (n - rank) if n > rank else np.nan
             estimates = replace(estimates, cov_sqrt=float(np.sqrt(scale)), df=n - rank)
         estimates = self._with_covariance(
-            problem, rows, fit, estimates, mean_scores(fit, family), n
+            weighting, rows, fit, estimates, mean_scores(fit, family, weighting.repeats)
         )
         cause = partial(explain_boundary, fit, rows, problem.encoder, problem.terms)
         penalty = either("GLMLasso", "--method glm-lasso")
@@ -113,11 +115,13 @@ class GLM(MaximumLikelihood, Generalized):
         )
         caution = self._review(problem, fit, estimates, cause, remedy)
         ratio = overdispersion(family, totals, rank)
-        variance = notice_variance(family, totals, ratio) if self.cov_type == "classical" else None
+        variance = (
+            notice_variance(family, totals, ratio) if weighting.cov_type == "classical" else None
+        )
         state = {
             "deviance": totals.deviance, "null_deviance": totals.null_deviance,
             "pearson": totals.pearson, "scale": scale, **self._offset_sums(problem),
-            "interval_scale": ratio or scale,
+            "interval_scale": ratio or scale, **weighting.state,
             "log_likelihood": family.log_likelihood(
                 totals.likelihood, totals.deviance, rows.total_weight
             ),
@@ -125,11 +129,11 @@ class GLM(MaximumLikelihood, Generalized):
             "caution": " ".join(filter(None, [caution, variance])) or None,
         }  # fmt: skip
         inference = Inference(
-            [estimates], SampleSize(n, False), rows.is_weighted, fit.factorization.correlations
+            [estimates], weighting.size, rows.is_weighted, fit.factorization.correlations
         )
         return FitResult.of(
             replace(problem, family=family), fit.coef[0], float(fit.intercept[0]), state=state,
-            inference=inference,
+            inference=inference, nested_deviances=self._nested(problem, rows, family),
         ).with_details(
             dispersion=family.dispersion if isinstance(family, NegativeBinomial) else scale,
             n_iter=fit.maximum.n_iter, rank=rank, separated=fit.maximum.separation is not None,
@@ -142,7 +146,8 @@ class GLM(MaximumLikelihood, Generalized):
 
     @property
     def _interval_needs_weights(self) -> bool:
-        return self._inference.weighted and not isinstance(self._fitted_family, Binomial)
+        are_precisions = self._inference.weighted and self._weight_type == "precision"
+        return are_precisions and not isinstance(self._fitted_family, Binomial)
 
     def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
         """Test a fall in deviance by chi-squared or, if the dispersion was estimated, by F."""
@@ -175,17 +180,17 @@ class GLM(MaximumLikelihood, Generalized):
         """
         state, n, family = self._result.state, self._inference.size.n, self._fitted_family
         deviance, null, likelihood = self._deviance, state["null_deviance"], state["log_likelihood"]
-        test = self._test_of_gain(null - deviance, self.rank_ - self._result.fit_intercept)
         count = self.rank_ + (family.estimates_dispersion or isinstance(family, NegativeBinomial))
         row = {
             "n": n, "rank": self.rank_, "df_resid": n - self.rank_, "deviance": deviance,
             "null_deviance": null, "pseudo_r2": 1 - deviance / null if null > 0 else np.nan,
             "pearson": state["pearson"], "dispersion": self.dispersion_,
-            "lr_statistic": test["statistic"], "lr_p_value": test["p_value"],
+            "lr_statistic": np.nan, "lr_p_value": np.nan,
             "log_likelihood": likelihood, "aic": 2 * count - 2 * likelihood,
             "bic": np.log(n) * count - 2 * likelihood,
         }  # fmt: skip
-        return pd.DataFrame([row])
+        df = self.rank_ - self._result.fit_intercept
+        return pd.DataFrame([self._overall(null - deviance, df, row)])
 
     @documented
     def test_against(self, smaller: "GLM") -> pd.DataFrame:
@@ -258,6 +263,8 @@ class GLM(MaximumLikelihood, Generalized):
         margin, means = estimates.quantile(level) * errors, family.inverse_link(scores)
         ends = near = family.inverse_link(np.array([scores - margin, scores + margin]))
         weights = as_weights(sample_weight, len(scores))
+        if weights is None and self._interval_needs_weights:
+            weights = self._new_weights(X, None, len(scores))
         if weights is not None or not isinstance(family, Binomial):
             errors = errors * family.mean_slopes(scores[:, None])[:, 0, 0]
             known = means, errors, np.ones(len(means)) if weights is None else weights
@@ -305,8 +312,9 @@ class GLM(MaximumLikelihood, Generalized):
         drift = abs(float(np.sum(columns["deviance"] ** 2)) - self._deviance)
         self._check_same_rows(weights, drift <= 1e-6 * result.state["null_deviance"] + 1e-9)
         unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
-        leverage = np.minimum(weights * family.information(scores) * unit, 1.0)
+        precisions = 1.0 * (weights > 0) if self._weight_type == "frequency" else weights
+        leverage = np.minimum(precisions * family.information(scores) * unit, 1.0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            scaled = columns["pearson"] / np.sqrt(result.state["scale"])
+            scaled = family.pearson(target, scores) * np.sqrt(precisions / result.state["scale"])
         columns |= likelihood_influence(scaled, leverage, self.rank_)
         return pd.DataFrame(columns, index=row_index(X))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,21 +15,18 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
-from leastwise.estimators.arguments import choice
 from leastwise.estimators.averaging import Average
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import Inference
 from leastwise.inference.estimates import Estimates, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
-from leastwise.inference.sandwich import COV_TYPES
 
 
 class Inferential(LinearModel):
     """An unpenalised model, whose coefficients have standard errors."""
 
     _needs_terms = False
-    _takes_precisions: ClassVar[bool] = False
 
     @documented
     def fit(
@@ -70,6 +67,15 @@ class Inferential(LinearModel):
         return super()._passes if self.cov_type == "classical" else "several"
 
     @property
+    def _weight_type(self) -> str:
+        """What the weights were taken for."""
+        return str(self._result.state.get("weight_type", self.weight_type))
+
+    @property
+    def _cov_type(self) -> str:
+        return str(self._result.state.get("cov_type") or self.cov_type)
+
+    @property
     def _inference(self) -> Inference:
         inference = self._result.inference
         assert inference is not None
@@ -96,7 +102,7 @@ class Inferential(LinearModel):
         return np.array([output])
 
     def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
-        self._inference.size.check(self.rank_, self._takes_precisions)
+        self._inference.size.check(self.rank_)
         every, skip, tables = self._inference.estimates, int(not self._result.fit_intercept), []
         gradients = np.array([each.gradients for each in averages])
         for k, values in enumerate(np.array([each.values for each in averages]).T):
@@ -147,7 +153,7 @@ class Inferential(LinearModel):
 
     def _by_target(self, build: Callable[[Estimates, int], pd.DataFrame]) -> pd.DataFrame:
         """Build a table for the target, or stack one for each of several."""
-        self._inference.size.check(self.rank_, self._takes_precisions)
+        self._inference.size.check(self.rank_)
         tables = [build(estimates, k) for k, estimates in enumerate(self._inference.estimates)]
         if len(tables) == 1:
             return tables[0]
@@ -314,11 +320,14 @@ class Inferential(LinearModel):
         if sample_weight is None and self._inference.weighted:
             raise InputError("The model was fitted with weights. Pass them as sample_weight.")
         weights = as_weights(sample_weight, n_rows)
-        return np.ones(n_rows) if weights is None else weights
+        factor: float = self._result.state.get("weight_factor", 1.0)
+        return np.ones(n_rows) if weights is None else factor * weights
 
     def _score_rounding(self, design: Design) -> Matrix:
         """Bound the rounding error of each row's scores, which cancellation can make large."""
-        sizes = abs(design) @ np.abs(np.atleast_2d(self.coef_)).T + np.abs(self.intercept_)
+        sizes = abs(design) @ np.abs(np.atleast_2d(self._result.coef)).T + np.abs(
+            self._result.intercept
+        )
         return np.asarray(16 * EPSILON * sizes)
 
     def _check_same_rows(self, weights: Vector, same_loss: bool) -> None:
@@ -334,10 +343,10 @@ class Inferential(LinearModel):
         if type(smaller) is not type(self):
             raise InputError(f"test_against needs another fitted {type(self).__name__}.")
         check_is_fitted(smaller)
-        if self.cov_type != "classical":
+        if self._cov_type != "classical":
             raise InputError(
-                "Comparing two fits assumes the classical covariance. With robust errors, use "
-                "test() or term_tests() on the larger model."
+                "Comparing two fits assumes the classical covariance. With robust errors or "
+                "sampling weights, use test() or term_tests() on the larger model."
             )
 
     def _check_nested(self, smaller: "Inferential", same_target: bool, fits_worse: bool) -> None:
@@ -375,11 +384,6 @@ class Inferential(LinearModel):
 def row_index(X: Table) -> pd.Index | None:
     """Give the labels of X's rows, if it has any."""
     return X.index if isinstance(X, pd.DataFrame) else None
-
-
-def check_cov_type(cov_type: str, problem: Problem) -> None:
-    if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
-        raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
 
 
 def warn_of_nested_columns(problem: Problem, estimates: Estimates, fit_intercept: bool) -> None:

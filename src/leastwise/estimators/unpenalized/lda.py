@@ -14,7 +14,7 @@ from leastwise.estimators.arguments import integer, number, numbers
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.weights import as_observations
 from leastwise.solvers.discriminant import discriminate
 
 
@@ -73,12 +73,11 @@ class LDA(TransformerMixin, Classifier):
 
     def _fit(self, problem: Problem) -> FitResult:
         rows, n_classes, classes = (
-            problem.rows,
+            as_observations(problem.rows, problem.is_table()),
             problem.n_classes,
             np.asarray(problem.family.classes),
         )
         counts = rows.class_weights(n_classes)
-        SampleSize.of(rows).check(n_classes)
         if counts.sum() <= n_classes:
             raise InputError(
                 "LDA needs more rows than classes, to estimate a covariance. Add rows."
@@ -90,6 +89,7 @@ class LDA(TransformerMixin, Classifier):
             raise InputError(
                 f"priors must be positive and sum to 1, one for each of {listing(classes)}."
             )
+        priors = priors if self.priors is None else priors[classes.argsort().argsort()]
         most = min(n_classes - 1, rows.n_columns)
         kept = most if self.n_components is None else integer("n_components", self.n_components, 1)
         if kept > most:
@@ -131,7 +131,7 @@ class LDA(TransformerMixin, Classifier):
         centre = restatement.rows(self._result.state["centre"][None])[0]
         return replace(super()._restated(restatement), state={"centre": centre}).with_details(
             scalings=restatement.models(self.scalings_.T, 0.0)[0].T,
-            means=restatement.rows(self.means_),
+            means=restatement.rows(self._result.details["means"]),
         )
 
     @documented

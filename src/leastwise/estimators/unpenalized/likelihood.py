@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import ConvergenceWarning, listing, warn
+from leastwise.core.errors import ConvergenceWarning, InputError, collecting, listing, warn
+from leastwise.core.families import Family, GeneralizedFamily
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
+from leastwise.core.types import Vector
 from leastwise.data.offset import GIVEN
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.unpenalized.inferential import (
@@ -18,22 +21,28 @@ from leastwise.estimators.unpenalized.inferential import (
     warn_of_dependence,
     warn_of_nested_columns,
 )
+from leastwise.estimators.unpenalized.weighting import Weighting
+from leastwise.inference.deviance import totals_of
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.likelihood import robust_estimates
+from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.sandwich import Scores
-from leastwise.solvers.likelihood.fit import LikelihoodFit
+from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
+
+_CHEAP = 1e9  # operations, for which a saved model is given its sequential tests
 
 
 class MaximumLikelihood(Inferential):
     def _with_covariance(
-        self, problem: Problem, rows: DataSource, fit: LikelihoodFit, estimates: Estimates,
-        scores: Callable[[Rows], Scores], n: float,
+        self, weighting: Weighting, rows: DataSource, fit: LikelihoodFit, estimates: Estimates,
+        scores: Callable[[Rows], Scores],
     ) -> Estimates:  # fmt: skip
         """Give classical estimates the errors of `cov_type`, and withhold any that do not hold."""
-        if not fit.maximum.converged and fit.diverging is None:
+        problem, cov_type, n = weighting.problem, weighting.cov_type, weighting.size.n
+        if cov_type is None or (not fit.maximum.converged and fit.diverging is None):
             estimates = replace(estimates, cov_sqrt=np.nan)
-        elif self.cov_type != "classical" and n > len(fit.maximum.upper):
-            estimates = robust_estimates(estimates, fit, rows, self.cov_type, scores, n)
+        elif cov_type != "classical" and n > len(fit.maximum.upper):
+            estimates = robust_estimates(estimates, fit, rows, cov_type, scores, n)
         warn_of_nested_columns(problem, estimates, self.fit_intercept)
         if fit.diverging is not None:
             blind = [each for each in (estimates.blind, fit.diverging) if each is not None]
@@ -75,15 +84,50 @@ class MaximumLikelihood(Inferential):
         rows = problem.rows.batch
         return {"offset_sums": [float(rows.offset @ each) for each in (rows.offset, rows.y)]}
 
+    def _nested(self, problem: Problem, rows: DataSource, family: Family) -> NestedDeviances:
+        """Prepare to give the deviance of the first term, of the first two, and so on."""
+        if problem.only_scored:
+            return NestedDeviances()
+        widths, settings = problem.terms.sizes.cumsum(), (self.fit_intercept, self.max_iter, True)
+
+        def deviances() -> Vector:
+            fits = (maximum_likelihood(rows.leading(int(k)), family, *settings) for k in widths)
+            with collecting():
+                if isinstance(family, GeneralizedFamily):
+                    return np.array([totals_of(fit, family).deviance for fit in fits])
+                return np.array([2 * rows.total_weight * fit.maximum.loss for fit in fits])
+
+        work = len(widths) * (1e7 + len(rows) * (rows.n_columns * family.n_scores + 10) ** 2)
+        return NestedDeviances(deviances, rows.in_memory and work < _CHEAP)
+
+    def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
+        """Test a fall in deviance."""
+        raise NotImplementedError
+
+    @property
+    def _has_likelihood(self) -> bool:
+        """Whether falls in its deviance have their usual distribution."""
+        return self._cov_type == "classical"
+
+    def _overall(self, gain: float, df: int, row: dict[str, Any]) -> dict[str, Any]:
+        """Fill in the test against the null model. Under sampling weights, only Wald's holds."""
+        if self._weight_type != "sampling":
+            test = self._test_of_gain(gain, df)
+        else:
+            test = self._inference.estimates[0].overall_test()
+            row = row | dict.fromkeys(("log_likelihood", "aic", "bic"), np.nan)
+        return row | {"lr_statistic": test["statistic"], "lr_p_value": test["p_value"]}
+
     @property
     def _deviance(self) -> float:
         return float(self._result.state["deviance"])
 
     @documented
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
-        """Test each whole term by Wald's method.
+        """Test each whole term by Wald's method or, in sequence, by the fall in deviance.
 
-        For a likelihood-ratio test, use `test_against`.
+        Sequential tests refit the leading terms, as R's `anova` does. With robust errors or
+        Firth's method, they too are Wald's.
 
         Returns
         -------
@@ -98,4 +142,11 @@ class MaximumLikelihood(Inferential):
         >>> model.term_tests()["statistic"].round(1).to_dict()
         {'bmi': 120.0, 'bp': 32.5}
         """
-        return super().term_tests(sequential).drop(columns="sum_squares")
+        table = super().term_tests(sequential).drop(columns="sum_squares")
+        if not (sequential and self._has_likelihood and len(table)):
+            return table
+        deviances, null = self._result.nested_deviances(), self.fit_statistics()["null_deviance"]
+        if abs(deviances[-1] - self._deviance) > 1e-6 * null.item() + 1e-9:
+            raise InputError("The data has changed since the model was fitted. Fit it again.")
+        gains = -np.diff([null.item(), *deviances])
+        return pd.DataFrame(list(map(self._test_of_gain, gains, table["df"])), table.index)

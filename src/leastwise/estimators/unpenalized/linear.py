@@ -12,19 +12,18 @@ from leastwise.core.path import dense_path, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Table, Vector
-from leastwise.data.arrays import as_numbers, as_weights
-from leastwise.estimators.arguments import choice
+from leastwise.data.arrays import as_numbers
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
-    check_cov_type,
     row_index,
     warn_of_dependence,
     warn_of_nested_columns,
 )
-from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.estimators.unpenalized.weighting import Weighting
+from leastwise.inference.conformal import quantile_at
 from leastwise.inference.estimates import Estimates, geometry, test_result
 from leastwise.inference.influence import least_squares_influence
 from leastwise.inference.sandwich import Scores, robust_cov_sqrt, unit_leverage, without_nested
@@ -45,12 +44,6 @@ class LinearRegression(Inferential, Regressor):
     hold for a model that was chosen before seeing the data, and not for one chosen by a
     search; there, use `stability`.
 
-    Parameters
-    ----------
-    weight_type : {"frequency", "precision"}
-        Whether a weight counts repeats of a row, or is inversely proportional to its
-        variance. The coefficients are the same either way, and the standard errors are not.
-
     Attributes
     ----------
     coef_, intercept_, coef_names_, n_features_in_, feature_names_in_
@@ -70,26 +63,20 @@ class LinearRegression(Inferential, Regressor):
     bp             1.38       0.23
     """
 
-    _several_targets = _takes_precisions = True
+    _several_targets = True
 
     _: KW_ONLY
     fit_intercept: bool = True
     cov_type: str = "classical"
-    weight_type: str = "frequency"
+    weight_type: str = "auto"
     n_jobs: int | None = None
 
     def _fit(self, problem: Problem) -> FitResult:
-        check_cov_type(self.cov_type, problem)
-        precision = (
-            choice("weight_type", self.weight_type, ("frequency", "precision")) == "precision"
-        )
-        rows = problem.rows
+        weighting = Weighting.of(problem, self.weight_type, self.cov_type)
+        rows, size = weighting.problem.rows, weighting.size
         fit = least_squares(rows, self.fit_intercept, problem.unit_free)
         rank = fit.rank + bool(self.fit_intercept)
-        size = SampleSize(len(rows), False) if precision else SampleSize.of(rows)
-        if not precision:
-            notice_large_counts(rows)
-        estimates = self._infer(rows, fit, size.n, size.n - rank, precision)
+        estimates = self._infer(fit, size.n - rank, weighting)
         warn_of_nested_columns(problem, estimates[0], self.fit_intercept)
         warn_of_dependence(problem, fit.unidentified, rank)
         correlations = np.empty(0) if fit.factorization is None else fit.factorization.correlations
@@ -100,8 +87,11 @@ class LinearRegression(Inferential, Regressor):
         )
         state = {
             "rss": fit.rss, "total_squares": fit.total_squares, "target_means": fit.target_mean,
-            "log_weights": rows.weight_summary()[1] if precision else 0.0,
+            "log_weights": 0.0 if weighting.repeats else rows.weight_summary()[1],
+            **weighting.state,
         }  # fmt: skip
+        if weighting.kind == "sampling" and rows.rereadable and size.n > rank:
+            state |= _noise(rows, fit, size.n - rank)
         inference = Inference(estimates, size, rows.is_weighted, correlations)
         return FitResult.of(
             problem, *model, details={"rank": rank}, state=state, inference=inference
@@ -109,7 +99,8 @@ class LinearRegression(Inferential, Regressor):
 
     @property
     def _interval_needs_weights(self) -> bool:
-        return self._inference.weighted and self.weight_type == "precision"
+        is_held_out = self._result.residual_quantiles is not None
+        return self._inference.weighted and self._weight_type == "precision" and not is_held_out
 
     @property
     def _rss(self) -> Vector:
@@ -123,9 +114,8 @@ class LinearRegression(Inferential, Regressor):
     def _variances(self) -> Vector:
         return _variances(self._rss, self._inference.size.n - self.rank_)
 
-    def _infer(
-        self, rows: DataSource, fit: LeastSquares, n: float, df: float, precision: bool
-    ) -> list[Estimates]:
+    def _infer(self, fit: LeastSquares, df: float, weighting: Weighting) -> list[Estimates]:
+        rows, cov_type = weighting.problem.rows, weighting.cov_type
         path = dense_path(fit.coef, fit.intercept)
         values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
         if (
@@ -135,23 +125,21 @@ class LinearRegression(Inferential, Regressor):
             nulls = fit.null_sample[None, 0 if self.fit_intercept else 1 :]
             return [Estimates.untestable(v, nulls, df) for v in values]
         shape = geometry(fit.factorization)
-        if self.cov_type == "classical" or df <= 0:
-            cov_sqrts = np.sqrt(_variances(fit.rss, df)).tolist()
+        if cov_type is None or cov_type == "classical" or df <= 0:
+            cov_sqrts = np.sqrt(_variances(fit.rss, df if cov_type else 0)).tolist()
             return [Estimates(v, *shape, s, df) for v, s in zip(values, cov_sqrts, strict=True)]
+
+        repeats = weighting.repeats  # a task is sent to workers, so it must not hold the problem
 
         def scores(piece: Rows, k: int) -> Scores:
             fitted = piece.predictions(models_at(path, np.array([k])))
             residuals = piece.y.reshape(len(piece), -1)[:, [k]] - fitted
-            if precision:
-                return Scores(
-                    residuals * piece.weights[:, None], np.ones(len(piece)), piece.weights
-                )
-            return Scores(residuals, piece.weights, np.ones(len(piece)))
+            return Scores.of(residuals, np.ones(len(piece)), piece.weights, repeats)
 
         estimates = []
         for k, v in enumerate(values):
             cov_sqrt, n_clusters = robust_cov_sqrt(
-                rows, [shape.loading], partial(scores, k=k), self.cov_type, n
+                rows, [shape.loading], partial(scores, k=k), cov_type, weighting.size.n
             )
             found = Estimates(v, *shape, cov_sqrt, n_clusters - 1 if n_clusters else df)
             estimates.append(without_nested(found, rows, shape.loading) if n_clusters else found)
@@ -224,13 +212,15 @@ class LinearRegression(Inferential, Regressor):
     ) -> pd.DataFrame:
         """Predict, with intervals for the mean and for a new observation.
 
-        The interval for a new observation assumes normal errors. A row that the training data
-        does not determine gets NaN.
+        The interval for a new observation assumes normal errors, unless the model came from
+        `compare`. It then follows the held-out errors. A row that the training data does not
+        determine gets NaN.
 
         Parameters
         ----------
         sample_weight : array-like of shape (n_rows,)
-            The precision of each new row, which divides its variance.
+            The precision of each new row, which divides its variance. By default it is read from
+            the model's column of weights, if those are precisions.
 
         Returns
         -------
@@ -250,20 +240,40 @@ class LinearRegression(Inferential, Regressor):
         predictions = self.predict(X, unknown_levels, offset=offset)
         design = self._encode(X, unknown_levels)
         predictions = predictions.reshape(design.shape[0], -1)
-        weights = as_weights(sample_weight, design.shape[0])
+        weights = self._new_weights(X, sample_weight, design.shape[0])
+        quantiles = self._result.residual_quantiles
+        is_held_out = quantiles is not None and quantile_at(quantiles, level) < np.inf
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             errors = self._std_errors(estimates, design)
             centre = predictions[:, k]
-            noise = self._variances[k] / (1.0 if weights is None else weights)
+            noise = self._noise_of(k, weights, sample_weight is not None)
             near, far = estimates.quantile(level) * np.array([errors, np.sqrt(errors**2 + noise)])
             columns = {
                 "prediction": centre, "mean_lower": centre - near, "mean_upper": centre + near,
                 "lower": centre - far, "upper": centre + far,
             }  # fmt: skip
+            if is_held_out:
+                ends = self._held_out_interval(centre, level, weights) + 0 * errors
+                columns["lower"], columns["upper"] = ends
             return pd.DataFrame(columns, index=row_index(X))
 
         return self._by_target(build)
+
+    def _noise_of(self, k: int, weights: Vector | None, were_passed: bool) -> Any:
+        """Give the variance of new rows about their means."""
+        state, variance = self._result.state, self._variances[k]
+        if "plain_variance" in state:
+            if weights is None or not state["follows_weights"][k]:
+                return state["plain_variance"][k]
+            own = variance / (weights * state["weight_factor"])
+            return np.where(np.isnan(own), state["plain_variance"][k], own)
+        divides = were_passed or self._weight_type == "precision"
+        return (
+            variance / np.nan_to_num(weights, nan=1.0)
+            if weights is not None and divides
+            else variance
+        )
 
     @documented
     def diagnostics(
@@ -307,7 +317,7 @@ class LinearRegression(Inferential, Regressor):
         self._check_same_rows(
             weights, bool((abs(weights @ residuals**2 - self._rss) <= allowed).all())
         )
-        precisions = weights if self.weight_type == "precision" else 1.0 * (weights > 0)
+        precisions = 1.0 * (weights > 0) if self._weight_type == "frequency" else weights
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             leverage = precisions * unit_leverage(Rows(design, weights), estimates.loading)
@@ -365,6 +375,18 @@ class LinearRegression(Inferential, Regressor):
             return pd.DataFrame([{"sum_squares": gain, **result}])
 
         return self._by_target(build)
+
+
+def _noise(rows: DataSource, fit: LeastSquares, df: float) -> dict[str, Any]:
+    """Find whether the residuals are likelier under one variance, or one that weights divide."""
+    path, n = dense_path(fit.coef, fit.intercept), len(rows)
+
+    def squares(piece: Rows) -> Any:
+        return np.sum((piece.y.reshape(len(piece), -1) - piece.predictions(path)) ** 2, axis=0)
+
+    plain = rows.map_reduce(squares)
+    follows = fit.rss * np.exp(-rows.weight_summary()[1] / n) < plain
+    return {"plain_variance": plain / df, "follows_weights": follows}
 
 
 def _variances(rss: Vector, df: float) -> Vector:

@@ -1,6 +1,6 @@
 """Logistic regression by maximum likelihood, with its inference."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.errors import InputError, listing
 from leastwise.core.families import Multinomial
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.options import either, option
@@ -24,11 +24,10 @@ from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.unpenalized.inferential import (
-    check_cov_type,
     row_index,
 )
 from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
-from leastwise.inference.counts import SampleSize, notice_large_counts
+from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.estimates import Estimates, test_result
 from leastwise.inference.influence import class_residuals, likelihood_influence
 from leastwise.inference.likelihood import (
@@ -36,6 +35,7 @@ from leastwise.inference.likelihood import (
     explain_separation,
     likelihood_estimates,
 )
+from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.sandwich import unit_leverage
 from leastwise.solvers.likelihood.fit import maximum_likelihood
 from leastwise.tuning.scoring import mean_deviance
@@ -57,9 +57,8 @@ class Logistic(MaximumLikelihood, Classifier):
     Parameters
     ----------
     reference : str or number
-        The class that the others are compared with, by default the first. With two classes
-        the coefficients always favour `classes_[1]`; to choose that class, give
-        `positive_class` to `leastwise.fit`.
+        The class that the others are compared with, by default the first. With two classes,
+        the tables follow it, while `coef_` still favours `classes_[1]`.
     firth : bool
         For two classes, add half the log determinant of the information to the
         log-likelihood. That keeps the coefficients finite, and removes most of their bias.
@@ -87,6 +86,7 @@ class Logistic(MaximumLikelihood, Classifier):
     reference: Any = None
     firth: bool = False
     cov_type: str = "classical"
+    weight_type: str = "auto"
     fit_intercept: bool = True
     max_iter: int = 200
     n_jobs: int | None = None
@@ -107,29 +107,38 @@ class Logistic(MaximumLikelihood, Classifier):
         first = names.index(label(self.reference)) * (len(names) > 2)
         return np.append(first, np.delete(np.arange(len(names)), first))
 
+    def _with_reference_first(self, problem: Problem) -> Problem:
+        """Of two classes, model the one that is not the reference, unless in a comparison."""
+        classes = np.asarray(problem.family.classes)
+        is_second = len(classes) == 2 and label(self.reference) == label(classes[1])
+        if self.reference is None or not is_second or problem.unit_free:
+            return problem
+        if problem.roles.positive_class is not None:
+            raise InputError(
+                f"{self.reference!r} is both the reference and the positive class. Choose one."
+            )
+        rows = problem.rows.recoded(np.array([1, 0]), 2)
+        return replace(problem, rows=rows, family=Multinomial(classes[::-1]))
+
     def _fit(self, problem: Problem) -> FitResult:
-        check_cov_type(self.cov_type, problem)
+        weighting = Weighting.of(
+            self._with_reference_first(problem), self.weight_type, self.cov_type
+        )
+        problem = weighting.problem
         classes, n_classes = np.asarray(problem.family.classes), problem.n_classes
         order = self._order(classes)
         names = [label(each) for each in classes[order]]
         if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
-        if self.reference is not None and label(self.reference) != names[0]:
-            warn(
-                f"With two classes, reference={self.reference!r} changes nothing: the coefficients "
-                f"are the log-odds of {names[1]!r} against {names[0]!r}. For the reverse, pass "
-                f"positive_class={names[0]!r} to lw.fit."
-            )
         rows, family = problem.rows.recoded(order, n_classes), Multinomial(classes[order], True)
         check_matrix_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
         fit = maximum_likelihood(
             rows, family, self.fit_intercept, max_iter, problem.unit_free, self.firth
         )
-        notice_large_counts(rows)
         maximum, weight = fit.maximum, rows.total_weight
         estimates = self._with_covariance(
-            problem, rows, fit, likelihood_estimates(fit), class_scores(fit), weight
+            weighting, rows, fit, likelihood_estimates(fit), class_scores(fit, weighting.repeats)
         )
         cause = partial(explain_separation, fit, problem.terms.column_names, names)
         firth = f"{option('firth', True)} or " * (n_classes == 2)
@@ -139,6 +148,7 @@ class Logistic(MaximumLikelihood, Classifier):
             "deviance": 2 * weight * maximum.loss,
             "caution": self._review(problem, fit, estimates, cause, remedy),
             **self._offset_sums(problem),
+            **weighting.state,
         }
         if rows.has_offset:
             null = dense_path(np.zeros((1, rows.n_columns)), fit.likelihood.null)
@@ -148,9 +158,12 @@ class Logistic(MaximumLikelihood, Classifier):
             for each in (fit.coef, fit.intercept)
         )
         inference = Inference(
-            [estimates], SampleSize.of(rows), rows.is_weighted, fit.factorization.correlations
+            [estimates], weighting.size, rows.is_weighted, fit.factorization.correlations
         )
-        return FitResult.of(problem, *model, state=state, inference=inference).with_details(
+        nested = NestedDeviances() if self.firth else self._nested(problem, rows, family)
+        return FitResult.of(
+            problem, *model, state=state, inference=inference, nested_deviances=nested
+        ).with_details(
             reference=classes[order[0]], n_iter=maximum.n_iter, rank=len(maximum.upper),
             separated=maximum.separation is not None,
         )  # fmt: skip
@@ -161,17 +174,17 @@ class Logistic(MaximumLikelihood, Classifier):
 
     def _parameters(self) -> pd.Index:
         columns = super()._parameters()
-        if len(self.classes_) == 2:
+        if len(self._classes) == 2:
             return columns
         return pd.MultiIndex.from_product(
-            [self.classes_[self._order(self.classes_)[1:]], columns], names=["class", "column"]
+            [self._classes[self._order(self._classes)[1:]], columns], names=["class", "column"]
         )
 
     def _free_scores(self, output: int) -> Indices:
-        return self._order(self.classes_)[1:] - (len(self.classes_) == 2)
+        return self._order(self._classes)[1:] - (len(self._classes) == 2)
 
     def _owners(self) -> Indices:
-        return np.tile(super()._owners(), len(self.classes_) - 1)
+        return np.tile(super()._owners(), len(self._classes) - 1)
 
     @documented
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
@@ -219,30 +232,30 @@ class Logistic(MaximumLikelihood, Classifier):
         def build(*_: Any) -> pd.DataFrame:
             n, deviance, counts = self._inference.size.n, self._deviance, self._counts
             null = (
-                -2 * counts @ np.log(counts / n)
+                -2 * counts @ np.log(counts / counts.sum())
                 if self._result.fit_intercept
-                else 2 * n * np.log(len(counts))
+                else 2 * counts.sum() * np.log(len(counts))
             )
             null = self._result.state.get("null_deviance", null)
-            test = self._likelihood_ratio(
-                float(null), self._result.fit_intercept * (len(counts) - 1)
-            )
+            df = self.rank_ - self._result.fit_intercept * (len(counts) - 1)
             row = {
                 "n": n, "rank": self.rank_, "df_resid": n * (len(counts) - 1) - self.rank_,
                 "deviance": deviance, "null_deviance": null, "pseudo_r2": 1 - deviance / null,
-                "lr_statistic": test["statistic"], "lr_p_value": test["p_value"],
+                "lr_statistic": np.nan, "lr_p_value": np.nan,
                 "log_likelihood": -deviance / 2, "aic": deviance + 2 * self.rank_,
                 "bic": deviance + np.log(n) * self.rank_,
             }  # fmt: skip
-            return pd.DataFrame([row])
+            return pd.DataFrame([self._overall(float(null) - deviance, df, row)])
 
         return self._by_target(build)
 
-    def _likelihood_ratio(self, deviance: float, rank: int) -> dict[str, float]:
-        valid = not self.firth and self.rank_ > rank  # Firth's fit does not maximise the likelihood
-        return test_result(
-            max(deviance - self._deviance, 0.0) if valid else np.nan, self.rank_ - rank, np.inf
-        )
+    @property
+    def _has_likelihood(self) -> bool:
+        return super()._has_likelihood and not self.firth
+
+    def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
+        valid = not self.firth and df > 0  # Firth's fit does not maximise the likelihood
+        return test_result(max(gain, 0.0) if valid else np.nan, df, np.inf)
 
     @documented
     def test_against(self, smaller: "Logistic") -> pd.DataFrame:
@@ -268,7 +281,9 @@ class Logistic(MaximumLikelihood, Classifier):
         fits_worse = smaller._deviance >= self._deviance - 1e-8 * self._inference.size.n
         self._check_nested(smaller, np.array_equal(self._counts, smaller._counts), fits_worse)
         return self._by_target(
-            lambda *_: pd.DataFrame([self._likelihood_ratio(smaller._deviance, smaller.rank_)])
+            lambda *_: pd.DataFrame(
+                [self._test_of_gain(smaller._deviance - self._deviance, self.rank_ - smaller.rank_)]
+            )
         )
 
     @documented
@@ -285,7 +300,7 @@ class Logistic(MaximumLikelihood, Classifier):
         Returns
         -------
         pandas.DataFrame
-            The `probability` of `classes_[1]`, and its interval from `lower` to `upper`. With
+            The `probability` of the positive class, and its interval from `lower` to `upper`. With
             more than two classes, each class has those three columns.
 
         Examples
@@ -297,9 +312,9 @@ class Logistic(MaximumLikelihood, Classifier):
            probability  lower  upper
         0        0.966  0.931  0.984
         """
-        probabilities = self.predict_proba(X, unknown_levels, offset=offset)
+        probabilities = np.exp(self._log_probabilities(X, unknown_levels, offset))
         design = self._encode(X, unknown_levels)
-        order = self._order(self.classes_)
+        order = self._order(self._classes)
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:
             tables = {}
@@ -313,8 +328,8 @@ class Logistic(MaximumLikelihood, Classifier):
                     "lower": expit(odds - margin),
                     "upper": expit(odds + margin),
                 }
-                tables[self.classes_[k]] = pd.DataFrame(columns, index=row_index(X))
-            return pd.concat(tables, axis=1) if len(order) > 2 else tables[self.classes_[1]]
+                tables[self._classes[k]] = pd.DataFrame(columns, index=row_index(X))
+            return pd.concat(tables, axis=1) if len(order) > 2 else tables[self._classes[1]]
 
         return self._by_target(build)
 
@@ -346,9 +361,9 @@ class Logistic(MaximumLikelihood, Classifier):
         491
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
-        design, logs = self._encode(X), self.predict_log_proba(X, offset=offset)
+        design, logs = self._encode(X), self._log_probabilities(X, None, offset)
         codes = class_codes(
-            as_column(self._result.roles.target(X, y), "y", len(logs)), self.classes_
+            as_column(self._result.roles.target(X, y), "y", len(logs)), self._classes
         )
         columns = class_residuals(logs, codes)
         weights = self._fitted_weights(X, sample_weight, len(logs))
@@ -357,9 +372,10 @@ class Logistic(MaximumLikelihood, Classifier):
             np.sum(weights @ self._score_rounding(design))
         )
         self._check_same_rows(weights, drift <= allowed)
-        if len(self.classes_) == 2:
+        if len(self._classes) == 2:
             unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
-            columns |= likelihood_influence(
-                columns["pearson"], np.exp(logs.sum(axis=1)) * unit, self.rank_
-            )
+            precisions = 1.0 if self._weight_type == "frequency" else weights
+            leverage = precisions * np.exp(logs.sum(axis=1)) * unit
+            scaled = columns["pearson"] * np.sqrt(precisions)
+            columns |= likelihood_influence(scaled, leverage, self.rank_)
         return pd.DataFrame(columns, index=row_index(X))

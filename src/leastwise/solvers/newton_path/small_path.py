@@ -62,6 +62,8 @@ class SmallPath:
     def follow(self, alphas: Vector, max_steps: int) -> tuple[Matrix, Indices]:
         """Give a solution at each alpha, and the steps taken."""
         xs, steps = np.empty((len(alphas), len(self._x))), np.zeros(len(alphas), np.intp)
+        # A lone fit takes a step more, so that it hardly depends on how its rows were stored.
+        limits = self._limits[0] * (1e-4 if len(alphas) == 1 else 1.0), self._limits[1]
         count = 1 + int(1e7 / self._cost)  # back in Python a few times a second, for Ctrl-C
         for at in range(0, len(alphas), count):
             checkpoint()
@@ -70,7 +72,7 @@ class SmallPath:
                 self._blocks.starts,
                 self._blocks.weights,
                 alphas[at : at + count].copy(),
-                *self._limits,
+                *limits,
                 max_steps,
                 self._worth,
                 self._H,

@@ -103,7 +103,7 @@ class NewtonSolver:
         sparse = isinstance(loss, RowLoss) and isinstance(loss.matrix, SparseMatrix)
         if not sparse or not isinstance(penalty, NetPenalty) or p * loss.n_scores > _AT_ONCE:
             return None
-        if not penalty.limits.any() or (self.held.all() and p * loss.n_scores <= 50):
+        if not penalty.limits.any() or self.held.all():  # a compiled path is quicker
             return None
         columns = np.flatnonzero(penalty.movable)
         rows, local = np.append(0, 1 + columns), penalty.local(penalty.movable, self.null)

@@ -110,7 +110,7 @@ class Comparison:
         self.n_rows_, self.notices_ = entries[0].model._result.n_rows, notices
         aside = study.dataset.aside
         self.set_aside_: list[Any] = [] if aside is None else aside.rows.index.tolist()
-        self.classes_ = entries[0].model._result.classes
+        self.classes_ = getattr(entries[0].model, "classes_", None)
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
         self._recommendation = found = recommend(entries)
         self.leader_ = found.leader.name
@@ -199,7 +199,7 @@ class Comparison:
         -------
         pandas.DataFrame
             A row for each row used, and a column for each method. For two classes it holds the
-            probability of the second. With more, each method has a column for every class.
+            probability of the positive one. With more, each method has a column for every class.
 
         Examples
         --------
@@ -323,8 +323,10 @@ def stability_of(comparison: Comparison, name: str, progress: bool) -> tuple[str
     spec, problem = dataset.spec, dataset.problem
     if not problem.rows.in_memory:
         raise InputError("splitting the rows needs them in memory.")
-    if spec.weights or study.nested.grouped or study.time_ordered:
+    if spec.weights or study.time_ordered:
         raise InputError("splitting rows at random needs independent rows of equal weight.")
+    if method is not None and method.as_given and not method.tuned()._selects:
+        raise InputError("that needs a model which selects its terms, as the lasso does.")
     if method is None or not method.tuned()._selects or method is METHODS["bayes"]:
         name = LASSOS[problem.family.kind]
         method = find_method(name, problem.family)

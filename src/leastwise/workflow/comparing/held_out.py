@@ -15,14 +15,14 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
 from leastwise.data.frames import class_codes
 from leastwise.data.offset import read_offset
-from leastwise.inference.conformal import residual_quantiles
+from leastwise.inference.conformal import Spread, calibrate, residual_quantiles
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.recommendation import Entry
 from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import read_weights
 
-_EDGES = np.exp(np.linspace(-12, 12, 4801))  # of a stream's residuals, over their root mean square
+_MOST_ROWS = 50_000  # of a stream, whose held-out errors set its intervals
 
 
 class HeldOut(NamedTuple):
@@ -98,33 +98,35 @@ def prediction_frame(
 
 
 def give_intervals(scored: Dataset, nested: NestedFolds, entries: list[Entry], best: Entry) -> None:
-    """Keep in each regression its residuals' quantiles. On a stream, only in the best."""
+    """Keep in each regression how its held-out errors spread. On a stream, only in the best."""
+    problem = scored.problem
+    spread: Spread | None
     for entry in entries:
         result = entry.model._result
-        if result.classes is not None or result.inference is not None:
+        if result.classes is not None or (result.inference and not result.family.is_quadratic):
             continue
         if (found := held_out(scored, nested, entry)) is not None:
-            sizes = np.abs(found.y - found.means) / result.family.deviations(found.means)
-            quantiles = residual_quantiles(sizes, found.weights, len(found.y))
-        elif entry is best and scored.problem.rows.rereadable:
-            edges = _EDGES * np.sqrt(entry.loss)
-            counts = np.sum(
-                scored.problem.rows.each(partial(_histogram, result.family, edges), entry.fits),
-                axis=0,
-            )
-            quantiles = residual_quantiles(edges, counts, sum(len(rows) for rows, _ in entry.fits))
+            _, y, weights, means = found
+        elif entry is best and problem.rows.rereadable:
+            stride = 1 + len(problem.rows) // _MOST_ROWS
+            pieces = problem.rows.each(partial(_some_rows, result.family, stride), entry.fits)
+            y, weights, means = np.hstack(pieces)
         else:
             continue
-        entry.model._adopt(replace(result, residual_quantiles=quantiles))
+        deviations = result.family.deviations(means)
+        spread, quantiles = calibrate(y, means, deviations, weights, problem.is_table())
+        if found is None and result.roles.offset is not None and result.family.is_quadratic:
+            # A stream's rows have the offset taken off, so they say nothing of the predictions.
+            spread, quantiles = None, residual_quantiles(np.abs(y - means), weights, len(y))
+        entry.model._adopt(replace(result, residual_quantiles=quantiles, spread=spread))
 
 
-def _histogram(family: Family, edges: Vector, fit: tuple[DataSource, ModelPath]) -> Vector:
-    """Give the weight of the residuals just under each edge."""
+def _some_rows(family: Family, stride: int, fit: tuple[DataSource, ModelPath]) -> Array:
+    """Give the targets, the weights and the predictions of some of a fold's rows."""
     source, path = fit
 
-    def count(rows: Rows) -> Array:
-        means = family.inverse_link(rows.predictions(path)[:, 0])
-        bins = edges[:-1].searchsorted(np.abs(rows.y - means) / family.deviations(means))
-        return np.bincount(bins, rows.weights, len(edges))
+    def take(rows: Rows) -> Array:
+        rows = rows.subset(rows.index[::stride])
+        return np.array([rows.y, rows.weights, family.inverse_link(rows.predictions(path)[:, 0])])
 
-    return np.asarray(source.map_reduce(count))
+    return np.asarray(source.map_reduce(take, partial(np.append, axis=1)))

@@ -211,7 +211,7 @@ def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel
 
 
 def _as_path(model: LinearModel) -> ModelPath:
-    coef, intercept = np.atleast_2d(model.coef_), np.ravel(model.intercept_)
+    coef, intercept = np.atleast_2d(model._result.coef), np.ravel(model._result.intercept)
     return (
         dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from leastwise.core.errors import InputError, warn
@@ -92,4 +93,4 @@ def method_of(name: str, estimator: Any, problem: Problem) -> Method:
             "it in scikit-learn's CalibratedClassifierCV."
         )
     kind = ForeignRegressor if task == "regression" else ForeignClassifier
-    return replace(method, tuned=partial(kind, estimator))
+    return replace(method, tuned=partial(kind, estimator, get_config()))

@@ -11,6 +11,7 @@ from leastwise.core.errors import warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Mask
 from leastwise.estimators.problem import Problem
+from leastwise.tuning.copies import are_copies
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.datasets.memory import MemoryDataset
 
@@ -24,7 +25,7 @@ def outer_folds(
     problem = dataset.problem
     rows, free = problem.rows.batch, problem.cv_groups is None and not time_ordered
     patterns = _patterns(dataset)[rows.index]
-    if _has_counts(problem) and free and _is_table_of_counts(patterns, rows, n_folds):
+    if problem.is_table() and free and rows.total_weight >= n_folds and _has_counts(problem):
         return _deal_subjects(dataset, n_folds, random_state)
     notice_whole_rows(
         problem, "they do not form a table of counts" if free else "of the folds chosen"
@@ -52,9 +53,9 @@ def outer_folds(
 
 
 def _has_counts(problem: Problem) -> bool:
-    """A generalised linear model's weights are trials or precisions, and never repeats."""
+    """Outside a table, a generalised linear model's weights are never repeats."""
     rows = problem.rows
-    if problem.family.kind == "glm":
+    if problem.family.kind == "glm" and not problem.is_table():
         return False
     return rows.total_weight > len(rows) and not rows.weight_summary()[0]
 
@@ -82,22 +83,6 @@ def _patterns(dataset: MemoryDataset) -> Indices:
     return pd.factorize(pd.util.hash_pandas_object(predictors, index=False))[0]
 
 
-def _is_table_of_counts(patterns: Indices, rows: Rows, n_folds: int) -> bool:
-    """Say whether the rows cross a few predictor patterns with a few outcomes.
-
-    Survey or precision weights do not: there a row is one observation, and dealing it to several
-    folds would score a model on its own training data.
-    """
-    table = pd.DataFrame({"pattern": patterns, "target": rows.y})
-    several_outcomes = table.groupby("pattern")["target"].transform("nunique").to_numpy() > 1
-    return bool(
-        rows.total_weight >= n_folds
-        and 4 * rows.weights @ several_outcomes >= rows.total_weight
-        and 2 * table["target"].nunique() <= len(rows)
-        and len(rows) <= 10 * len(table.drop_duplicates())
-    )
-
-
 def _deal_subjects(
     dataset: MemoryDataset, n_folds: int, random_state: Any
 ) -> tuple[MemoryDataset, NestedFolds]:
@@ -119,23 +104,16 @@ def _deal_subjects(
 
 
 def _copied_rows(patterns: Indices, rows: Rows, nested: NestedFolds) -> Mask:
-    """Mark the rows with a copy in another fold, if there are enough to flatter a linear model.
-
-    Rows that share their predictors by coincidence often differ in their target. Copies never do.
-    """
+    """Mark the rows with a copy in another fold, if there are enough to flatter a linear model."""
     none = np.zeros(len(rows), np.bool_)
-    if np.bincount(patterns).max() == 1:
+    if not are_copies(patterns, rows.y):
         return none
     folds = np.zeros(len(rows.all_y), np.intp)
     for k, fold in enumerate(nested.folds):
         folds[fold] = k
     table = pd.DataFrame({"pattern": patterns, "target": rows.y, "fold": folds[rows.index]})
     twins = table.groupby(["pattern", "target"])["fold"]
-    same_predictors = np.sum(np.bincount(patterns)[patterns] - 1)
-    agreement = (twins.transform("size") - 1).sum() / same_predictors
-    probability = float((table["target"].value_counts(normalize=True) ** 2).sum())
     copied: Mask = twins.transform("nunique").to_numpy() > 1
     # A fit's loss on its own rows is too low by about twice this share, for each copied row.
     optimism = min(rows.n_columns / twins.ngroups, 0.25)
-    flatters = copied.mean() * optimism > 0.02 and agreement - probability > 0.8 * (1 - probability)
-    return copied if flatters else none
+    return copied if copied.mean() * optimism > 0.02 else none

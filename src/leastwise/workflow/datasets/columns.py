@@ -9,7 +9,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Matrix
-from leastwise.data import dates, frames
+from leastwise.data import dates, frames, rounding
 from leastwise.data.cells import numbers_in, with_usual_spellings
 from leastwise.data.column import Column, writing_of
 from leastwise.data.replay import Columns
@@ -166,7 +166,12 @@ class TrainingColumns:
                     frames.refuse_disguised_numbers(name, values)
             elif not (self._is_file or are_short_codes(values.dropna().unique())):
                 values = with_usual_spellings(name, values, writing.case)
-        return values, replace(writing, kind="labels", levels=tuple(frames.find_levels(values)))
+        return values, replace(
+            writing,
+            kind="labels",
+            levels=tuple(frames.find_levels(values)),
+            is_category=isinstance(values.dtype, pd.CategoricalDtype),
+        )
 
 
 def _are_scalars(values: "pd.Series[Any]") -> bool:
@@ -202,7 +207,9 @@ def numeric_names(frame: pd.DataFrame, columns: Columns) -> list[str]:
     ]
 
 
-def with_profiles(frame: pd.DataFrame, columns: Columns) -> dict[str, Column]:
+def with_profiles(
+    frame: pd.DataFrame, columns: Columns, is_whole: bool = True
+) -> dict[str, Column]:
     """Note each column's typical value and range. They are rounded, so as to show no single row."""
     found = dict(columns)
     for names in in_blocks(numeric_names(frame, columns), len(frame)):
@@ -212,20 +219,19 @@ def with_profiles(frame: pd.DataFrame, columns: Columns) -> dict[str, Column]:
         some = np.sort(values[:: 1 + len(values) // _PROFILED_ROWS], axis=0)
         middles = some[(np.sum(~np.isnan(some), axis=0) - 1) // 2, np.arange(len(names))]
         middles = np.where(np.isnan(middles), lows, middles)
-        with np.errstate(all="ignore"):
-            digits = 2 - np.floor(np.log10(np.where(highs > lows, highs - lows, 1.0)))
         repeated = np.sum(some == middles, axis=0) > 1
-        for name, low, high, middle, d, exact in zip(
-            names,
-            *(each.tolist() for each in (lows, highs, middles, digits, repeated)),
-            strict=True,
-        ):
-            if abs(d) < 300 and low <= high:
-                near = round(middle, int(d) + 1)
-                found[name] = replace(
-                    columns[name],
-                    typical=near if low < near < high and not exact else middle,
-                    low=round(low - 0.5 * 10**-d, int(d)) if low % 1 else low,
-                    high=round(high + 0.5 * 10**-d, int(d)) if high % 1 else high,
+        facts = (each.tolist() for each in (lows, highs, middles, repeated))
+        for name, low, high, middle, is_repeated in zip(names, *facts, strict=True):
+            if low <= high:
+                typical = rounding.typical(middle, is_repeated, low, high)
+                low, high = rounding.outwards(low, high)
+                found[name] = replace(columns[name], typical=typical, low=low, high=high)
+        if is_whole:
+            for j in np.flatnonzero(
+                ((values == lows) | (values == highs) | np.isnan(values)).all(axis=0)
+                & (lows < highs)
+            ):
+                found[names[j]] = replace(
+                    found[names[j]], two_values=(float(lows[j]), float(highs[j]))
                 )
     return found

@@ -10,7 +10,7 @@ import pandas as pd
 from leastwise.core.errors import Weight, warn
 from leastwise.core.families import Binomial
 from leastwise.core.options import option
-from leastwise.core.types import Indices, Table
+from leastwise.core.types import Indices, Mask, Table
 from leastwise.data import frames
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
@@ -42,6 +42,9 @@ class MemoryDataset(Dataset):
     left_out: Sequence[Leak] = ()
     suspects: Sequence[Leak] = ()
     aside: SetAside | None = None
+    is_table: bool = False
+    whole: pd.DataFrame | None = None
+    """For a single fit, the table with the rows that were left out for their gaps."""
 
     @classmethod
     def of(
@@ -70,6 +73,7 @@ class MemoryDataset(Dataset):
         predictors = [name for each in every for name in sources_of(each.variables)]
         required = [*essential, *predictors * (missing == "drop")]
         frame, n_lost = gaps.complete_rows(settled.frame, required, essential, missing)
+        frame = _without_empty_trials(frame, formula, spec)
         if missing is gaps.KEEP and not had_gaps:
             missing = "drop"
         if missing == "keep":
@@ -78,7 +82,8 @@ class MemoryDataset(Dataset):
         spec = replace(spec, task=choose_task(spec, formula.response, frame), missing=str(missing))
         return cls(
             frame, formula, spec, n_lost=n_lost, others=further, left_out=settled.left_out,
-            suspects=settled.suspects,
+            suspects=settled.suspects, is_table=settled.is_table,
+            whole=None if spec.is_comparison or missing != "drop" else settled.frame,
         )  # fmt: skip
 
     def _notice_wild(self, wild: list[WildRow], remedy: str) -> None:
@@ -133,7 +138,7 @@ class MemoryDataset(Dataset):
         return any(filled) or any(variable.learns for variable in self.formula.variables)
 
     def encoder(self, train: Indices | None) -> Encoder:
-        return self.formula.learn(self.frame, train, self.spec.missing)
+        return self.formula.learn(self.frame, train, self.spec.missing, self.whole)
 
     def encoded(self, encoder: Encoder) -> Problem:
         frame, spec, response = self.frame, self.spec, replace(self.formula.response)
@@ -145,9 +150,10 @@ class MemoryDataset(Dataset):
         if spec.weights is not None:
             labels["sample_weight"] = read_weights(spec.weights, frame)
         roles = spec.roles(response, self.formula, self.decimal_comma)
-        return encoded_problem(
+        problem = encoded_problem(
             encoder, frame, encoder.transform(frame), *target, self.family, roles, **labels
         )
+        return replace(problem, counts_a_table=self.is_table)
 
     def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         frame, name = encoder.prepared(self.frame), self.spec.weights
@@ -160,6 +166,17 @@ class MemoryDataset(Dataset):
                 order = pd.unique(np.append(codes[weights > 0], np.arange(count)))
                 tables[v] = pd.DataFrame(sums, variable.levels).iloc[order]
         return tables
+
+
+def _without_empty_trials(frame: pd.DataFrame, formula: Formula, spec: ModelSpec) -> pd.DataFrame:
+    """Leave out the rows of weight 0 whose target has no value, such as 0 events over 0 trials."""
+    if spec.weights is None or not (unweighted := read_weights(spec.weights, frame) == 0).any():
+        return frame
+    values = np.ravel(replace(formula.response).evaluate(frame))
+    if values.dtype.kind != "f" or len(values) != len(frame):
+        return frame
+    kept: Mask = ~unweighted | np.isfinite(values)
+    return frame[kept]
 
 
 def _with_new_profiles(formula: Formula, frame: pd.DataFrame) -> Formula:

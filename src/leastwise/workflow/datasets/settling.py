@@ -16,6 +16,7 @@ from leastwise.data.date_parts import spanned_parts
 from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable, sources_of
+from leastwise.inference.weights import forms_a_table
 from leastwise.workflow.datasets import codes, leaks, screening
 from leastwise.workflow.datasets.columns import TrainingColumns, Uses, quantities, with_profiles
 from leastwise.workflow.datasets.leaks import Leak
@@ -36,6 +37,8 @@ class Settled:
     left_out: Sequence[Leak] = ()
     suspects: Sequence[Leak] = ()
     """The columns that stay, although they may give the target away."""
+    is_table: bool = False
+    """Whether the weights are the counts of a table."""
 
 
 def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
@@ -77,8 +80,27 @@ def settle(
         found, columns = _choose(found, rows, read, extent)
     elif spec.is_comparison and has_target.any():
         found = replace(found, suspects=_suspects(found, rows, columns))
-    formula = _completed(found.formula, rows, columns, extent)
-    return replace(found, formula=replace(formula, intercept=formula.intercept and intercept))
+    formula = replace(found.formula, intercept=found.formula.intercept and intercept)
+    is_table = spec.weights is not None and _is_table_of_counts(table, frame, formula, spec.weights)
+    return replace(found, formula=_completed(formula, rows, columns, extent), is_table=is_table)
+
+
+def _is_table_of_counts(
+    table: Sheet | pd.DataFrame, frame: pd.DataFrame, formula: Formula, weights: str
+) -> bool:
+    """Judge by the unused columns too, since a table's dimensions need not all be in a model."""
+    if frame[weights].dtype.kind not in "fiu" or len(formula.response.sources) > 1:
+        return False
+    counts = frame[weights].to_numpy(np.float64, na_value=0.0)
+    if (counts % 1).any():
+        return False
+    (target,), used, codes = formula.response.sources, set(formula.sources), {}
+    for name in (name for name in table.columns if name not in (weights, target)):
+        cells = table.columns[name].to_pandas() if isinstance(table, Sheet) else table[name]
+        own, values = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
+        if name in used or 2 * len(values) <= len(own):
+            codes[name] = own
+    return forms_a_table(pd.DataFrame(codes, range(len(frame))), frame[target].to_numpy(), counts)
 
 
 def _read(
@@ -187,7 +209,11 @@ def _completed(
     counts = rows[formula.sources].count().to_dict()
     own = {name: columns[name] for name in formula.sources if counts[name] or extent == "whole"}
     needed = {*sources_of(formula.variables), *(formula.offset.sources if formula.offset else ())}
-    own |= with_profiles(rows, {name: column for name, column in own.items() if name in needed})
+    # The range of a transformed target tells it from its transform, when y is passed to a clone.
+    measured = needed | {*formula.response.sources} - {formula.response.name}
+    own |= with_profiles(
+        rows, {name: column for name, column in own.items() if name in measured}, extent != "start"
+    )
     parts = {}
     for name, column in own.items():
         if counts[name] < len(rows) and name in needed:
@@ -197,4 +223,4 @@ def _completed(
         if column.kind == "date":
             days = quantities(rows, [name], own)[:, 0]
             parts[name] = spanned_parts(days[~np.isnan(days)], extent == "start")
-    return replace(formula, columns=own).with_date_parts(parts)
+    return replace(formula, columns=own).with_date_parts(parts).with_logical_factors(rows)

@@ -18,14 +18,14 @@ from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector, r
 from leastwise.data.date_parts import DatePart
 from leastwise.data.variables import Indicator
 from leastwise.estimators.problem import Problem
+from leastwise.inference.smearing import RARELY, exponential_end
 
 MOST_WILD = 0.01  # of the rows
 _LEAST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 30, 5000, 200
 _APART = 0.75  # times the width of a column's bulk: a nearer value can do little harm
 _SKEWED, _APART_IF_SKEWED = 1.3, 2.5  # the bulk above its median, over the bulk below
 _ABSURD = 10.0  # so far away, a predictor bends some model unless the target follows it
-_RARELY = 0.05  # the number of honest rows that an exponential tail would put beyond its end
-_HARDLY_EVER = 1e-4  # the same for a normal tail
+_HARDLY_EVER = 1e-4  # the number of honest rows that a normal tail would put beyond its end
 
 TailEnd = Callable[[Vector, int], float]
 
@@ -38,9 +38,9 @@ class WildRow(NamedTuple):
     """How far that value is from the column's bulk, in widths of the bulk."""
 
 
-def _tail_end(values: Vector, n_rows: int, expected: float = _RARELY) -> float:
+def _tail_end(values: Vector, n_rows: int, expected: float = RARELY) -> float:
     upper, top = np.quantile(values, [0.75, 0.95])
-    return float(top + (top - upper) * np.log(0.05 * n_rows / expected) / np.log(5))
+    return exponential_end(upper, top, n_rows, expected)
 
 
 def _normal_tail_end(values: Vector, n_rows: int) -> float:
@@ -53,7 +53,7 @@ def _growing_tail_end(values: Vector, n_rows: int) -> float:
     """Let the tail keep widening as it does up to the 99th percentile, as Student's t does."""
     upper, top, last = np.quantile(values, [0.75, 0.95, 0.99])
     growth = float(np.clip((last - top) / ((top - upper) or np.inf), 1.001, 1.6))
-    n_steps = np.log(0.05 * n_rows / _RARELY) / np.log(5)
+    n_steps = np.log(0.05 * n_rows / RARELY) / np.log(5)
     return float(top + (top - upper) * growth * (growth**n_steps - 1) / (growth - 1))
 
 
@@ -132,9 +132,7 @@ def find_wild(problem: Problem) -> list[WildRow]:
     wild &= (np.sum(apart > _APART, axis=1) < 2) | (in_target[far] > 0)
     for j, size in sizes.items():
         absurd = (size[far] > _ABSURD) & (in_target[far] == 0)
-        wild |= (
-            absurd & (distances(_column(X, j), _RARELY, 1.5)[far] > 0) if absurd.any() else False
-        )
+        wild |= absurd & (distances(_column(X, j), RARELY, 1.5)[far] > 0) if absurd.any() else False
     if problem.n_classes:  # a rare class has no row to spare
         wild &= np.bincount(y.astype(np.intp))[y[far].astype(np.intp)] >= 10
     response = problem.roles.response

@@ -15,7 +15,7 @@ from leastwise.estimators.additive.models import GLMAdditive
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.workflow.model_files.format_1 import from_format_1
-from leastwise.workflow.model_files.format_2 import as_format_3
+from leastwise.workflow.model_files.format_2 import as_format_3, in_todays_terms
 from leastwise.workflow.model_files.format_3 import from_json, to_json
 from leastwise.workflow.model_files.values import decode, encode
 
@@ -137,6 +137,7 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def _rebuild(body: dict[str, Any], version: int) -> LinearModel:
+    body = in_todays_terms(body) if version < VERSION else body
     parameters = {key: decode(value) for key, value in body["parameters"].items()}
     model: LinearModel = _estimator(body["estimator"])(**parameters)
     body = as_format_3(body) if version == 2 else body

@@ -12,8 +12,8 @@ from leastwise.data.roles import Roles
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.search.bayes import median_model
 from leastwise.estimators.search.best_subset import subset_columns
-from leastwise.inference.counts import SampleSize
 from leastwise.inference.estimates import Estimates
+from leastwise.inference.weights import SampleSize
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.workflow.model_files.format_3 import VARIABLES
 from leastwise.workflow.model_files.values import decode

@@ -18,8 +18,10 @@ from leastwise.data.expressions import Expression
 from leastwise.data.roles import Roles
 from leastwise.data.variables import CodeIndicator, GapIndicator, Variable, sources_of
 from leastwise.estimators.result import FitResult, Inference
-from leastwise.inference.counts import SampleSize
+from leastwise.inference.conformal import Spread
 from leastwise.inference.estimates import Estimates
+from leastwise.inference.nested import NestedDeviances
+from leastwise.inference.weights import SampleSize
 from leastwise.workflow.model_files.values import decode, encode
 
 Json = dict[str, Any]
@@ -77,6 +79,8 @@ def to_json(result: FitResult) -> Json:
         "level_shares": result.level_shares,
         "smearing": encode(result.smearing),
         "residual_quantiles": encode(result.residual_quantiles),
+        "spread": result.spread and _each(encode, vars(result.spread)),
+        "nested_deviances": encode(result.nested_deviances.to_keep()),
         "request": {name: roles.__dict__[name] for name in _REQUEST},
         "details": _each(encode, result.details),
         "state": _each(encode, result.state),
@@ -136,6 +140,8 @@ def from_json(body: Json) -> FitResult:
         level_shares=body["level_shares"],
         smearing=decode(body["smearing"]),
         residual_quantiles=decode(body["residual_quantiles"]),
+        spread=body["spread"] and Spread(**_each(decode, body["spread"])),
+        nested_deviances=NestedDeviances(found=decode(body["nested_deviances"])),
     )
 
 
@@ -158,6 +164,7 @@ def _variable(variable: Variable) -> Json:
         "levels": variable.levels,
         "width": variable.width,
         "sums_to_zero": variable.sums_to_zero,
+        "is_logical": variable.is_logical,
         "precision": variable.precision,
     } | {
         k: encode(vars(variable)[k])

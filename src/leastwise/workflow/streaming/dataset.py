@@ -116,7 +116,10 @@ class StreamedDataset(Dataset):
         roles = spec.roles(plan.formula.response, plan.formula, "," in plan.marks)
         clustered = spec.clusters is not None
         problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
-        return with_classes(replace(problem, level_shares=partial(self._shares, encoder)), classes)
+        shares = partial(self._shares, encoder)
+        return with_classes(
+            replace(problem, level_shares=shares, counts_a_table=plan.is_table), classes
+        )
 
     def _shares(self, encoder: Encoder) -> LevelShares:
         sums: LevelShares = {}

@@ -80,6 +80,7 @@ class Plan:
     left_out: Sequence[Leak] = ()
     suspects: Sequence[Leak] = ()
     aside: SetAside | None = None
+    is_table: bool = False
     n_folds: int = 1
     seed: int = 0
     n_in_time: int | None = None
@@ -247,7 +248,7 @@ def _plan(
         formula.fills(rows, None, spec.missing),
         {name: frames.gap_level(rows[name]) for name in factors if spec.missing == "keep"},
         () if aside is None else tuple(aside.rows[_POSITION].tolist()),
-        settled.left_out, settled.suspects, aside,
+        settled.left_out, settled.suspects, aside, settled.is_table,
     )  # fmt: skip
 
 

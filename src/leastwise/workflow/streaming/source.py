@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ class StreamSource(DataSource):
         self._by_fold, self._counts, self._summary = by_fold, counts, weight_summary
         self._passes, self._read, self.rereadable = passes, read, passes.source.rereadable
         self.n_columns = len(by_fold[0][0].origin) - 1
+        self._changes: tuple[Callable[[Rows], Rows], ...] = ()
         self.is_weighted, self.rounding = is_weighted, rounding
         self._folds, self._order = np.arange(len(counts)), np.arange(len(by_fold[0]))
 
@@ -59,9 +61,40 @@ class StreamSource(DataSource):
         rows._order = self._order[order]
         return rows
 
+    def scaled(self, factor: float) -> Self:
+        rows = self._changed(
+            lambda each: replace(each, weight=factor * each.weight, scatter=factor * each.scatter),
+            operator.methodcaller("scaled", factor),
+        )
+        rows._summary = True, self._summary[1] + self._counts.sum() * float(np.log(factor))
+        return rows
+
+    def leading(self, n_columns: int) -> Self:
+        columns = np.append(np.arange(n_columns), self.n_columns)
+        rows = self._changed(
+            lambda each: each.select(columns), operator.methodcaller("leading", n_columns)
+        )
+        rows.rounding = np.broadcast_to(self.rounding, self.n_columns)[:n_columns]
+        rows.n_columns = n_columns
+        return rows
+
+    def _changed(
+        self, of_moments: Callable[[Moments], Moments], of_rows: Callable[[Rows], Rows]
+    ) -> Self:
+        rows = copy(self)
+        rows._by_fold = [list(map(of_moments, by_class)) for by_class in self._by_fold]
+        rows._changes = (*self._changes, of_rows)
+        return rows
+
     def map_reduce(self, task: Callable[[Rows], Any], merge: Any = operator.add) -> Any:
         order, n_classes = self._order, len(self._by_fold[0])
-        renumbered = task if n_classes == 1 else lambda rows: task(rows.recoded(order, n_classes))
+        changes = self._changes
+
+        def renumbered(rows: Rows) -> Any:
+            for change in changes:
+                rows = change(rows)
+            return task(rows if n_classes == 1 else rows.recoded(order, n_classes))
+
         wanted = np.isin(np.arange(len(self._counts)), self._folds)
         return self._passes.total(self._read, wanted, renumbered, merge)
 

@@ -98,9 +98,8 @@ class SufficientStats:
         for template in plan.formula.variables:
             column = plan.formula.columns.get(template.name) if type(template) is Variable else None
             is_labels = column is not None and column.kind == "labels"
-            if (
-                type(template) is Variable and template.name in plain and not is_labels
-            ):  # there is nothing to learn
+            is_number = type(template) is Variable and template.name in plain
+            if is_number and not (is_labels or template.is_logical):  # there is nothing to learn
                 self.variables.append(template)
                 self.declared.append("number")
             else:
@@ -114,6 +113,12 @@ class SufficientStats:
     def _learn(
         self, template: Variable, frame: pd.DataFrame, is_labels: bool, is_text: bool
     ) -> None:
+        if template.is_logical:
+            variable = replace(template)
+            variable.learn(frame)
+            self.variables.append(variable)
+            self.declared.append("text")
+            return
         # With levels already set, C() hands back the column as it is.
         variable, order = replace(template, levels=[]), "number"
         values = variable.evaluate(frame)
@@ -210,11 +215,16 @@ class SufficientStats:
                 levels += sorted(filter(_lateness, variable.levels), key=_lateness)
                 levels = reordered(levels, variable.leading_levels or [])
                 variable = replace(variable, levels=levels)
+                variable.check_levels()
             variables.append(variable)
         encoder = Encoder.of_terms(variables, plan.formula.terms, plan.formula.intercept)
         gappy = set(self.tally.gaps.index[self.tally.gaps > 0])
         fills = {**plan.fills, **{k: level for k, level in plan.gap_levels.items() if k in gappy}}
-        seen = {v.name: v.levels for v in variables if type(v) is Variable and v.levels}
+        seen = {
+            v.name: v.levels
+            for v in variables
+            if type(v) is Variable and v.levels and not v.is_logical
+        }
         columns = {}
         for name in encoder.sources:
             if (column := plan.formula.columns.get(name)) is not None:
