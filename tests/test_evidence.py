@@ -142,3 +142,22 @@ def test_a_table_of_models_says_how_they_differ():
     assert "Class yes no yes Link logit probit logit Reference of site east east west" in text
     assert "dose:age" not in text
     assert not re.search("Class|Link|Reference", str(lw.model_table(fits[:1] * 2)))
+
+
+def test_a_table_of_counts_ranks_its_variables_as_its_rows_do():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"rare": rng.random(4000) < 0.03, "common": rng.random(4000) < 0.5})
+    rows["y"] = 2 * rows["rare"] + rows["common"] > rng.logistic(size=4000) + 1
+    counts = rows.value_counts().rename("n").reset_index()
+    result = lw.compare(counts, "y", weights="n", methods=["logistic"], cv=3)
+    assert list(cards(result)) == ["common", "rare"]
+
+
+def test_a_pair_is_quoted_only_where_there_are_rows():
+    frame, rng = table()
+    frame["x1"] = frame["x0"] + 0.6 * frame["x1"]
+    frame["y"] = 3 * frame["x0"] * frame["x1"] + rng.normal(size=500)
+    said = cards(lw.compare(frame, "y", methods={"mine": "y ~ x0 * x1"}, cv=3))["x0"]
+    ends = re.search(r"depends on x1: going from (\S+) to (\S+)", said).groups()
+    for x1 in re.findall(r"where x1 is (-?[\d.]*\d)", said):
+        assert all(abs(float(x1) - float(x0)) < 2 for x0 in ends)

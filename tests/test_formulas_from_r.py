@@ -64,6 +64,11 @@ def test_what_would_mean_something_else_in_r_is_refused(right, remedy):
         lw.fit(f"y ~ {right}", DATA)
 
 
+def test_logic_on_gaps_is_refused():
+    with pytest.raises(lw.InputError, match="has gaps in 'x'"):
+        lw.fit("y ~ I(x > 5 & z < 0)", DATA.assign(x=DATA["x"].mask(DATA.index < 9)))
+
+
 @settings(quick, max_examples=80)
 @given(st.lists(st.sampled_from(TERMS), min_size=1, max_size=5), st.booleans())
 def test_any_terms_are_coded_with_full_rank_and_span_what_formulaic_builds(terms, intercept):

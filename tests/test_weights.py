@@ -119,3 +119,24 @@ def test_a_row_of_leverage_one_does_not_give_its_level_a_tiny_robust_error():
     )
     ratios = robust.coef_table()["std_error"] / plain.coef_table()["std_error"]
     assert ratios.between(0.7, 1.4).all()
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_large_survey_weights_on_a_fraction_are_no_trials(family):
+    frame = survey().assign(y=lambda f: (f["y"] / 20).round(2), w=lambda f: 1 + f["age"] / 7)
+    tables = [
+        lw.fit("y ~ dose", frame.assign(w=k * frame["w"]), lw.GLM(family), weights="w").coef_table()
+        for k in (1, 1000)
+    ]
+    assert_close(*tables, 1e-6)
+
+
+def test_a_table_is_still_one_with_a_target_made_from_a_column():
+    rows = survey(900).assign(band=lambda f: pd.qcut(f["y"], 3, labels=list("abc")).astype(str))
+    rows = rows[["site", "smoker", "band"]]
+    table = rows.value_counts().rename("n").reset_index()
+    counted, plain = (
+        lw.fit("top ~ smoker", each.assign(top=each["band"] == "c"), lw.Logistic(), weights=w)
+        for each, w in ((table, "n"), (rows, None))
+    )
+    assert_close(counted.coef_table(), plain.coef_table(), 1e-6)

@@ -90,6 +90,8 @@ def estimator(flags: Flags, name: str) -> LinearModel:
         raise InputError(f"--method {name} has no penalty, so it takes no --alpha.")
     else:
         model = method.at_alpha(flags.alpha)
+    if flags.weight_type in ("frequency", "precision") and flags.weights is None:
+        raise InputError("--weight-type says what the weights mean. Name them with --weights.")
     known = model.get_params()
     given = {
         "cov_type": flags.cov_type,

@@ -137,6 +137,17 @@ class Expression(Variable):
             return Variable(name).is_true_or_false(frame)
         return isinstance(getattr(node, "op", node), _LOGICAL)
 
+    def check_gaps(self, frame: pd.DataFrame) -> None:
+        for node in ast.walk(self.parse()):
+            if isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr):
+                gaps = frame[self.sources].isna()
+                if (gaps.any(axis=1) & ~gaps.all(axis=1)).any():
+                    raise InputError(
+                        f"{self.name!r} has gaps in {listing(gaps.columns[gaps.any()])}. R would "
+                        "keep some of those rows, since one side of & or | can settle it. Compute "
+                        "the condition beforehand, or drop those rows."
+                    )
+
     def check_levels(self) -> None:
         call, named = self._factor_call(), self.leading_levels
         others = [level for level in self.levels or [] if level not in (named or [])]

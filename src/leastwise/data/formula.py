@@ -123,6 +123,8 @@ class Formula:
             if column is not None and column.kind == "labels":  # they may look like anything
                 variable.learn(frame[[variable.name]].astype("category"))
                 continue
+            if whole is not None:
+                variable.check_gaps(whole)
             if variable.learns and whole is not None:
                 variable.learn(whole.dropna(subset=variable.sources))
             else:

@@ -30,16 +30,17 @@ def by_spacing(knots: Vector) -> list[float]:
     return [near(knot, spacing, 20) for knot, spacing in zip(knots, spacings, strict=True)]
 
 
-def outwards(low: float, high: float) -> tuple[float, float]:
-    """Widen a range to round ends, by at most a hundredth of itself at each."""
-    digits, low, high = _digits(high - low, 100), float(low), float(high)
+def outwards(low: float, high: float, parts: float = 20) -> tuple[float, float]:
+    """Widen a range to round ends, each by a step of which it has `parts` or more."""
+    digits, low, high = _digits(high - low, parts), float(low), float(high)
     if digits is None:
         return low, high
     lower, upper, step = round(low, digits), round(high, digits), 10.0**-digits
-    return (
-        lower if lower <= low else round(lower - step, digits),
-        upper if upper >= high else round(upper + step, digits),
-    )
+    lower = lower if lower <= low else round(lower - step, digits)
+    upper = upper if upper >= high else round(upper + step, digits)
+    if lower <= 0 < low and 2 * low < high:  # a positive column stays so, as its logarithm needs
+        lower = outwards(low, 2 * low, 2)[0]
+    return lower, upper
 
 
 def typical(median: float, is_repeated: bool, low: float, high: float) -> float:

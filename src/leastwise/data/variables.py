@@ -57,6 +57,9 @@ class Variable:
         plain = type(self) is Variable
         return plain and pd.api.types.infer_dtype(frame[self.name]) == "boolean"
 
+    def check_gaps(self, frame: pd.DataFrame) -> None:
+        """Refuse to leave out rows with gaps, if R would keep some of them."""
+
     def check_levels(self) -> None:
         """Refuse the levels that were found, if its text says otherwise."""
 

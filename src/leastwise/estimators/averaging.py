@@ -212,8 +212,10 @@ class Averager:
             return column.two_values
         x = self.numbers(name)
         low, high = float(np.nanmin(x)), float(np.nanmax(x))
+        if np.isin(x[~np.isnan(x)], (0, 1)).all():
+            return 0.0, 1.0
         is_pair = low < high and not ((x > low) & (x < high)).any()
-        return (low, high) if is_pair and (len(x) > 3 or (low, high) == (0, 1)) else ()
+        return (low, high) if is_pair and len(x) > 3 else ()
 
     def transforms(self, name: str) -> list[Expression]:
         """Give the expressions that compute numbers from a column."""

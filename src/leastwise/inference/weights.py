@@ -84,14 +84,16 @@ def assumed_type(rows: DataSource, family: Family, is_table: bool) -> str:
         return "frequency" if is_table or mean == 1 else "precision"
     if isinstance(family, Binomial | Poisson):
         has_fractions, has_events = rows.map_reduce(_are_trials, _both)
-        if has_fractions and has_events:
+        has_part_trials = isinstance(family, Binomial) and rows.weight_summary()[0]
+        if has_fractions and has_events and not has_part_trials:
             return "precision"
     return "frequency" if is_table else "sampling"
 
 
 def _are_trials(rows: Rows) -> tuple[bool, bool]:
     """Say whether some target is a fraction, and whether all are events over their weights."""
-    return not is_whole(rows.y), is_whole(rows.weights * rows.y, 0.005 * rows.weights)
+    rounding = np.minimum(0.005 * rows.weights, 0.25)  # any more, and every target would pass
+    return not is_whole(rows.y), is_whole(rows.weights * rows.y, rounding)
 
 
 def _both(first: Any, second: Any) -> tuple[bool, bool]:

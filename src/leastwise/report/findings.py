@@ -40,8 +40,13 @@ class Findings:
     def __init__(self, model: Any, sample: pd.DataFrame, most: int) -> None:
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._model, self._result = model, model._result
+        self._is_weighted = self._result.roles.weights is not None
+        if self._is_weighted:  # each row of a small table must meet many others in the shuffle
+            sample = pd.concat([sample] * (_MOST_ROWS // len(sample)))
         self._rows = rows = Averager(model._result, sample)
         now, order = _centred(rows.scores), np.random.default_rng(0).permutation(len(sample))
+        if self._is_weighted:
+            order = rows.share.cumsum().searchsorted((order + 0.5) / len(order))
         moves, self.n_used = {}, len(rows.used & set(rows.names))
         self.tied: list[str] = []
         """Variables that cannot change alone, such as those of log(a - b)."""
@@ -82,7 +87,10 @@ class Findings:
             first = levels[0] if levels[0] in common else common[0]
             return [first, *(level for level in levels if level in common and level != first)]
         x = self._rows.numbers(name)
-        values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), method="nearest"))
+        how: dict[str, Any] = {"method": "nearest"}
+        if self._is_weighted:
+            how = {"method": "inverted_cdf", "weights": self._rows.share}
+        values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), **how))
         if len(values) == 1 and (others := x[np.abs(x - values[0]) > 0]).size:
             values = np.union1d(values, np.quantile(others, 0.5, method="lower"))
         return list(values.tolist())
@@ -149,13 +157,17 @@ class Findings:
         )
 
     def twins(self, name: str) -> list[str]:
-        """Name the columns that the data cannot tell from a variable."""
-        moves = self._moves[name].to_numpy().reshape(self._rows.scores.shape)
-        return find_twins(self._rows, name, moves, self._information)
+        """Name the columns that the data cannot tell from a variable, or it from them."""
+        others = (other for other, twins in self._twins.items() if name in twins)
+        return list(dict.fromkeys([*self._twins[name], *others]))
 
     @cached_property
-    def _information(self) -> float:
-        return information_of(self._rows)
+    def _twins(self) -> dict[str, list[str]]:
+        rows, information = self._rows, information_of(self._rows)
+        moves = {
+            k: self._moves[k].to_numpy().reshape(rows.scores.shape) for k in self.importance.index
+        }
+        return {name: find_twins(rows, name, each, information) for name, each in moves.items()}
 
     def _with_partner(self, name: str, alone: float) -> tuple[float, str]:
         """Say how a variable's effect depends on another, if that is large beside it `alone`."""
@@ -165,6 +177,8 @@ class Findings:
         )
         if pair is None or pair.size <= _CROSSES * alone:
             return 0.0, ""
+        if not pair.occurs:
+            return pair.size / 2, f"Its effect depends on {shorten(pair.partner)}."
         (start, stop), places = (
             self._spelt(name, pair.values),
             self._spelt(pair.partner, pair.held_at),
@@ -186,7 +200,8 @@ class Findings:
         if self._rows.is_date(name):
             return _dates_told_apart(list(values))
         are_years = min(values) > 1500 and max(values) < 2200
-        return [text.replace(",", "") if are_years else text for text in _told_apart(list(values))]
+        texts = _told_apart(list(values), 4 if are_years else 3)
+        return [text.replace(",", "") if are_years else text for text in texts]
 
     def _marked(self, indicator: Indicator) -> tuple[float, str]:
         """Give the size of what a gap or a code for missing does, and say it."""
@@ -314,7 +329,7 @@ def _told_apart(values: list[float], least: int = 3) -> list[str]:
     """Round values no further than keeps different ones apart."""
     for digits in range(least, 12):
         texts = [
-            rounded(value, digits) if value % 1 or value > 1e4 else f"{value:.0f}"
+            rounded(value, digits) if value % 1 or abs(value) >= 1000 else f"{value:.0f}"
             for value in values
         ]
         if len(set(texts)) == len(set(values)):

@@ -13,6 +13,8 @@ from leastwise.data import frames
 from leastwise.estimators.averaging import Averager
 
 _MOST_PARTNERS, _MOST_TWINS = 3, 3
+_NEAR, _FEW_ROWS = 0.12, 2  # a combination occurs if so many rows are so near it in both ranks
+_SAME = 0.99  # from this share on, an additive model may give either column the other's shape
 _ALIKE = 0.8  # the share of a variable's variance that a twin must explain
 _TOLD_APART = 9.0  # the squared z of what a variable adds to another, from which it is its own
 
@@ -26,6 +28,8 @@ class Pair(NamedTuple):
     output: int
     outcomes: Array
     """A row for each value of the partner, and a column for each of the variable."""
+    occurs: bool
+    """Whether some rows are near each of the four combinations."""
 
     @property
     def size(self) -> float:
@@ -45,6 +49,7 @@ def strongest_pair(
                 for b in other
             ]
         )
+        together = _near(rows, partner, other).T @ _near(rows, name, own) >= _FEW_ROWS
         places = product(*(combinations(range(len(each)), 2) for each in (own, other)))
         found += [
             Pair(
@@ -53,11 +58,23 @@ def strongest_pair(
                 (other[k], other[m]),
                 output,
                 table[[k, m]][:, [i, j], output],
+                bool(together[np.ix_([k, m], [i, j])].all()),
             )
             for (i, j), (k, m) in places
             for output in range(table.shape[-1])
         ]
-    return max(found, key=lambda pair: pair.size, default=None)
+    return max(found, key=lambda pair: (pair.occurs, pair.size), default=None)
+
+
+def _near(rows: Averager, name: str, values: list[Any]) -> Array:
+    """Mark, in a column for each value, the rows that have that level or nearly that rank."""
+    if rows.levels(name) is not None:
+        labels = rows.labels(name).to_numpy()
+        return np.asarray(labels[:, None] == np.array(values, object), np.float64)
+    x = rows.numbers(name)
+    known = np.sort(x[~np.isnan(x)])
+    ranks, wanted = (known.searchsorted(each) / len(known) for each in (x, values))
+    return np.asarray(1.0 * (np.abs(ranks[:, None] - wanted) <= _NEAR) * ~np.isnan(x)[:, None])
 
 
 def find_twins(rows: Averager, name: str, moves: Array, information: float) -> list[str]:
@@ -67,7 +84,9 @@ def find_twins(rows: Averager, name: str, moves: Array, information: float) -> l
     training rows say of a unit of variance in the scores.
     """
     variance, shares = float(np.sum(rows.share @ moves**2)) / 2, _shares_explained(rows, name)
-    twins = shares[(shares > _ALIKE) & (information * variance * (1 - shares) < _TOLD_APART)]
+    adds_little = information * variance * (1 - shares) < _TOLD_APART
+    adds_little |= (shares > _SAME) & (rows.result.basis is not None)
+    twins = shares[(shares > _ALIKE) & adds_little]
     return list(twins.sort_values(ascending=False, kind="stable").index[:_MOST_TWINS])
 
 

@@ -8,9 +8,9 @@ from leastwise.workflow.stability import Stability
 _STABLE = 0.75  # the frequency at which the bound is put into words
 _CAVEAT = (
     "Each p-value comes from rows that took no part in selecting the term, and allows for testing "
-    "every term. They are valid provided that the selection keeps the true terms, the rows are "
-    "independent, and the model is otherwise right. The bound on false selections holds if the "
-    "useless terms are all equally likely to be kept."
+    "every term. They are valid provided that the selection keeps the true terms, the rows (or "
+    "their named groups) are independent, and the model is otherwise right. The bound on false "
+    "selections holds if the useless terms are all equally likely to be kept."
 )
 
 

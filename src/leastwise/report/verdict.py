@@ -106,7 +106,7 @@ def verdict(comparison: Comparison) -> list[str]:
         *left_out(comparison),
         *quality.answer(comparison, best.name),
         *_set_aside(comparison),
-        f"{choice} {_why(found)}",
+        f"{choice} {_why(found, comparison)}",
         *_logarithm(comparison),
         *cautions(comparison, best.name, best.model),
     ]
@@ -249,7 +249,7 @@ def _cost(entry: Entry, other: Entry) -> str:
     )
 
 
-def _why(found: Recommendation) -> str:
+def _why(found: Recommendation, comparison: Comparison) -> str:
     """Say in one sentence why this model, and how close the call was."""
     best, rival = found.best, found.rival
     if found.reason == "no gain":
@@ -276,8 +276,16 @@ def _why(found: Recommendation) -> str:
         )
     call = "The call is close, but no model clearly beats it"
     call = "It predicts best" if rival.is_clearly_worse(best) else call
-    if found.additive is not None and found.additive.loss < best.loss:
-        call = f"Leaving aside {found.additive.name}, {call[0].lower()}{call[1:]}"
+    entries = (entry_of(comparison, name) for name in comparison.models_)
+    aside = [
+        entry.name
+        for entry in entries
+        if entry is not best
+        and entry.loss < rival.loss
+        and (entry.separated or entry is found.additive)
+    ]
+    if aside:
+        call = f"Leaving aside {in_words(aside)}, {call[0].lower()}{call[1:]}"
     return f"{call}: the best of the others, {rival.name}, has {_cost(rival, best)}."
 
 

@@ -165,7 +165,7 @@ class Candidates:
         """Give a number's range. It is rounded, as the knots are, to show no row's own value."""
         x = self.column(t)
         ends = np.array([x.min(), x.max()])
-        low, high = self._rounded(t, ends, lambda z: rounding.outwards(*z))
+        low, high = self._rounded(t, ends, lambda z: rounding.outwards(z[0], z[1], 100))
         return float(min(low, ends[0])), float(max(high, ends[1]))
 
     def _rounded(self, t: int, values: Vector, rule: Callable[[Vector], Any]) -> Vector:

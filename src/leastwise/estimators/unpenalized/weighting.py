@@ -43,8 +43,9 @@ class Weighting(NamedTuple):
             )
         elif weight_type == "auto":
             warn(
-                "The weights are not the counts of a table, so each row is one observation, with "
-                f"errors that hold for both survey and precision weights. {others} says otherwise."
+                "The weights do not look like the counts of a table, so each row is taken for one "
+                "observation, with errors that hold for both survey and precision weights. "
+                f"{others} says otherwise."
             )
         factor = len(rows) / rows.total_weight
         scaled = replace(problem, rows=rows.scaled(factor)) if rows.is_weighted else problem

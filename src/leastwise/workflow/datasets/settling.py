@@ -94,13 +94,17 @@ def _is_table_of_counts(
     counts = frame[weights].to_numpy(np.float64, na_value=0.0)
     if (counts % 1).any():
         return False
-    (target,), used, codes = formula.response.sources, set(formula.sources), {}
+    (target,) = formula.response.sources
+    used, outcomes, dimensions = set(formula.sources), frame[target].to_numpy(), {}
     for name in (name for name in table.columns if name not in (weights, target)):
         cells = table.columns[name].to_pandas() if isinstance(table, Sheet) else table[name]
-        own, values = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
-        if name in used or 2 * len(values) <= len(own):
-            codes[name] = own
-    return forms_a_table(pd.DataFrame(codes, range(len(frame))), frame[target].to_numpy(), counts)
+        codes, values = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
+        is_dimension = 2 * len(values) <= len(codes)
+        if is_dimension and frame[target].groupby(codes).nunique().max() == 1:
+            outcomes = codes  # the target was made from this column
+        elif is_dimension or name in used:
+            dimensions[name] = codes
+    return forms_a_table(pd.DataFrame(dimensions, range(len(frame))), outcomes, counts)
 
 
 def _read(
