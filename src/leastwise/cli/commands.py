@@ -13,7 +13,6 @@ from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.core.errors import InputError, collecting, pass_on
-from leastwise.core.families import GeneralizedFamily
 from leastwise.core.options import FLAGS, given_flags, spelling
 from leastwise.data.batches import Batch, reading
 from leastwise.data.frames import label
@@ -212,7 +211,7 @@ def _describe(model: Any) -> dict[str, Any]:
         model._result.family,
         model._result.roles.offset,
     )
-    result |= family.arguments if isinstance(family, GeneralizedFamily) else {}
+    result |= family.arguments
     result |= {"offset": offset.name} if offset else {}
     result |= {
         name: details[name]

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.families import GENERALIZED, Binomial, GeneralizedFamily
-from leastwise.core.families.power import Gamma, QuasiPoisson, Tweedie
-from leastwise.core.families.proportion_kernels import LINKS
+from leastwise.core.families import GENERALIZED, GeneralizedFamily
 from leastwise.core.limits import check_matrix_size, check_memory
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
@@ -48,15 +46,11 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
 
 def generalized_family(name: Any, link: Any = None, power: Any = 1.5) -> GeneralizedFamily:
     """Check the arguments that name a generalised linear model."""
-    family = GENERALIZED[choice("family", name, list(GENERALIZED))]()
-    if isinstance(family, Binomial):
-        return Binomial("logit" if link is None else choice("link", link, LINKS))
-    if link not in (None, "log"):
+    kind = GENERALIZED[choice("family", name, list(GENERALIZED))]
+    if link is not None and len(kind.links) == 1 and link not in kind.links:
         raise InputError(f"The {name} family has the log link, not link={link!r}. Leave link out.")
-    if not isinstance(family, Tweedie):
-        return family
-    power = number("power", power, 1.0, 2.0)
-    return QuasiPoisson() if power == 1 else Gamma() if power == 2 else Tweedie(power)
+    link = kind.links[0] if link is None else choice("link", link, kind.links)
+    return kind.of(link, number("power", power, 1.0, 2.0) if name == "tweedie" else None)
 
 
 def numbers(name: str, values: Any, high: float = np.inf) -> Vector:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import Multinomial
+from leastwise.core.families import family_of_classes
 from leastwise.core.types import Array, Indices
 from leastwise.estimators.result import FitResult
 
@@ -40,5 +40,5 @@ def with_sorted_classes(result: FitResult) -> FitResult:
     by_class = {k: result.details[k][order] for k in ("priors", "means") if k in result.details}
     return replace(
         result, coef=reordered(result.coef, order), intercept=reordered(result.intercept, order),
-        family=Multinomial(np.asarray(result.classes)[order]), path=path,
+        family=family_of_classes(np.asarray(result.classes)[order]), path=path,
     ).with_details(**by_class)  # fmt: skip

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from leastwise.core.docstrings import documented
+from leastwise.core.families import family_of_classes
 from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.types import Array, Table
 from leastwise.estimators.base import LinearModel
@@ -26,7 +27,7 @@ class Classifier(ClassifierMixin, LinearModel):
     def _log_probabilities(self, X: Table, unknown_levels: str | None, offset: Any) -> Array:
         """Give them in the order of `_classes`."""
         scores = self._scores(X, unknown_levels, offset)
-        return Multinomial(self._classes).log_probabilities(
+        return family_of_classes(self._classes).log_probabilities(
             scores[:, 0] if scores.shape[1] == 1 else scores
         )
 
@@ -73,7 +74,7 @@ class Classifier(ClassifierMixin, LinearModel):
         array([[-3.38, -0.03]])
         """
         scores = self.decision_function(X, unknown_levels, offset=offset)
-        return Multinomial(self.classes_).log_probabilities(scores)
+        return family_of_classes(self.classes_).log_probabilities(scores)
 
     @documented
     def predict_proba(

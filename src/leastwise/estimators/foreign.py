@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from leastwise.core.errors import InputError, warn
-from leastwise.core.families import Family, GeneralizedFamily
+from leastwise.core.families import Family
 from leastwise.core.limits import check_memory
 from leastwise.core.types import Array, Design
 from leastwise.data.encoding import Encoder
@@ -78,7 +78,7 @@ class _Predictor:
         scores = np.full((len(known), self.family.n_scores), np.nan)
         if known.any() and classes is None:
             scores[known, 0] = np.ravel(self.estimator.predict(self.inputs(design[known])))
-            if isinstance(self.family, GeneralizedFamily):
+            if self.family.kind == "glm":
                 scores = self.family.score_of(np.maximum(scores, _LEAST_MEAN))
         elif known.any() and classes is not None:
             own = [label(each) for each in self.estimator.classes_]

@@ -39,9 +39,8 @@ class Generalized(Regressor):
 
     def _solve(self, problem: Problem) -> Self:
         family = self._family
-        if not isinstance(given := problem.family, GeneralizedFamily) or (
-            given.arguments != family.arguments
-        ):  # a comparison is scored by one family, and its models may have others
+        # A comparison is scored by one family, and its models may have others.
+        if problem.family.arguments != family.arguments:
             problem = replace(problem, family=family)
             problem.rows.map_reduce(lambda rows: check_target(family, rows.y, "y"), _either)
         with using(self.n_jobs):
@@ -49,10 +48,8 @@ class Generalized(Regressor):
             return super()._solve(with_dispersion(problem) if self._fixes_dispersion else problem)
 
     def _attributes(self, result: FitResult) -> dict[str, Any]:
-        found = super()._attributes(result)
-        if isinstance(family := result.family, NegativeBinomial):
-            found |= {"dispersion_": family.dispersion, "theta_": family.theta}
-        return found
+        estimated = {f"{name}_": value for name, value in result.family.estimated.items()}
+        return super()._attributes(result) | estimated
 
     def _ratios(self, name: str, links: tuple[str, ...], level: float) -> pd.DataFrame:
         if (link := self._result.family.link) not in links:
@@ -153,7 +150,7 @@ def _either(first: None, second: None) -> None:
 
 def require_events(problem: Problem) -> None:
     """Refuse a target that is always at one end of its range, as it has no finite model."""
-    if not isinstance(problem.family, GeneralizedFamily):
+    if problem.family.kind != "glm":
         return
     if (mean := float(problem.rows.target_moments().mean[0])) in problem.family.target_range:
         raise InputError(
@@ -168,7 +165,7 @@ def with_dispersion(problem: Problem) -> Problem:
     It is that of the unpenalised fit or, where the columns are too many for one, of a lasso.
     """
     family, rows = problem.family, problem.rows
-    if not isinstance(family, NegativeBinomial) or family.dispersion is not None:
+    if not family.fits_dispersion or family.dispersion is not None:
         return problem
     with collecting():  # nobody is given these fits
         if rows.n_columns <= min(rows.total_weight / _ROWS_PER_COLUMN, _MOST_COLUMNS):

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.families import family_of_classes
 from leastwise.core.families.base import Family
 from leastwise.core.families.binomial import Binomial
-from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
@@ -105,7 +105,7 @@ def prepare(
     """Check and encode X and y, which may have `several` columns."""
     _refuse_other_order(X, y=y, **by_row)
     encoder, design = Encoder.learn(X, intercept, checked=False)
-    if isinstance(family, Binomial) and by_row.get("sample_weight") is not None:
+    if family.has_trials and by_row.get("sample_weight") is not None:
         y = without_empty_trials(y, as_weights(by_row["sample_weight"], design.shape[0]))
     target, classes = read_target(y, "y", design.shape[0], family, several)
     problem = encoded_problem(
@@ -197,14 +197,14 @@ def with_classes(problem: Problem, classes: Array | None) -> Problem:
                 f"{listing(map(label, classes[order]))}, and it is {positive!r}."
             )
         order = order if names[1] == positive.casefold() else order[::-1]
-    family: Family = Multinomial(classes[order])
-    if len(order) > 2 and (rows.has_offset or isinstance(problem.family, Binomial)):
+    family = family_of_classes(classes[order])
+    if len(order) > 2 and (rows.has_offset or problem.family.has_trials):
         raise InputError(
             f"{'An offset' if rows.has_offset else 'The binomial family'} needs a target of two "
             f"classes, and these are {listing(map(label, classes[order]))}. Merge some, or leave "
             "it out."
         )
-    if isinstance(problem.family, Binomial):
+    if problem.family.has_trials:
         failure, success = map(label, classes[order])
-        family = replace(problem.family, outcomes=(failure, success))
+        family = Binomial(problem.family.link, (failure, success))
     return replace(problem, rows=rows.recoded(order, len(classes)), family=family)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
-from leastwise.core.families import Binomial, Family, GeneralizedFamily
+from leastwise.core.families import Family
 from leastwise.core.options import either
 from leastwise.core.types import Array, Vector
 from leastwise.data.arrays import as_column, as_numbers
@@ -34,7 +34,7 @@ def without_empty_trials(y: Any, trials: Any) -> Any:
 
 def holds_outcomes(family: Family, y: Any) -> bool:
     """Say whether a binomial target is text, or two whole numbers other than 0 and 1."""
-    if not isinstance(family, Binomial) or y is None:
+    if not family.has_trials or y is None:
         return False
     values = pd.Series(pd.unique(np.ravel(y))).dropna()
     numbers = pd.to_numeric(values.astype(object), errors="coerce").astype(float)
@@ -44,7 +44,7 @@ def holds_outcomes(family: Family, y: Any) -> bool:
 
 def known_target(family: Family, y: Any, n_rows: int) -> Vector:
     """Give the target of a fitted regression as numbers."""
-    if isinstance(family, Binomial) and family.outcomes is not None:
+    if family.outcomes is not None:
         return class_codes(as_column(y, "y", n_rows), family.outcomes).astype(np.float64)
     numbers = as_numbers(y, "y", n_rows)
     check_target(family, numbers, "y")
@@ -53,7 +53,7 @@ def known_target(family: Family, y: Any, n_rows: int) -> Vector:
 
 def check_target(family: Family, y: Vector, name: str, labels: Any = None) -> None:
     """Name the first row that is outside the family's range, by its label if it has one."""
-    for rows, remedy in family.faults(y) if isinstance(family, GeneralizedFamily) else ():
+    for rows, remedy in family.faults(y):
         if rows.any():
             row, count = int(rows.argmax()), int(rows.sum())
             others = f", and {count - 1:,} more rows are like it" * (count > 1)

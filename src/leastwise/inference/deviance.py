@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.core.errors import warn
-from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
+from leastwise.core.families import GeneralizedFamily
 from leastwise.core.families.generalized import is_whole
 from leastwise.core.options import option
 from leastwise.core.threads import parallel_map, spans
@@ -60,7 +60,7 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
 
 def overdispersion(family: GeneralizedFamily, totals: Totals, rank: int) -> float | None:
     """Give the data's variance over the one that the family fixes, if it is surely larger."""
-    if family.estimates_dispersion or isinstance(family, NegativeBinomial):
+    if not family.fixes_variance:
         return None
     ratio = totals.pearson / max(totals.units - rank, 1)
     sure = ratio > _MATTERS and totals.excess > _SURE * np.sqrt(totals.excess_variance)
@@ -72,9 +72,9 @@ def notice_variance(family: GeneralizedFamily, totals: Totals, ratio: float | No
 
     `ratio` is the result of `overdispersion`.
     """
-    if family.estimates_dispersion or isinstance(family, NegativeBinomial):
+    if not family.fixes_variance:
         return None
-    binomial = isinstance(family, Binomial)
+    binomial = family.has_trials
     robust = option("cov_type", "HC3")
     others = f"{option('family', 'quasi-poisson')} or {option('family', 'negative-binomial')}"
     message = None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, warn
-from leastwise.core.families import Binomial, Family, Poisson
+from leastwise.core.families import Family
 from leastwise.core.families.generalized import is_whole
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -82,9 +82,9 @@ def assumed_type(rows: DataSource, family: Family, is_table: bool) -> str:
         return "frequency"
     if abs(np.log(mean) - rows.weight_summary()[1] / len(rows)) < 1e-12:  # they are all equal
         return "frequency" if is_table or mean == 1 else "precision"
-    if isinstance(family, Binomial | Poisson):
+    if family.counts_events:
         has_fractions, has_events = rows.map_reduce(_are_trials, _both)
-        has_part_trials = isinstance(family, Binomial) and rows.weight_summary()[0]
+        has_part_trials = family.has_trials and rows.weight_summary()[0]
         if has_fractions and has_events and not has_part_trials:
             return "precision"
     return "frequency" if is_table else "sampling"

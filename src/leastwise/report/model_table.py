@@ -203,7 +203,7 @@ def _facts(model: Any) -> dict[str, str]:
     if result.roles.response is not None:
         facts["Target"] = plain(result.roles.response.name)
     facts["Link"] = result.family.link
-    classes = getattr(result.family, "outcomes", None) if result.classes is None else result.classes
+    classes = result.family.labels
     if classes is not None and len(classes) == 2:
         facts["Class"] = plain(label(classes[1]))
     elif "reference" in result.details:

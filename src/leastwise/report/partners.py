@@ -121,11 +121,7 @@ def information_of(rows: Averager) -> float:
     result, predictions = rows.result, rows.predictions(rows.scores)
     try:
         y: Any = result.roles.target(rows.frame)
-        labels = (
-            result.classes
-            if result.classes is not None
-            else getattr(result.family, "outcomes", None)
-        )
+        labels = result.family.labels
         if labels is not None:
             y = frames.class_codes(y, labels)[:, None] == np.arange(len(labels) == 2, len(labels))
     except InputError:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import listing
-from leastwise.core.families import Binomial, Family, GeneralizedFamily, NegativeBinomial
-from leastwise.core.families.power import Tweedie
+from leastwise.core.families import Family
 from leastwise.core.options import either
 from leastwise.data.frames import label
 from leastwise.data.logarithm import logarithm_of
@@ -68,14 +67,8 @@ def summarise(model: Any) -> Document:
 def scale_of(result: FitResult) -> list[str]:
     """Say which family and offset a model has, if it has any."""
     family, offset, sentences = result.family, result.roles.offset, []
-    if isinstance(family, GeneralizedFamily):
-        detail = ""
-        if isinstance(family, NegativeBinomial):
-            detail = f" (variance = mean + {number(family.dispersion)} mean²)"
-        elif isinstance(family, Tweedie):
-            detail = f" (power {family.power:g})"
-        elif isinstance(family, Binomial) and family.outcomes:
-            detail = f" (the chance of {family.outcomes[1]!r})"
+    if family.kind == "glm":
+        detail = f" ({family.detail})" if family.detail else ""
         sentences.append(f"The family is {family.name}{detail}, with the {family.link} link.")
     if offset is not None:
         name = "" if offset.name == GIVEN else f" {offset.name}"

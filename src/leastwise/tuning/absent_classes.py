@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.core.errors import listing, warn
-from leastwise.core.families import Family, Multinomial
+from leastwise.core.families import Family, family_of_classes
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
 from leastwise.data.frames import label
@@ -25,7 +25,7 @@ def on_present_classes(
     )
     path = ModelPath(rows.n_columns, np.empty(0, np.intp), np.empty((1, 1, 0)), np.zeros((1, 1)))
     if len(present) > 1:
-        path = fit(rows.recoded(present, len(classes)), Multinomial(classes[present]))
+        path = fit(rows.recoded(present, len(classes)), family_of_classes(classes[present]))
     values = np.zeros((len(path), len(classes), len(path.support)))
     intercepts = np.full((len(path), len(classes)), -np.log(2 * rows.total_weight + 2))
     if len(present) == 2:

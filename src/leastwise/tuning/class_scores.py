@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import Family, Multinomial
+from leastwise.core.families import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -57,7 +57,6 @@ def class_scores(
     family: Family, rows: DataSource, path: ModelPath, names: Sequence[str]
 ) -> list[Vector]:
     """Give each model's "error" or "auc", in one pass. Over several batches the AUC is binned."""
-    assert isinstance(family, Multinomial)
     exact, weight = rows.in_memory, rows.total_weight
 
     def sums(batch: Rows) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 import leastwise as lw
 from leastwise.core.errors import InputError, listing
-from leastwise.core.families import GENERALIZED, Family, Gaussian, GeneralizedFamily
+from leastwise.core.families import GENERALIZED, Family, Gaussian
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import moments_of
@@ -83,7 +83,7 @@ class Method:
 
     def of_family(self, family: Family | None) -> "Method":
         """Give a method for generalised linear models the family to fit."""
-        if not isinstance(family, GeneralizedFamily):
+        if family is None or not family.arguments:
             return self
         at_alpha = self.at_alpha and partial(self.at_alpha, **family.arguments)
         return replace(self, tuned=partial(self.tuned, **family.arguments), at_alpha=at_alpha)

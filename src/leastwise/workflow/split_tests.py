@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from leastwise.core.families import GeneralizedFamily
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Terms
@@ -64,7 +63,7 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | N
     n_units = len(rows) if groups is None else len(np.unique(groups))
     if 0 < rows.n_columns * max(classes - 1, 1) < n_units - 1:
         model: Inferential = Logistic() if classes else LinearRegression()
-        if isinstance(problem.family, GeneralizedFamily):  # its variance may not be the data's
+        if problem.family.kind == "glm":  # its variance may not be the data's
             model = GLM(**problem.family.arguments, cov_type="HC3")
             if rows.target_moments().mean[0] in problem.family.target_range:
                 return found

@@ -4,7 +4,7 @@ from leastwise.core.families.base import Family
 from leastwise.core.families.binomial import Binomial
 from leastwise.core.families.gaussian import Gaussian
 from leastwise.core.families.generalized import GeneralizedFamily
-from leastwise.core.families.multinomial import Multinomial
+from leastwise.core.families.multinomial import Multinomial, family_of_classes
 from leastwise.core.families.negative_binomial import NegativeBinomial
 from leastwise.core.families.power import Gamma, Poisson, QuasiPoisson, Tweedie
 
@@ -18,6 +18,7 @@ __all__ = [
     "NegativeBinomial",
     "Poisson",
     "QuasiPoisson",
+    "family_of_classes",
 ]
 
 GENERALIZED: dict[str, type[GeneralizedFamily]] = {

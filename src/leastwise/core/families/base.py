@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numba
 import numpy as np
@@ -10,11 +10,18 @@ from scipy.special import logsumexp
 
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import Array, Matrix, Vector
+from leastwise.core.types import Array, Mask, Matrix, Vector
 
 _MATRIX, _VECTOR = numba.float64[:, ::1], numba.float64[::1]
 ROW_KERNEL = numba.void(_MATRIX, _VECTOR, _VECTOR, numba.float64, _MATRIX, _MATRIX)
 _UNWANTED = np.empty((0, 0))
+
+
+class Fault(NamedTuple):
+    """Rows whose target a family cannot have, and the words that follow the value."""
+
+    rows: Mask
+    remedy: str
 
 
 class Family(ABC):
@@ -31,6 +38,17 @@ class Family(ABC):
     """About how far a Newton step moves the score of a row that can be fitted perfectly."""
     classes: Array | None = None
     """For classes, the labels that the target's numbers stand for."""
+    outcomes: tuple[str, str] | None = None
+    """For proportions, the labels that stand for 0 and 1, if the target was given as two."""
+    has_trials: ClassVar[bool] = False
+    """Whether the target is a proportion, whose weight is its number of trials."""
+    counts_events: ClassVar[bool] = False
+    """Whether the target times its weight may be a number of events."""
+    fixes_variance: ClassVar[bool] = False
+    """Whether the mean alone sets the variance, so that data can be overdispersed."""
+    fits_dispersion: ClassVar[bool] = False
+    """Whether the loss depends on a `dispersion`, which must be estimated with the mean."""
+    dispersion: float | None = None
     has_reference_class = True
     """False if every class has a score, so that a constant added to all changes nothing."""
 
@@ -46,6 +64,37 @@ class Family(ABC):
     def kind(self) -> str:
         """Which methods fit it: those for "regression", for "classification", or for a "glm"."""
         return self.task
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What an estimator is given to have this family."""
+        return {}
+
+    @property
+    def estimated(self) -> dict[str, Any]:
+        """The parameters of its own that a fit estimates, by name."""
+        return {}
+
+    @property
+    def detail(self) -> str:
+        """What completes its name in a summary."""
+        return ""
+
+    @property
+    def labels(self) -> Any:
+        """The labels that the target's numbers stand for, or None if it is a quantity."""
+        return self.outcomes if self.classes is None else self.classes
+
+    def faults(self, y: Vector) -> list[Fault]:
+        return []
+
+    def score_of(self, means: Array) -> Array:
+        """Apply the link to means of the target."""
+        return means
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """For classes, give log probabilities on a last axis. One score of two has none itself."""
+        raise NotImplementedError
 
     @property
     def n_scores(self) -> int:

@@ -1,13 +1,16 @@
-"""Proportions of successes. A row's weight is its number of trials."""
+"""Proportions of successes, and so two classes. A row's weight is its number of trials."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from leastwise.core.families.generalized import Fault, GeneralizedFamily, is_whole
-from leastwise.core.families.proportion_kernels import LINKS, proportions
+from leastwise.core.families import class_kernels
+from leastwise.core.families.base import Fault
+from leastwise.core.families.generalized import GeneralizedFamily, is_whole
+from leastwise.core.families.proportion_kernels import proportions
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
 
@@ -18,8 +21,17 @@ _FARTHEST = 30.0  # of a cloglog score: the chance of failure is then exp(-1e13)
 class Binomial(GeneralizedFamily):
     link_name: str = "logit"
     outcomes: tuple[str, str] | None = None
-    """The labels that stand for 0 and 1, if the target was given as two classes."""
     target_range = 0.0, 1.0
+    links = "logit", "probit", "cloglog"
+    has_trials = counts_events = fixes_variance = True
+
+    @classmethod
+    def of(cls, link: str, power: Any) -> "Binomial":
+        return cls(link)
+
+    @property
+    def detail(self) -> str:
+        return f"the chance of {self.outcomes[1]!r}" if self.outcomes else ""
 
     @property
     def name(self) -> str:
@@ -80,7 +92,8 @@ class Binomial(GeneralizedFamily):
         return [Fault((y < 0) | (y > 1), remedy)]
 
     def row_kernel(self) -> tuple[Callable[..., None], float]:
-        return proportions, float(LINKS.index(self.link))
+        kernel = class_kernels.logit if self.link == "logit" else proportions
+        return kernel, float(self.link == "probit")
 
     def scale(self, rows: DataSource) -> tuple[float, float]:
         return 1.0, 1.0
@@ -89,9 +102,13 @@ class Binomial(GeneralizedFamily):
         return np.asarray(special.xlogy(y, y) + special.xlogy(1 - y, 1 - y))
 
     def deviance(self, y: Vector, scores: Array) -> Matrix:
-        success, failure, _ = self._logs(scores)
-        losses = self.constants(y)[:, None] - y[:, None] * success - (1 - y[:, None]) * failure
-        return np.asarray(2 * np.maximum(losses, 0.0))
+        won = y[:, None]
+        if self.link == "logit":  # one logarithm serves both outcomes
+            losses = np.log1p(np.exp(-np.abs(scores))) + scores * ((scores > 0) - won)
+        else:
+            success, failure, _ = self._logs(scores)
+            losses = -won * success - (1 - won) * failure
+        return np.asarray(2 * np.maximum(losses + self.constants(y)[:, None], 0.0))
 
     def likelihood_sum(self, y: Vector, scores: Vector, weights: Vector) -> float:
         """A proportion may have been rounded to two places."""
@@ -114,3 +131,32 @@ class Binomial(GeneralizedFamily):
         )
         means = np.clip(means, 1e-12, 1 - 1e-12)
         return np.asarray(betabinom.ppf(level, trials, known * means, known * (1 - means)) / trials)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoClasses(Binomial):
+    """The logit binomial as a classifier sees it: a target of 0 or 1, with a mean for each."""
+
+    classes: Array = field(default_factory=lambda: np.arange(2))
+    task = "classification"
+    has_trials = counts_events = False
+
+    @property
+    def kind(self) -> str:
+        return self.task
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {}
+
+    def score_without_offset(self, rows: DataSource) -> Vector:
+        return np.diff(np.log(rows.class_weights(2) + 1e-300))
+
+    def scale(self, rows: DataSource) -> tuple[float, float]:
+        return 1.0, 0.0
+
+    def log_probabilities(self, scores: Array) -> Array:
+        return np.asarray(special.log_expit(np.stack([-scores, scores], -1)))
+
+    def inverse_link(self, scores: Array) -> Array:
+        return np.asarray(np.exp(self.log_probabilities(scores)))

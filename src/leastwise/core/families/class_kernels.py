@@ -1,4 +1,4 @@
-"""The compiled loss of classes. Both kernels are as `Family.row_kernel` describes."""
+"""The compiled losses of the softmax and logit links. See `Family.row_kernel`."""
 
 import numpy as np
 
@@ -78,26 +78,27 @@ def softmax(
 
 @passable_kernel
 def logit(
-    scores: Matrix, codes: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix
+    scores: Matrix, y: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    """Do as `softmax` does for two classes, the first the reference, in a fraction of the time."""
-    n = len(codes)
+    """The target is a proportion of successes. For two classes it is 0 or 1."""
+    n = len(y)
     odds, halvings = np.empty(n), np.empty(n, np.int32)
     for model in range(len(scores)):
-        own = scores[model]
-        _decay(own, odds, halvings)
+        row = scores[model]
+        _decay(row, odds, halvings)
         loss = dual_cost = curvature = 0.0
         for i in range(n):  # log(1 + odds) is 2 atanh(ratio)
-            sign = 2.0 * codes[i] - 1.0
-            margin, against = sign * own[i], odds[i]
+            against = odds[i]
+            unlikely = 1.0 - y[i] if row[i] > 0.0 else y[i]  # the share of the less likely outcome
             likelier, ratio, series = 1.0 / (1.0 + against), against / (2.0 + against), 0.0
             for k in range(len(_ATANH)):
                 series = series * (ratio * ratio) + _ATANH[k]
-            loss += share[i] * (2.0 * ratio * series - (0.0 if margin > 0.0 else margin))
-            dual_cost += share[i] * (against if margin > 0.0 else 1.0 / (against + 1e-100))
+            loss += share[i] * (2.0 * ratio * series + unlikely * abs(row[i]))
+            excess = unlikely - (1.0 - unlikely) * against
+            dual_cost += share[i] * excess * (excess / (against + 1e-100))
             odds[i] = against * likelier * likelier
             curvature += share[i] * odds[i]
-            own[i] = sign * share[i] * likelier * (against if margin > 0.0 else 1.0)
+            row[i] = share[i] * likelier * (-excess if row[i] > 0.0 else excess)
         for i in range(n if len(curvatures) else 0):
             curvatures[0, i] = odds[i]
         totals[model, 0] += loss

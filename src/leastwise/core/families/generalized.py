@@ -1,23 +1,16 @@
 """What the families of generalised linear models share: a mean, a link and a variance."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from leastwise.core.families.base import Family
 from leastwise.core.source import DataSource
-from leastwise.core.types import Array, Mask, Matrix, Vector
+from leastwise.core.types import Array, Matrix, Vector
 
 LARGEST_SCORE = 300.0
 """Beyond this, the square of an exponential would overflow. No fit comes near it."""
-
-
-class Fault(NamedTuple):
-    """Rows whose target a family cannot have, and the words that follow the value."""
-
-    rows: Mask
-    remedy: str
 
 
 class GeneralizedFamily(Family):
@@ -29,7 +22,13 @@ class GeneralizedFamily(Family):
 
     estimates_dispersion: ClassVar[bool] = False
     """Whether errors are scaled by Pearson's statistic, and so are judged by t and F."""
+    links: ClassVar[tuple[str, ...]] = ("log",)
     target_range = 0.0, np.inf
+
+    @classmethod
+    def of(cls, link: str, power: Any) -> "GeneralizedFamily":
+        """Give the family with one of its `links` and, if it has one, a power."""
+        return cls()
 
     @property
     def link(self) -> str:
@@ -41,14 +40,10 @@ class GeneralizedFamily(Family):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What an estimator is given to have this family."""
         return {"family": self.name, "link": self.link}
 
     @abstractmethod
     def variance(self, means: Array) -> Array: ...
-
-    @abstractmethod
-    def faults(self, y: Vector) -> list[Fault]: ...
 
     @abstractmethod
     def likelihood_sum(self, y: Vector, scores: Vector, weights: Vector) -> float:
@@ -65,7 +60,6 @@ class GeneralizedFamily(Family):
         """Give a quantile of new targets, whose means are known to some standard `errors`."""
 
     def score_of(self, means: Array) -> Array:
-        """Apply the link."""
         return np.asarray(np.log(np.maximum(means, 1e-100)))
 
     def inverse_link(self, scores: Array) -> Array:

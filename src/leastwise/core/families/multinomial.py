@@ -1,4 +1,4 @@
-"""The likelihood of two or more classes. The target holds their numbers."""
+"""The likelihood of three or more classes. The target holds their numbers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,29 +9,24 @@ from scipy.special import log_softmax, softmax
 
 from leastwise.core.families import class_kernels
 from leastwise.core.families.base import Family
+from leastwise.core.families.binomial import TwoClasses
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Matrix, Vector
 
 
 @dataclass(frozen=True, eq=False)
 class Multinomial(Family):
-    """With `reference`, and always with two classes, the first class scores 0 and has no row."""
+    """With `reference`, the first class scores 0 and has no row."""
 
     classes: Array = field(default_factory=lambda: np.empty(0))
     reference: bool = False
     task, target_range = "classification", (0.0, 1.0)
 
-    @property
-    def name(self) -> str:
-        return "binomial" if len(self.classes) == 2 else "multinomial"
-
-    @property
-    def link(self) -> str:
-        return "logit" if len(self.classes) == 2 else "softmax"
+    name, link = "multinomial", "softmax"
 
     @property
     def has_reference_class(self) -> bool:  # type: ignore[override]
-        return self.reference or len(self.classes) == 2
+        return self.reference
 
     @property
     def n_scores(self) -> int:
@@ -42,31 +37,22 @@ class Multinomial(Family):
         return np.asarray(logs - logs[0])[self.has_reference_class :]
 
     def log_probabilities(self, scores: Array) -> Array:
-        """Give log probabilities, with classes on the last axis. Binary scores have none."""
-        two = len(self.classes) == 2
-        return np.asarray(
-            log_softmax(np.stack([np.zeros_like(scores), scores], -1) if two else scores, -1)
-        )
+        return np.asarray(log_softmax(scores, -1))
 
     def inverse_link(self, scores: Array) -> Array:
         return np.asarray(np.exp(self.log_probabilities(scores)))
 
     def mean_slopes(self, scores: Matrix) -> Array:
-        if len(self.classes) == 2:
-            return np.asarray(self.inverse_link(scores).prod(axis=-1)[:, None])
         p = self.inverse_link(scores)
         return np.asarray(p[:, :, None] * (np.eye(len(self.classes)) - p[:, None]))
 
     def deviance(self, y: Vector, scores: Array) -> Matrix:
-        if len(self.classes) == 2:
-            return np.asarray(2 * np.logaddexp(0.0, (1 - 2 * y[:, None]) * scores))
         return np.asarray(
             -2 * self.log_probabilities(scores)[np.arange(len(y)), :, y.astype(np.intp)]
         )
 
     def row_kernel(self) -> tuple[Callable[..., None], float]:
-        kernel = class_kernels.logit if self.n_scores == 1 else class_kernels.softmax
-        return kernel, float(self.has_reference_class)
+        return class_kernels.softmax, float(self.has_reference_class)
 
     def by_class(self, scores: Matrix) -> Matrix:
         """Give one model's scores with a row for every class."""
@@ -77,8 +63,6 @@ class Multinomial(Family):
     def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
         """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
         m, skip = self.n_scores, self.has_reference_class
-        if m == 1:
-            return super().hessian(y, scores, sandwich)
         probabilities, hessian = softmax(self.by_class(scores), axis=0), np.empty(0)
         for a, b in combinations(range(-skip, m), 2):
             products = sandwich(probabilities[a + skip] * probabilities[b + skip])
@@ -94,3 +78,8 @@ class Multinomial(Family):
         scores, codes, rows = self.by_class(scores), y.astype(np.intp), np.arange(len(y))
         others = (codes + np.arange(1, len(scores))[:, None]) % len(scores)
         return np.asarray(scores[codes, rows] - scores[others, rows])
+
+
+def family_of_classes(classes: Array, reference: bool = False) -> Family:
+    """Of two classes, the first is always the reference."""
+    return TwoClasses(classes=classes) if len(classes) == 2 else Multinomial(classes, reference)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, digamma, polygamma, xlogy
 
 from leastwise.core.families import log_link_kernels as kernels
-from leastwise.core.families.generalized import Fault, is_whole
+from leastwise.core.families.base import Fault
+from leastwise.core.families.generalized import is_whole
 from leastwise.core.families.power import Poisson
 from leastwise.core.types import Array, Matrix, Vector
 
@@ -17,7 +19,8 @@ class NegativeBinomial(Poisson):
     """It is the Poisson while its dispersion is 0, or is None because it is yet to be estimated."""
 
     dispersion: float | None = None
-    is_canonical = False
+    is_canonical = fixes_variance = False
+    fits_dispersion = True
 
     @property
     def name(self) -> str:
@@ -26,6 +29,14 @@ class NegativeBinomial(Poisson):
     @property
     def theta(self) -> float:
         return 1 / self.dispersion if self.dispersion else np.inf
+
+    @property
+    def estimated(self) -> dict[str, Any]:
+        return {"dispersion": self.dispersion, "theta": self.theta}
+
+    @property
+    def detail(self) -> str:
+        return f"variance = mean + {self.dispersion:.4g} mean²"
 
     def faults(self, y: Vector) -> list[Fault]:
         remedy = (

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import gammaincinv, gammaln, xlogy
 
 from leastwise.core.families import log_link_kernels as kernels
+from leastwise.core.families.base import Fault
 from leastwise.core.families.generalized import (
     LARGEST_SCORE,
-    Fault,
     GeneralizedFamily,
     count_quantiles,
     is_whole,
@@ -21,6 +21,8 @@ from leastwise.core.types import Array, Matrix, Vector
 
 @dataclass(frozen=True)
 class Poisson(GeneralizedFamily):
+    counts_events = fixes_variance = True
+
     @property
     def name(self) -> str:
         return "poisson"
@@ -56,6 +58,7 @@ class Poisson(GeneralizedFamily):
 
 @dataclass(frozen=True)
 class QuasiPoisson(Poisson):
+    fixes_variance = False
     estimates_dispersion = True
 
     @property
@@ -117,9 +120,17 @@ class Tweedie(GeneralizedFamily):
     power: float = 1.5
     estimates_dispersion, is_canonical = True, False
 
+    @classmethod
+    def of(cls, link: str, power: Any) -> GeneralizedFamily:
+        return QuasiPoisson() if power == 1 else Gamma() if power == 2 else cls(power)
+
     @property
     def name(self) -> str:
         return "tweedie"
+
+    @property
+    def detail(self) -> str:
+        return f"power {self.power:g}"
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""The compiled loss of proportions. The kernel is as `Family.row_kernel` describes."""
+"""The compiled loss of the probit and cloglog links.
+
+The kernel is as `Family.row_kernel` describes.
+"""
 
 import math
 
@@ -7,7 +10,6 @@ import numpy as np
 from leastwise.core.jit import passable_kernel, subroutine
 from leastwise.core.types import Matrix, Vector
 
-LINKS = "logit", "probit", "cloglog"
 _LOG_ROOT_TAU = np.log(2 * np.pi) / 2
 
 
@@ -27,20 +29,13 @@ def _normal_tail(score: float) -> tuple[float, float, float]:
 
 @passable_kernel
 def proportions(
-    scores: Matrix, y: Vector, share: Vector, link: float, totals: Matrix, curvatures: Matrix
+    scores: Matrix, y: Vector, share: Vector, probit: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    """A row's loss mixes those of a success and of a failure. `link` is a place in `LINKS`."""
+    """A row's loss mixes those of a success and of a failure. `probit` is 1 or 0."""
     for model in range(len(scores)):
         for i in range(len(y)):
             score = scores[model, i]
-            if link == 0.0:
-                odds = np.exp(-abs(score))
-                common, likelier = np.log1p(odds), 1 / (1 + odds)
-                won, lost = common + max(-score, 0.0), common + max(score, 0.0)
-                up = likelier * (odds if score > 0.0 else 1.0)
-                down = likelier * (1.0 if score > 0.0 else odds)
-                won_curvature = lost_curvature = up * down
-            elif link == 1.0:
+            if probit:
                 won, up, won_curvature = _normal_tail(score) if y[i] > 0.0 else (0.0, 0.0, 0.0)
                 lost, down, lost_curvature = _normal_tail(-score) if y[i] < 1.0 else (0.0, 0.0, 0.0)
             else:

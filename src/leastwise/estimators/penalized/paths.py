@@ -8,7 +8,7 @@ import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
-from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial, NegativeBinomial
+from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial
 from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
@@ -101,7 +101,7 @@ def penalized_path(
         grid = alpha_grid(alphas, eps, net.alpha_max, problem.rows)
         with Progress("Solving the path", len(grid), progress) as counter:
             path = net.solve(grid, counter.advance)
-        if isinstance(problem.family, NegativeBinomial):
+        if problem.family.fits_dispersion:
             path = with_facts(path, dispersion=np.full(len(path), problem.family.dispersion))
         inputs = problem.encoder, problem.family, problem.roles, 1
         return replace(path, terms=problem.terms, inputs=inputs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.families import Multinomial
+from leastwise.core.families import family_of_classes
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
@@ -77,7 +77,7 @@ class LogisticStepwise(StepwiseBase, Classifier):
                 "rows of it, or choose by a criterion other than cv."
             )
         space = Space(rows, self.fit_intercept)
-        source = make_loss(rows, Multinomial(classes, reference=True), self.fit_intercept)
+        source = make_loss(rows, family_of_classes(classes, reference=True), self.fit_intercept)
         assert isinstance(source, RowLoss)
         scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
         n_intercepts = self.fit_intercept * source.n_scores

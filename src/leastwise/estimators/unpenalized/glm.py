@@ -2,14 +2,14 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
-from leastwise.core.families import Binomial, GeneralizedFamily, NegativeBinomial
+from leastwise.core.families import GeneralizedFamily
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.options import either
 from leastwise.core.rows import Rows
@@ -85,10 +85,10 @@ class GLM(MaximumLikelihood, Generalized):
         rows, family = problem.rows, problem.family
         check_matrix_size(min(rows.n_columns, len(rows)))
         settings = self.fit_intercept, integer("max_iter", self.max_iter, 1), problem.unit_free
-        if not isinstance(family, NegativeBinomial):
+        if not family.fits_dispersion:
             return maximum_likelihood(rows, family, *settings)
         fit = fit_negative_binomial(rows, *settings)
-        if fit.likelihood.family == NegativeBinomial(0.0):
+        if fit.likelihood.family.dispersion == 0:
             warn(
                 "The counts vary no more than Poisson's do, so the dispersion is 0 and this is the "
                 "Poisson fit."
@@ -99,8 +99,8 @@ class GLM(MaximumLikelihood, Generalized):
         weighting = Weighting.of(problem, self.weight_type, self.cov_type)
         problem, n = weighting.problem, weighting.size.n
         rows, fit = problem.rows, self._maximise(problem)
-        family, rank = fit.likelihood.family, len(fit.maximum.upper)
-        assert isinstance(family, GeneralizedFamily)
+        family = cast(GeneralizedFamily, fit.likelihood.family)
+        rank = len(fit.maximum.upper)
         totals, estimates, scale = totals_of(fit, family), likelihood_estimates(fit), 1.0
         if family.estimates_dispersion:
             scale = totals.pearson / (n - rank) if n > rank else np.nan
@@ -135,19 +135,18 @@ class GLM(MaximumLikelihood, Generalized):
             replace(problem, family=family), fit.coef[0], float(fit.intercept[0]), state=state,
             inference=inference, nested_deviances=self._nested(problem, rows, family),
         ).with_details(
-            dispersion=family.dispersion if isinstance(family, NegativeBinomial) else scale,
+            dispersion=family.dispersion if family.fits_dispersion else scale,
             n_iter=fit.maximum.n_iter, rank=rank, separated=fit.maximum.separation is not None,
         )  # fmt: skip
 
     @property
     def _fitted_family(self) -> GeneralizedFamily:
-        assert isinstance(self._result.family, GeneralizedFamily)
-        return self._result.family
+        return cast(GeneralizedFamily, self._result.family)
 
     @property
     def _interval_needs_weights(self) -> bool:
         are_precisions = self._inference.weighted and self._weight_type == "precision"
-        return are_precisions and not isinstance(self._fitted_family, Binomial)
+        return are_precisions and not self._fitted_family.has_trials
 
     def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
         """Test a fall in deviance by chi-squared or, if the dispersion was estimated, by F."""
@@ -180,7 +179,7 @@ class GLM(MaximumLikelihood, Generalized):
         """
         state, n, family = self._result.state, self._inference.size.n, self._fitted_family
         deviance, null, likelihood = self._deviance, state["null_deviance"], state["log_likelihood"]
-        count = self.rank_ + (family.estimates_dispersion or isinstance(family, NegativeBinomial))
+        count = self.rank_ + (family.estimates_dispersion or family.fits_dispersion)
         row = {
             "n": n, "rank": self.rank_, "df_resid": n - self.rank_, "deviance": deviance,
             "null_deviance": null, "pseudo_r2": 1 - deviance / null if null > 0 else np.nan,
@@ -220,7 +219,7 @@ class GLM(MaximumLikelihood, Generalized):
                 "The models have different families or links. Score them with compare."
             )
         gain = smaller._deviance - self._deviance
-        if isinstance(family, NegativeBinomial):  # each has its own dispersion
+        if family.fits_dispersion:  # each has its own dispersion
             gain = 2 * (mine["log_likelihood"] - theirs["log_likelihood"])
         same_target = np.allclose(mine["target"], theirs["target"], 1e-9, 0)
         self._check_nested(smaller, same_target, not gain < -1e-8 * mine["null_deviance"])
@@ -265,7 +264,7 @@ class GLM(MaximumLikelihood, Generalized):
         weights = as_weights(sample_weight, len(scores))
         if weights is None and self._interval_needs_weights:
             weights = self._new_weights(X, None, len(scores))
-        if weights is not None or not isinstance(family, Binomial):
+        if weights is not None or not family.has_trials:
             errors = errors * family.mean_slopes(scores[:, None])[:, 0, 0]
             known = means, errors, np.ones(len(means)) if weights is None else weights
             scale = self._result.state["interval_scale"]

@@ -10,7 +10,7 @@ from scipy.linalg import orth
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, collecting, listing, warn
-from leastwise.core.families import Family, GeneralizedFamily
+from leastwise.core.families import Family
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
@@ -22,7 +22,6 @@ from leastwise.estimators.unpenalized.inferential import (
     warn_of_nested_columns,
 )
 from leastwise.estimators.unpenalized.weighting import Weighting
-from leastwise.inference.deviance import totals_of
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.likelihood import robust_estimates
 from leastwise.inference.nested import NestedDeviances
@@ -93,8 +92,6 @@ class MaximumLikelihood(Inferential):
         def deviances() -> Vector:
             fits = (maximum_likelihood(rows.leading(int(k)), family, *settings) for k in widths)
             with collecting():
-                if isinstance(family, GeneralizedFamily):
-                    return np.array([totals_of(fit, family).deviance for fit in fits])
                 return np.array([2 * rows.total_weight * fit.maximum.loss for fit in fits])
 
         work = len(widths) * (1e7 + len(rows) * (rows.n_columns * family.n_scores + 10) ** 2)

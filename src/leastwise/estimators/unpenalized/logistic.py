@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing
-from leastwise.core.families import Multinomial
+from leastwise.core.families import family_of_classes
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.options import either, option
 from leastwise.core.path import dense_path
@@ -118,7 +118,7 @@ class Logistic(MaximumLikelihood, Classifier):
                 f"{self.reference!r} is both the reference and the positive class. Choose one."
             )
         rows = problem.rows.recoded(np.array([1, 0]), 2)
-        return replace(problem, rows=rows, family=Multinomial(classes[::-1]))
+        return replace(problem, rows=rows, family=family_of_classes(classes[::-1]))
 
     def _fit(self, problem: Problem) -> FitResult:
         weighting = Weighting.of(
@@ -130,7 +130,10 @@ class Logistic(MaximumLikelihood, Classifier):
         names = [label(each) for each in classes[order]]
         if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
-        rows, family = problem.rows.recoded(order, n_classes), Multinomial(classes[order], True)
+        rows, family = (
+            problem.rows.recoded(order, n_classes),
+            family_of_classes(classes[order], True),
+        )
         check_matrix_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
         fit = maximum_likelihood(

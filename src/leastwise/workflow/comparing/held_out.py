@@ -57,7 +57,7 @@ def loss_with_rows_set_aside(dataset: Dataset, entry: Entry) -> float:
     assert dataset.aside is not None
     result, frame, name = entry.model._result, dataset.aside.rows, dataset.spec.weights
     y, family = result.roles.target(frame), dataset.problem.family
-    labels = family.classes if family.classes is not None else getattr(family, "outcomes", None)
+    labels = family.labels
     y = np.asarray(y if labels is None else class_codes(y, labels), np.float64)
     with collecting():
         scores = entry.model._scores(frame, "typical")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from leastwise.core.families import Family, Gaussian, Multinomial, NegativeBinomial
+from leastwise.core.families import Family, Gaussian, Multinomial
 from leastwise.core.types import Indices
 from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
@@ -55,7 +55,7 @@ class Dataset(ABC):
         if self.spec.family is not None:
             require_events(self.problem)
             self.problem = with_dispersion(self.problem)
-            if isinstance(self.problem.family, NegativeBinomial):
+            if self.problem.family.fits_dispersion:
                 self.spec = replace(self.spec, family=self.problem.family)
 
     @abstractmethod

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import Weight, warn
-from leastwise.core.families import Binomial
 from leastwise.core.options import option
 from leastwise.core.types import Indices, Mask, Table
 from leastwise.data import frames
@@ -142,7 +141,7 @@ class MemoryDataset(Dataset):
 
     def encoded(self, encoder: Encoder) -> Problem:
         frame, spec, response = self.frame, self.spec, replace(self.formula.response)
-        outcomes = isinstance(self.family, Binomial) and (
+        outcomes = self.family.has_trials and (
             spec.positive_class is not None or holds_outcomes(self.family, response.evaluate(frame))
         )
         target = read_target(response, frame, "classification" if outcomes else spec.task)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.families import Binomial, Family
+from leastwise.core.families import Family
 from leastwise.core.options import either, option
 from leastwise.data import frames
 from leastwise.data.formula import Formula
@@ -146,7 +146,7 @@ def choose_task(spec: ModelSpec, response: Variable, frame: pd.DataFrame | None)
             raise InputError(
                 f"The {spec.family.name} family is for {task}. Leave out {option('task')}."
             )
-        if isinstance(spec.family, Binomial) and frame is not None:
+        if spec.family.has_trials and frame is not None:
             return "regression"  # its target may be two classes, of which one is positive
     elif task is None and frame is not None:
         values = pd.Series(np.ravel(replace(response).evaluate(frame)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import Gaussian, Multinomial
+from leastwise.core.families import Gaussian, family_of_classes
 from leastwise.core.path import ModelPath
 from leastwise.data.encoding import Encoder
 from leastwise.data.roles import Roles
@@ -53,7 +53,7 @@ def from_format_1(body: dict[str, Any]) -> FitResult:
         details["selected"] = median_model(old["inclusion_probabilities_"])
     return FitResult(
         old["_encoder"], terms, old["_roles"],
-        Multinomial(old["classes_"]) if "classes_" in old else Gaussian(),
+        family_of_classes(old["classes_"]) if "classes_" in old else Gaussian(),
         old["_n_rows"], old["_target_names"], old["coef_"], old["intercept_"],
         bool(body["parameters"].get("fit_intercept", True)), details, state,
         replace(old["path_"], terms=terms) if "path_" in old else None, inference,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial
+from leastwise.core.families import GENERALIZED, Family, Gaussian, family_of_classes
 from leastwise.core.path import ModelPath, table_columns
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
@@ -147,7 +147,7 @@ def from_json(body: Json) -> FitResult:
 
 def _read_family(body: Json) -> Family:
     if body["classes"] is not None:
-        return Multinomial(decode(body["classes"]))
+        return family_of_classes(decode(body["classes"]))
     if body["family"] == "gaussian":
         return Gaussian()
     return GENERALIZED[body["family"]](**_each(decode, body["family_settings"]))
