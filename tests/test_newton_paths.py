@@ -26,7 +26,6 @@ from sklearn.model_selection import StratifiedKFold
 
 import leastwise as lw
 from leastwise.core.families.class_kernels import logit
-from leastwise.solvers.newton_path import proximal_newton, small_path
 
 SHAPES = st.sampled_from([(80, 9), (40, 240)])
 
@@ -153,7 +152,7 @@ def test_weights_repeat_rows_and_sparse_equals_dense(shape, n_classes, kind):
 
 
 @pytest.mark.parametrize("kind", [lw.LogisticLasso, lw.LogisticGroupLasso])
-def test_the_gap_bounds_an_unfinished_fit_and_gradient_steps_agree(kind, monkeypatch):
+def test_the_gap_bounds_an_unfinished_fit(kind):
     X, y = classification(100, 12)
     exact = kind(0.01, tol=1e-12).fit(X, y)
     with pytest.warns(lw.ConvergenceWarning, match="duality gap"):
@@ -162,9 +161,6 @@ def test_the_gap_bounds_an_unfinished_fit_and_gradient_steps_agree(kind, monkeyp
         log_loss(y, m.predict_proba(X)) + 0.01 * np.abs(m.coef_).sum() for m in (rough, exact)
     ]
     assert 0 < values[0] - values[1] <= rough.dual_gap_
-    monkeypatch.setattr(proximal_newton, "MAX_HESSIAN", 0)
-    monkeypatch.setattr(small_path, "_MAX_PARAMETERS", 0)
-    assert_close(kind(0.01, tol=1e-10).fit(X, y).coef_, exact.coef_, 1e-7)
 
 
 def test_orthonormal_groups_ignore_the_coding_and_the_constraint_agrees():

@@ -1,7 +1,7 @@
 """How kernels are compiled.
 
 Numba's disk cache notices edits to a kernel's own file only, so a kernel and the compiled
-subroutines that it calls share a file. Only this file, `simd.py` and `blas.py` are added to that.
+subroutines that it calls share a file. Only the files in `_SHARED` are added to that.
 """
 
 import hashlib
@@ -29,8 +29,9 @@ FIRST: Any = np.intp(0)
 cpu_target.target_context.refresh()
 
 
+_SHARED = "jit", "simd", "blas", "anderson"
 _SHARED_SOURCE = hashlib.sha256(
-    b"".join(Path(__file__).with_stem(name).read_bytes() for name in ("jit", "simd", "blas"))
+    b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SHARED)
 ).hexdigest()
 _DAMAGE = OSError, EOFError, pickle.UnpicklingError, ValueError
 

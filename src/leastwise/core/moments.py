@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.path import ModelPath
-from leastwise.core.types import Design, Indices, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Indices, Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Moments:
         scatter = self.scatter.take(columns, axis=0).take(columns, axis=1)
         return Moments(self.weight, self.origin[columns], self.remainder[columns], scatter)
 
-    def combined(self, matrix: Design) -> "Moments":
+    def combined(self, matrix: AnyMatrix) -> "Moments":
         """Give the moments of the columns times a sparse matrix."""
         scatter = np.ascontiguousarray(matrix.T @ (matrix.T @ self.scatter).T)
         return Moments(self.weight, self.origin @ matrix, self.remainder @ matrix, scatter)

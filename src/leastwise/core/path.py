@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Table, Vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -253,7 +253,7 @@ def join(paths: Sequence[ModelPath]) -> ModelPath:
     return replace(paths[0], support=support, values=values, intercepts=intercepts, facts=facts)
 
 
-def mapped(path: ModelPath, matrix: Design) -> ModelPath:
+def mapped(path: ModelPath, matrix: AnyMatrix) -> ModelPath:
     """Give the models whose coefficients are a sparse matrix times those of a path."""
     part = matrix[:, path.support]
     support = np.unique(part.indices).astype(np.intp)

@@ -5,12 +5,12 @@ from copy import copy
 from typing import TypeVar, cast
 
 import numpy as np
-import scipy.sparse as sp
 
 from leastwise.core.dense_moments import take_rows
+from leastwise.core.design import Design
 from leastwise.core.path import ModelPath
 from leastwise.core.threads import parallel_map, shares, spans
-from leastwise.core.types import EPSILON, Array, Design, Indices, Matrix, Vector
+from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Matrix, Vector
 
 Result = TypeVar("Result")
 
@@ -28,11 +28,13 @@ class Rows:
     """
 
     def __init__(
-        self, X: Design, y: Array, weights: Vector | None = None,
+        self, X: AnyMatrix | Design, y: Array, weights: Vector | None = None,
         rounding: Vector | float = EPSILON, clusters: Array | None = None,
         offset: Vector | None = None,
     ) -> None:  # fmt: skip
-        self.X, self.all_y, self.all_weights = X, y, weights
+        self.design = Design.of(X)
+        self.all_y = y
+        self.all_weights = weights
         self.rounding, self.clusters, self.all_offset = rounding, clusters, offset
         self.index: Indices = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self.check: Callable[[], object] = _nothing
@@ -43,11 +45,12 @@ class Rows:
 
     @property
     def n_columns(self) -> int:
-        return int(self.X.shape[1])
+        return self.design.shape[1]
 
     @property
     def is_sparse(self) -> bool:
-        return bool(sp.issparse(self.X))
+        """Whether most entries are 0, and are not stored."""
+        return not self.design.is_dense
 
     @property
     def y(self) -> Array:
@@ -71,7 +74,7 @@ class Rows:
         rows.index = index if self.all_weights is None else index[self.all_weights[index] > 0]
         return rows
 
-    def with_design(self, X: Design, rounding: Vector | float = EPSILON) -> "Rows":
+    def with_design(self, X: AnyMatrix | Design, rounding: Vector | float = EPSILON) -> "Rows":
         """Give these rows alone, with other columns. X has a row for each."""
         weights = None if self.all_weights is None else self.weights
         offset = None if self.all_offset is None else self.offset
@@ -85,7 +88,7 @@ class Rows:
 
     def leading(self, n_columns: int) -> "Rows":
         rows = copy(self)
-        rows.X = self.X[:, :n_columns]
+        rows.design = self.design.take_columns(np.arange(n_columns))
         rows.rounding = np.broadcast_to(self.rounding, self.n_columns)[:n_columns]
         return rows
 
@@ -100,18 +103,16 @@ class Rows:
         codes[order] = np.arange(len(order))
         return self.with_target(codes[self.all_y.astype(np.intp)])
 
-    def design(self) -> Design:
-        """Give these rows of X. Unless they are consecutive, this is a copy."""
-        if not self.is_sparse:
-            return take_rows(self.X, self.index)
-        whole = np.array_equal(self.index, np.arange(self.X.shape[0]))
-        return self.X if whole else self.X[self.index]
+    def matrix(self) -> AnyMatrix:
+        """Give these rows as a plain matrix, which may be a copy."""
+        return self.design.take_rows(self.index).to_matrix()
 
     def predictions(self, path: ModelPath) -> Matrix:
         """Give each model's scores, with the offset, one model a column."""
         values = path.values.reshape(path.intercepts.size, len(path.support)).T
         if self.is_sparse:
-            products: Matrix = self.X[:, path.support][self.index] @ values
+            used = self.design.take_columns(path.support).take_rows(self.index)
+            products = np.ascontiguousarray(used.matvec(values.T).T)
         else:
             products = np.concatenate(self.map_blocks(lambda X, _: X[:, path.support] @ values))
         if self.all_offset is not None:
@@ -119,14 +120,14 @@ class Rows:
         return products.reshape(len(self), *path.intercepts.shape) + path.intercepts
 
     def reduce_blocks(
-        self, absorb: Callable[[Result | None, Design, slice], Result], least_rows: int = 256
+        self, absorb: Callable[[Result | None, AnyMatrix, slice], Result], least_rows: int = 256
     ) -> list[Result]:
         """Fold cache-sized blocks of X into a few totals, one for each run of blocks.
 
         `absorb` takes the total so far, a block, and the block's place among these rows.
         """
         index, n, p = self.index, len(self), self.n_columns
-        X = self.design().tocsr() if self.is_sparse else self.X
+        X = self.matrix().tocsr() if self.is_sparse else self.design.to_matrix()
         blocks = spans(n, -(-n // max(least_rows, 256, 400_000 // max(p, 1))))
 
         def run(share: slice) -> Result:
@@ -137,10 +138,10 @@ class Rows:
 
         return parallel_map(run, shares(len(blocks), n * p if p < 1000 else min(n * p, 500_000)))
 
-    def map_blocks(self, task: Callable[[Design, slice], Result]) -> list[Result]:
+    def map_blocks(self, task: Callable[[AnyMatrix, slice], Result]) -> list[Result]:
         """Apply `task` to each cache-sized block of X and its place among these rows."""
 
-        def absorb(results: list[Result] | None, X: Design, at: slice) -> list[Result]:
+        def absorb(results: list[Result] | None, X: AnyMatrix, at: slice) -> list[Result]:
             return [*(results or []), task(X, at)]
 
         return [result for run in self.reduce_blocks(absorb) for result in run]

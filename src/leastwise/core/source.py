@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from leastwise.core.dense_moments import dense_moments
+from leastwise.core.design import Sparse
 from leastwise.core.errors import InputError
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.matrix.sparse import sparse_moments
@@ -219,10 +220,12 @@ def moments_of(rows: Rows) -> Moments:
     if not len(rows):
         return Moments.empty(rows.n_columns + 1)
     Y = rows.y.reshape(len(rows), -1)
+    if rows.design.block(Sparse):  # any of its columns may have a large offset
+        return sparse_moments(rows.matrix(), Y, rows.weights)
     if rows.is_sparse:
-        return sparse_moments(rows.design(), Y, rows.weights)
+        return rows.design.take_rows(rows.index).moments(Y, rows.weights)
     with np.errstate(all="ignore"):
-        moments = dense_moments(rows.X, rows.index, Y, rows.weights)
+        moments = dense_moments(rows.design.to_matrix(), rows.index, Y, rows.weights)
         if not (moments.scatter.diagonal() / moments.weight + moments.mean**2).max() < 1e200:
             rows.check()
     return moments

@@ -11,8 +11,8 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 
-Design: TypeAlias = Any
-"""Checked predictors: a float32 or float64 array in any layout, or a float64 `csc_array`."""
+AnyMatrix: TypeAlias = Any
+"""A checked matrix: a float32 or float64 array in any layout, or a float64 `csc_array`."""
 
 Table: TypeAlias = Any
 """Unchecked predictors: an array, a sparse matrix, or a pandas, polars or Arrow frame."""

@@ -11,12 +11,12 @@ from sklearn.utils import check_array
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.threads import parallel_map, shares
-from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.core.types import AnyMatrix, Array, Table, Vector
 
 LARGEST = 1e140  # past this, sums of squares overflow
 
 
-def as_design(X: Table) -> Design:
+def as_design(X: Table) -> AnyMatrix:
     """Give a two-dimensional float array, or a canonical `csc_array`."""
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
@@ -39,7 +39,7 @@ def as_design(X: Table) -> Design:
     return X
 
 
-def check_finite(X: Design, describe: Callable[[int, int], str]) -> None:
+def check_finite(X: AnyMatrix, describe: Callable[[int, int], str]) -> None:
     """Refuse NaN, infinity and overflowing values. `describe(row, column)` names the place."""
     values = X.data if sp.issparse(X) else X.T if X.flags.f_contiguous else X
 

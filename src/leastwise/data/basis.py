@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Mask, Matrix, Vector
 
 
 class Pieces(NamedTuple):
@@ -38,7 +38,7 @@ class Pieces(NamedTuple):
     def at(self, places: Any) -> "Pieces":
         return Pieces._make(each[places] for each in self)
 
-    def values(self, design: Design) -> Matrix:
+    def values(self, design: AnyMatrix) -> Matrix:
         chosen = design[:, self.columns]
         values: Matrix = np.asarray(chosen.toarray() if sp.issparse(chosen) else chosen, np.float64)
         np.clip(values, self.lows, self.highs, out=values)
@@ -70,7 +70,7 @@ class Basis:
         first, second = (p._replace(columns=columns.searchsorted(p.columns)) for p in parts)
         return Basis(first, second, self.terms.only(terms))
 
-    def values(self, design: Design, places: Indices) -> Matrix:
+    def values(self, design: AnyMatrix, places: Indices) -> Matrix:
         """Give the columns at some rising places."""
         values, paired = self.first.at(places).values(design), places[places >= self.n_plain]
         values[:, len(places) - len(paired) :] *= self.second.at(paired - self.n_plain).values(
@@ -78,7 +78,7 @@ class Basis:
         )
         return values
 
-    def times(self, design: Design, coef: Array) -> Array:
+    def times(self, design: AnyMatrix, coef: Array) -> Array:
         """Multiply its columns by coefficients, which may have a row for each of several scores."""
         places = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
         design = design.tocsr() if sp.issparse(design) else design

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations, product
 from math import prod
 from typing import Any
@@ -10,21 +11,21 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from leastwise.core.design import Design
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Term, Terms
-from leastwise.core.types import EPSILON, Array, Design, Indices, Table, Vector
+from leastwise.core.types import EPSILON, AnyMatrix, Indices, Table, Vector
 from leastwise.data import frames
 from leastwise.data.arrays import as_design, check_finite
 from leastwise.data.column import Column
 from leastwise.data.formula_checks import refuse_what_r_leaves_out
+from leastwise.data.products import Product, multiplied_out
 from leastwise.data.replay import read_columns, recoded
 from leastwise.data.variables import Indicator, Variable, sources_of
 
 MAX_COLUMNS = 1_000_000
 MAX_ENTRIES = 2_000_000_000  # stored numbers in a design that is built from a frame: 16 GB
 
-Product = list[tuple[int, bool]]
-"""Variables by position, each with whether it has a column for every level."""
 LevelShares = dict[str, dict[str, float]]
 Mixtures = Callable[[Variable], Vector]
 """Gives a weight for each of a factor's levels."""
@@ -53,15 +54,15 @@ class Encoder:
         """
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
         if frame is None:
-            design = as_design(X)
-            encoder = cls(design.shape[1])
-            return encoder, encoder.transform(design) if checked else design
+            matrix = as_design(X)
+            encoder = cls(matrix.shape[1])
+            return encoder, encoder.design(matrix) if checked else Design.of(matrix)
         variables = [Variable(name) for name in frame.columns]
         for variable, dtype in zip(variables, frame.dtypes, strict=True):
             if dtype != np.float64:
                 variable.learn(frame)
         encoder = cls.of_terms(variables, [[v] for v in range(len(variables))], intercept)
-        return encoder, encoder.transform(frame)
+        return encoder, encoder.design(frame)
 
     @classmethod
     def of_terms(
@@ -160,8 +161,12 @@ class Encoder:
 
     def transform(
         self, X: Table, owner: str = "the model", unknown: Mixtures | None = None
-    ) -> Design:
-        """Give the design matrix. Frames are matched by name, and arrays by position.
+    ) -> AnyMatrix:
+        """Give the design as a plain matrix."""
+        return self.design(X, owner, unknown).to_matrix()
+
+    def design(self, X: Table, owner: str = "the model", unknown: Mixtures | None = None) -> Design:
+        """Give the design in blocks. Frames are matched by name, and arrays by position.
 
         A level that training did not see is refused, or is the mixture that `unknown` gives.
         """
@@ -170,7 +175,7 @@ class Encoder:
             return self._checked(X, owner)
         frame = frames.require_frame(X) if frame is None else frame
         if not self.n_features:  # the formula has only an intercept
-            return np.zeros((len(frame), 0))
+            return Design.of(np.zeros((len(frame), 0)))
         if not self.variables:
             variables = [Variable(name) for name in frame.columns]
             by_position = self.of_terms(variables, [[v] for v in range(len(variables))], True)
@@ -213,12 +218,12 @@ class Encoder:
             return f"column {name}, at row {row if row_labels is None else row_labels[row]}"
 
         check_finite(design, describe)
-        return design
+        return Design.of(design)
 
     def _expand(
         self, frame: pd.DataFrame, unfilled: pd.DataFrame, unknown: Mixtures | None
     ) -> Design:
-        """Multiply out the terms, as a sparse matrix if factors make it mostly zeros."""
+        """Multiply out the terms. Factors stay codes where their columns would be mostly zeros."""
         sizes = [self.size(term) for term in self.products]
         widths = [v.size(False) if v.sums_to_zero else v.width for v in self.variables]
         per_row = sum(prod(widths[v] for v, _ in term) for term in self.products)
@@ -236,8 +241,9 @@ class Encoder:
             for v in self.variables
         ]
         new = [v for v, own in enumerate(read) if unknown and own.ndim == 1 and own.min() < 0]
+        multiply = partial(multiplied_out, self.variables, self.products, sizes, sparse)
         if unknown is None or not new:
-            return self._multiply(read, sizes, sparse)
+            return multiply(read)
         odd = np.any([read[v] < 0 for v in new], axis=0)
         mixed = [own[odd] for own in read]
         for v in new:
@@ -245,57 +251,14 @@ class Encoder:
             known = mixed[v][:, None] == np.arange(len(mixture))
             mixed[v] = np.where(mixed[v][:, None] < 0, mixture, known)
         parts = [
-            self._multiply(each, sizes, sparse)
+            multiply(each).to_matrix()
             for each in ([own[~odd] for own in read], mixed)
             if len(each[0])
         ]
         order = odd.argsort(kind="stable").argsort()
-        return (
-            as_design(sp.vstack(parts, format="csr")[order]) if sparse else np.vstack(parts)[order]
-        )
-
-    def _multiply(self, read: list[Array], sizes: list[int], sparse: bool) -> Design:
-        """A factor is read as codes, or as a matrix with each row's mixture of levels."""
-        n = len(read[0])
-        dense = np.zeros((0 if sparse else n, sum(sizes)), order="F")
-        pieces = []
-        start = 0
-        for term, size in zip(self.products, sizes, strict=True):
-            values, columns = self._entries(term, read)
-            if sparse:
-                rows, at = np.nonzero(values)
-                pieces.append(
-                    sp.csc_array((values[rows, at], (rows, columns[rows, at])), (n, size))
-                )
-            elif values.shape[1] == size and all(read[v].ndim == 2 for v, _ in term):
-                dense[:, start : start + size] = values
-            else:
-                np.put_along_axis(dense[:, start : start + size], columns, values, axis=1)
-            start += size
-        return as_design(sp.hstack(pieces, format="csc")) if sparse else dense
-
-    def _entries(self, term: Product, read: list[Array]) -> tuple[Array, Array]:
-        """Give each row's values in a term, and their columns. The first variable runs fastest."""
-        n = len(read[0])
-        values = np.ones((n, 1))
-        columns = np.zeros((n, 1), np.intp)
-        stride = 1
-        for v, full in term:
-            variable, own = self.variables[v], read[v]
-            size = variable.size(full)
-            if variable.levels is not None and own.ndim == 2:
-                own = own @ variable.contrasts(full)
-            elif variable.sums_to_zero and not full:
-                own = variable.contrasts(full).tocsr()[own].toarray()
-            if own.ndim == 2:
-                values = (own[:, :, None] * values[:, None]).reshape(n, -1)
-                columns = (stride * np.arange(size)[:, None] + columns[:, None]).reshape(n, -1)
-            else:
-                codes = own[:, None] - (variable.size(True) - size)
-                values = values * (codes >= 0)
-                columns = columns + stride * np.maximum(codes, 0)
-            stride *= size
-        return values, columns
+        if not sparse:
+            return Design.of(np.vstack(parts)[order])
+        return Design.of(as_design(sp.vstack(list(map(sp.csr_array, parts)))[order]))
 
 
 def _new_products(

@@ -15,8 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from leastwise.core.types import Array, Design, Mask, Matrix, Vector
-from leastwise.data.encoding import Encoder, Product
+from leastwise.core.types import AnyMatrix, Array, Mask, Matrix, Vector
+from leastwise.data.encoding import Encoder
+from leastwise.data.products import Product
 from leastwise.data.variables import Variable
 
 
@@ -42,12 +43,12 @@ def with_every_level(encoder: Encoder, compact: bool = False) -> Encoder:
     return replace(encoder, products=products, margins=[])
 
 
-def _kronecker(by_variable: list[Design]) -> Design:
+def _kronecker(by_variable: list[AnyMatrix]) -> AnyMatrix:
     """Combine a matrix for each variable of a product. The first variable runs fastest."""
     return sp.coo_array(reduce(lambda fast, slow: sp.kron(slow, fast), by_variable))
 
 
-def _assemble(pieces: list[tuple[int, int, Design]], shape: tuple[int, int]) -> Design:
+def _assemble(pieces: list[tuple[int, int, AnyMatrix]], shape: tuple[int, int]) -> AnyMatrix:
     """Put each sparse piece at its first row and column."""
     rows = np.concatenate([row + piece.row for row, _, piece in pieces])
     columns = np.concatenate([column + piece.col for _, column, piece in pieces])
@@ -57,14 +58,14 @@ def _assemble(pieces: list[tuple[int, int, Design]], shape: tuple[int, int]) -> 
     return matrix
 
 
-def embedding(encoder: Encoder, wide: Encoder) -> Design:
+def embedding(encoder: Encoder, wide: Encoder) -> AnyMatrix:
     """Give E, for which the design of `encoder` is that of `wide` times E.
 
     `wide` is `with_every_level(encoder)`. E also takes coefficients from `encoder` to `wide`.
     """
     pieces, row, column, one = [], 0, 0, sp.coo_array(np.ones((1, 1)))
 
-    def own_columns(variable: Variable, full: bool | None, wide_full: bool) -> Design:
+    def own_columns(variable: Variable, full: bool | None, wide_full: bool) -> AnyMatrix:
         if full is None:
             return sp.csr_array(np.ones((variable.size(True), 1)))
         return variable.contrasts(full).tocsr()[variable.size(True) - variable.size(wide_full) :]
@@ -82,13 +83,13 @@ def embedding(encoder: Encoder, wide: Encoder) -> Design:
     return _assemble(pieces, (row, column))
 
 
-def typical_levels(wide: Encoder, unseen: Mapping[int, tuple[Mask, Vector]]) -> Design:
+def typical_levels(wide: Encoder, unseen: Mapping[int, tuple[Mask, Vector]]) -> AnyMatrix:
     """Give the map of coefficients that lends each unseen level the mean effect of the others.
 
     `unseen` has, for some factors, the levels to replace and every level's share of the weight.
     """
 
-    def averaging(v: int) -> Design:
+    def averaging(v: int) -> AnyMatrix:
         if v not in unseen:
             return sp.eye_array(wide.variables[v].size(True))
         absent, shares = unseen[v]
@@ -138,7 +139,7 @@ class Restatement:
         normal = splu(sp.csc_array(self._source @ self._source.T))
         return np.asarray((self._target.T @ normal.solve(self._source @ known.T)).T[:, 1:])
 
-    def _in_basis(self, encoder: Encoder) -> Design:
+    def _in_basis(self, encoder: Encoder) -> AnyMatrix:
         columns = [[(frozenset[Any](), 1.0)]] * self._intercept
         columns += [column for each in encoder.products for column in self._columns(encoder, each)]
         entries = [

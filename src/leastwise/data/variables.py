@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from leastwise.core.errors import InputError
-from leastwise.core.types import EPSILON, Array, Design
+from leastwise.core.types import EPSILON, AnyMatrix, Array
 from leastwise.data import frames
 from leastwise.data.arrays import check_finite
 
@@ -124,7 +124,7 @@ class Variable:
         """Count its columns."""
         return self.width if self.levels is None else len(self.levels) - self.is_factor * (not full)
 
-    def contrasts(self, full: bool) -> Design:
+    def contrasts(self, full: bool) -> AnyMatrix:
         """Give a factor's columns, with a row for each level. For numbers, give the identity."""
         identity = sp.eye_array(self.size(True), format="csc")
         if full or not self.is_factor:

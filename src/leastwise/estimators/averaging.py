@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
-from leastwise.core.types import Array, Design, Indices, Table, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Table, Vector
 from leastwise.data import dates, frames
 from leastwise.data.arrays import as_weights
 from leastwise.data.basis import Pieces
@@ -44,7 +44,7 @@ class Averager:
         data, offset = result.roles.complete_rows(result.needed().encoder, data, offset)
         frame = None if isinstance(data, np.ndarray) else frames.as_frame(data)
         self.with_errors = result.inference is not None
-        self._design: Design = None
+        self._design: AnyMatrix = None
         if frame is None or not result.encoder.variables:
             self._design, frame = result.design(data), None
             variables = result.encoder.variables or list(
@@ -88,7 +88,7 @@ class Averager:
         self._starts = needed.terms.sizes.cumsum() - needed.terms.sizes
         self._slopes: Array | None = None
         self._parts: dict[
-            tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, Design, Array]
+            tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, AnyMatrix, Array]
         ] = {}
 
     def _with_cycles(
@@ -247,7 +247,7 @@ class Averager:
         readers = (v for v in self._readers.get(name, []) if isinstance(v, Expression))
         return self.result.predictor is not None or any(v.has_steps for v in readers)
 
-    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, Design, Design]:
+    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, AnyMatrix, AnyMatrix]:
         """Give the rows' scores after a change, and some columns of the design before and after."""
         key = tuple(changes)
         if key not in self._parts:

@@ -15,7 +15,7 @@ from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
-from leastwise.core.types import Array, Design, Table, Vector
+from leastwise.core.types import AnyMatrix, Array, Table, Vector
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.recoding import Restatement
 from leastwise.estimators import effects
@@ -185,7 +185,7 @@ class LinearModel(BaseEstimator):
         found = self._result.roles.as_response(X, y)
         return y if found is None else found
 
-    def _encode(self, X: Table, unknown_levels: str | None = None) -> Design:
+    def _encode(self, X: Table, unknown_levels: str | None = None) -> AnyMatrix:
         return self._result.design(X, type(self).__name__, unknown_levels)
 
     def _scores(

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from leastwise.core.errors import InputError, warn
 from leastwise.core.families import Family
 from leastwise.core.limits import check_memory
-from leastwise.core.types import Array, Design
+from leastwise.core.types import AnyMatrix, Array
 from leastwise.data.encoding import Encoder
 from leastwise.data.frames import label
 from leastwise.estimators.base import LinearModel, Passes
@@ -46,7 +46,7 @@ class _Predictor:
     family: Family
     config: dict[str, Any]
 
-    def inputs(self, design: Design) -> Any:
+    def inputs(self, design: AnyMatrix) -> Any:
         check_memory(np.prod(design.shape), "A dense design", "Merge rare levels.")
         X = design.toarray() if sp.issparse(design) else np.array(design, np.float64)
         parts = [self.estimator, *self.estimator.get_params().values()]
@@ -69,11 +69,11 @@ class _Predictor:
             columns[term.name] = np.array(levels, dtype=object) if is_text else levels
         return pd.DataFrame(columns)
 
-    def __call__(self, design: Design) -> Array:
+    def __call__(self, design: AnyMatrix) -> Array:
         with _explained(self.estimator, "predict"), config_context(**self.config):
             return self._scores(design)
 
-    def _scores(self, design: Design) -> Array:
+    def _scores(self, design: AnyMatrix) -> Array:
         known, classes = np.isfinite(design @ np.ones(design.shape[1])), self.family.classes
         scores = np.full((len(known), self.family.n_scores), np.nan)
         if known.any() and classes is None:
@@ -115,9 +115,9 @@ class _Foreign(LinearModel):
                 config["enable_metadata_routing"] = routed = _asks_for_weights(self.estimator)
             weights = {"sample_weight" if routed else _weight_argument(self.estimator): sizes}
         with _explained(self.estimator, "be fitted"), config_context(**config):
-            predictor.estimator.fit(predictor.inputs(rows.design()), y, **weights)
+            predictor.estimator.fit(predictor.inputs(rows.matrix()), y, **weights)
         checked = family.link == "log" and not problem.only_scored  # a fold's notice is not shown
-        if checked and predictor(rows.design()).min() <= np.log(_LEAST_MEAN):
+        if checked and predictor(rows.matrix()).min() <= np.log(_LEAST_MEAN):
             warn(
                 f"It predicts 0 or less for some rows, where the {family.name} deviance has no "
                 f"finite value. Such a prediction is scored as {_LEAST_MEAN:g}."

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from leastwise.core.design import Design
 from leastwise.core.errors import InputError, listing
 from leastwise.core.families import family_of_classes
 from leastwise.core.families.base import Family
@@ -15,7 +17,7 @@ from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Table, Vector
+from leastwise.core.types import Array, Indices, Table, Vector
 from leastwise.data.arrays import as_labels, as_weights
 from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import as_frame, label
@@ -113,13 +115,13 @@ def prepare(
     )
     if not encoder.variables:
         rows = problem.rows.batch
-        rows.check = lambda: encoder.transform(design)
+        rows.check = lambda: encoder.design(design.to_matrix())
         # Tall rows are about to be summed, and a bad entry shows in their sums at no cost.
         if (
             rows.is_sparse
             or not problem.rows.is_tall
             or len(rows) < len(target)
-            or design.size < 1_000_000
+            or prod(design.shape) < 1_000_000
         ):
             rows.check()
     if target.ndim == 1:

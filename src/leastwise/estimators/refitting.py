@@ -84,5 +84,5 @@ class Recipe:
         roles = replace(roles, response=response)
         target = read_target(y, "y", len(frame), family)
         return encoded_problem(
-            encoder, frame, encoder.transform(frame), *target, family, roles, **given
+            encoder, frame, encoder.design(frame), *target, family, roles, **given
         )

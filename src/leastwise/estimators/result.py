@@ -13,7 +13,7 @@ from leastwise.core.families.base import Family
 from leastwise.core.options import either, option
 from leastwise.core.path import ModelPath
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Matrix, Table, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Table, Vector
 from leastwise.data.basis import Basis
 from leastwise.data.encoding import Encoder, LevelShares
 from leastwise.data.frames import UnknownLevelError, require_frame
@@ -64,7 +64,7 @@ class FitResult:
     inference: Inference | None = None
     basis: Basis | None = None
     """If there is one, the terms and the coefficients are those of its columns of the design."""
-    predictor: Callable[[Design], Array] | None = None
+    predictor: Callable[[AnyMatrix], Array] | None = None
     """For another library's model, it gives the scores. The coefficients are then NaN."""
     level_shares: LevelShares | None = None
     smearing: float | None = None
@@ -181,11 +181,11 @@ class FitResult:
 
     def design(
         self, X: Table, owner: str = "the model", unknown_levels: str | None = None
-    ) -> Design:
+    ) -> AnyMatrix:
         X, how = self.for_scoring(X, unknown_levels, False)
         return self.encoded(X, owner, how, False)
 
-    def encoded(self, X: Table, owner: str, how: str, offers: bool = True) -> Design:
+    def encoded(self, X: Table, owner: str, how: str, offers: bool = True) -> AnyMatrix:
         """Give the design of what `for_scoring` gave. If it `offers`, an error names choices."""
         try:
             return self.encoder.transform(
@@ -214,7 +214,7 @@ class FitResult:
         shares = self.level_shares[factor.name]
         return np.array([shares.get(level, 0.0) for level in factor.levels or []])
 
-    def scores(self, design: Design) -> Array:
+    def scores(self, design: AnyMatrix) -> Array:
         if self.predictor is not None:
             return self.predictor(design)
         if self.basis is not None:

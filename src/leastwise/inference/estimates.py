@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
-from leastwise.core.types import Design, Indices, Mask, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Indices, Mask, Matrix, Vector
 from leastwise.solvers.factorization import Factorization, invert_upper
 
 
@@ -58,20 +58,20 @@ class Estimates:
     def identified(self) -> Mask:
         return np.asarray(~self.nulls.any(axis=0) & self.loading.any(axis=1))
 
-    def determined(self, combinations: Design) -> Mask:
+    def determined(self, combinations: AnyMatrix) -> Mask:
         """Say which combinations (rows) of the leading parameters the data determines."""
         nulls = self.nulls[:, : combinations.shape[1]].T
         size = abs(combinations) @ np.abs(nulls)
         return np.asarray((np.abs(combinations @ nulls) <= 1e-5 * size).all(axis=1))
 
-    def estimable(self, combinations: Design) -> Mask:
+    def estimable(self, combinations: AnyMatrix) -> Mask:
         return self.determined(combinations) & (len(self.kept) > 0)
 
     def covariance(self) -> Matrix:
         root = self._cov_sqrt(self.loading)
         return np.where(np.outer(self.identified, self.identified), root @ root.T, np.nan)
 
-    def std_errors(self, combinations: Design) -> Vector:
+    def std_errors(self, combinations: AnyMatrix) -> Vector:
         """Give the standard error of each combination (row), or NaN if it is not estimable."""
         if self.blind is None:
             errors = np.linalg.norm(combinations @ self._cov_sqrt(self.loading), axis=1)
@@ -255,7 +255,7 @@ def geometry(factorization: Factorization) -> Geometry:
     return Geometry(loading / np.sqrt(factorization.total_weight), kept, skip, nulls)
 
 
-def with_intercept(X: Design, fit_intercept: bool) -> Design:
+def with_intercept(X: AnyMatrix, fit_intercept: bool) -> AnyMatrix:
     """Put a column of ones before X, if the model has an intercept."""
     if not fit_intercept:
         return X

@@ -18,7 +18,6 @@ from leastwise.inference.estimates import Estimates, geometry
 from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
 from leastwise.solvers.factorization import invert_upper
 from leastwise.solvers.likelihood.fit import LikelihoodFit
-from leastwise.solvers.loss import RowLoss
 
 
 def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
@@ -119,11 +118,11 @@ def explain_separation(fit: LikelihoodFit, columns: list[str], classes: list[str
     assert separation is not None
     kind = "Complete" if separation.complete else "Quasi-complete"
     involved = _involved(fit)
-    if fit.working_set is factorization.kept and isinstance(fit.likelihood, RowLoss):
+    if fit.working_set is factorization.kept and (loss := fit.likelihood.on_rows):
         for j in involved[:100]:
-            values = fit.likelihood.matrix.take(np.array([j]))[0]
+            values = loss.matrix.take(np.array([j]))[0]
             stats = fit.likelihood.stats
-            if found := _rule(values, fit.likelihood.y, stats.mean[j], stats.scale[j], classes):
+            if found := _rule(values, loss.y, stats.mean[j], stats.scale[j], classes):
                 return f"{kind} separation: column {columns[j]!r} alone {found}."
     return (
         f"{kind} separation: a combination of {listing(columns[j] for j in involved)} predicts "

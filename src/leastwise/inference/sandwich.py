@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from leastwise.core.errors import InputError
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import Array, Design, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Matrix, Vector
 from leastwise.inference.estimates import Estimates, with_intercept
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -111,11 +111,11 @@ def without_nested(estimates: Estimates, rows: DataSource, loading: Matrix) -> E
 def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
     fit_intercept = len(loadings[0]) > rows.n_columns
     if rows.is_sparse and len(loadings) == 1:  # at the cost of the non-zero products alone
-        scores = sp.diags_array(residuals[:, 0]) @ with_intercept(rows.design(), fit_intercept)
+        scores = sp.diags_array(residuals[:, 0]) @ with_intercept(rows.matrix(), fit_intercept)
         meat: Matrix = loadings[0].T @ ((scores.T @ scores) @ loadings[0])
         return meat
 
-    def absorb(total: Matrix | None, X: Design, at: slice) -> Matrix:
+    def absorb(total: Matrix | None, X: AnyMatrix, at: slice) -> Matrix:
         X = with_intercept(X, fit_intercept)
         scores = np.sum([X @ L * residuals[at, k, None] for k, L in enumerate(loadings)], axis=0)
         products: Matrix = scores.T @ scores
@@ -127,7 +127,7 @@ def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
 def _cluster_sums(rows: Rows, loadings: list[Matrix], scores: Scores) -> pd.DataFrame:
     assert rows.clusters is not None
     codes, labels = pd.factorize(rows.clusters[rows.index])
-    X, places = rows.design(), (codes, np.arange(len(codes)))
+    X, places = rows.matrix(), (codes, np.arange(len(codes)))
     total = np.zeros((len(labels), loadings[0].shape[1]))
     for residual, loading in zip(scores.residuals.T, loadings, strict=True):
         adder = sp.csr_array((residual * scores.counts, places))

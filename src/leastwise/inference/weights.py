@@ -68,10 +68,10 @@ def forms_a_table(others: pd.DataFrame, y: Array, weights: Vector) -> bool:
 
 def rows_form_a_table(rows: Rows) -> bool:
     """Judge by the design, where the columns that it came from are not known."""
-    weights, X = rows.all_weights, rows.X
+    weights = rows.all_weights
     if weights is None or rows.all_y.ndim > 1 or (weights % 1).any() or len(weights) > _MOST_CELLS:
         return False
-    fingerprints = X @ np.random.default_rng(0).normal(size=(X.shape[1], 2))
+    fingerprints = rows.design.matvec(np.random.default_rng(0).normal(size=(2, rows.n_columns))).T
     return forms_a_table(pd.DataFrame(fingerprints).astype(np.float32), rows.all_y, weights)
 
 

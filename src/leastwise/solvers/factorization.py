@@ -18,7 +18,7 @@ from leastwise.core.limits import check_matrix_size
 from leastwise.core.matrix.base import ARITHMETIC, rounding_noise
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import EPSILON, Design, Indices, Matrix, Vector, reciprocal
+from leastwise.core.types import EPSILON, AnyMatrix, Indices, Matrix, Vector, reciprocal
 
 MAX_INFLATION = 1e6  # of the summed variance inflation: up to here Cholesky keeps ten digits
 
@@ -34,7 +34,7 @@ class Location:
     low: Vector
     scale: Vector
 
-    def multiply(self, X: Design, matrix: Matrix) -> Matrix:
+    def multiply(self, X: AnyMatrix, matrix: Matrix) -> Matrix:
         """Give the centred rows of X times a matrix."""
         mean, low = self.mean[: X.shape[1]], self.low[: X.shape[1]]
         product: Matrix = X @ matrix - mean @ matrix if sp.issparse(X) else (X - mean) @ matrix
@@ -127,7 +127,7 @@ def _factorize(rows: DataSource, fit_intercept: bool) -> Factorization:
 
 def _locate_wide(rows: Rows, fit_intercept: bool) -> Location:
     check_matrix_size(len(rows))
-    joined = _joined(rows.design(), rows.y)
+    joined = _joined(rows.matrix(), rows.y)
     share = rows.weights / rows.total_weight
     origin = joined[share.argmax()] * fit_intercept
     joined -= origin
@@ -138,7 +138,7 @@ def _locate_wide(rows: Rows, fit_intercept: bool) -> Location:
     return Location(mean, (origin - mean) + remainder, scale)
 
 
-def _joined(X: Design, y: Matrix) -> Matrix:
+def _joined(X: AnyMatrix, y: Matrix) -> Matrix:
     return np.column_stack([X.toarray() if sp.issparse(X) else X, y])
 
 
@@ -242,7 +242,7 @@ def _triangle(rows: Rows, location: Location) -> Matrix:
     """Reduce the centred, weighted rows of [X, y] to a triangle, a block at a time."""
     y, root = rows.y, np.sqrt(rows.weights)
 
-    def absorb(T: Matrix | None, X: Design, at: slice) -> Matrix:
+    def absorb(T: Matrix | None, X: AnyMatrix, at: slice) -> Matrix:
         block = (_joined(X, y[at]) - location.mean - location.low) * root[at, None]
         return _reduced(block if T is None else np.vstack([T, block]))
 

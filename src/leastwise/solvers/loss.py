@@ -51,6 +51,8 @@ class Loss(ABC):
 
     stats: ColumnStats
     pass_cost = 1.0
+    whole_gram: Matrix | None = None
+    """The Gram matrix of every standard column, where that is all that the loss needs."""
 
     def __init__(self, rows: DataSource | NullModel, family: Family, fit_intercept: bool) -> None:
         self.family, self.n_scores = family, family.n_scores
@@ -60,6 +62,16 @@ class Loss(ABC):
             rows = NullModel(null, *family.scale(rows))
         self.null_model = rows
         self.null, self.unit, self.magnitude = rows
+
+    @property
+    def on_rows(self) -> "RowLoss | None":
+        """The loss with its rows and its matrix, if it holds them."""
+        return None
+
+    def rows(self) -> "RowLoss":
+        """Give `on_rows`, for a solver that was chosen because there are such."""
+        assert self.on_rows is not None
+        return self.on_rows
 
     @abstractmethod
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation: ...
@@ -151,6 +163,10 @@ class RowLoss(Loss):
         self.offset = np.empty(0) if batch.all_offset is None else batch.offset
         self._constant = float(self.share @ family.constants(self.y)) if self.magnitude else 0.0
 
+    @property
+    def on_rows(self) -> "RowLoss":
+        return self
+
     def over_batches(self, task: Callable[["RowLoss"], Any], merge: Any = operator.add) -> Any:
         return task(self)
 
@@ -217,6 +233,8 @@ def _standard_gram(
 
 class MomentsLoss(Loss):
     """Squared error, from the Gram matrix of every column."""
+
+    whole_gram: Matrix
 
     def __init__(self, rows: DataSource, family: Family, fit_intercept: bool) -> None:
         super().__init__(rows, family, fit_intercept)

@@ -94,9 +94,12 @@ def top_gradient(loss: Loss, penalty: Penalty, theta: Matrix) -> tuple[Matrix, f
 class PathSolver:
     """Minimise loss + alpha * penalty. Each call goes on from the last, so let the alphas fall."""
 
-    def __init__(self, inner: InnerSolver, penalty: Penalty, unit: float = 1.0) -> None:
+    def __init__(
+        self, inner: InnerSolver, penalty: Penalty, max_iter: int, unit: float = 1.0
+    ) -> None:
         """The inner solver's loss, and so its alphas and gaps, are in some `unit`."""
         self.inner, self.penalty, self._unit = inner, penalty, unit
+        self._max_iter = max_iter
         sizes = self._sizes(inner.gradient)
         room = 1 + 1e-11 * bool(penalty.unpenalised.any())  # or their rounding lets a column in
         self.alpha_max = unit * room * float(np.max(sizes * reciprocal(penalty.grid_limits)))
@@ -138,7 +141,7 @@ class PathSolver:
         if not converged.all():
             worst = np.where(converged, -1.0, gaps).argmax()
             warn(
-                f"The fit did not converge, with max_iter={self.penalty.max_iter}, at "
+                f"The fit did not converge, with max_iter={self._max_iter}, at "
                 f"{np.sum(~converged)} of {len(alphas)} alphas. At alpha={given[worst]:.4g} the "
                 f"duality gap is {gaps[worst]:.3g}; the rule is a gap under "
                 f"{self.penalty.tol * self.inner.null * self._unit:.3g} with every optimality "

@@ -1,17 +1,20 @@
 """The one entry to every penalised problem, for fits, paths and cross-validation."""
 
+from typing import cast
+
 import numpy as np
 
 from leastwise.core.errors import warn
 from leastwise.core.families.base import Family
 from leastwise.core.path import ModelPath
 from leastwise.core.source import DataSource
+from leastwise.solvers.choice import MAX_HESSIAN, LassoChoice, choose_solver
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.likelihood.newton import maximise
 from leastwise.solvers.loss import Loss, make_loss
-from leastwise.solvers.newton_path.proximal_newton import MAX_HESSIAN
 from leastwise.solvers.newton_path.working_set import NewtonSolver
 from leastwise.solvers.path_driver import PathSolver
+from leastwise.solvers.penalties.base import Penalty
 from leastwise.solvers.penalties.elastic_net import NetPenalty, NetSettings
 from leastwise.solvers.penalties.groups import GroupSettings
 
@@ -27,11 +30,20 @@ def make_solver(
 
 def solver_of(loss: Loss, settings: Settings) -> PathSolver:
     penalty = settings.penalty(loss)
-    if loss.family.is_quadratic and isinstance(penalty, NetPenalty):
-        return PathSolver(LassoSolver(loss, penalty), penalty)
+    choice = choose_solver(loss, penalty)
+    if isinstance(choice, LassoChoice):
+        inner = LassoSolver(loss, cast(NetPenalty, penalty), choice, settings.max_iter)
+        return PathSolver(inner, penalty, settings.max_iter)
+    _notice_free_separation(loss, penalty)
+    newton = NewtonSolver(loss, penalty, choice, settings.max_iter)
+    return PathSolver(newton, penalty, settings.max_iter, loss.unit)
+
+
+def _notice_free_separation(loss: Loss, penalty: Penalty) -> None:
     free = penalty.unpenalised
-    if isinstance(penalty, NetPenalty):
-        free = free & np.isinf(penalty.weights.lower) & np.isinf(penalty.weights.upper)
+    if penalty.is_bounded:
+        bounds = cast(NetPenalty, penalty).weights
+        free = free & np.isinf(bounds.lower) & np.isinf(bounds.upper)
     working_set = penalty.columns_of(free)
     working_set = working_set[loss.stats.scale[working_set] > 0]
     checkable = not loss.family.is_quadratic and 0 < len(working_set) * loss.n_scores <= MAX_HESSIAN
@@ -41,7 +53,6 @@ def solver_of(loss: Loss, settings: Settings) -> PathSolver:
             f"The columns whose penalty_factor is 0 {what}, so there is no minimum "
             "and their coefficients are arbitrarily large. Give them a small positive factor."
         )
-    return PathSolver(NewtonSolver(loss, penalty), penalty, loss.unit)
 
 
 def solve_at_norm(solver: PathSolver, max_norm: float) -> ModelPath:

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.types import Array, Vector
-from leastwise.solvers.lasso.certificate import certify
 from leastwise.solvers.loss import RowLoss
 from leastwise.solvers.penalties.elastic_net import NetSettings
+from leastwise.solvers.penalties.net_certificate import certify
 
 
 def _threshold(threshold: ArrayLike) -> Array:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from leastwise.core.jit import exact_kernel
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Matrix, Vector
 
 
 def exact_gradient(rows: Rows, target: int, coef: Vector, intercept: float, mean: Vector) -> Vector:
@@ -16,7 +16,7 @@ def exact_gradient(rows: Rows, target: int, coef: Vector, intercept: float, mean
     weights = rows.weights
     y = rows.y.reshape(len(rows), -1)[:, target].copy()
 
-    def absorb(sums: Matrix | None, X: Design, at: slice) -> Matrix:
+    def absorb(sums: Matrix | None, X: AnyMatrix, at: slice) -> Matrix:
         sums = np.zeros((2, len(coef) + 2)) if sums is None else sums
         dense = X.toarray() if sp.issparse(X) else X
         block = np.array(dense, dtype=np.float64, order="C")

@@ -18,7 +18,7 @@ from leastwise.core.matrix import standardized
 from leastwise.core.path import ModelPath, dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import EPSILON, Array, Design, Matrix, Vector, reciprocal
+from leastwise.core.types import EPSILON, AnyMatrix, Array, Matrix, Vector, reciprocal
 from leastwise.solvers.factorization import Factorization, factorize
 
 Visit = Callable[[Matrix, Matrix, slice], Matrix]
@@ -195,7 +195,7 @@ class ColumnSpectrum(Spectrum):
         matrix = self._factorization.whitening @ np.hstack([self._U, self._free_basis])
         root = np.sqrt(rows.weights / self.total_weight)
 
-        def run(X: Design, at: slice) -> Matrix:
+        def run(X: AnyMatrix, at: slice) -> Matrix:
             block = self._factorization.location.multiply(X, matrix)
             block *= root[at, None]
             return visit(block[:, : len(self.d)], block[:, len(self.d) :], at)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leastwise.core.design import Coded
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
@@ -71,11 +72,17 @@ def split(
         cv = kind(cv, shuffle=True, random_state=random_state)
     try:
         y = rows.all_y if strata is None else strata
-        pairs = splitters.check_cv(cv).split(rows.X, y, groups)
+        pairs = splitters.check_cv(cv).split(_splittable(rows), y, groups)
         everything = np.arange(n)
         return [(everything[train], everything[test]) for train, test in pairs]
     except (ValueError, IndexError) as error:
         raise InputError(f"cv cannot split these {n:,} rows: {error}") from error
+
+
+def _splittable(rows: Rows) -> Any:
+    """Give a splitter the matrix where that costs nothing, or else only the number of its rows."""
+    design = rows.design
+    return np.empty((design.shape[0], 0)) if design.block(Coded) else design.to_matrix()
 
 
 def _deal(strata: Array, n_folds: int, random_state: Any) -> list[tuple[Indices, Indices]]:

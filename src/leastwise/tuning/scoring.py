@@ -11,7 +11,7 @@ from leastwise.core.families import Family, Gaussian
 from leastwise.core.path import ModelPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
-from leastwise.core.types import Array, Design, Vector
+from leastwise.core.types import AnyMatrix, Array, Vector
 from leastwise.tuning.class_scores import class_scores
 from leastwise.tuning.curve import Loss
 
@@ -50,7 +50,7 @@ class _Regression(RegressorMixin, BaseEstimator):
     def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
         self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
 
-    def predict(self, X: Design) -> Array:
+    def predict(self, X: AnyMatrix) -> Array:
         return self._family.inverse_link(X @ self.coef_ + self.intercept_ + self._offset)
 
 
@@ -60,14 +60,14 @@ class _Classification(ClassifierMixin, BaseEstimator):
         self._order = np.argsort(np.asarray(family.classes), kind="stable")
         self.classes_: Any = np.asarray(family.classes)[self._order]
 
-    def decision_function(self, X: Design) -> Array:
+    def decision_function(self, X: AnyMatrix) -> Array:
         scores = np.asarray(X @ self.coef_.T + self.intercept_ + self._offset)
         return scores[:, self._order] if len(self._order) > 2 else scores * (1 - 2 * self._order[0])
 
-    def predict_proba(self, X: Design) -> Array:
+    def predict_proba(self, X: AnyMatrix) -> Array:
         return self._family.inverse_link(self.decision_function(X))
 
-    def predict(self, X: Design) -> Array:
+    def predict(self, X: AnyMatrix) -> Array:
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
 
@@ -86,7 +86,7 @@ def _scorer_loss(scoring: Any, family: Family) -> Loss:
 
     def loss(source: DataSource, path: ModelPath) -> Vector:
         rows = source.batch
-        X = rows.design()
+        X = rows.matrix()
         y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
         weights = {} if rows.all_weights is None else {"sample_weight": rows.weights}
         known = family, rows.offset if source.has_offset else 0.0

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.limits import check_memory
-from leastwise.core.types import Design, Matrix, Table, Vector
+from leastwise.core.types import AnyMatrix, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.arguments import integer, number
 from leastwise.estimators.base import LinearModel
@@ -141,7 +141,8 @@ def bias_variance(
     coefficients         1.250      0.50
     predictions          0.625      0.25
     """
-    encoder, design = Encoder.learn(X, intercept=True)
+    encoder, blocks = Encoder.learn(X, intercept=True)
+    design = blocks.to_matrix()
     truth = np.asarray(coef, dtype=np.float64)
     sigma = number("sigma", sigma)
     if truth.shape != (design.shape[1],) or not np.isfinite(truth).all():
@@ -196,7 +197,7 @@ def _parameters(model: Any) -> Matrix:
         ) from error
 
 
-def _at_rows(errors: Matrix, X: Design) -> Matrix:
+def _at_rows(errors: Matrix, X: AnyMatrix) -> Matrix:
     """Give the errors of the predictions, scaled so that a sum of squares is a mean."""
     scaled: Matrix = ((X @ errors[:, 1:].T).T + errors[:, :1]) / np.sqrt(X.shape[0])
     return scaled

@@ -112,7 +112,7 @@ def _many_and_correlated(problem: Problem) -> bool:
         scatter = rows.moments().select(some).scatter
     else:
         batch = rows.batch
-        sample = Rows(batch.X[:, some], batch.all_y, batch.all_weights)
+        sample = Rows(batch.design.take_columns(some), batch.all_y, batch.all_weights)
         scatter = moments_of(sample).scatter[:-1, :-1]
     inverse = reciprocal(np.sqrt(scatter.diagonal()))
     squares = (scatter * inverse * inverse[:, None])[np.triu_indices(len(some), 1)] ** 2

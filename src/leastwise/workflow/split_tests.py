@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Terms
-from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Mask, Matrix, Vector
 from leastwise.data.basis import Pieces
 from leastwise.data.encoding import Encoder
 from leastwise.estimators.base import LinearModel
@@ -23,8 +23,9 @@ _ROWS_PER_COLUMN = 5  # in the test that survives separation
 
 
 def copied(rows: Rows, index: Indices, columns: Indices | slice) -> MemorySource:
+    design = rows.design.take_rows(index).take_columns(np.arange(rows.n_columns)[columns])
     rounding = np.broadcast_to(rows.rounding, rows.n_columns)[columns]
-    return MemorySource(rows.subset(index).with_design(rows.X[:, columns][index], rounding))
+    return MemorySource(rows.subset(index).with_design(design, rounding))
 
 
 def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Mask, Vector]:
@@ -42,7 +43,7 @@ def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Ma
         p_values[kept] = _test(own, coef[:, columns], result.fit_intercept, groups)
         return kept, p_values
     # Each of an additive model's shapes is one column: what it adds to the scores.
-    basis, X, kept = result.basis, rows.X[index], np.zeros(len(p_values), np.bool_)
+    basis, X, kept = result.basis, rows.subset(index).matrix(), np.zeros(len(p_values), np.bool_)
     used = [basis.terms.owners == t for t in np.unique(basis.terms.owners[coef.any(axis=0)])]
     if not used:
         return kept, p_values
@@ -85,10 +86,10 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | N
     some = (
         rows.batch if groups is None else rows.batch.subset(np.unique(groups, return_index=True)[1])
     )
-    return _by_discriminant(some.design(), some.y, problem.terms.owners, coef)
+    return _by_discriminant(some.matrix(), some.y, problem.terms.owners, coef)
 
 
-def _by_discriminant(design: Design, y: Vector, owners: Indices, coef: Matrix) -> Vector:
+def _by_discriminant(design: AnyMatrix, y: Vector, owners: Indices, coef: Matrix) -> Vector:
     """Test by Wilks' lambda what each term adds to a linear discriminant, which always exists.
 
     Only the strongest terms are tested, as many as the rows can bear.

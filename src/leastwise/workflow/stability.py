@@ -232,7 +232,7 @@ def _without_copies(rows: Rows) -> Indices:
     """Give the positions of the rows, with one for each set of copies."""
     if rows.all_y.ndim > 1:
         return rows.index
-    X = rows.design()
+    X = rows.matrix()
     probes = np.random.default_rng(0).normal(size=rows.n_columns)
     # Each row is summed in the same order, so copies agree to the last bit.
     sums = (

@@ -1,6 +1,8 @@
 """A design whose columns are centred and scaled as they are used."""
 
+from leastwise.core.design import Sparse
 from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix
+from leastwise.core.matrix.coded import CodedMatrix
 from leastwise.core.matrix.dense import DenseMatrix
 from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.rows import Rows
@@ -10,4 +12,8 @@ def standardized(
     rows: Rows, fit_intercept: bool, screened: bool = False, stats: ColumnStats | None = None
 ) -> StandardizedMatrix:
     """Be `screened` if few columns will be used at once. A `stats` replaces the rows' own."""
-    return (SparseMatrix if rows.is_sparse else DenseMatrix)(rows, fit_intercept, screened, stats)
+    if rows.design.is_dense:
+        return DenseMatrix(rows, fit_intercept, screened, stats)
+    if stats is None and not rows.design.block(Sparse):
+        return CodedMatrix(rows, fit_intercept)
+    return SparseMatrix(rows, fit_intercept, screened, stats)

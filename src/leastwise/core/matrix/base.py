@@ -8,6 +8,7 @@ rows of a matrix.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,8 +16,14 @@ from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, shares
 from leastwise.core.types import EPSILON, Indices, Matrix, Vector, reciprocal
 
+if TYPE_CHECKING:
+    from leastwise.core.matrix.sparse import SparseMatrix
+
 ARITHMETIC = 16 * EPSILON
 """What computing adds to the error of a standard column."""
+
+Sweep = Callable[[Matrix, Vector, Vector, bool], None]
+"""It takes a penalty, coefficients, their residual and whether to wake. See `sweeps`."""
 
 
 @dataclass
@@ -47,6 +54,8 @@ class StandardizedMatrix(ABC):
     stats: ColumnStats
     pass_cost: float
     """Multiplications for one column and one vector."""
+    has_short_columns: ClassVar[bool] = False
+    """Whether a typical column touches few rows, so that moving one coefficient is cheap."""
     _shift: Vector
     _inverse: Vector
 
@@ -90,6 +99,15 @@ class StandardizedMatrix(ABC):
     @abstractmethod
     def row_products(self, multipliers: Vector) -> Matrix:
         """Give A A', where the columns of A are multiplier * root * z."""
+
+    @abstractmethod
+    def sweeper(self, columns: Indices) -> Sweep:
+        """Give one sweep of coordinate descent over some columns."""
+
+    @property
+    def by_column(self) -> "SparseMatrix":
+        """The same matrix with a list of rows for each column, if it `has_short_columns`."""
+        raise NotImplementedError
 
     def _blocks(self) -> list[slice]:
         """Cut the rows into runs that are worked on at once."""

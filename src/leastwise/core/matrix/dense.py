@@ -1,11 +1,14 @@
 """The standard columns of a dense design."""
 
+from functools import partial
+
 import numpy as np
 
 from leastwise.core.blas import add_cross_products
 from leastwise.core.dense_moments import read_only
 from leastwise.core.matrix import dense_kernels as kernels
-from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix
+from leastwise.core.matrix import sweeps
+from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix, Sweep
 from leastwise.core.rows import Rows
 from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, shares, spans
@@ -29,7 +32,7 @@ class DenseMatrix(StandardizedMatrix):
         self, rows: Rows, fit_intercept: bool, screened: bool, stats: ColumnStats | None
     ) -> None:
         super().__init__(rows, fit_intercept)
-        X, n, p = rows.X, len(rows), rows.n_columns
+        X, n, p = rows.design.to_matrix(), len(rows), rows.n_columns
         self._rows, self.pass_cost = rows, n
         self._has_every_row = np.array_equal(rows.index, np.arange(len(X)))
         self._image = np.empty((p, padded(n)), np.float32) if screened else None
@@ -70,7 +73,7 @@ class DenseMatrix(StandardizedMatrix):
         self._describe(*summary.T.copy())
 
     def _raw(self, columns: slice | Indices) -> Matrix:
-        raw = self._rows.X.T[columns]
+        raw = self._rows.design.to_matrix().T[columns]
         raw = raw if self._has_every_row else raw.take(self._rows.index, axis=1)
         return np.ascontiguousarray(raw, dtype=np.float64)
 
@@ -85,6 +88,9 @@ class DenseMatrix(StandardizedMatrix):
         self._standardise(self._raw(columns), np.empty((len(columns), 3)), out, False)
         out[self.stats.scale[columns] == 0] = 0.0
         return out
+
+    def sweeper(self, columns: Indices) -> Sweep:
+        return partial(sweeps.of_dense, self.take(columns) * self.root, np.arange(len(columns)))
 
     def _places(self, columns: Indices) -> Indices:
         new, n = columns[self._place[columns] < 0], len(self.share)

@@ -1,17 +1,19 @@
 """The standard columns and the moments of a sparse design, which is never made dense."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 
 from leastwise.core.jit import kernel
-from leastwise.core.matrix.base import ARITHMETIC, ColumnStats, StandardizedMatrix
+from leastwise.core.matrix import sweeps
+from leastwise.core.matrix.base import ARITHMETIC, ColumnStats, StandardizedMatrix, Sweep
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
 from leastwise.core.simd import aligned_zeros, load, multiply_add, repeat, store
 from leastwise.core.threads import parallel_map, shares
-from leastwise.core.types import Array, Design, Indices, Matrix, Vector, reciprocal
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector, reciprocal
 
 _LANES = 4  # vectors that share one reading of a column
 
@@ -23,12 +25,14 @@ class SparseMatrix(StandardizedMatrix):
     a large offset, so it is stored in full and shifted by one of its own values, its `origin`.
     """
 
+    has_short_columns = True
+
     def __init__(
         self, rows: Rows, fit_intercept: bool, screened: bool, stats: ColumnStats | None
     ) -> None:
         super().__init__(rows, fit_intercept)
         self.origin, self.remainder, self.raw_scale = np.zeros((3, rows.n_columns))
-        X = self._shift_crowded_columns(rows.design()) if fit_intercept else rows.design()
+        X = self._shift_crowded_columns(rows.matrix()) if fit_intercept else rows.matrix()
         # Unsigned row numbers need no check for negative indices.
         self.storage = X.indptr.astype(np.intp), X.indices.astype(np.uint32), X.data.copy()
         self.pass_cost = 8 * X.nnz / max(X.shape[1], 1) + 1
@@ -47,7 +51,7 @@ class SparseMatrix(StandardizedMatrix):
         self.stats = stats or self.stats
         self._inverse = np.sign(self.stats.scale)
 
-    def _shift_crowded_columns(self, X: Design) -> Design:
+    def _shift_crowded_columns(self, X: AnyMatrix) -> AnyMatrix:
         most = np.sort(self.share)[::-1].cumsum().searchsorted(0.5)
         candidates = np.flatnonzero(np.diff(X.indptr) > most)
         crowded = candidates[(X[:, candidates] != 0).T @ self.share > 0.5]
@@ -59,6 +63,13 @@ class SparseMatrix(StandardizedMatrix):
     def take(self, columns: Indices) -> Matrix:
         stored = self._stored[:, columns].T.toarray() / self.root
         return np.asarray((stored - self.offset[columns, None]) * self._inverse[columns, None])
+
+    @property
+    def by_column(self) -> "SparseMatrix":
+        return self
+
+    def sweeper(self, columns: Indices) -> Sweep:
+        return partial(sweeps.of_sparse, *self.storage, self.offset, self.root, columns)
 
     def _add_scores(self, at: slice, places: Indices, coefs: Matrix, out: Matrix) -> None:
         if len(out) > 2 and 3 * np.count_nonzero(coefs) > coefs.size:
@@ -109,7 +120,7 @@ class SparseMatrix(StandardizedMatrix):
             products -= np.outer(sums, self.offset)
         return products, np.zeros(len(vectors))
 
-    def _add_cross(self, by_row: Design, others: Indices, out: Matrix) -> None:
+    def _add_cross(self, by_row: AnyMatrix, others: Indices, out: Matrix) -> None:
         starts, rows = by_row.indptr.astype(np.intp), by_row.indices.astype(np.uint32)
         parallel_map(
             lambda part: _cross(*self.storage, others[part], starts, rows, by_row.data, out[part]),
@@ -157,7 +168,7 @@ class SparseMatrix(StandardizedMatrix):
         return products
 
 
-def sparse_moments(X: Design, Y: Matrix, weights: Vector) -> Moments:
+def sparse_moments(X: AnyMatrix, Y: Matrix, weights: Vector) -> Moments:
     """Sum the moments of `[X, Y]`, at the cost of the non-zero products alone."""
     joined = sp.hstack([X, sp.csc_array(Y)], format="csc")
     matrix = SparseMatrix(Rows(joined, np.zeros(len(Y)), weights), True, False, None)

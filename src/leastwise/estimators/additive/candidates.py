@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.matrix import standardized
 from leastwise.core.rows import Rows
-from leastwise.core.types import Design, Indices, Matrix, Vector, reciprocal
+from leastwise.core.types import AnyMatrix, Indices, Matrix, Vector, reciprocal
 from leastwise.data import recoding, rounding
 from leastwise.data.basis import Pieces
 from leastwise.data.date_parts import DatePart
@@ -63,7 +63,12 @@ class Candidates:
     """The training rows, and what can be made of each of their terms."""
 
     def __init__(self, rows: Rows, encoder: Encoder, sizes: Indices, fractional: bool) -> None:
-        self.rows, self.X, self.sizes, self.starts = rows, rows.X, sizes, sizes.cumsum() - sizes
+        self.rows, self.X, self.sizes, self.starts = (
+            rows,
+            rows.matrix(),
+            sizes,
+            sizes.cumsum() - sizes,
+        )
         self.share = rows.weights / rows.total_weight
         self.counts = self.share * len(rows) if fractional else rows.weights
         """The number of observations that each row stands for."""
@@ -86,12 +91,12 @@ class Candidates:
         self.crossed = {variable.name for variable in crossed if variable.is_factor}
         """The factors in the interactions that a formula has."""
         self._encoder = encoder
-        self._levels: dict[int, tuple[Design, Vector]] = {}
+        self._levels: dict[int, tuple[AnyMatrix, Vector]] = {}
         self._curves: dict[int, Side | None] = {}
         self._sides: dict[int, Side | None] = {}
 
     @cached_property
-    def lines(self) -> Design:
+    def lines(self) -> AnyMatrix:
         """The dictionary of the design's own columns. Each combination has a variance of 1."""
         lines = self._every_cell() if self.crossed else self._every_level()
         # Of two that agree on these rows, the lasso could use either. Random projections find
@@ -102,7 +107,7 @@ class Candidates:
         apart = (np.abs(np.diff(keys[:, order])) > 1e-11).any(axis=0)
         return lines[:, np.sort(np.minimum.reduceat(order, np.flatnonzero(np.append(True, apart))))]
 
-    def _every_level(self) -> Design:
+    def _every_level(self) -> AnyMatrix:
         inverse = self.stats.inverse_scale()
         single = np.ones(len(inverse), np.bool_)
         parts = []
@@ -123,7 +128,7 @@ class Candidates:
             (values, rows, np.append(0, counts.cumsum())), (len(inverse), len(counts))
         )
 
-    def _every_cell(self) -> Design:
+    def _every_cell(self) -> AnyMatrix:
         """Give a combination for every cell of the factors that are crossed."""
         wide = recoding.with_every_level(self._encoder, compact=True)
         check_matrix_size(width := sum(map(wide.size, wide.products)))
@@ -137,7 +142,7 @@ class Candidates:
     def columns(self, t: int) -> Indices:
         return np.arange(self.starts[t], self.starts[t] + self.sizes[t])
 
-    def levels(self, t: int) -> tuple[Design, Vector]:
+    def levels(self, t: int) -> tuple[AnyMatrix, Vector]:
         """Give the combinations of a factor's columns that mark each level, and the levels' shares.
 
         Each is the level's indicator, less a constant.
@@ -146,7 +151,7 @@ class Candidates:
             self._levels[t] = self._mark_levels(t)
         return self._levels[t]
 
-    def _mark_levels(self, t: int) -> tuple[Design, Vector]:
+    def _mark_levels(self, t: int) -> tuple[AnyMatrix, Vector]:
         size, mean = self.sizes[t], self.stats.mean[self.columns(t)]
         if self.factors[t].sums_to_zero:
             constants = np.full(size + 1, 1 / (size + 1))

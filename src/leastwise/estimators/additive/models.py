@@ -92,7 +92,7 @@ class _Additive(Tuned):
 
 def _compact(rows: Rows) -> Rows:
     """Give the rows of positive weight alone, stored by column."""
-    X = rows.design()
+    X = rows.matrix()
     if rows.is_sparse:
         X = X.toarray() if X.shape[0] * X.shape[1] <= _SMALL else sp.csc_array(X)
     X = X if sp.issparse(X) else np.asfortranarray(X, np.float64)
@@ -106,8 +106,8 @@ def _sample(rows: Rows) -> Indices:
     values, firsts = np.unique(rows.y, return_index=True)
     some = np.random.default_rng(0).permutation(len(rows))[:SEARCHED_ROWS]
     ends = (
-        rows.X.argmin(axis=0),
-        rows.X.argmax(axis=0),
+        rows.matrix().argmin(axis=0),
+        rows.matrix().argmax(axis=0),
         firsts[: MAX_CLASSES * (len(values) <= MAX_CLASSES)],
     )
     return np.unique(np.concatenate([some, *ends]))

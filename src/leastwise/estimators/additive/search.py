@@ -17,7 +17,7 @@ from leastwise.core.path import ModelPath, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.threads import parallel_map
-from leastwise.core.types import Array, Design, Indices, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
 from leastwise.estimators.additive.candidates import Block, Candidates, products
 from leastwise.estimators.additive.screening import Screen
 from leastwise.solvers.path_driver import PathSolver
@@ -102,9 +102,9 @@ class Search:
         widths = np.cumsum([0, lines.shape[1], *(block.dictionary.shape[1] for block in blocks)])
         check_memory(len(rows) * widths[-1], "The curves and pairs", "Fit fewer rows.")
         design = np.empty((len(rows), widths[-1]), order="F")
-        design[:, : widths[1]] = (rows.X - self.origin) @ lines
+        design[:, : widths[1]] = (rows.matrix() - self.origin) @ lines
         for block, start, stop in zip(blocks, widths[1:], widths[2:], strict=False):
-            values = products(*(side.pieces.values(rows.X) for side in block.sides))
+            values = products(*(side.pieces.values(rows.matrix()) for side in block.sides))
             design[:, start:stop] = values @ block.dictionary
         whole = MemorySource(rows.with_design(design))
         alpha = trial.alpha * np.sqrt(len(self._candidates.share) / len(rows))
@@ -125,7 +125,7 @@ class Search:
                 room -= blocks[-1].dictionary.shape[1]
         return blocks
 
-    def _design(self, blocks: list[Block]) -> Design:
+    def _design(self, blocks: list[Block]) -> AnyMatrix:
         n, first = self._lines.shape
         if not blocks:
             return self._lines

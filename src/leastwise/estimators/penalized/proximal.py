@@ -95,7 +95,7 @@ def power_method(
     >>> round(lw.power_method([[2.0, 1.0], [1.0, 2.0]]), 6)
     3.0
     """
-    A = Encoder.learn(matrix, intercept=False)[1]
+    A = Encoder.learn(matrix, intercept=False)[1].to_matrix()
     if A.shape[0] != A.shape[1] or abs(A - A.T).max() > 1e-6 * abs(A).max():
         raise InputError("The matrix must be square and symmetric. For a design X, pass X.T @ X.")
     start = np.random.default_rng(random_state).normal(size=A.shape[0])

@@ -13,7 +13,7 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
 from leastwise.solvers.likelihood.selection import LogisticModel
-from leastwise.solvers.loss import RowLoss, make_loss
+from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import Model
@@ -78,13 +78,12 @@ class LogisticStepwise(StepwiseBase, Classifier):
             )
         space = Space(rows, self.fit_intercept)
         source = make_loss(rows, family_of_classes(classes, reference=True), self.fit_intercept)
-        assert isinstance(source, RowLoss)
         scope = Scope.of(rows, rules, space.rank, self.criterion, self.size, self.max_size)
         n_intercepts = self.fit_intercept * source.n_scores
         criterion = Criterion(
             scope.ranking, rows.total_weight, rules.n_terms, n_intercepts, gaussian=False
         )
-        return LogisticModel(source, space, rules), scope, criterion
+        return LogisticModel(source.rows(), space, rules), scope, criterion
 
     def _review(self, problem: Problem, model: Any) -> None:
         if model.skipped:

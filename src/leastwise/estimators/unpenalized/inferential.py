@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
-from leastwise.core.types import EPSILON, Array, Design, Indices, Mask, Matrix, Table, Vector
+from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Mask, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
 from leastwise.estimators.averaging import Average
@@ -121,8 +121,8 @@ class Inferential(LinearModel):
             tables.append(estimates.table_of(values, errors, level))
         return pd.concat(tables, ignore_index=True)
 
-    def _notice_undetermined(self, design: Design, labels: pd.Index | None, blank: Any) -> None:
-        def determined(X: Design, _: slice) -> Mask:
+    def _notice_undetermined(self, design: AnyMatrix, labels: pd.Index | None, blank: Any) -> None:
+        def determined(X: AnyMatrix, _: slice) -> Mask:
             return self._inference.estimates[0].determined(
                 with_intercept(X, self._result.fit_intercept)
             )
@@ -295,11 +295,11 @@ class Inferential(LinearModel):
         return pd.Series(values, pd.Index(self._result.terms.names, name="term"), name="inflation")
 
     def _std_errors(
-        self, estimates: Estimates, design: Design, slopes: Matrix | None = None
+        self, estimates: Estimates, design: AnyMatrix, slopes: Matrix | None = None
     ) -> Vector:
         """Give the standard error of each row's score, or of a combination of its scores."""
 
-        def errors(X: Design, at: slice) -> Vector:
+        def errors(X: AnyMatrix, at: slice) -> Vector:
             X = with_intercept(X, self._result.fit_intercept)
             if slopes is not None:
                 parts = [sp.diags_array(slope) @ X for slope in slopes[at].T]
@@ -323,7 +323,7 @@ class Inferential(LinearModel):
         factor: float = self._result.state.get("weight_factor", 1.0)
         return np.ones(n_rows) if weights is None else factor * weights
 
-    def _score_rounding(self, design: Design) -> Matrix:
+    def _score_rounding(self, design: AnyMatrix) -> Matrix:
         """Bound the rounding error of each row's scores, which cancellation can make large."""
         sizes = abs(design) @ np.abs(np.atleast_2d(self._result.coef)).T + np.abs(
             self._result.intercept

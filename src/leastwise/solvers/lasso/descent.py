@@ -1,17 +1,16 @@
 """Coordinate descent on the residual, for working sets too large for a Gram matrix."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from leastwise.core.jit import kernel, subroutine
+from leastwise.core.anderson import extrapolated
 from leastwise.core.matrix.base import StandardizedMatrix
-from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint, parallel_map
-from leastwise.core.types import Array, Indices, Matrix, Vector
-from leastwise.solvers.lasso.certificate import NetWeights, certify
+from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.path_driver import Solutions
+from leastwise.solvers.penalties.net_certificate import NetWeights, certify
 
 _MEMORY = 6  # sweeps that an Anderson extrapolation combines
 
@@ -32,14 +31,8 @@ class DescentSolver:
         self.coef, self._slope = np.pad(self.coef, grown), np.pad(self._slope, grown)
         self._free = penalty.unpenalised()
         self._free_gram = matrix.gram(working_set[self._free])
-        if isinstance(matrix, SparseMatrix):
-            self._sweep = partial(
-                _sweep_sparse, *matrix.storage, matrix.offset, matrix.root, working_set
-            )
-        else:
-            self._columns = matrix.take(working_set) * matrix.root
-            self._sweep = partial(_sweep_dense, self._columns)
-            matrix.store(working_set)
+        self._sweeper = cache(partial(matrix.sweeper, working_set))
+        matrix.store(working_set)
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients."""
@@ -53,6 +46,7 @@ class DescentSolver:
     def solve(self, alphas: Vector) -> tuple[Solutions, Matrix]:
         """Give the solutions and their residuals. Neighbouring alphas run side by side."""
         results = []
+        self._sweeper()  # once, before the threads
         for start in range(0, len(alphas), 2):
             results += parallel_map(self._solve, list(alphas[start : start + 2]))
             for alpha, (coef, *_) in zip(alphas[start:], results[start:], strict=False):
@@ -67,14 +61,16 @@ class DescentSolver:
         if abs(change) < alpha / 2:  # the path is piecewise linear, so follow its last piece
             coef = self._feasible(coef + change * self._slope, coef)
         residual = self._residual(coef)
-        history: list[tuple[Vector, Vector]] = []
+        history = [coef.copy()]
+        l1, l2, lower, upper, _ = self.penalty
+        penalty = np.array([alpha * l1, alpha * l2, lower, upper])
         # A sweep's largest step, as a share of the slack, at which the certificate is worth trying.
         threshold, sweeps, wake = 1.0, 0, True
         while True:
             checkpoint()
             sweeps += 1
             before = coef.copy()
-            self._sweep(alpha, *self.penalty[:4], coef, residual, wake)
+            self._sweeper()(penalty, coef, residual, wake)
             wake = sweeps % 3 == 1  # most sweeps pass over the columns at 0
             step, last = coef - before, sweeps >= self._max_iter
             small = np.abs(step) <= threshold * alpha * self.penalty.slack
@@ -87,10 +83,10 @@ class DescentSolver:
                 if converged or last:
                     return coef, residual, gap, converged, sweeps
                 threshold, wake = threshold / 3, True
-            history.append((coef.copy(), step))
-            if len(history) == _MEMORY:
+            history.append(coef.copy())
+            if len(history) > _MEMORY:
                 self._extrapolate(alpha, history, coef, residual)
-                history = []
+                history = [coef.copy()]
 
     def _residual(self, coef: Vector) -> Vector:
         return self._matrix.target * self._matrix.root - self._combine(coef)
@@ -126,12 +122,10 @@ class DescentSolver:
         return gaps[0], converged[0]
 
     def _extrapolate(
-        self, alpha: float, history: list[tuple[Vector, Vector]], coef: Vector, residual: Vector
+        self, alpha: float, history: list[Vector], coef: Vector, residual: Vector
     ) -> None:
         """Jump to the mix of recent iterates with the shortest step, if that is an improvement."""
-        iterates, steps = map(np.array, zip(*history, strict=True))
-        mix = np.linalg.lstsq((steps[:-1] - steps[-1]).T, -steps[-1], rcond=None)[0]
-        guess = self._feasible(coef + mix @ (iterates[:-1] - coef), coef)
+        guess = self._feasible(extrapolated(history, np.ones(len(coef))), coef)
         move = guess - coef
         shift = self._combine(move)
         change = shift @ (shift / 2 - residual) + alpha * (
@@ -141,71 +135,3 @@ class DescentSolver:
         if change < 0:
             coef[:] = guess
             residual -= shift
-
-
-@subroutine
-def _minimum(
-    correlation: float, l1_threshold: float, curve: float, lower: float, upper: float
-) -> float:
-    size = max(abs(correlation) - l1_threshold, 0.0)
-    return min(max(np.copysign(size, correlation) / (1.0 + curve), lower), upper) + 0.0
-
-
-@kernel
-def _sweep_dense(
-    columns: Matrix, alpha: float, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
-    coef: Vector, residual: Vector, wake: bool,
-) -> None:  # fmt: skip
-    for j in range(len(coef)):
-        if coef[j] == 0.0 and not wake:
-            continue
-        correlation = coef[j]
-        for i in range(len(residual)):
-            correlation += columns[j, i] * residual[i]
-        new = _minimum(correlation, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
-        step, coef[j] = new - coef[j], new
-        if step != 0.0:
-            for i in range(len(residual)):
-                residual[i] -= step * columns[j, i]
-
-
-@kernel
-def _sweep_sparse(
-    starts: Indices,
-    rows: Array,
-    values: Vector,
-    offset: Vector,
-    root: Vector,
-    working_set: Indices,
-    alpha: float,
-    l1: Vector,
-    l2: Vector,
-    lower: Vector,
-    upper: Vector,
-    coef: Vector,
-    residual: Vector,
-    wake: bool,
-) -> None:
-    # Invariant: the true residual is `residual + lag * root`, so that a step touches few rows.
-    lag = 0.0
-    for j, column in enumerate(working_set):
-        if coef[j] == 0.0 and not wake:
-            continue
-        start = np.uint64(starts[column])
-        stop = np.uint64(starts[column + 1])
-        correlation, second, at = coef[j] + lag * offset[column], 0.0, start
-        one, two = np.uint64(1), np.uint64(2)
-        while at + one < stop:  # two sums, so that neither waits for its last addition
-            correlation += values[at] * residual[rows[at]]
-            second += values[at + one] * residual[rows[at + one]]
-            at += two
-        if at < stop:
-            correlation += values[at] * residual[rows[at]]
-        new = _minimum(correlation + second, alpha * l1[j], alpha * l2[j], lower[j], upper[j])
-        step, coef[j] = new - coef[j], new
-        if step != 0.0:
-            lag += step * offset[column]
-            for entry in range(start, stop):
-                residual[rows[entry]] -= step * values[entry]
-    for i in range(len(residual)):
-        residual[i] += lag * root[i]

@@ -12,9 +12,9 @@ from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.lasso.active_set import L1, L2, LOWER, SLACK, UPPER
-from leastwise.solvers.lasso.certificate import NetWeights, certify
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.path_driver import Solutions
+from leastwise.solvers.penalties.net_certificate import NetWeights, certify
 
 
 class DualSolver(DescentSolver):
@@ -23,7 +23,8 @@ class DualSolver(DescentSolver):
     def update(self, working_set: Indices, penalty: NetWeights) -> None:
         super().update(working_set, penalty)
         matrix = self._matrix
-        self._A, self._y = self._columns, matrix.target * matrix.root
+        self._A = matrix.take(working_set) * matrix.root
+        self._y = matrix.target * matrix.root
         self._stacked = np.array(penalty)
         self._stacked[L2] += penalty.l2 == 0  # such a column is constant, and its bounds are 0
         self._stacked[SLACK] = np.minimum(

@@ -6,8 +6,8 @@ from leastwise.core.blas import INTEGER
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.lasso import active_set
-from leastwise.solvers.lasso.certificate import ROUNDING, NetWeights, certify
 from leastwise.solvers.path_driver import Solutions
+from leastwise.solvers.penalties.net_certificate import ROUNDING, NetWeights, certify
 
 
 class GramSolver:

@@ -5,19 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.core.jit import kernel
-from leastwise.core.matrix.dense import DenseMatrix
 from leastwise.core.path import ModelPath, models_at
 from leastwise.core.types import Array, Indices, Matrix, Vector
+from leastwise.solvers.choice import LassoChoice
 from leastwise.solvers.lasso.descent import DescentSolver
 from leastwise.solvers.lasso.dual import DualSolver
 from leastwise.solvers.lasso.gram import GramSolver
-from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
+from leastwise.solvers.loss import Loss
 from leastwise.solvers.path_driver import BATCH, NONE, Solutions, top_gradient
 from leastwise.solvers.penalties.elastic_net import NetPenalty
 
-_MAX_DUAL_ROWS = 2000
 _QUICK_SWEEPS = 300
-_SMALL = 200_000  # entries of a design that is held whole from the start
 
 
 class LassoSolver:
@@ -25,7 +23,9 @@ class LassoSolver:
 
     least_growth, margin, _is_warm = 200, 0.2, False
 
-    def __init__(self, loss: Loss, penalty: NetPenalty) -> None:
+    def __init__(self, loss: Loss, penalty: NetPenalty, choice: LassoChoice, max_iter: int) -> None:
+        self._choice = choice
+        self._max_iter = max_iter
         self._loss, self._penalty, self._stats = loss, penalty, loss.stats
         p, free = len(loss.stats.scale), np.flatnonzero(penalty.unpenalised)
         self.null, self.gradient = (
@@ -38,26 +38,22 @@ class LassoSolver:
             )
             self.gradient = top_gradient(loss, penalty, theta[:, None])[0][1:]
         self._working_set, self.held, self._gram = NONE, np.zeros(p, np.bool_), np.empty((0, 0))
-        self._dual_from = np.inf  # the columns in use from which the n by n form is the quicker
-        if isinstance(loss, MomentsLoss):
+        if loss.whole_gram is not None:
             self._working_set, self.held, self._gram = np.arange(p), ~self.held, loss.whole_gram
-        self._inner: GramSolver | DescentSolver = self._gram_solver(self._gram, self._working_set)
-        if isinstance(loss, RowLoss):
-            self._matrix = loss.matrix
-            # Sweeps are cheap on sparse columns, and crawl on dense ones.
-            dense = isinstance(loss.matrix, DenseMatrix)
-            self._gram_limit = min(max(3 * len(loss.y), 2500), 5000) if dense else 1500
-            n, (l1, l2, *_) = len(loss.y), penalty.weights.take(np.flatnonzero(penalty.movable))
-            ridged = dense and n <= _MAX_DUAL_ROWS and (l2 * loss.stats.target_norm > l1 / 50).all()
-            self._dual_from = n * (1 + n / 1000) if ridged else np.inf
-            small = dense and n * p <= _SMALL and (ridged or p <= 1200)
-            self._dual_from *= not (small and ridged and p > 2 * n)
-            self._admit(np.flatnonzero(penalty.always | small))
+        self._on_gram = self._gram_solver(self._gram, self._working_set)
+        self._on_residual: DescentSolver | None = None
+        if loss.on_rows is not None:
+            self._matrix = loss.on_rows.matrix
+            self._admit(np.flatnonzero(penalty.always | choice.holds_all))
+
+    @property
+    def _inner(self) -> GramSolver | DescentSolver:
+        return self._on_residual or self._on_gram
 
     def _gram_solver(self, gram: Matrix, columns: Indices) -> GramSolver:
         stats, penalty = self._stats, self._penalty
         own = stats.correlations[columns], penalty.weights.take(columns)
-        return GramSolver(gram, *own, stats.target_norm, penalty.tol, penalty.max_iter)
+        return GramSolver(gram, *own, stats.target_norm, penalty.tol, self._max_iter)
 
     @property
     def needs_stops(self) -> bool:
@@ -68,7 +64,11 @@ class LassoSolver:
         if self.needs_stops:
             return BATCH // (2 if len(self._working_set) > 1500 else 1)
         # Only to show progress, or to change form on the way.
-        return 10 if len(self._working_set) >= 1500 or 0 < self._dual_from < np.inf else 1_000_000
+        return (
+            10
+            if len(self._working_set) >= 1500 or 0 < self._choice.dual_from < np.inf
+            else 1_000_000
+        )
 
     def start(self, coef: Vector) -> None:
         """Go on from other coefficients, in the original units."""
@@ -81,7 +81,10 @@ class LassoSolver:
 
     def update(self, joining: Indices, spare: Indices) -> None:
         p = len(self.held)
-        if p <= self._gram_limit and len(self._working_set) + len(joining) - len(spare) > p / 2:
+        if (
+            p <= self._choice.gram_limit
+            and len(self._working_set) + len(joining) - len(spare) > p / 2
+        ):
             joining, spare = np.flatnonzero(~self.held), NONE  # then nothing is left to check
         order = self._working_set.argsort()
         self._admit(
@@ -100,50 +103,54 @@ class LassoSolver:
         self._working_set[slots] = columns
         penalty = self._penalty
         self._leave_gram_if_large()
-        if isinstance(self._inner, DescentSolver):
-            self._inner.update(self._working_set, penalty.weights.take(self._working_set))
+        if self._on_residual is not None:
+            self._on_residual.update(self._working_set, penalty.weights.take(self._working_set))
             return
         if size == len(self.held) and not known:
             self._gram = self._matrix.gram(self._working_set)
         elif size > len(self._gram):
-            old, capacity = self._gram, min(size * 4 // 3 + 64, self._gram_limit, len(self.held))
+            old, capacity = (
+                self._gram,
+                int(min(size * 4 // 3 + 64, self._choice.gram_limit, len(self.held))),
+            )
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
         if known or size < len(self.held):
             _place(self._matrix.cross(columns, self._working_set).T, slots, self._gram)
         correlations = self._stats.correlations[self._working_set]
-        self._inner.update(self._gram, correlations, penalty.weights.take(self._working_set))
+        self._on_gram.update(self._gram, correlations, penalty.weights.take(self._working_set))
 
-    def _leave_gram_if_large(self) -> bool:
-        inner, penalty = self._inner, self._penalty
-        if not isinstance(inner, GramSolver) or isinstance(self._loss, MomentsLoss):
-            return False
-        in_use = max(np.count_nonzero(inner.coef), np.count_nonzero(penalty.always))
-        if in_use < self._dual_from and len(self._working_set) <= self._gram_limit:
-            return False
-        kind = DualSolver if self._dual_from < np.inf else DescentSolver
+    def _leave_gram_if_large(self) -> DescentSolver | None:
+        """Give the solver on the residual, if that takes over now."""
+        if self._on_residual is not None:
+            return None
+        choice, penalty, coef = self._choice, self._penalty, self._on_gram.coef
+        in_use = max(np.count_nonzero(coef), np.count_nonzero(penalty.always))
+        if in_use < choice.dual_from and len(self._working_set) <= choice.gram_limit:
+            return None
+        kind = DualSolver if choice.dual_from < np.inf else DescentSolver
         self._gram = np.empty((0, 0))
-        self._inner = kind(self._matrix, inner.coef, penalty.tol, penalty.max_iter)
-        return True
+        self._on_gram = self._gram_solver(self._gram, NONE)
+        self._on_residual = kind(self._matrix, coef, penalty.tol, self._max_iter)
+        return self._on_residual
 
     def solve(self, alphas: Vector) -> Solutions:
-        if self._leave_gram_if_large():
-            assert isinstance(self._inner, DescentSolver)
-            self._inner.update(self._working_set, self._penalty.weights.take(self._working_set))
+        if successor := self._leave_gram_if_large():
+            successor.update(self._working_set, self._penalty.weights.take(self._working_set))
         self._residuals = None
-        if isinstance(self._inner, DescentSolver):
-            self._last, self._residuals = self._inner.solve(alphas)
+        if self._on_residual is not None:
+            self._last, self._residuals = self._on_residual.solve(alphas)
         else:
-            self._last = self._inner.solve(alphas)
+            self._last = self._on_gram.solve(alphas)
         return self._last._replace(places=self._working_set)
 
     def at_once(self, alpha: float) -> Solutions | None:
-        loss, penalty = self._loss, self._penalty
-        if not isinstance(loss, RowLoss) or isinstance(loss.matrix, DenseMatrix) or self._is_warm:
+        if not self._choice.sweeps_all_first or self._is_warm:
             return None
+        penalty = self._penalty
         columns = np.flatnonzero(penalty.movable)
-        sweeps = min(penalty.max_iter, _QUICK_SWEEPS)
-        solver = DescentSolver(loss.matrix, np.zeros(0), penalty.tol, sweeps)
+        sweeps = min(self._max_iter, _QUICK_SWEEPS)
+        solver = DescentSolver(self._matrix, np.zeros(0), penalty.tol, sweeps)
         solver.update(columns, penalty.weights.take(columns))
         found = solver.solve(np.array([alpha]))[0]
         return found._replace(places=columns) if found.converged[0] else None

@@ -13,7 +13,7 @@ from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.factorization import MAX_INFLATION, Factorization, Location, factorize
 from leastwise.solvers.least_squares import shortest
 from leastwise.solvers.likelihood.newton import Maximum, cholesky, maximise, maximise_firth
-from leastwise.solvers.loss import Loss, RowLoss, make_loss
+from leastwise.solvers.loss import Loss, make_loss
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,7 @@ def maximum_likelihood(
         working_set, basis = np.arange(len(working_set)), factorization.whitening[working_set]
     likelihood = make_loss(rows, family, fit_intercept, whiten=whiten)
     if firth:
-        assert isinstance(likelihood, RowLoss)
-        maximum = maximise_firth(likelihood, working_set, max_iter, rows.total_weight)
+        maximum = maximise_firth(likelihood.rows(), working_set, max_iter, rows.total_weight)
     else:
         R, exact = None if whiten else factorization.R, family.is_canonical and not rows.has_offset
         maximum = maximise(likelihood, working_set, start, max_iter, R, exact)

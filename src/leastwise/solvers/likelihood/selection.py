@@ -5,9 +5,10 @@ import numpy as np
 from leastwise.core.errors import InputError
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Indices, Vector
+from leastwise.solvers.choice import compiled_limit
 from leastwise.solvers.likelihood.newton import Maximum, maximise
 from leastwise.solvers.loss import RowLoss
-from leastwise.solvers.newton_path.small_path import is_small, quick_minimum
+from leastwise.solvers.newton_path.small_path import quick_minimum
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.span import Span
 
@@ -26,7 +27,8 @@ class LogisticModel:
         self._path: list[np.ndarray] = []
         self.skipped = set[int]()
         self._separating = set[int]()  # a term that separates goes on doing so as the model grows
-        small = is_small(likelihood, 0) and space.n_columns * len(likelihood.y) <= _MAX_COPY
+        self._most_compiled = compiled_limit(likelihood) / likelihood.n_scores - 1
+        small = self._most_compiled >= 0 and space.n_columns * len(likelihood.y) <= _MAX_COPY
         self._design = likelihood.matrix.with_ones(likelihood.matrix.columns) if small else None
 
     def _independent(self, terms: list[int], span: Span) -> Indices:
@@ -41,7 +43,7 @@ class LogisticModel:
 
     def _loss(self, columns: Indices) -> tuple[float, bool]:
         """Give the least mean loss on some columns, and whether there is one."""
-        if self._design is not None and is_small(self._likelihood, len(columns)):
+        if self._design is not None and len(columns) <= self._most_compiled:
             rows = np.append(0, 1 + columns)
             loss = quick_minimum(self._likelihood, self._design, rows, self._theta[rows])
             if loss is not None:

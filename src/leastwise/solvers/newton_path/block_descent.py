@@ -11,8 +11,8 @@ from leastwise.core.threads import checkpoint, parallel_map, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.likelihood.newton import cholesky
 from leastwise.solvers.newton_path.block_hessians import Curvature
-from leastwise.solvers.newton_path.block_matrices import group_norms, group_slopes
 from leastwise.solvers.newton_path.block_sweeps import FLAT, LANES, descend
+from leastwise.solvers.penalties.block_matrices import group_norms, group_slopes
 
 _OVERSHOOT = 1.2  # sweeps on a root are many, and steps this much too long save a tenth of them
 _MAX_NEWTON = 2500  # parameters in use

@@ -8,7 +8,8 @@ from leastwise.core.matrix.base import StandardizedMatrix
 from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.newton_path.block_matrices import BlockDiagonal, by_size, eigenbases
+from leastwise.solvers.penalties.block_matrices import BlockDiagonal, by_size, eigenbases
+from leastwise.solvers.penalties.groups import GroupPenalty
 
 
 class Curvature(NamedTuple):
@@ -45,24 +46,18 @@ class RotatedColumns:
     and position j is column `order[j - 1]`, scaled and then mixed with the others of its group.
     """
 
-    def __init__(
-        self,
-        columns: StandardizedMatrix,
-        order: Indices,
-        starts: Indices,
-        scale: Vector,
-        mixing: BlockDiagonal,
-    ) -> None:
-        self._columns, self._order, self._scale, self._mixing = columns, order, scale, mixing
-        self._starts, self._counts = starts[:-1], np.diff(starts)
+    def __init__(self, columns: StandardizedMatrix, penalty: GroupPenalty) -> None:
+        self._columns = columns
+        self._order = penalty.order
+        self._scale = scale = penalty.image.scale[:, 0]
+        self._mixing = penalty.image.mixing
+        self._starts = penalty.starts[:-1]
+        self._counts = np.diff(penalty.starts)
         self._M = np.zeros((1, padded(len(columns.target))), np.float32)
         self._rows = np.zeros(len(scale), np.intp)
         self._values = np.zeros(len(scale))
         self._count = 1
         self._stacks: dict[int, tuple[Indices, Array]] = {}
-
-    def is_smaller_than_hessian(self, size: int) -> bool:
-        return 2 * size > len(self._columns.target)
 
     def curvature(self, groups: Mask) -> Curvature:
         new = np.flatnonzero(groups & (self._rows[self._starts] == 0))[1:]

@@ -6,6 +6,7 @@ group is worked on, the rows of the next are fetched: `later` names one of them.
 
 import numpy as np
 
+from leastwise.core.anderson import solve_mix
 from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.simd import PACK_BYTES, add_up, load, multiply_add, prefetch, repeat, store
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
@@ -140,31 +141,6 @@ def _list_groups(xs: Matrix, starts: Indices, wake: bool, groups: Indices) -> in
 
 
 @subroutine
-def _mix(iterates: Matrix, values: Vector, system: Matrix, mix: Vector) -> None:
-    """Find weights, of sum 1, that make the shortest mix of the steps between the iterates."""
-    for a in range(_MEMORY):
-        mix[a] = 1.0
-        for b in range(a + 1):
-            total = 0.0
-            for j in range(len(values)):
-                first = iterates[a + 1, j] - iterates[a, j]
-                total += first * (iterates[b + 1, j] - iterates[b, j]) * values[j]
-            system[a, b] = system[b, a] = total * (1 + 1e-12 * (a == b))
-    for a in range(_MEMORY):  # Gauss-Jordan: the matrix is positive definite
-        for b in range(_MEMORY):
-            ratio = system[b, a] / system[a, a] * (a != b)
-            mix[b] -= ratio * mix[a]
-            for c in range(_MEMORY):
-                system[b, c] -= ratio * system[a, c]
-    total = 0.0
-    for a in range(_MEMORY):
-        mix[a] /= system[a, a]
-        total += mix[a]
-    for a in range(_MEMORY):
-        mix[a] /= total
-
-
-@subroutine
 def _extrapolate(
     iterates: Matrix,
     mix: Vector,
@@ -260,7 +236,7 @@ def descend(
             for i in range(images.shape[1]):
                 iterates[lane, slot, d + i] = images[lane, i]
             if slot == _MEMORY:
-                _mix(iterates[lane], values, system, mix)
+                solve_mix(iterates[lane], values, system, mix)
                 _extrapolate(
                     iterates[lane],
                     mix,

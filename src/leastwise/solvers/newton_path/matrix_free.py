@@ -8,26 +8,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Mask, Matrix, Vector, reciprocal
-from leastwise.solvers.loss import RowLoss
-from leastwise.solvers.newton_path.block_matrices import group_norms
-from leastwise.solvers.newton_path.points import Points
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.newton_path.sparse_descent import descend
 from leastwise.solvers.penalties.base import Certificates
+from leastwise.solvers.penalties.block_matrices import group_norms
+from leastwise.solvers.points import Points
 
 _MAX_PRODUCTS = 400  # in one run of conjugate gradients
 
 
 class MatrixFree:
-    def __init__(self, problem: Subproblem) -> None:
-        assert isinstance(problem.loss, RowLoss)
-        self._problem, self._loss, self._blocks = problem, problem.loss, problem.local.as_blocks()
-        self._counts, matrix = np.diff(self._blocks.starts), self._loss.matrix
-        sparse = isinstance(matrix, SparseMatrix)
-        self._sweeps = sparse and self._blocks.is_kinked and problem.local.is_standard
+    def __init__(self, problem: Subproblem, sweeps: bool) -> None:
+        self._problem = problem
+        self._loss = problem.loss.rows()
+        self._blocks = problem.local.as_blocks()
+        self._counts = np.diff(self._blocks.starts)
+        self._sweeps = sweeps and self._blocks.is_kinked
+        matrix = self._loss.matrix
         matrix.store(problem.working_set)
 
     def solve(self, point: Points, max_steps: int) -> tuple[Points, Certificates, int]:
@@ -46,11 +45,10 @@ class MatrixFree:
             # A step should bring the gap within its limit, but one far from there is not exact.
             needed = np.sqrt(problem.local.tol * problem.null / max(certificates.gaps[0], 1e-300))
             if self._sweeps:
-                assert isinstance(loss.matrix, SparseMatrix)
                 share = float(np.clip(needed**2 / 4, 0.01, 0.2))
                 step = descend(
-                    loss.matrix, problem.working_set, self._blocks, alpha, x, gradient, slopes,
-                    curvatures / loss.unit, share,
+                    loss.matrix.by_column, problem.working_set, self._blocks, alpha, x, gradient,
+                    slopes, curvatures / loss.unit, share,
                 )  # fmt: skip
             else:
                 share = float(np.clip(needed**2 / 4, 0.02, 0.2))
@@ -112,7 +110,9 @@ class MatrixFree:
             entering &= (l1 == 0) | (sizes >= np.partition(sizes, -most)[-most])
         bounded = (slopes == 0) & ((x <= blocks.lower) | (x >= blocks.upper))
         free = ((lengths > 0) | entering).repeat(counts) & ~bounded
-        anchor = np.where(entering.repeat(counts), slopes / diagonal, x)
+        # A group enters along its slope, so one curvature must serve all its entries.
+        typical = (np.add.reduceat(diagonal, starts[:-1]) / counts).repeat(counts)
+        anchor = np.where(entering.repeat(counts), slopes / typical, x)
         inverse = reciprocal(group_norms(anchor, starts))
         bend = (alpha * (l1 * (counts > 1) * inverse)).repeat(counts) * free
         ridge, unit = alpha * l2.repeat(counts) + bend, anchor * inverse.repeat(counts)

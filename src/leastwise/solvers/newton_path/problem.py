@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.lasso.certificate import ROUNDING
-from leastwise.solvers.loss import Loss, RowLoss
-from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.newton_path.small_path import SmallPath, is_small
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.newton_path.small_path import SmallPath
 from leastwise.solvers.penalties.base import Certificates, LocalPenalty
+from leastwise.solvers.penalties.net_certificate import ROUNDING
+from leastwise.solvers.points import Points
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,16 @@ class Subproblem:
         return self.loss.hessian(self.working_set, self.thetas(x[None])[0], among)
 
     def small_path(self, x: Vector) -> SmallPath | None:
-        """Give a compiled path that starts from x, if the problem is small enough for one."""
+        """Give a compiled path that starts from x, unless there are bounds."""
         loss, local = self.loss, self.local
-        if not is_small(loss, len(self.working_set)) or (blocks := local.as_blocks()).is_bounded:
+        if (blocks := local.as_blocks()).is_bounded:
             return None
         path = SmallPath(blocks, x, local.tol, self.null)
         if loss.family.is_quadratic:
             hessian = local.expand(local.expand(self.hessian(x)).T)
             return path.on_quadratic(loss, hessian, self.evaluate(np.ones(1), x[None]).gradients[0])
-        assert isinstance(loss, RowLoss)
-        A = local.design(loss.matrix.with_ones(self.working_set))
-        return path.on_rows(loss, A, np.arange(len(A)))
+        A = local.design(loss.rows().matrix.with_ones(self.working_set))
+        return path.on_rows(loss.rows(), A, np.arange(len(A)))
 
     def certify(self, points: Points) -> Certificates:
         """Bound the gaps. The dual point takes a Newton step in the unpenalised parameters, so that

@@ -14,18 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.core.limits import check_matrix_size
-from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.loss import RowLoss
+from leastwise.solvers.choice import NewtonChoice
 from leastwise.solvers.newton_path.matrix_free import MatrixFree
-from leastwise.solvers.newton_path.points import Points, WarmStart, put
+from leastwise.solvers.newton_path.minimisers import Minimiser, minimiser
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.path_driver import BATCH
-from leastwise.solvers.penalties.base import Certificates, Minimiser
-
-MAX_HESSIAN = 4000
-"""With more parameters than this in play, rows in memory are solved without a Hessian."""
+from leastwise.solvers.penalties.base import Certificates
+from leastwise.solvers.points import Points, WarmStart, put
 
 _MEMORY = 2  # earlier points that a step takes into account
 _HOPELESS = 500  # Newton steps: a problem that has a minimum takes a few dozen at most
@@ -48,17 +45,6 @@ def _stacked(outcomes: list[Outcome]) -> Outcome:
         Certificates(*map(np.concatenate, zip(*certificates, strict=True))),
         np.concatenate(iterations),
     )
-
-
-def _passes_win(problem: Subproblem, size: int) -> bool:
-    """Say whether passes over the columns are likely to cost less than a Hessian."""
-    loss = problem.loss
-    if not isinstance(loss, RowLoss) or size < 400 - 15 * loss.n_scores:
-        return False
-    if isinstance(loss.matrix, SparseMatrix) and problem.local.is_standard:
-        return True
-    kinked = problem.local.as_blocks().is_kinked
-    return size > (600 if not kinked or loss.n_scores > 8 else 2500)
 
 
 class _Pace:
@@ -89,21 +75,26 @@ class ProximalNewton:
     """Solve a `Subproblem` at any alphas, each from the solutions before it."""
 
     def __init__(
-        self, problem: Subproblem, warm: WarmStart, max_iter: int, reduced: Shortcut | None = None
-    ) -> None:
-        """`reduced` solves the same problem in a smaller form."""
-        self.problem, self._warm, self._max_iter = problem, warm, max_iter
-        small = None if reduced else problem.small_path(warm.xs[-1])
+        self, problem: Subproblem, warm: WarmStart, choice: NewtonChoice, max_iter: int,
+        reduced: Shortcut | None = None, minimise: Minimiser | None = None,
+    ) -> None:  # fmt: skip
+        """`reduced` solves the same problem in a smaller form. `minimise` needs no Hessian."""
+        self.problem = problem
+        self._warm = warm
+        self._max_iter = max_iter
+        size = warm.xs.shape[1]
+        small = None
+        if not reduced and size <= choice.compiled_limit:
+            small = problem.small_path(warm.xs[-1])
         self._shortcut = reduced or (small and partial(small.follow, max_steps=min(max_iter, 50)))
-        self._minimise: Minimiser | None = None if small else problem.local.ready_minimiser()
-        self._curvature, size = 1.0, warm.xs.shape[1]
+        self._minimise = minimise
+        self._curvature = 1.0
         self._pace = _Pace(problem.loss.pass_cost, size)
+        self._has_room = size <= choice.hessian_limit
         self._free: MatrixFree | None = None
-        self._has_room = size <= MAX_HESSIAN or not isinstance(problem.loss, RowLoss)
-        if not (small or self._minimise) and (
-            not self._has_room or reduced or _passes_win(problem, size)
-        ):
-            self._free = MatrixFree(problem)
+        by_passes = reduced or size >= choice.passes_from or not self._has_room
+        if by_passes and not (small or minimise):
+            self._free = MatrixFree(problem, choice.sweeps)
 
     @property
     def has_shortcut(self) -> bool:
@@ -203,7 +194,7 @@ class ProximalNewton:
             m = self.problem.loss.n_scores
             self._curvature = hessian[:m, :m].trace()
             self._pace.wasted = 0.0
-            self._minimise = self.problem.local.minimiser(hessian)
+            self._minimise = minimiser(self.problem.local, hessian)
         if curvatures is None:
             return self._minimise(alphas, xs, gradients)
         factors = np.clip((self._curvature + 1e-200) / (curvatures + 1e-200), 0.5, 2.0)

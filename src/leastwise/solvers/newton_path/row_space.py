@@ -15,22 +15,6 @@ from leastwise.solvers.loss import Loss, RowLoss
 from leastwise.solvers.path_driver import InnerSolver
 from leastwise.solvers.penalties.elastic_net import NetPenalty, NetSettings
 
-_MAX_ROWS = 2000
-
-
-def suits_row_space(loss: Loss, penalty: NetPenalty) -> bool:
-    if not isinstance(loss, RowLoss) or penalty.weights.l1.any() or penalty.unpenalised.any():
-        return False
-    n, movable = len(loss.y), penalty.movable
-    bounded = np.isfinite(penalty.weights.lower[movable]) | np.isfinite(
-        penalty.weights.upper[movable]
-    )
-    return (
-        n <= _MAX_ROWS
-        and not bounded.any()
-        and movable.sum() * min(loss.pass_cost, n) > 1.3 * n * n
-    )
-
 
 class RowSpace:
     """Gives the standard parameters of the intercepts and every movable column."""

@@ -16,19 +16,6 @@ from leastwise.solvers.loss import Loss, RowLoss
 from leastwise.solvers.newton_path import small_kernels as kernels
 from leastwise.solvers.penalties.base import Blocks
 
-_MAX_PARAMETERS = 400
-_MAX_HESSIAN_FLOPS = 1e8
-_MAX_ROWS = 6000  # beyond this, alphas that share each pass gain more than Python costs
-
-
-def is_small(loss: Loss, n_columns: int) -> bool:
-    """Say whether a working set of so many columns is quicker in compiled code."""
-    size = (1 + n_columns) * loss.n_scores
-    if loss.family.is_quadratic or not isinstance(loss, RowLoss):
-        return loss.family.is_quadratic and size <= _MAX_PARAMETERS
-    n = len(loss.y)
-    return size <= _MAX_PARAMETERS and n <= _MAX_ROWS and n * size**2 <= _MAX_HESSIAN_FLOPS
-
 
 class SmallPath:
     """It goes on from its last solution, at first `x`."""

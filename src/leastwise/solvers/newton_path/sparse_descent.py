@@ -6,6 +6,7 @@ its column's mean under the curvature's weights, so that sweeps converge as on c
 
 import numpy as np
 
+from leastwise.core.anderson import extrapolated
 from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.threads import checkpoint
@@ -14,9 +15,8 @@ from leastwise.solvers.penalties.base import Blocks
 
 _MEMORY = 5  # sweeps that an Anderson extrapolation combines
 _MAX_SWEEPS = 300
-GRADIENT, L1, L2, LOWER, UPPER, DIAGONAL, MEAN, UNIT = range(
-    8
-)  # the rows of what is known of each entry
+GRADIENT, L1, L2, LOWER, UPPER, DIAGONAL, MEAN, UNIT = range(8)
+"""The rows of what is known of each entry."""
 
 
 def descend(
@@ -56,26 +56,25 @@ def descend(
         penalty = l1 @ (np.abs(coef) - np.abs(start)) + l2 @ (coef**2 - start**2) / 2
         return float(square / 2 - known[GRADIENT] @ (coef - start) + penalty)
 
-    history: list[tuple[Vector, Vector, Matrix]] = []
+    # An iterate is the coefficients followed by their changes in the scores.
+    history = [np.append(coef, changes)]
     for sweep in range(_MAX_SWEEPS):
         checkpoint()
-        before, wake = coef.copy(), sweep % 3 == 0
+        wake = sweep % 3 == 0
         worst = _sweep(
             *matrix.storage, matrix.root, curvatures, firsts, columns, known, wake, coef, changes
         )
         if worst <= wanted and sweep:
             break
-        history.append((coef.copy(), coef - before, changes.copy()))
-        if len(history) == _MEMORY:
-            coefs, steps, images = map(np.array, zip(*history, strict=True))
-            products = (steps * known[DIAGONAL]) @ steps.T
-            mix = np.linalg.lstsq(products, np.ones(_MEMORY), rcond=1e-12)[0]
-            mix, history = mix / (mix.sum() or 1.0), []
-            mixed, image = mix @ coefs, np.tensordot(mix, images, 1)
+        history.append(np.append(coef, changes))
+        if len(history) > _MEMORY:
+            mixed, flat = np.split(extrapolated(history, known[DIAGONAL]), [len(coef)])
+            image = flat.reshape(changes.shape)
             guess = np.clip(np.where((mixed * coef > 0) | (l1 == 0), mixed, 0.0), lower, upper)
             _add_columns(*matrix.storage, scores, columns, guess - mixed, image)
             if model(guess, image) < model(coef, changes):
                 coef, changes = guess, image
+            history = [np.append(coef, changes)]
     step = np.zeros(len(x))
     step[at] = coef - start
     step[:m] += np.bincount(scores, offsets * step[at], m)

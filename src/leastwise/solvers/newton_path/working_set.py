@@ -1,24 +1,25 @@
 """The inner solver for any loss and any penalty: proximal Newton steps on a working set."""
 
+from typing import cast
+
 import numpy as np
 
-from leastwise.core.matrix.sparse import SparseMatrix
 from leastwise.core.path import ModelPath
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
-from leastwise.solvers.loss import Loss, RowLoss
+from leastwise.solvers.choice import NewtonChoice, choose_solver
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.newton_path.block_hessians import RotatedColumns
 from leastwise.solvers.newton_path.matrix_free import MatrixFree
-from leastwise.solvers.newton_path.points import WarmStart
+from leastwise.solvers.newton_path.minimisers import Minimiser, by_block_descent
 from leastwise.solvers.newton_path.problem import Subproblem
 from leastwise.solvers.newton_path.proximal_newton import ProximalNewton, Shortcut
-from leastwise.solvers.newton_path.row_space import RowSpace, suits_row_space
-from leastwise.solvers.newton_path.small_path import is_small
+from leastwise.solvers.newton_path.row_space import RowSpace
 from leastwise.solvers.path_driver import BATCH, Solutions, top_gradient
 from leastwise.solvers.penalties.base import Penalty
 from leastwise.solvers.penalties.elastic_net import NetPenalty
+from leastwise.solvers.penalties.groups import GroupPenalty, LocalGroups
+from leastwise.solvers.points import WarmStart
 
-_FEW, _AFFORDABLE = 120, 1500  # parameters: all are held at once, or when half of them are
-_SMALL = 200  # parameters: a compiled path holds them all from the start
-_AT_ONCE = 300_000  # parameters: sparse columns are all swept for a lone alpha
 _RIDGE_TOP = 1e300  # the alpha at which a penalty with no kink is taken to keep everything at 0
 
 
@@ -27,7 +28,10 @@ class NewtonSolver:
 
     least_growth, needs_stops = 50, True
 
-    def __init__(self, loss: Loss, penalty: Penalty) -> None:
+    def __init__(self, loss: Loss, penalty: Penalty, choice: NewtonChoice, max_iter: int) -> None:
+        self._choice = choice
+        self._max_iter = max_iter
+        self._rotated: RotatedColumns | None = None
         self._loss, self._penalty, self.batch_size = loss, penalty, BATCH
         thetas, gradients = np.zeros((2, 1, 1 + len(loss.stats.scale), loss.n_scores))
         thetas[0, 0], rows = loss.null, np.append(0, 1 + penalty.columns_of(penalty.unpenalised))
@@ -43,15 +47,22 @@ class NewtonSolver:
         sizes = np.abs(penalty.gradient_sizes(gradients[:, 1:])[0]) * penalty.movable
         self._top = float(np.max(sizes * reciprocal(penalty.limits))) or _RIDGE_TOP
         self._warm = WarmStart(np.array([self._top]), thetas, gradients, np.array([value]))
-        p = len(loss.stats.scale)
-        whole = is_small(loss, p) and (p * loss.n_scores <= _SMALL or loss.family.is_quadratic)
         reduced = None
-        if isinstance(penalty, NetPenalty) and suits_row_space(loss, penalty):
-            assert isinstance(loss, RowLoss)
-            reduced, whole = RowSpace(loss, penalty, NewtonSolver).solve, False
-        self._restrict(penalty.always | whole, reduced)
+        if choice.row_space:
+            reduced = RowSpace(loss.rows(), cast(NetPenalty, penalty), self._of_smaller).solve
+        self._restrict(penalty.always | choice.holds_all, reduced)
         if self._inner.has_shortcut and (self.held | ~penalty.movable).all():
             self.batch_size, self.needs_stops = 100, False
+
+    def _of_smaller(self, loss: Loss, penalty: Penalty) -> "NewtonSolver":
+        choice = cast(NewtonChoice, choose_solver(loss, penalty))
+        return NewtonSolver(loss, penalty, choice, self._max_iter)
+
+    def _on_rotated_columns(self, local: LocalGroups) -> Minimiser:
+        if self._rotated is None:
+            groups = cast(GroupPenalty, self._penalty)
+            self._rotated = RotatedColumns(self._loss.rows().matrix, groups)
+        return by_block_descent(local, self._rotated.curvature(local.groups))
 
     def _restrict(self, blocks: Mask, reduced: Shortcut | None = None) -> None:
         working_set, local = (
@@ -63,9 +74,11 @@ class NewtonSolver:
         xs = local.contract(thetas[:, self._rows].reshape(len(alphas), -1))
         gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
         problem = Subproblem(self._loss, local, working_set, self.null)
-        self._inner = ProximalNewton(
-            problem, WarmStart(alphas, xs, gradients, losses), self._penalty.max_iter, reduced
-        )
+        choice, minimise = self._choice, None
+        if xs.shape[1] >= max(choice.rotated_from, choice.compiled_limit + 1):
+            minimise = self._on_rotated_columns(cast(LocalGroups, local))
+        warm = WarmStart(alphas, xs, gradients, losses)
+        self._inner = ProximalNewton(problem, warm, choice, self._max_iter, reduced, minimise)
 
     def _in_use(self) -> Mask:
         blocks = self._penalty.always.copy()
@@ -75,7 +88,7 @@ class NewtonSolver:
     @property
     def margin(self) -> float:
         """Spare blocks cost little while there are few, and a missed one costs another Hessian."""
-        return 0.3 if self._in_use().sum() * self._loss.n_scores < _FEW else 0.07
+        return 0.3 if self._in_use().sum() * self._loss.n_scores < self._choice.few else 0.07
 
     def idle(self) -> Indices:
         return np.flatnonzero(self.held & ~self._in_use())
@@ -83,7 +96,8 @@ class NewtonSolver:
     def update(self, joining: Indices, spare: Indices) -> None:
         blocks, p = self.held.copy(), len(self._loss.stats.scale)
         blocks[joining], blocks[spare], size = True, False, p * self._loss.n_scores
-        if size <= _FEW or (size <= _AFFORDABLE and len(self._penalty.columns_of(blocks)) > p / 2):
+        has_half = len(self._penalty.columns_of(blocks)) > p / 2
+        if size <= (self._choice.affordable if has_half else self._choice.few):
             blocks[:] = True  # then the Hessian can outlive the batch, and nothing is left to check
         if (blocks & ~self.held & self._penalty.movable).any():
             self._restrict(blocks)
@@ -99,17 +113,14 @@ class NewtonSolver:
         return Solutions(places, flat, certificates.gaps, certificates.converged, iterations)
 
     def at_once(self, alpha: float) -> Solutions | None:
-        loss, penalty, p = self._loss, self._penalty, len(self._loss.stats.scale)
-        sparse = isinstance(loss, RowLoss) and isinstance(loss.matrix, SparseMatrix)
-        if not sparse or not isinstance(penalty, NetPenalty) or p * loss.n_scores > _AT_ONCE:
+        if not self._choice.sweeps_all_first:
             return None
-        if not penalty.limits.any() or self.held.all():  # a compiled path is quicker
-            return None
+        loss, penalty = self._loss, self._penalty
         columns = np.flatnonzero(penalty.movable)
         rows, local = np.append(0, 1 + columns), penalty.local(penalty.movable, self.null)
         problem = Subproblem(loss, local, columns, self.null)
         start = problem.evaluate(np.array([alpha]), self._warm.xs[-1, rows].reshape(1, -1))
-        point, certificates, steps = MatrixFree(problem).solve(start, min(penalty.max_iter, 25))
+        point, certificates, steps = MatrixFree(problem, True).solve(start, min(self._max_iter, 25))
         places = (loss.n_scores * rows[:, None] + np.arange(loss.n_scores)).ravel()
         found = Solutions(places, point.xs, *certificates[:2], np.array([steps]))
         return found if found.converged[0] else None
@@ -130,7 +141,7 @@ class NewtonSolver:
         thetas = np.zeros((len(coefs), len(rows), m))
         thetas[:, rows.searchsorted(places // m), places % m] = coefs
         path = self._loss.original_units(rows[1:] - 1, thetas)
-        if isinstance(self._penalty, NetPenalty):  # a change of units may round past a bound
-            settings, used = self._penalty.settings, path.support
+        if self._penalty.is_bounded:  # a change of units may round past a bound
+            settings, used = cast(NetPenalty, self._penalty).settings, path.support
             path.values.clip(settings.lower[used], settings.upper[used], out=path.values)
         return path

@@ -4,16 +4,12 @@ On a working set, x is the flat parameter matrix in coordinates of the penalty's
 Methods take several at once, a row for each alpha.
 """
 
-from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.newton_path.points import Points
-
-Minimiser = Callable[[Vector, Matrix, Matrix], Matrix]
-"""From alphas, xs and their gradients to the minima of the penalised quadratic models."""
+from leastwise.solvers.points import Points
 
 
 class Certificates(NamedTuple):
@@ -58,9 +54,6 @@ class Blocks(NamedTuple):
 class LocalPenalty(Protocol):
     """A penalty on the intercepts and a working set."""
 
-    is_standard: ClassVar[bool]
-    """Whether x is the standard parameters, each a block of its own."""
-
     @property
     def tol(self) -> float: ...
 
@@ -88,18 +81,17 @@ class LocalPenalty(Protocol):
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         """Say which entries have neither a penalty nor a bound holding them."""
 
-    def minimiser(self, hessian: Matrix) -> Minimiser:
-        """Give the minimiser for a Hessian by the standard parameters, which it may overwrite."""
-
-    def ready_minimiser(self) -> Minimiser | None:
-        """Give a minimiser that needs no Hessian, where there is one and it is the cheaper."""
-
     def certify(self, points: Points, gradient_errors: Vector) -> Certificates: ...
 
 
 class Penalty(Protocol):
     """A penalty on every column. Columns enter a working set by blocks."""
 
+    is_separable: ClassVar[bool]
+    """Whether it is a sum over single coefficients."""
+    is_bounded: bool
+    curvatures: Vector
+    """The weight of each block's square, when alpha is 1."""
     limits: Vector
     """The size of gradient at which each block leaves 0, when alpha is 1."""
     grid_limits: Vector
@@ -109,7 +101,7 @@ class Penalty(Protocol):
     """The blocks that no alpha keeps at 0."""
     unpenalised: Mask
     tol: float
-    max_iter: int
+    """To which a certificate holds the gap and the optimality conditions."""
 
     def gradient_sizes(self, gradients: Array) -> Matrix:
         """Give the size of each block's gradient, up to its sign. It errs no more than they do."""

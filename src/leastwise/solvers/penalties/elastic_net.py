@@ -6,11 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
-from leastwise.solvers.lasso.certificate import NetWeights, certify_losses
-from leastwise.solvers.lasso.gram import GramSolver
 from leastwise.solvers.loss import Loss
-from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.penalties.base import Blocks, Certificates, Minimiser, wholly_unpenalised
+from leastwise.solvers.penalties.base import Blocks, Certificates, wholly_unpenalised
+from leastwise.solvers.penalties.net_certificate import NetWeights, certify_losses
+from leastwise.solvers.points import Points
 
 _RIDGE_GRID_RATIO = 0.001  # no alpha makes a ridge fit 0, so its grid starts as this l1_ratio's
 
@@ -34,9 +33,11 @@ class NetSettings:
 class NetPenalty:
     """A `Penalty`. It pins constant columns at 0."""
 
+    is_separable: ClassVar[bool] = True
+
     def __init__(self, loss: Loss, settings: NetSettings) -> None:
         self._loss, self.settings, scale = loss, settings, loss.stats.scale
-        self.tol, self.max_iter = settings.tol, settings.max_iter
+        self.tol = settings.tol
         # From standard coefficients to those that the penalty sees.
         units = np.sign(scale) if settings.standardize else loss.stats.inverse_scale()
         self.weights = weights = NetWeights(
@@ -53,6 +54,9 @@ class NetPenalty:
         self.movable = weights.lower < weights.upper
         self.always = self.movable & (weights.l1 == 0)
         self.unpenalised = self.always & (weights.l2 == 0)
+        self.curvatures = weights.l2
+        has_bound = np.isfinite(weights.lower) | np.isfinite(weights.upper)
+        self.is_bounded = bool(has_bound[self.movable].any())
         self._signed = weights.is_signed()
 
     def norm(self, coef: Vector) -> float:
@@ -81,10 +85,8 @@ class NetPenalty:
 class LocalNet:
     """A `LocalPenalty` whose x is the standard parameters themselves."""
 
-    is_standard: ClassVar[bool] = True
-
     def __init__(self, penalty: NetWeights, tol: float, null: float) -> None:
-        self._penalty, self.tol, self._null = penalty, tol, null
+        self.weights, self.tol, self._null = penalty, tol, null
         self._plain = (penalty.l1 == 0) & (penalty.l2 == 0)
 
     def expand(self, xs: Matrix) -> Matrix:
@@ -100,38 +102,19 @@ class LocalNet:
         return 1.0
 
     def as_blocks(self) -> Blocks:
-        l1, l2, lower, upper, slack = self._penalty
+        l1, l2, lower, upper, slack = self.weights
         units = slack / (100 * self.tol) if self.tol else np.ones(len(l1))
         return Blocks.of(np.arange(len(l1) + 1), l1, l2, units, lower, upper)
 
     def values(self, xs: Matrix) -> Vector:
-        return np.abs(xs) @ self._penalty.l1 + (xs * xs) @ self._penalty.l2 / 2
+        return np.abs(xs) @ self.weights.l1 + (xs * xs) @ self.weights.l2 / 2
 
     def slopes(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
-        return self._penalty.slopes(alphas, xs, gradients)
+        return self.weights.slopes(alphas, xs, gradients)
 
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
-        inside = (xs > self._penalty.lower) & (xs < self._penalty.upper)
+        inside = (xs > self.weights.lower) & (xs < self.weights.upper)
         return np.asarray(inside & (self._plain | wholly_unpenalised(alphas, xs)))
-
-    def ready_minimiser(self) -> None:
-        return None
-
-    def minimiser(self, hessian: Matrix) -> Minimiser:
-        l1, l2, lower, upper, slack = self._penalty
-        scale = np.sqrt(np.maximum(hessian.diagonal(), 1e-14 * hessian.diagonal().max() + 1e-200))
-        hessian *= 1 / scale
-        hessian *= 1 / scale[:, None]
-        np.fill_diagonal(hessian, 1 + 1e-10)
-        scaled = NetWeights(l1 / scale, l2 / scale**2, lower * scale, upper * scale, slack / scale)
-        solver = GramSolver(hessian, np.zeros(len(scale)), scaled, 0.0, self.tol / 4, 200)
-
-        def minimise(alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
-            new = solver.minimise_about(alphas, xs * scale, gradients / scale)
-            inside = np.where(new >= scaled.upper, upper, new / scale)
-            return np.where(new <= scaled.lower, lower, inside)
-
-        return minimise
 
     def certify(self, points: Points, gradient_errors: Vector) -> Certificates:
         alphas, xs, gradients = points.alphas, points.xs, points.gradients
@@ -140,7 +123,7 @@ class LocalNet:
         extra = gradient_errors * (2 * np.sum(np.abs(xs) * ~solved, axis=1) + 4 * gradient_errors)
         wanted = self.tol * self._null - extra * (gradient_errors > 1e-14)
         gaps, converged = certify_losses(
-            self._penalty,
+            self.weights,
             alphas,
             xs,
             worst,
@@ -149,5 +132,5 @@ class LocalNet:
             1.0,
             wanted,
         )
-        level = np.abs(gradients) * solved <= alphas[:, None] * self._penalty.slack + 1e-14
+        level = np.abs(gradients) * solved <= alphas[:, None] * self.weights.slack + 1e-14
         return Certificates(gaps + extra, converged & level.all(axis=1), gradient_errors)

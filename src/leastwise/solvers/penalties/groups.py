@@ -9,20 +9,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from leastwise.core.matrix.dense import DenseMatrix
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
-from leastwise.solvers.lasso.certificate import ROUNDING
-from leastwise.solvers.loss import Loss, RowLoss
-from leastwise.solvers.newton_path.block_descent import BlockSolver
-from leastwise.solvers.newton_path.block_hessians import Curvature, RotatedColumns, rotated_hessian
-from leastwise.solvers.newton_path.block_matrices import (
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.penalties.base import Blocks, Certificates, wholly_unpenalised
+from leastwise.solvers.penalties.block_matrices import (
     BlockDiagonal,
     by_size,
     group_norms,
     group_slopes,
 )
-from leastwise.solvers.newton_path.points import Points
-from leastwise.solvers.penalties.base import Blocks, Certificates, Minimiser, wholly_unpenalised
+from leastwise.solvers.penalties.net_certificate import ROUNDING
+from leastwise.solvers.points import Points
 
 
 @dataclass(frozen=True)
@@ -61,63 +58,57 @@ class Image:
 
 
 class GroupPenalty:
-    """A `Penalty` whose blocks are the groups. Standard parameters are `_image(x)`."""
+    """A `Penalty` whose blocks are the groups. Standard parameters are `image(x)`."""
+
+    is_separable: ClassVar[bool] = False
+    is_bounded = False
 
     def __init__(self, loss: Loss, settings: GroupSettings) -> None:
-        self.tol, self.max_iter = settings.tol, settings.max_iter
+        self.tol = settings.tol
+        self.curvatures = np.zeros(len(settings.penalty_weights))
         self._labels, self._scale = settings.labels, loss.stats.scale
-        self._order = np.argsort(settings.labels, kind="stable")
+        self.order = np.argsort(settings.labels, kind="stable")
         self._counts = counts = np.append(1, np.bincount(settings.labels))
-        self._starts = np.append(0, counts.cumsum())
+        self.starts = np.append(0, counts.cumsum())
         self._m = loss.n_scores
         self._weights = np.append(0.0, settings.penalty_weights) * np.sqrt(counts)
 
-        scale = loss.stats.scale[self._order]
+        scale = loss.stats.scale[self.order]
         if settings.standardize or settings.orthonormalize:
             scale = np.sign(scale)
         scale = np.vstack([loss.free_intercepts(), np.outer(scale, np.ones(self._m))])
         whiten, colour = self._roots(loss) if settings.orthonormalize else ([], [])
-        self._image = Image(scale, BlockDiagonal(whiten))
+        self.image = Image(scale, BlockDiagonal(whiten))
         self._inverse = Image(reciprocal(scale), BlockDiagonal(colour))
 
         # The most that an error of 1 in every standard gradient can do to a group's gradient.
         sizes = BlockDiagonal([(at, np.abs(blocks)) for at, blocks in whiten]) @ scale
-        self._reach = group_norms(sizes.ravel(), self._m * self._starts)
+        self._reach = group_norms(sizes.ravel(), self._m * self.starts)
         self.limits = self.grid_limits = (self._weights * reciprocal(self._reach))[1:]
         self.movable = self._reach[1:] > 0
         self.always = self.unpenalised = settings.penalty_weights == 0
 
-        self._columns = None
-        if (
-            loss.family.is_quadratic
-            and isinstance(loss, RowLoss)
-            and isinstance(loss.matrix, DenseMatrix)
-        ):
-            self._columns = RotatedColumns(
-                loss.matrix, self._order, self._starts, scale[:, 0], self._image.mixing
-            )
-
     def _roots(self, loss: Loss) -> tuple[list[tuple[Indices, Array]], ...]:
         """Give the inverse square root of each group's Gram matrix on its range, and the root."""
         inverses, roots, several = [], [], self._counts > 1
-        for at in by_size(self._starts[:-1][several], self._counts[several]):
-            values, vectors = np.linalg.eigh([loss.gram(self._order[rows - 1]) for rows in at])
+        for at in by_size(self.starts[:-1][several], self._counts[several]):
+            values, vectors = np.linalg.eigh([loss.gram(self.order[rows - 1]) for rows in at])
             lengths = np.sqrt(values * (values > 1e-12))[:, None]
             inverses.append((at, vectors * reciprocal(lengths) @ vectors.transpose(0, 2, 1)))
             roots.append((at, vectors * lengths @ vectors.transpose(0, 2, 1)))
         return inverses, roots
 
     def gradient_sizes(self, gradients: Array) -> Matrix:
-        rows = gradients[:, np.append(0, self._order)].reshape(len(gradients), -1)
-        norms = group_norms(self._image(rows), self._m * self._starts)
+        rows = gradients[:, np.append(0, self.order)].reshape(len(gradients), -1)
+        norms = group_norms(self.image(rows), self._m * self.starts)
         return np.asarray(norms[:, 1:] * reciprocal(self._reach[1:]))
 
     def norm(self, coef: Vector) -> float:
-        x = self._inverse(np.append(0.0, (coef * self._scale)[self._order])[None])
-        return float(group_norms(x, self._starts)[0] @ self._weights)
+        x = self._inverse(np.append(0.0, (coef * self._scale)[self.order])[None])
+        return float(group_norms(x, self.starts)[0] @ self._weights)
 
     def columns_of(self, blocks: Mask) -> Indices:
-        return self._order[blocks.repeat(self._counts[1:])]
+        return self.order[blocks.repeat(self._counts[1:])]
 
     def blocks(self, working_set: Indices) -> Indices:
         return self._labels[working_set]
@@ -126,13 +117,12 @@ class GroupPenalty:
         groups = np.append(True, blocks)
         rows = groups.repeat(self._counts)
         return LocalGroups(
-            image=self._image.within(rows),
+            image=self.image.within(rows),
             inverse=self._inverse.within(rows),
             starts=self._m * np.append(0, self._counts[groups].cumsum()),
             weights=self._weights[groups],
             reach=self._reach[groups],
             groups=groups,
-            columns=self._columns,
             tol=self.tol,
             null=null,
         )
@@ -142,15 +132,12 @@ class GroupPenalty:
 class LocalGroups:
     """A `LocalPenalty` on the `groups` of a `GroupPenalty`."""
 
-    is_standard: ClassVar[bool] = False
-
     image: Image
     inverse: Image
     starts: Indices
     weights: Vector
     reach: Vector
     groups: Mask
-    columns: RotatedColumns | None
     tol: float
     null: float
 
@@ -183,17 +170,6 @@ class LocalGroups:
     def unpenalised(self, alphas: Vector, xs: Matrix) -> Mask:
         free = (self.weights == 0).repeat(np.diff(self.starts)) | wholly_unpenalised(alphas, xs)
         return np.asarray(free & (self.image.scale.ravel() != 0))
-
-    def _minimiser(self, curvature: Curvature) -> Minimiser:
-        return BlockSolver(curvature, self.starts, self.weights, self.tol, self.null).minimise_about
-
-    def minimiser(self, hessian: Matrix) -> Minimiser:
-        return self._minimiser(rotated_hessian(self.image(self.image(hessian).T), self.starts))
-
-    def ready_minimiser(self) -> Minimiser | None:
-        if self.columns is None or not self.columns.is_smaller_than_hessian(self.starts[-1]):
-            return None
-        return self._minimiser(self.columns.curvature(self.groups))
 
     def certify(self, points: Points, gradient_errors: Vector) -> Certificates:
         """The dual point is s * residual, for the largest s that keeps every group in its limit."""

@@ -7,7 +7,7 @@ from leastwise.core.limits import check_memory
 from leastwise.core.path import ModelPath, with_facts
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
-from leastwise.solvers.loss import Loss, MomentsLoss, RowLoss
+from leastwise.solvers.loss import Loss
 from leastwise.solvers.selection.space import EXACT
 
 
@@ -25,7 +25,7 @@ def stagewise_path(
     gradient = loss.stats.correlations * usable
     columns, moves, peaks = np.zeros(max_steps + 1, np.intp), *np.zeros((2, max_steps + 1))
     rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
-    if isinstance(loss, MomentsLoss):
+    if loss.whole_gram is not None:
         rows, slots = loss.whole_gram, np.arange(p)
     least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
     while True:
@@ -40,8 +40,7 @@ def stagewise_path(
             continue
         slots[wanted] = slots.max() + 1
         rows = np.vstack([rows, rows]) if slots[wanted] == len(rows) else rows
-        assert isinstance(loss, RowLoss)
-        rows[slots[wanted]] = loss.matrix.gram_row(wanted) * usable
+        rows[slots[wanted]] = loss.rows().matrix.gram_row(wanted) * usable
     support, places = np.unique(columns[:done], return_inverse=True)
     check_memory(done * len(support), *too_many)
     coefs = np.zeros((done + 1, 1 + len(support), 1))

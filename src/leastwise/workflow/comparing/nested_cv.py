@@ -184,7 +184,7 @@ class _Run:
             model, notices = self._fit(name, problem, FOLD_EFFORT)
             if method.own_folds:
                 test = rows.part(nested.folds[k])
-                scores = model._result.scores(test.batch.design())
+                scores = model._result.scores(test.batch.matrix())
                 scores = scores.ravel() if family.n_scores == 1 else scores
                 scores = scores + test.batch.offset if test.has_offset else scores
                 trial = _of_predictions(test, scores, family, notices)

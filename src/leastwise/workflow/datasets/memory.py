@@ -150,7 +150,7 @@ class MemoryDataset(Dataset):
             labels["sample_weight"] = read_weights(spec.weights, frame)
         roles = spec.roles(response, self.formula, self.decimal_comma)
         problem = encoded_problem(
-            encoder, frame, encoder.transform(frame), *target, self.family, roles, **labels
+            encoder, frame, encoder.design(frame), *target, self.family, roles, **labels
         )
         return replace(problem, counts_a_table=self.is_table)
 

@@ -13,8 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
+from leastwise.core.design import Design
 from leastwise.core.errors import in_words
-from leastwise.core.types import Array, Design, Indices, Mask, Matrix, Vector, reciprocal
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
 from leastwise.data.date_parts import DatePart
 from leastwise.data.variables import Indicator
 from leastwise.estimators.problem import Problem
@@ -109,7 +110,7 @@ def find_wild(problem: Problem) -> list[WildRow]:
     rows = problem.rows.batch
     if len(rows) < _LEAST_ROWS:
         return []
-    X, y, names = rows.design(), rows.y, problem.terms.column_names
+    X, y, names = rows.design.take_rows(rows.index), rows.y, problem.terms.column_names
     sizes = _far_predictors(problem, X)
     in_target = np.zeros(len(y)) if problem.n_classes else distances(y, len(y))
     in_predictors = np.max([np.zeros(len(y)), *sizes.values()], axis=0)
@@ -146,7 +147,7 @@ def find_wild(problem: Problem) -> list[WildRow]:
 
 
 def _column(X: Design, j: int) -> Vector:
-    return np.asarray(X[:, [j]].toarray() if sp.issparse(X) else X[:, j], np.float64).ravel()
+    return X.take_columns(np.array([j])).to_array()[:, 0]
 
 
 def _far_predictors(problem: Problem, X: Design) -> dict[int, Vector]:
@@ -158,7 +159,6 @@ def _far_predictors(problem: Problem, X: Design) -> dict[int, Vector]:
         derived |= isinstance(variable, DatePart) and variable.is_cycle
         places += [start] * (len(product) == 1 and variable.width == 1 and not derived)
         start += encoder.size(product)
-    X = sp.csc_array(X) if sp.issparse(X) else X
     return {j: sizes for j in places if (sizes := distances(_column(X, j))).any()}
 
 
@@ -166,18 +166,16 @@ def _features(
     X: Design, y: Array, others: Indices, far: Indices, needed: list[int], offset: Any
 ) -> Matrix:
     """Give the ordinary rows and then the far ones, in the columns that best explain the target."""
-    X = X.tocsr() if sp.issparse(X) else X
-    ordinary, most = X[others], min(_MOST_COLUMNS, len(others) // 4)
+    ordinary, most = X.take_rows(others).to_matrix(), min(_MOST_COLUMNS, len(others) // 4)
     chosen = np.arange(X.shape[1])
     if len(chosen) > most:
         ranks = y[others].argsort().argsort() - (len(others) - 1) / 2
-        squares = (ordinary.power(2) if sp.issparse(X) else ordinary**2).mean(axis=0)
+        squares = (ordinary.power(2) if sp.issparse(ordinary) else ordinary**2).mean(axis=0)
         variances = np.maximum(squares - ordinary.mean(axis=0) ** 2, 0)
         strength = np.abs(ranks @ ordinary) * reciprocal(np.sqrt(variances))
         chosen = np.union1d(np.argsort(-strength)[:most], needed[:most]).astype(np.intp)
     rows = np.append(others, far)
-    values = X[rows][:, chosen]
-    values = np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
+    values = X.take_rows(rows).take_columns(chosen).to_array()
     return values if offset is False else np.column_stack([values, offset[rows]])
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, collecting, listing
 from leastwise.core.rows import Rows
-from leastwise.core.types import Array, Design, Indices
+from leastwise.core.types import AnyMatrix, Array, Indices
 from leastwise.data import dates, frames
 from leastwise.data.batches import Batch, reading, require_names
 from leastwise.data.formula import Formula
@@ -136,7 +136,7 @@ class Plan:
             return np.asarray(read_target(unlearnt, frame, "regression", learn=False)[0])
         return np.ravel(unlearnt.evaluate(frame))
 
-    def rows(self, design: Design, y: Array, frame: pd.DataFrame) -> Rows:
+    def rows(self, design: AnyMatrix, y: Array, frame: pd.DataFrame) -> Rows:
         """Join a batch's design and target with its weights and its offset."""
         family, variable = self.spec.family, self.formula.offset
         offset = None if variable is None else read_offset(variable, frame)
