@@ -61,8 +61,9 @@ def cluster():
     from distributed import Client, LocalCluster
 
     from leastwise.data.batches import Batch
+    from leastwise.data.streams import TableStream
     from leastwise.workflow.datasets.spec import ModelSpec
-    from leastwise.workflow.streaming.plan import Plan
+    from leastwise.workflow.streaming.stream_plan import make_plan
     from leastwise.workflow.streaming.sufficient_stats import SufficientStats
 
     with tempfile.TemporaryDirectory() as folder:
@@ -82,7 +83,7 @@ def cluster():
                 None,
             )
         head, question = frame.head(1000), ModelSpec("y ~ .", task="regression")
-        plan = Plan(list(head), question, question.formula(head))
+        plan = make_plan(TableStream.of_frames([head]), question)
         yield (
             "kB sent for each partition",
             len(pickle.dumps(SufficientStats.of(plan, Batch(head, "")))) / 1000,

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from helpers import assert_close, noticed, regression
 from matplotlib import pyplot
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 import leastwise as lw
 from leastwise.estimators.additive import search
@@ -27,7 +27,7 @@ def curved(n=600, seed=0, noise=0.3):
 
 
 def shapes(model):
-    return {name: shape for name, shape, *_ in model._result.state["shapes"]}
+    return {shape.name: shape.kind for shape in model._result.shapes}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_it_finds_the_curve_and_the_pair(model):
     assert np.mean((model.predict(X) - mean) ** 2) < 0.01 * mean.var()
     assert {"wave": "curve", "a:b": "pair", "site": "levels"}.items() <= shapes(model).items()
     assert set(model.selected_) == set(shapes(model))
-    variances = {name: variance for name, *_, variance in model._result.state["shapes"]}
+    variances = {shape.name: shape.variance for shape in model._result.shapes}
     assert variances["wave"] == pytest.approx(np.var(2 * np.sin(2 * curved()[0]["wave"])), rel=0.05)
     assert "curve" in model.summary()
     assert len(model.coef_) == len(set(model.coef_names_))
@@ -272,4 +272,5 @@ def test_many_rows_are_searched_in_part_and_fitted_whole(classes, monkeypatch):
     fitted = model.predict_proba(X)[:, 1] if classes else model.predict(X)
     assert abs(np.mean(y - fitted)) < 1e-8  # the intercept's condition holds on all the rows
     assert "a:b" in model.selected_
-    assert classes or np.mean((fitted - mean) ** 2) < 0.05
+    truth, allowed = (ndtr(mean - 1), 0.005) if classes else (mean, 0.05)
+    assert np.mean((fitted - truth) ** 2) < allowed

@@ -219,7 +219,7 @@ def test_a_level_with_no_maximum_is_named_and_the_other_tests_hold(name, end, le
     rest = lw.fit("y ~ a + g", data[data["g"] != level], model, weights="w")
     assert_allclose(found.coef_[0], rest.coef_[0], 1e-6)
     errors = [each.coef_table().loc["a", "std_error"] for each in (found, rest)]
-    scales = [each._result.state["scale"] for each in (found, rest)]
+    scales = [each._result.mean_likelihood.scale for each in (found, rest)]
     assert_allclose(*(errors / np.sqrt(scales)), 1e-5)
 
 

@@ -127,5 +127,5 @@ def test_a_cluster_needs_a_worker_of_our_version(cli, tmp_path, monkeypatch):
         assert "has no worker. Start one" in cli(*command, code=2).err
         local.scale(1)
         local.wait_for_workers(1)
-        monkeypatch.setattr(cluster, "leastwise", type("Other", (), {"__version__": "0.0.0"}))
+        monkeypatch.setattr(cluster, "__version__", "0.0.0")
         assert f"has version {lw.__version__} of leastwise" in cli(*command, code=2).err

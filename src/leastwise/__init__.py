@@ -3,17 +3,17 @@
 Names are imported when first used, so that `leastwise --help` starts at once.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from leastwise.core.startup import collector_paused
+from leastwise.core.exports import __version__ as __version__
+from leastwise.core.exports import exported as _exported
 
 if TYPE_CHECKING:
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
-    from leastwise.core.path import ModelPath
     from leastwise.data.files import read_table
     from leastwise.estimators.additive.models import Additive, LogisticAdditive
     from leastwise.estimators.components import PCR, PLS
+    from leastwise.estimators.model_path import ModelPath
     from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
@@ -44,8 +44,6 @@ if TYPE_CHECKING:
     from leastwise.workflow.fitting import fit, fit_stream
     from leastwise.workflow.model_files.files import load, save
     from leastwise.workflow.stability import stability
-
-__version__ = "0.3.0"
 
 __all__ = [
     "GLM",
@@ -96,49 +94,12 @@ __all__ = [
     "stability",
 ]
 
-_MODULES = {
-    "core.errors": "ConvergenceWarning DataWarning InputError",
-    "core.path": "ModelPath",
-    "data.files": "read_table",
-    "estimators.additive.models": "Additive LogisticAdditive",
-    "estimators.components": "PCR PLS",
-    "estimators.search.bayes": "BayesianSelection",
-    "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",
-    "estimators.penalized.lasso": "ElasticNet Lasso",
-    "estimators.penalized.lasso_cv": "ElasticNetCV LassoCV",
-    "estimators.unpenalized.glm": "GLM",
-    "estimators.penalized.glm": "GLMLasso GLMLassoCV",
-    "estimators.unpenalized.lda": "LDA",
-    "estimators.search.least_angle": "LeastAngle",
-    "estimators.unpenalized.linear": "LinearRegression",
-    "estimators.unpenalized.logistic": "Logistic",
-    "estimators.penalized.logistic": (
-        "LogisticLasso LogisticLassoCV LogisticGroupLasso LogisticGroupLassoCV"
-    ),
-    "estimators.search.logistic_stepwise": "LogisticStepwise",
-    "estimators.penalized.paths": "penalized_path",
-    "estimators.penalized.proximal": "power_method proximal_gradient",
-    "estimators.penalized.ridge": "Ridge RidgeCV",
-    "estimators.search.stagewise": "Stagewise",
-    "estimators.search.stepwise": "Stepwise",
-    "estimators.search.best_subset": "BestSubset",
-    "report.model_table": "model_table",
-    "solvers.proximal": "hard_threshold soft_threshold",
-    "workflow.bias_variance": "bias_variance",
-    "workflow.comparing.compare": "compare",
-    "workflow.fitting": "fit fit_stream",
-    "workflow.model_files.files": "load save",
-    "workflow.stability": "stability",
-}
-
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names.split():
-            with collector_paused():
-                value = globals()[name] = getattr(import_module(f"leastwise.{module}"), name)
-            return value
-    raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+    if (value := _exported(name)) is None:
+        raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

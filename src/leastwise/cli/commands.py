@@ -3,7 +3,6 @@
 import os
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -19,19 +18,18 @@ from leastwise.data.frames import label
 from leastwise.data.output import replacing, write_csv
 from leastwise.data.sheet import Sheet
 from leastwise.data.streams import TableStream
-from leastwise.estimators.base import LinearModel
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.estimators.problem import Problem
 from leastwise.workflow.comparing.compare import compare
-from leastwise.workflow.comparing.comparison import Comparison
+from leastwise.workflow.comparing.comparison import Comparison, evidence_of
+from leastwise.workflow.comparing.evidence import Evidence
 from leastwise.workflow.counts import notice_counts
 from leastwise.workflow.datasets.gaps import DROP_IF_FEW, KEEP
-from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.fitting import adapted, fit_source, unfitted
+from leastwise.workflow.fitting import fit_table, unfitted
 from leastwise.workflow.methods import USUAL, find_method
 from leastwise.workflow.model_files.files import load, save
 from leastwise.workflow.predicting import Scorer
-from leastwise.workflow.streaming.plan import find_task, make_plan
 
 if TYPE_CHECKING:
     from leastwise.report.page import Subject
@@ -79,7 +77,9 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
     if flags.report is not None:
         from leastwise.report.page import Subject
 
-        _write_report(Subject.of(comparison, given.command_line(flags, "compare")), flags.report)
+        evidence = evidence_of(comparison, comparison.best_name_, progress=True)
+        subject = Subject.of(comparison, evidence, given.command_line(flags, "compare"))
+        _write_report(subject, flags.report)
     _print_comparison(comparison, flags.as_json)
 
 
@@ -94,7 +94,7 @@ def _print_comparison(comparison: Comparison, as_json: bool) -> None:
         "contenders": comparison.contenders_,
         "methods": comparison.table().reset_index(names="name").to_dict("records"),
         "coefficients": {
-            name: _nested(model._result.coefficients())
+            name: _nested(result_of(model).coefficients())
             for name, model in comparison.models_.items()
         },
     }
@@ -104,7 +104,7 @@ def _print_comparison(comparison: Comparison, as_json: bool) -> None:
 def _write_report(subject: "Subject", path: str) -> None:
     from leastwise.report.page import render
 
-    page = render(subject, progress=True)
+    page = render(subject)
     with replacing(path) as file:
         file.write(page)
 
@@ -116,8 +116,9 @@ def _nested(values: "pd.Series[float]") -> dict[Any, Any]:
     return {key: values.loc[key].to_dict() for key in values.index.unique(0)}
 
 
-def _classes(model: Any) -> dict[str, Any]:
-    names = [] if model._result.classes is None else list(map(label, model._result.classes))
+def _classes(model: LinearModel) -> dict[str, Any]:
+    classes = result_of(model).classes
+    names = [] if classes is None else list(map(label, classes))
     return ({"classes": names} if names else {}) | (
         {"positive_class": names[1]} if len(names) == 2 else {}
     )
@@ -140,7 +141,9 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
             comparison = _held_out(flags, table, spec, method, model)
         except InputError as error:
             comparison, said = None, [*said, f"No rows were held out: {error}"]
-        _write_report(Subject(method, model, sample, comparison, said, command), flags.report)
+        evidence = evidence_of(comparison, method, progress=True) if comparison else Evidence()
+        subject = Subject(method, model, sample, comparison, said, command, evidence)
+        _write_report(subject, flags.report)
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
     else:
@@ -177,55 +180,45 @@ def _fit_model(
         split_names(flags.drop, names), given.missing(flags, DROP_IF_FEW), task,
         flags.positive_class, flags.offset, family, split_names(flags.use, names),
     )  # fmt: skip
-    if isinstance(table, TableStream):
-        plan = make_plan(table, spec)
-        task = task or find_task(table, plan)
-    else:
-        dataset = MemoryDataset.of(table, spec)
-        task = dataset.spec.task
-    method = flags.method or USUAL[family.kind if family else str(task)]
+
+    def method_for(task: str) -> str:
+        return flags.method or USUAL[family.kind if family else task]
 
     def solve(model: LinearModel, problem: Problem) -> LinearModel:
         if flags.alpha is not None:
             return model._solve(problem)
-        return find_method(method).suited_to(problem).fit(model, problem)
+        return find_method(method_for(problem.family.task)).suited_to(problem).fit(model, problem)
 
-    model = given.estimator(flags, method)
-    if isinstance(table, TableStream):
-        spec, plan = replace(spec, task=task), replace(plan, spec=replace(plan.spec, task=task))
-        return method, fit_source(table, spec, model, solve, plan), spec, None
-    model = solve(adapted(model, spec, dataset.formula.intercept), dataset.problem)
-    if flags.family is None:
-        notice_counts(dataset.problem, [model._result])
-    return method, model, dataset.spec, dataset.sample() if flags.report else None
-
-
-def _describe(model: Any) -> dict[str, Any]:
-    result = {
-        "n_rows": model._result.n_rows,
-        "coefficients": _nested(model._result.coefficients()),
-        **_classes(model),
-    }
-    details, family, offset = (
-        model._result.details,
-        model._result.family,
-        model._result.roles.offset,
+    model, dataset = fit_table(
+        table, spec, lambda task: given.estimator(flags, method_for(task)), solve
     )
-    result |= family.arguments
-    result |= {"offset": offset.name} if offset else {}
-    result |= {
-        name: details[name]
-        for name in ("alpha", "dual_gap", "separated", "n_components", "dispersion")
-        if name in details
+    if flags.family is None:
+        notice_counts(dataset.problem, [result_of(model)])
+    sample = dataset.sample() if flags.report else None
+    return method_for(dataset.family.task), model, dataset.spec, sample
+
+
+def _describe(model: LinearModel) -> dict[str, Any]:
+    result = result_of(model)
+    shown = result.section_values(False)
+    wanted = "alpha", "dual_gap", "separated", "n_components", "dispersion"
+    described = {
+        "n_rows": result.n_rows,
+        "coefficients": _nested(result.coefficients()),
+        **_classes(model),
+        **result.family.arguments,
+        **({"offset": result.roles.offset.name} if result.roles.offset else {}),
+        **{name: shown[name] for name in wanted if name in shown},
     }
-    if model._selects:
-        result["selected"] = model.selected_
-    if model._result.inference:
+    if result.selects:
+        described["selected"] = model.selected_
+    if result.inference and result.assumptions:
         table = model.coef_table()
-        result |= {"weight_type": model._weight_type} if model._inference.weighted else {}
-        result |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
-        result["statistics"] = model.fit_statistics().to_dict("records")[0]
-    return result
+        if result.inference.weighted:
+            described["weight_type"] = result.assumptions.weight_type
+        described |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
+        described["statistics"] = model.fit_statistics().to_dict("records")[0]
+    return described
 
 
 def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.types import AnyMatrix, Indices, Matrix, Vector
 
 
@@ -65,7 +65,7 @@ class Moments:
             products += np.outer(self.mean, self.mean)
         return products
 
-    def errors_of(self, path: ModelPath) -> Vector:
+    def errors_of(self, path: CoefPath) -> Vector:
         """Give each model's mean squared error, as a quadratic form."""
         used = np.concatenate([path.support, [len(self.origin) - 1]])
         own = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.core.dense_moments import take_rows
 from leastwise.core.design import Design
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Matrix, Vector
 
@@ -107,7 +107,7 @@ class Rows:
         """Give these rows as a plain matrix, which may be a copy."""
         return self.design.take_rows(self.index).to_matrix()
 
-    def predictions(self, path: ModelPath) -> Matrix:
+    def predictions(self, path: CoefPath) -> Matrix:
         """Give each model's scores, with the offset, one model a column."""
         values = path.values.reshape(path.intercepts.size, len(path.support)).T
         if self.is_sparse:

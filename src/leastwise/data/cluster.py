@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-import leastwise
 from leastwise.core.errors import InputError, collecting, pass_on, warn
+from leastwise.core.exports import __version__
 from leastwise.core.options import accepted, spelling
 from leastwise.core.threads import using
 from leastwise.data.batches import Batch, Part, frame_batches
@@ -62,10 +62,10 @@ def _check_versions(client: Any) -> None:
             return "none"
 
     for worker, found in client.run(version).items():
-        if found != leastwise.__version__:
+        if found != __version__:
             raise InputError(
                 f"The worker {worker} has version {found} of leastwise, and this is version "
-                f"{leastwise.__version__}. Install the same one on every machine."
+                f"{__version__}. Install the same one on every machine."
             )
 
 

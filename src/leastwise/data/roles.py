@@ -47,6 +47,10 @@ class Roles:
         return {job: name for job, name in jobs.items() if name is not None}
 
     @property
+    def response_name(self) -> str:
+        return "y" if self.response is None else self.response.name
+
+    @property
     def offset_sources(self) -> list[str]:
         return [] if self.offset is None else self.offset.sources
 

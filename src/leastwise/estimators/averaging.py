@@ -225,8 +225,8 @@ class Averager:
 
     def partners(self, name: str) -> list[str]:
         """Name the other inputs of the terms in use that read a column, the strongest first."""
-        shapes = self.result.state.get("shapes", [])
-        sizes, names = {term: size for term, *_, size in shapes}, self._needed.terms.names
+        sizes = {shape.name: shape.variance for shape in self.result.shapes}
+        names = self._needed.terms.names
         own = sorted(self._terms.get(name, []), key=lambda t: -sizes.get(names[t], 0.0))
         found = (k for t in own for k, terms in self._terms.items() if t in terms and k != name)
         return [

@@ -1,7 +1,7 @@
 """What all estimators share: the input step, scores, names and the summary."""
 
+from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -18,9 +18,10 @@ from leastwise.core.threads import using
 from leastwise.core.types import AnyMatrix, Array, Table, Vector
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.recoding import Restatement
-from leastwise.estimators import effects
-from leastwise.estimators.averaging import Average, Averager
+from leastwise.estimators import display, effects
+from leastwise.estimators.averaging import Averager
 from leastwise.estimators.class_order import reordered, sorting_order, with_sorted_classes
+from leastwise.estimators.model_path import ModelPath
 from leastwise.estimators.problem import Problem, prepare
 from leastwise.estimators.refitting import Recipe
 from leastwise.estimators.result import FitResult
@@ -53,6 +54,10 @@ class LinearModel(BaseEstimator):
 
     def _fit(self, problem: Problem) -> FitResult:
         raise NotImplementedError
+
+    def _fit_in_full(self, problem: Problem) -> FitResult:
+        """Do `_fit`, and whatever its result shows to be needed too."""
+        return self._fit(problem)
 
     @property
     def _fit_intercept(self) -> bool:
@@ -124,7 +129,7 @@ class LinearModel(BaseEstimator):
         if problem.rows.has_offset and not self._takes_offset:
             raise InputError(f"{type(self).__name__} takes no offset. Use logistic regression.")
         with using(self.n_jobs):
-            result = replace(self._fit(problem), fit_intercept=self._fit_intercept)
+            result = replace(self._fit_in_full(problem), fit_intercept=self._fit_intercept)
             if not problem.only_scored:
                 shares, factor = problem.level_shares(), _smearing(result, problem)
                 result = replace(result, level_shares=shares, smearing=factor)
@@ -137,13 +142,13 @@ class LinearModel(BaseEstimator):
         inputs = result.encoder, result.family, result.roles, offset_sign
         found = {
             "coef": result.coef, "intercept": result.intercept, "classes": result.classes,
-            "path": result.path and replace(result.path, inputs=inputs),
+            "path": result.path and ModelPath.of(result.path, *inputs),
             "n_features_in": result.encoder.n_features,
             "feature_names_in": names, "selected": result.terms_in_use if self._selects else None,
         }  # fmt: skip
         return {
             f"{k}_": value
-            for k, value in (found | dict(result.details)).items()
+            for k, value in (found | result.section_values(False)).items()
             if value is not None
         }
 
@@ -153,8 +158,13 @@ class LinearModel(BaseEstimator):
             for name in [*self._attributes(self._fitted), "_fitted"]:
                 self.__dict__.pop(name, None)
         self.__dict__.pop("_inherited", None)
+        result = replace(result, selects=self._selects)
         self.__dict__.update(self._attributes(result), _fitted=result)
         return self
+
+    def _with_result(self, result: FitResult) -> Self:
+        """Give a copy of the model that has another fit."""
+        return copy(self)._adopt(result)
 
     def _restated(self, restatement: Restatement) -> FitResult:
         return self._result.restated(restatement)
@@ -194,12 +204,7 @@ class LinearModel(BaseEstimator):
         """A formula's fit asks only for the columns that it uses. Any other checks them all."""
         result = self._result
         result = result.needed() if only_needed or result.roles.response else result
-        X, how = result.for_scoring(X, unknown_levels, True)
-        design = result.encoded(X, type(self).__name__, how)
-        return result.with_offset(result.scores(design), X, offset)
-
-    def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
-        return effects.estimates_alone(averages)
+        return result.scores_of(X, unknown_levels, offset, type(self).__name__)
 
     @documented
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -264,7 +269,7 @@ class LinearModel(BaseEstimator):
         """
         with using(self.n_jobs):
             rows = Averager(self._result, data, offset)
-            return effects.effects(rows, partial(self._tabulate, level=level))
+            return effects.effects(rows, level)
 
     @documented
     def effect_curve(
@@ -301,7 +306,7 @@ class LinearModel(BaseEstimator):
         """
         with using(self.n_jobs):
             rows = Averager(self._result, data, offset)
-            return effects.effect_curve(rows, partial(self._tabulate, level=level), column, by)
+            return effects.effect_curve(rows, level, column, by)
 
     @property
     def coef_names_(self) -> list[str]:
@@ -326,9 +331,7 @@ class LinearModel(BaseEstimator):
         LinearRegression of progression: 442 rows, 2 terms
         ...
         """
-        from leastwise.report.summary import summarise
-
-        return summarise(self)
+        return display.model_summary(self)
 
     @documented
     def plot(
@@ -364,9 +367,7 @@ class LinearModel(BaseEstimator):
         >>> model.plot("effect", data, columns="bmi").get_xlabel()
         'bmi'
         """
-        from leastwise.report.plots import plot_model
-
-        return plot_model(self, kind, X, y, columns, ax, offset)
+        return display.model_plot(self, kind, X, y, columns, ax, offset)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         recipe = self._recipe()
@@ -386,6 +387,11 @@ class LinearModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.target_tags.multi_output = True, self._several_targets
         return tags
+
+
+def result_of(model: LinearModel) -> FitResult:
+    """Give a model's fit. This is how reports and model files read it."""
+    return model._result
 
 
 def _smearing(result: FitResult, problem: Problem) -> float | None:

@@ -37,8 +37,13 @@ def with_sorted_classes(result: FitResult) -> FitResult:
         values=reordered(result.path.values, order, 1),
         intercepts=reordered(result.path.intercepts, order, 1),
     )
-    by_class = {k: result.details[k][order] for k in ("priors", "means") if k in result.details}
+    classes = result.discriminant
     return replace(
-        result, coef=reordered(result.coef, order), intercept=reordered(result.intercept, order),
-        family=family_of_classes(np.asarray(result.classes)[order]), path=path,
-    ).with_details(**by_class)  # fmt: skip
+        result,
+        coef=reordered(result.coef, order),
+        intercept=reordered(result.intercept, order),
+        family=family_of_classes(np.asarray(result.classes)[order]),
+        path=path,
+        discriminant=classes
+        and replace(classes, priors=classes.priors[order], means=classes.means[order]),
+    )

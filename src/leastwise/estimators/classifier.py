@@ -26,10 +26,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def _log_probabilities(self, X: Table, unknown_levels: str | None, offset: Any) -> Array:
         """Give them in the order of `_classes`."""
-        scores = self._scores(X, unknown_levels, offset)
-        return family_of_classes(self._classes).log_probabilities(
-            scores[:, 0] if scores.shape[1] == 1 else scores
-        )
+        return self._result.log_probabilities(self._scores(X, unknown_levels, offset))
 
     @documented
     def decision_function(

@@ -7,13 +7,16 @@ import numpy as np
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
+from leastwise.estimators.sections import (
+    Hyperparameters,
+)
 from leastwise.estimators.tuned import Tuned
 from leastwise.solvers import components
 from leastwise.solvers.spectrum import Spectrum, decompose
@@ -45,7 +48,7 @@ class _ComponentRegression(Tuned, Regressor):
         if self.n_components is not None and problem.cv_groups is not None:
             raise InputError("cv_groups is for tuning, and n_components is given. Leave one out.")
 
-        def fit(rows: DataSource) -> ModelPath:
+        def fit(rows: DataSource) -> CoefPath:
             return components.component_path(spectrum_of(rows), type(self)._components, most)
 
         def spectrum_of(rows: DataSource) -> Spectrum:
@@ -56,10 +59,12 @@ class _ComponentRegression(Tuned, Regressor):
             if (rank := len(spectrum.d)) < most:
                 warn(f"n_components is {most}, but the data has only {rank}. The fit uses those.")
             path = components.component_path(spectrum, type(self)._components, most)
-            return FitResult.on_path(problem, path, len(path) - 1, n_components=min(most, rank))
+            size = Hyperparameters(n_components=min(most, rank))
+            return FitResult.on_path(problem, path, len(path) - 1, hyperparameters=size)
         path = fit(folds.whole)
-        chosen, details = choose_by_folds(problem, path, folds, fit, self.progress, rule)
-        return FitResult.on_path(problem, path, chosen, n_components=chosen, **details)
+        chosen, tuning = choose_by_folds(problem, path, folds, fit, self.progress, rule)
+        size = Hyperparameters(n_components=chosen)
+        return FitResult.on_path(problem, path, chosen, hyperparameters=size, tuning=tuning)
 
 
 @documented

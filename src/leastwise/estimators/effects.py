@@ -1,6 +1,6 @@
 """What each input variable does to the average prediction: its effect, and its curve."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError
-from leastwise.core.types import Indices, Vector
+from leastwise.core.types import Indices
 from leastwise.data import dates, frames
 from leastwise.data.date_parts import YEAR
 from leastwise.estimators.averaging import Average, Averager
+from leastwise.estimators.effect_errors import tabulate
 from leastwise.estimators.slopes import neighbours
-
-Tabulate = Callable[[list[Average]], pd.DataFrame]
-"""From averages to a table: a row for each at its first target or class, then at its second."""
 
 _FEW_VALUES, _GRID = 20, 50
 
 
-def effects(rows: Averager, tabulate: Tabulate) -> pd.DataFrame:
+def effects(rows: Averager, level: float) -> pd.DataFrame:
     found = [each for name in rows.names for each in _effects_of(rows, name)]
     if not found:
         raise InputError("The model has no input variable, so it has no effects.")
@@ -28,7 +26,7 @@ def effects(rows: Averager, tabulate: Tabulate) -> pd.DataFrame:
     index = pd.Index(names, name="variable")
     if (outputs := _outputs(rows)) is not None:
         index = pd.MultiIndex.from_product([outputs, index])
-    return tabulate(list(averages)).set_axis(index)
+    return tabulate(rows.result, level, list(averages)).set_axis(index)
 
 
 def _outputs(rows: Averager) -> "pd.Index[Any] | None":
@@ -93,7 +91,7 @@ def grid_of(rows: Averager, name: str, splits: bool) -> Sequence[Any]:
 
 
 def effect_curve(
-    rows: Averager, tabulate: Tabulate, column: Any, by: Any, grid: Sequence[Any] | None = None
+    rows: Averager, level: float, column: Any, by: Any, grid: Sequence[Any] | None = None
 ) -> pd.DataFrame:
     names = [rows.find(each) for each in ([column] if by is None else [by, column])]
     outputs = _outputs(rows)
@@ -102,7 +100,9 @@ def effect_curve(
         raise InputError(f"column and by are both {names[0]!r}. Split by another column.")
     grids = [grid_of(rows, name, True) for name in names[:-1]]
     points = list(product(*grids, grid_of(rows, names[-1], False) if grid is None else grid))
-    table = tabulate([rows.average((_changes(rows, names, at), rows.share)) for at in points])
+    table = tabulate(
+        rows.result, level, [rows.average((_changes(rows, names, at), rows.share)) for at in points]
+    )
     table = table.reindex(columns=taken[:3]).reset_index(drop=True)
     table = table.clip(*rows.result.family.target_range)
     places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
@@ -119,8 +119,3 @@ def _changes(rows: Averager, names: list[str], values: Sequence[Any]) -> dict[st
     changes = dict(zip(names, values, strict=True))
     seasons = {k: part.column for k, part in rows.cycles.items() if part.part == "season"}
     return {k: changes[date] for k, date in seasons.items() if date in changes} | changes
-
-
-def estimates_alone(averages: list[Average]) -> pd.DataFrame:
-    values: Vector = np.array([each.values for each in averages]).T.ravel()
-    return pd.DataFrame({"estimate": values})

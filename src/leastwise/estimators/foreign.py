@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -124,8 +124,11 @@ class _Foreign(LinearModel):
             )
         coef = np.full((family.n_scores, rows.n_columns), np.nan)
         model = (coef[0], np.nan) if family.classes is None else (coef, coef[:, 0])
-        details = {"estimator": predictor.estimator}
-        return FitResult.of(problem, *model, predictor=predictor, details=details)
+        return FitResult.of(problem, *model, predictor=predictor)
+
+    def _attributes(self, result: FitResult) -> dict[str, Any]:
+        fitted = cast(_Predictor, result.predictor).estimator
+        return super()._attributes(result) | {"estimator_": fitted}
 
 
 def _asks_for_weights(estimator: Any) -> bool:

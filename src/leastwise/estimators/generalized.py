@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting
 from leastwise.core.families import Family, GeneralizedFamily, NegativeBinomial, Poisson
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.threads import using
@@ -182,7 +182,7 @@ def _by_lasso(problem: Problem) -> NegativeBinomial:
     settings = net_settings(problem.terms, standardize=True, tol=1e-6, max_iter=MAX_ITER)
     solver = make_solver(rows, Poisson(), True, settings)
 
-    def likelihood(family: NegativeBinomial, model: ModelPath) -> float:
+    def likelihood(family: NegativeBinomial, model: CoefPath) -> float:
         def of_batch(batch: Rows) -> float:
             scores = batch.predictions(model)[:, 0]
             return family.likelihood_sum(np.rint(batch.y), scores, batch.weights)

@@ -1,6 +1,6 @@
-"""All that a fit leaves behind. Reports and model files read this, and nothing else of a model."""
+"""What a fit leaves. Reports and model files read this, and a model's public methods."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
 from leastwise.core.options import either, option
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.terms import Terms
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Table, Vector
 from leastwise.data.basis import Basis
@@ -24,6 +24,21 @@ from leastwise.data.roles import Roles
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.sections import (
+    SECTIONS,
+    Assumptions,
+    Certificate,
+    ClassLikelihood,
+    Discriminant,
+    Hyperparameters,
+    MeanLikelihood,
+    Posterior,
+    Search,
+    Shape,
+    Shapes,
+    Squares,
+    Tuning,
+)
 from leastwise.inference.conformal import Spread
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.nested import NestedDeviances
@@ -56,11 +71,20 @@ class FitResult:
     coef: Array
     intercept: Any
     fit_intercept: bool = True
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """The certificate and the choices made. The model has each as an attribute: `alpha_`."""
-    state: Mapping[str, Any] = field(default_factory=dict)
-    """What the model's own methods need beyond that."""
-    path: ModelPath | None = None
+    selects: bool = False
+    """Whether it keeps only some terms."""
+    certificate: Certificate = field(default_factory=Certificate)
+    hyperparameters: Hyperparameters = field(default_factory=Hyperparameters)
+    tuning: Tuning | None = None
+    search: Search | None = None
+    posterior: Posterior | None = None
+    discriminant: Discriminant | None = None
+    assumptions: Assumptions | None = None
+    squares: Squares | None = None
+    class_likelihood: ClassLikelihood | None = None
+    mean_likelihood: MeanLikelihood | None = None
+    additive: Shapes | None = None
+    path: CoefPath | None = None
     inference: Inference | None = None
     basis: Basis | None = None
     """If there is one, the terms and the coefficients are those of its columns of the design."""
@@ -88,20 +112,25 @@ class FitResult:
         )  # fmt: skip
 
     @classmethod
-    def on_path(cls, problem: Problem, path: ModelPath, i: int, **details: Any) -> "FitResult":
-        return cls.of(problem, path.coef(i), path.intercept(i), path=path, details=details)
+    def on_path(cls, problem: Problem, path: CoefPath, i: int, **parts: Any) -> "FitResult":
+        return cls.of(problem, path.coef(i), path.intercept(i), path=path, **parts)
 
     @classmethod
-    def of_targets(cls, problem: Problem, fits: ModelPath, *facts: str) -> "FitResult":
-        """Keep a model for each target, and some of their facts, in scikit-learn's shapes."""
-        several = len(fits) > 1
-        coef = np.array([fits.coef(k) for k in range(len(fits))]) if several else fits.coef(0)
+    def of_targets(cls, problem: Problem, fits: CoefPath, **parts: Any) -> "FitResult":
+        """Keep a model for each target, in scikit-learn's shapes."""
+        coef = np.array([fits.coef(k) for k in range(len(fits))]) if len(fits) > 1 else fits.coef(0)
         intercept = fits.intercepts if problem.rows.target_shape else fits.intercept(0)
-        details = {name: fits.facts[name] if several else fits.facts[name].item() for name in facts}
-        return cls.of(problem, coef, intercept, details=details)
+        return cls.of(problem, coef, intercept, **parts)
 
-    def with_details(self, **details: Any) -> "FitResult":
-        return replace(self, details={**self.details, **details})
+    def section_values(self, are_hidden: bool) -> dict[str, Any]:
+        """Give the shown or the hidden values of every section that it has."""
+        sections = (vars(self)[name] for name in SECTIONS if vars(self)[name] is not None)
+        return {k: v for section in sections for k, v in section.values(are_hidden).items()}
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The terms of an additive model, the strongest first."""
+        return self.additive.shapes if self.additive else []
 
     @property
     def classes(self) -> Array | None:
@@ -221,6 +250,17 @@ class FitResult:
             return np.asarray(self.basis.times(design, self.coef) + self.intercept)
         return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)
 
+    def scores_of(
+        self, X: Table, unknown_levels: str | None, offset: Any, owner: str = "the model"
+    ) -> Array:
+        """Give the scores of new rows, with their offset."""
+        X, how = self.for_scoring(X, unknown_levels, True)
+        return self.with_offset(self.scores(self.encoded(X, owner, how)), X, offset)
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """Give them in the order of `classes`."""
+        return self.family.log_probabilities(scores[:, 0] if scores.shape[1] == 1 else scores)
+
     def with_offset(self, scores: Array, X: Table, given: Any = None) -> Array:
         """Add to the scores of some rows their offset, if the model has one."""
         if self.roles.offset is None and given is None:
@@ -263,10 +303,15 @@ class FitResult:
             coefs = np.array([path.coef(i) for i in range(len(path))])
             coefs, intercepts = restatement.models(coefs, path.intercepts)
             support = np.flatnonzero(coefs.reshape(-1, coefs.shape[-1]).any(axis=0))
-            path = ModelPath(coefs.shape[-1], support, coefs[..., support], intercepts, path.facts)
+            path = CoefPath(coefs.shape[-1], support, coefs[..., support], intercepts, path.facts)
         return replace(
             self,
             coef=coef,
             intercept=intercept if np.ndim(intercept) else float(intercept),
             path=path,
         )
+
+
+def by_target(fits: CoefPath, fact: str) -> Any:
+    """Give a fact about the one target's model, or an array of it for several."""
+    return fits.facts[fact] if len(fits) > 1 else fits.facts[fact].item()

@@ -1,20 +1,24 @@
 """What the estimators that choose a model by cross-validation share."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError, collecting, pass_on
-from leastwise.core.path import ModelPath, table_columns
+from leastwise.core.errors import InputError, collecting, pass_on, warn
+from leastwise.core.path import CoefPath, table_columns
 from leastwise.core.types import Table
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.tuning.curve import Curve
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import (
+    Tuning,
+)
+from leastwise.tuning.curve import CrossValidation, Curve
 from leastwise.tuning.folds import Folds
-from leastwise.tuning.grid_edge import GridEdgeWarning, notice_grid_edge
+from leastwise.tuning.grid_edge import describe_short_grid
 
 _EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its last alpha
 
@@ -29,20 +33,24 @@ class Tuned(LinearModel):
     def _splitter(self) -> Any:
         return 5 if self.cv is None else self.cv
 
-    def _solve(self, problem: Problem) -> Self:
-        """Continue a grid of alphas that ends too soon, unless its end was asked for."""
-        usual = getattr(type(self), "eps", None)
-        if usual is None or np.ndim(self.alphas) or not (self.eps == usual or self._extends_grid):
-            return super()._solve(problem)
+    def _fit_in_full(self, problem: Problem) -> FitResult:
+        """Continue a grid of alphas that ends too soon or, if its end was asked for, say so."""
         with collecting() as notices:
-            super()._solve(problem)
-        if self.alphas < 2 or not any(isinstance(each, GridEdgeWarning) for each in notices):
-            pass_on(notices)
-            return self
-        steps = round((self.alphas - 1) * np.log(_EXTENSION) / np.log(self.eps))
-        longer = copy(self).set_params(alphas=self.alphas + steps, eps=self.eps * _EXTENSION)
-        longer._extends_grid = False
-        return self._adopt(longer._solve(problem)._result)
+            result = self._fit(problem)
+        short_grid = result.tuning and result.tuning.short_grid
+        if short_grid and self._may_extend_grid():
+            steps = round((self.alphas - 1) * np.log(_EXTENSION) / np.log(self.eps))
+            longer = copy(self).set_params(alphas=self.alphas + steps, eps=self.eps * _EXTENSION)
+            longer._extends_grid = False
+            return cast(FitResult, longer._fit_in_full(problem))
+        pass_on(notices)
+        if short_grid:
+            warn(short_grid)
+        return result
+
+    def _may_extend_grid(self) -> bool:
+        is_ours = self._extends_grid or self.eps == type(self).eps
+        return bool(is_ours and not np.ndim(self.alphas) and self.alphas > 1)
 
     def _folds(self, problem: Problem) -> Folds | None:
         if self._splitter is not None:
@@ -89,7 +97,7 @@ class Tuned(LinearModel):
         return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups, offset=offset)
 
 
-def cv_table(path: ModelPath, curve: Curve) -> pd.DataFrame:
+def cv_table(path: CoefPath, curve: Curve) -> pd.DataFrame:
     """Give each model's place on the path and its held-out loss."""
     columns = {
         name: each
@@ -100,20 +108,26 @@ def cv_table(path: ModelPath, curve: Curve) -> pd.DataFrame:
 
 
 def choose_alpha(
-    path: ModelPath, curve: Curve, rule: str, top_is_limit: bool, classes: bool = False
-) -> tuple[int, dict[str, Any]]:
-    """Give the position of the chosen model and the details of the choice. Warn of a short grid.
+    path: CoefPath, curve: Curve, rule: str, top_is_limit: bool, classes: bool = False
+) -> tuple[int, Tuning]:
+    """Give the position of the chosen model and how it was chosen.
 
     If `top_is_limit`, no larger alpha than the first changes the model.
     """
     alphas, places = np.unique(-path.alphas, return_inverse=True)
     losses = np.full(len(alphas), np.nan)
     np.fmin.at(losses, places, curve.mean)  # each alpha counts with its best blend
-    notice_grid_edge(-alphas, losses, top_is_limit or not path.values[0].any(), classes)
-    at = {f"alpha_{each}": float(path.alphas[curve.choose(each)]) for each in ("min", "1se")}
-    details = {
-        "cv_results": cv_table(path, curve),
-        "alphas": path.alphas,
-        "alpha": at[f"alpha_{rule}"],
-    }
-    return curve.choose(rule), details | at
+    is_limit = top_is_limit or not path.values[0].any()
+    tuning = Tuning(
+        cv_results=cv_table(path, curve),
+        alphas=path.alphas,
+        alpha_min=float(path.alphas[curve.choose("min")]),
+        alpha_1se=float(path.alphas[curve.choose("1se")]),
+        short_grid=describe_short_grid(-alphas, losses, is_limit, classes),
+    )
+    return curve.choose(rule), tuning
+
+
+def kept(runs: CrossValidation) -> CrossValidation | None:
+    """Give the runs if the folds asked for them. They hold the rows, so no other model does."""
+    return runs if runs.paths else None

@@ -1,7 +1,7 @@
 """Plots of a model against rows of data."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,51 +11,68 @@ from matplotlib.colors import ListedColormap
 from scipy.special import ndtri
 
 from leastwise.core.errors import InputError
-from leastwise.core.types import Indices, Matrix, Table
+from leastwise.core.families import GeneralizedFamily
+from leastwise.core.types import Array, Indices, Matrix, Table
 from leastwise.data import frames
 from leastwise.data.arrays import as_design
+from leastwise.estimators.base import LinearModel, result_of
+from leastwise.estimators.result import FitResult
 from leastwise.estimators.targets import known_target
 from leastwise.inference.influence import class_residuals, mean_residuals
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
 
 
-def _residuals(model: Any, X: Table, y: Any, offset: Any) -> tuple[Any, Any]:
+def _classes(model: LinearModel) -> Array:
+    """Give them as they were modelled, with the positive one last."""
+    return np.asarray(result_of(model).classes)
+
+
+def _log_probabilities(model: LinearModel, X: Table, offset: Any) -> Array:
+    result = result_of(model)
+    return result.log_probabilities(result.scores_of(X, None, offset))
+
+
+def _residuals(model: LinearModel, X: Table, y: Any, offset: Any) -> tuple[Any, Any]:
     """Give the fitted values and the residuals, which beyond least squares are the deviance's."""
-    result = model._result
+    result = result_of(model)
     if result.classes is not None:
-        if len(model._classes) > 2:
+        if len(_classes(model)) > 2:
             raise InputError("Residual plots need a numeric target or two classes.")
-        logs = model._log_probabilities(X, None, offset)
-        found = class_residuals(logs, frames.class_codes(y, model._classes))
+        logs = _log_probabilities(model, X, offset)
+        found = class_residuals(logs, frames.class_codes(y, _classes(model)))
         return found["fitted"], found["deviance"]
-    scores = np.ravel(model._scores(X, "error", offset))
+    scores = np.ravel(result.scores_of(X, "error", offset))
     if result.family.is_quadratic:
         return scores, np.ravel(y) - scores
     frame, weights = frames.as_frame(X), np.ones(len(scores))
     if frame is not None and result.roles.weights in frame.columns:
         weights = frame[result.roles.weights].to_numpy(np.float64)
     target = known_target(result.family, y, len(scores))
-    found = mean_residuals(result.family, target, scores, weights)
+    found = mean_residuals(cast(GeneralizedFamily, result.family), target, scores, weights)
     return found["fitted"], found["deviance"]
 
 
-def _typical_offset(model: Any, X: Table, offset: Any) -> float | None:
-    roles = model._result.roles
-    return roles.offset and float(np.median(roles.offsets(X, offset, np.shape(X)[0])))
+def _typical_offset(model: LinearModel, X: Table, offset: Any) -> float | None:
+    roles = result_of(model).roles
+    if roles.offset is None:
+        return None
+    return float(np.median(roles.offsets(X, offset, np.shape(X)[0])))
 
 
 def plot_residuals(
-    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
 ) -> Axes:
-    quadratic = model._result.family.is_quadratic
+    quadratic = result_of(model).family.is_quadratic
     ax = canvas.start(ax, "fitted value", "residual" if quadratic else "deviance residual")
     canvas.points(ax, *_residuals(model, X, y, offset))
     ax.axhline(0, color="black", linewidth=0.8)
     return ax
 
 
-def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
+def plot_qq(
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
     residuals = np.sort(_residuals(model, X, y, offset)[1])
     at = np.unique(np.linspace(0, len(residuals) - 1, 1000).astype(int))
     ax = canvas.start(ax, "normal quantile", "residual")
@@ -66,7 +83,7 @@ def plot_qq(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset:
 
 
 def plot_influence(
-    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
 ) -> Axes:
     table = model.diagnostics(X, y, offset=offset)
     if "leverage" not in table:
@@ -84,10 +101,12 @@ def plot_influence(
     return ax
 
 
-def _inputs(model: Any, X: Table, columns: Any, count: int) -> tuple[pd.DataFrame, list[str]]:
+def _inputs(
+    model: LinearModel, X: Table, columns: Any, count: int
+) -> tuple[pd.DataFrame, list[str]]:
     """Give X as a frame of the model's inputs, and the numeric columns to draw against."""
     frame = frames.as_frame(X)
-    encoder = model._result.encoder
+    encoder = result_of(model).encoder
     if frame is None or not encoder.variables:
         design = as_design(X)
         dense = design.toarray() if sp.issparse(design) else design
@@ -113,21 +132,22 @@ def _held_note(frame: pd.DataFrame, count: int) -> str:
     return "Other columns are held at typical values" if frame.shape[1] > count else ""
 
 
-def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
+def plot_fit(
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
     frame, (name,) = _inputs(model, X, columns, 1)
     x = np.linspace(frame[name].min(), frame[name].max(), 200)
-    classes = model._result.classes
+    classes = result_of(model).classes
     if classes is not None and len(classes) > 2:
         raise InputError('With more than two classes, draw "boundary".')
-    response = model._result.roles.response
-    target = response.name if response else "y"
+    target = result_of(model).roles.response_name
     ax = canvas.start(
         ax,
         name,
         target if classes is None else f"probability of {classes[1]}",
         _held_note(frame, 1),
     )
-    grid, family = _typical(frame, {name: x}), model._result.family
+    grid, family = _typical(frame, {name: x}), result_of(model).family
     typical = {"offset": _typical_offset(model, X, offset)}
     marks: dict[str, Any] = {}
     if classes is None:  # each row moves to where it would be at the typical values
@@ -136,9 +156,9 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset
         y = known_target(family, np.ravel(y), len(fitted))
         y = y * moved / fitted if family.link == "log" else y - fitted + moved
     canvas.points(
-        ax, frame[name], y if classes is None else frames.class_codes(y, model._classes), GREY
+        ax, frame[name], y if classes is None else frames.class_codes(y, _classes(model)), GREY
     )
-    if model._result.inference:
+    if result_of(model).inference:
         bands = model.predict_interval(grid, **typical)
         for prefix, alpha, words in (("", 0.13, "for a new row"), ("mean_", 0.35, "for the mean")):
             if f"{prefix}lower" in bands and (
@@ -151,7 +171,7 @@ def plot_fit(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset
     line = (
         model.predict(grid, **typical)
         if classes is None
-        else np.exp(model._log_probabilities(grid, None, typical.get("offset"))[:, 1])
+        else np.exp(_log_probabilities(model, grid, typical.get("offset"))[:, 1])
     )
     marks["fit"] = ax.plot(x, line, color=BLUE)[0]
     canvas.legend(ax, marks)
@@ -167,7 +187,11 @@ class _Plane(NamedTuple):
     classify: Callable[[Matrix], Indices]
 
 
-def _discriminant_plane(model: Any, X: Table) -> _Plane:
+def has_discriminant_plane(result: FitResult) -> bool:
+    return result.discriminant is not None and result.discriminant.scalings.shape[1] > 1
+
+
+def _discriminant_plane(model: LinearModel, X: Table) -> _Plane:
     centroids = ((model.means_ - model.priors_ @ model.means_) @ model.scalings_)[:, :2]
     constants = np.log(model.priors_) - np.sum(centroids**2, axis=1) / 2
     return _Plane(
@@ -178,26 +202,28 @@ def _discriminant_plane(model: Any, X: Table) -> _Plane:
     )
 
 
-def _column_plane(model: Any, X: Table, columns: Any, offset: Any) -> _Plane:
+def _column_plane(model: LinearModel, X: Table, columns: Any, offset: Any) -> _Plane:
     frame, names = _inputs(model, X, columns, 2)
 
     def classify(places: Matrix) -> Indices:
         rows = _typical(frame, dict(zip(names, places.T, strict=True)))
-        return np.asarray(model._log_probabilities(rows, None, offset).argmax(axis=1))
+        return np.asarray(_log_probabilities(model, rows, offset).argmax(axis=1))
 
     return _Plane(names, _held_note(frame, 2), frame[names].to_numpy(float), classify)
 
 
-def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
-    discriminant = columns is None and np.shape(model._result.details.get("scalings", [[]]))[1] > 1
+def plot_boundary(
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
+    discriminant = columns is None and has_discriminant_plane(result_of(model))
     plane = (
         _discriminant_plane(model, X)
         if discriminant
         else _column_plane(model, X, columns, _typical_offset(model, X, offset))
     )
     ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
-    (x1, x2), n_classes = plane.places.T, len(model._classes)
-    codes = frames.class_codes(y, model._classes)
+    (x1, x2), n_classes = plane.places.T, len(_classes(model))
+    codes = frames.class_codes(y, _classes(model))
     a, b = np.meshgrid(
         *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))
     )
@@ -214,29 +240,31 @@ def plot_boundary(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, o
     )
     dots = {
         str(name): canvas.points(ax, x1[codes == k], x2[codes == k], colours[k])
-        for k, name in enumerate(model._classes)
+        for k, name in enumerate(_classes(model))
     }
     canvas.legend(ax, dict(list(dots.items())[:12]))
     return ax
 
 
-def _curves(model: Any, X: Table, y: Any, offset: Any, ax: Axes, curve: Any) -> Axes:
-    probabilities = np.exp(model._log_probabilities(X, None, offset))
-    codes = frames.class_codes(y, model._classes)
+def _curves(model: LinearModel, X: Table, y: Any, offset: Any, ax: Axes, curve: Any) -> Axes:
+    probabilities = np.exp(_log_probabilities(model, X, offset))
+    codes = frames.class_codes(y, _classes(model))
     lines = {}
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     shown = [1] if probabilities.shape[1] == 2 else range(min(probabilities.shape[1], len(COLOURS)))
     for k, colour in zip(shown, COLOURS, strict=False):
         if 0 < np.sum(codes == k) < len(codes):
             x, height, note, marker = curve(codes == k, probabilities[:, k])
-            lines[f"{model._classes[k]}{note}"] = ax.plot(
+            lines[f"{_classes(model)[k]}{note}"] = ax.plot(
                 x, height, color=colour, marker=marker, markersize=4
             )[0]
     canvas.legend(ax, lines)
     return ax
 
 
-def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any) -> Axes:
+def plot_roc(
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+) -> Axes:
     from sklearn.metrics import auc, roc_curve
 
     def curve(truth: Any, probabilities: Any) -> tuple[Any, Any, str, None]:
@@ -249,7 +277,7 @@ def plot_roc(model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset
 
 
 def plot_calibration(
-    model: Any, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
+    model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
 ) -> Axes:
     from sklearn.calibration import calibration_curve
 

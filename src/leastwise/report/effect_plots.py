@@ -13,6 +13,7 @@ from leastwise.core.errors import InputError
 from leastwise.core.types import Table
 from leastwise.data.frames import is_number, label
 from leastwise.estimators.averaging import Averager
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas
 from leastwise.report.canvas import COLOURS
 from leastwise.report.document import number, shorten
@@ -20,11 +21,11 @@ from leastwise.report.document import number, shorten
 _MOST_LEVELS = 40
 
 
-def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None, offset: Any) -> Axes:
+def plot_effect(model: LinearModel, X: Table, columns: Any, ax: Axes | None, offset: Any) -> Axes:
     if X is None:
         raise InputError('This plot needs rows to average over: plot("effect", X, columns="name").')
     if columns is None:
-        rows = Averager(model._result, X, offset)
+        rows = Averager(result_of(model), X, offset)
         columns = sorted(rows.names, key=lambda name: name not in rows.used)[:1]
     names = np.array(columns, dtype=object).ravel().tolist()
     if not 1 <= len(names) <= 2:
@@ -32,10 +33,12 @@ def plot_effect(model: Any, X: Table, columns: Any, ax: Axes | None, offset: Any
     return draw_curve(model, model.effect_curve(X, *names, offset=offset), ax)
 
 
-def draw_curve(model: Any, curve: pd.DataFrame, ax: Axes | None, reference: bool = True) -> Axes:
+def draw_curve(
+    model: LinearModel, curve: pd.DataFrame, ax: Axes | None, reference: bool = True
+) -> Axes:
     """Draw what `effect_curve` gives. With `reference`, the first level is named as that."""
-    result, (name, *splits) = model._result, curve.columns[:-3]
-    what = f"predicted {result.roles.response.name if result.roles.response else 'y'}"
+    result, (name, *splits) = result_of(model), curve.columns[:-3]
+    what = f"predicted {result.roles.response_name}"
     if (classes := result.classes) is not None:
         what = f"chance of {label(classes[1]) if len(classes) == 2 else 'each class'}"
     is_date = curve[name].dtype.kind == "M"

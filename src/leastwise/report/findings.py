@@ -1,7 +1,7 @@
 """What matters to a model: its variables in order of importance, each with its effect in words."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from leastwise.data import dates, frames
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.variables import GapIndicator, Indicator
 from leastwise.estimators.averaging import Averager, Change
+from leastwise.estimators.effect_errors import tabulate
 from leastwise.estimators.effects import effect_curve
 from leastwise.estimators.result import FitResult
 from leastwise.report.document import percent, rounded, shorten
@@ -37,13 +38,13 @@ def _centred(scores: Array) -> Array:
 class Findings:
     """The importance of a variable is how far the scores move when its values are shuffled."""
 
-    def __init__(self, model: Any, sample: pd.DataFrame, most: int) -> None:
+    def __init__(self, result: FitResult, sample: pd.DataFrame, most: int) -> None:
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
-        self._model, self._result = model, model._result
+        self._result = result
         self._is_weighted = self._result.roles.weights is not None
         if self._is_weighted:  # each row of a small table must meet many others in the shuffle
             sample = pd.concat([sample] * (_MOST_ROWS // len(sample)))
-        self._rows = rows = Averager(model._result, sample)
+        self._rows = rows = Averager(result, sample)
         now, order = _centred(rows.scores), np.random.default_rng(0).permutation(len(sample))
         if self._is_weighted:
             order = rows.share.cumsum().searchsorted((order + 0.5) / len(order))
@@ -121,9 +122,7 @@ class Findings:
         if self._rows.levels(name) is None and len(grid) > 12:
             grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
         try:
-            return effect_curve(
-                self._rows, partial(self._model._tabulate, level=0.95), name, None, grid
-            )
+            return effect_curve(self._rows, 0.95, name, None, grid)
         except InputError:
             return None
 
@@ -281,7 +280,7 @@ class Findings:
             return f"the {'odds' if self._in_odds else 'chance'} of {own!r}"
         logarithm = logarithm_of(response)
         if logarithm is None:
-            return shorten(response.name)
+            return shorten(self._result.roles.response_name)
         return shorten(logarithm.column) + f" + {logarithm.shift:g}" * bool(logarithm.shift)
 
     def _change(
@@ -296,7 +295,7 @@ class Findings:
             return f"{verb} {'them' if what == 'it' else what} by {factor}"
         if rows.with_errors:
             average = rows.average(stop, (start[0], -start[1]))
-            ends = self._model._tabulate([average], 0.95)[["lower", "upper"]].to_numpy()[output]
+            ends = tabulate(self._result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
         if abs(difference) <= 1e-12 * abs(before):
             return f"leaves {what} unchanged"
         verb, logarithm = (
@@ -356,7 +355,7 @@ def _strongest(result: FitResult, sample: pd.DataFrame, most: int) -> list[str]:
             needed.terms.owners, variances * np.sum(np.atleast_2d(needed.coef) ** 2, axis=0)
         )
     else:
-        by_name = {name: variance for name, *_, variance in result.state["shapes"]}
+        by_name = {shape.name: shape.variance for shape in result.shapes}
         sizes = np.array([by_name[name] for name in needed.terms.names])
     terms = needed.terms_reading()
     return sorted(names, key=lambda name: -sizes[terms[name]].sum())[:most]

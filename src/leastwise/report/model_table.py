@@ -10,7 +10,7 @@ import pandas as pd
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.data.frames import label
-from leastwise.estimators.base import LinearModel
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report.document import Grid, number, plain
 
 _STATISTICS = {"r2": "R²", "adj_r2": "Adjusted R²", "pseudo_r2": "Pseudo R²", "aic": "AIC"}
@@ -188,7 +188,7 @@ def _estimates(
     """`spellings` keeps the first name of each product, so that b:a is put in the row of a:b."""
     table, found = model.coef_table().reindex(columns=["estimate", "std_error"]), {}
     for key, estimate, error in table.itertuples(name=None):
-        if estimate != 0 or not model._selects:
+        if estimate != 0 or not result_of(model).selects:
             *outer, column = key if isinstance(key, tuple) else [key]
             parts = re.findall(r"(?:\[[^\]]*\]|[^:])+", column)
             column = spellings.setdefault(tuple(sorted(parts)), column)
@@ -197,25 +197,25 @@ def _estimates(
     return found
 
 
-def _facts(model: Any) -> dict[str, str]:
-    result = model._result
+def _facts(model: LinearModel) -> dict[str, str]:
+    result = result_of(model)
     facts = {"N": number(result.n_rows)}
     if result.roles.response is not None:
-        facts["Target"] = plain(result.roles.response.name)
+        facts["Target"] = plain(result.roles.response_name)
     facts["Link"] = result.family.link
     classes = result.family.labels
     if classes is not None and len(classes) == 2:
         facts["Class"] = plain(label(classes[1]))
-    elif "reference" in result.details:
-        facts["Reference class"] = plain(label(result.details["reference"]))
+    elif result.class_likelihood is not None:
+        facts["Reference class"] = plain(label(result.class_likelihood.reference))
     for variable in result.encoder.variables:
-        if variable.is_factor and not variable.sums_to_zero:
+        if variable.levels and variable.is_factor and not variable.sums_to_zero:
             facts[plain(f"Reference of {', '.join(variable.sources)}")] = plain(variable.levels[0])
     if result.family.kind == "glm":
         facts["Family"] = result.family.name
     if result.roles.offset is not None:
         facts["Offset"] = plain(result.roles.offset.name)
-    if result.inference is not None:
+    if result.assumptions is not None:
         statistics: pd.DataFrame = model.fit_statistics()
         for key in (
             key for key in _STATISTICS if key in statistics and statistics[key].notna().any()
@@ -223,5 +223,6 @@ def _facts(model: Any) -> dict[str, str]:
             values = (f"{value:.{1 if key == 'aic' else 3}f}" for value in statistics[key])
             facts[_STATISTICS[key]] = ", ".join(values)
         facts["N"] = number(statistics["n"].iloc[0], 12)
-        facts |= {} if model._cov_type == "classical" else {"Errors": model._cov_type}
+        if result.assumptions.cov_type != "classical":
+            facts["Errors"] = result.assumptions.cov_type
     return facts

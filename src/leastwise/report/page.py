@@ -15,16 +15,19 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import leastwise
-from leastwise.core.errors import InputError, collecting
+from leastwise.core.errors import collecting
+from leastwise.core.exports import __version__
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas, held_out_plots, plots, quality, verdict
+from leastwise.report.data_plots import has_discriminant_plane
 from leastwise.report.document import Grid, percent, plain, shorten
 from leastwise.report.effect_plots import draw_curve
 from leastwise.report.findings import Findings
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted, p_value
-from leastwise.workflow.comparing.comparison import Comparison, held_out_of, stability_of, study_of
+from leastwise.workflow.comparing.comparison import Comparison, held_out_of, study_of
+from leastwise.workflow.comparing.evidence import Evidence
 from leastwise.workflow.methods import METHODS
 from leastwise.workflow.stability import Stability
 
@@ -58,19 +61,24 @@ class Subject:
     """The model that a report is about."""
 
     name: str
-    model: Any
+    model: LinearModel
     sample: pd.DataFrame | None
     comparison: Comparison | None
     """It has the held-out predictions of the method `name`, if there could be any."""
     notices: list[str]
     command: str
+    evidence: Evidence
     recommended: bool = False
 
     @classmethod
-    def of(cls, comparison: Comparison, command: str | None = None) -> "Subject":
+    def of(
+        cls, comparison: Comparison, evidence: Evidence, command: str | None = None
+    ) -> "Subject":
         study, name = study_of(comparison), comparison.best_name_
         sample, call = study.datasets[name].sample(), command or study.python_call()
-        return cls(name, comparison.best_, sample, comparison, comparison.notices_, call, True)
+        return cls(
+            name, comparison.best_, sample, comparison, comparison.notices_, call, evidence, True
+        )
 
 
 def _picture(
@@ -92,7 +100,7 @@ def _answer(subject: Subject) -> list[str]:
     comparison = subject.comparison
     if comparison is not None and subject.recommended:
         return verdict.verdict(comparison)
-    kept = counted(len(subject.model._result.terms_in_use), "term")
+    kept = counted(len(result_of(subject.model).terms_in_use), "term")
     model = f"The model is {subject.name}, with {kept}. It was not compared with other methods."
     if comparison is None:
         return [model]
@@ -106,7 +114,7 @@ def _answer(subject: Subject) -> list[str]:
 
 def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability | None) -> str:
     """Give the evidence for a variable and its twins, by the best of the terms that read them."""
-    result = subject.model._result
+    result = result_of(subject.model)
     terms, table = result.encoder.terms().names, None if stable is None else stable.table()
     if result.inference is not None or table is None:
         return ""
@@ -127,7 +135,7 @@ def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability |
     return f"It is used by {kept} of refits on half the rows, but the evidence for it is not clear."
 
 
-def _effect_picture(model: Any, found: Findings, name: str) -> Picture | None:
+def _effect_picture(model: LinearModel, found: Findings, name: str) -> Picture | None:
     if (curve := found.curve(name)) is None:
         return None
     n_rows = 0 if curve.iloc[:, 0].dtype.kind in "fM" else curve.iloc[:, 0].nunique()
@@ -138,10 +146,10 @@ def _effect_picture(model: Any, found: Findings, name: str) -> Picture | None:
 
 def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     model = subject.model
-    if subject.sample is None or not model._result.columns_in_use:
+    if subject.sample is None or not result_of(model).columns_in_use:
         return {"lead": [verdict.no_findings(model)], "cards": []}
-    found = Findings(model, subject.sample, _MOST_VARIABLES)
-    sizes, link = found.importance, model._result.family.link
+    found = Findings(result_of(model), subject.sample, _MOST_VARIABLES)
+    sizes, link = found.importance, result_of(model).family.link
     scale = {"identity": "prediction", "logit": "log-odds", "softmax": "log-odds"}
 
     def bars(ax: Any) -> None:
@@ -170,7 +178,7 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
             _effect_picture(model, found, each) for each in (name, *found.short_cycles(name))
         )
         cards.append({"title": name, "blocks": [" ".join(texts), *filter(None, pictures)]})
-    pairs = [name for name, shape, *_ in model._result.state.get("shapes", []) if shape == "pair"]
+    pairs = [shape.name for shape in result_of(model).shapes if shape.kind == "pair"]
     for name in pairs[:_MOST_PAIRS]:
         text = "These two interact: the effect of one depends on the other."
         picture = _picture(
@@ -181,7 +189,7 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
 
 
 def _how_good(subject: Subject) -> dict[str, Any]:
-    comparison, classes = subject.comparison, subject.model._result.classes
+    comparison, classes = subject.comparison, result_of(subject.model).classes
     if comparison is None:
         return {"lead": ["No rows could be held out, so this was not measured."], "pictures": []}
     lead: list[Any] = [
@@ -196,7 +204,7 @@ def _how_good(subject: Subject) -> dict[str, Any]:
         }
     if classes is None:
         draw = partial(
-            held_out_plots.plot_against_actual, rows, subject.model._result.roles.response.name
+            held_out_plots.plot_against_actual, rows, result_of(subject.model).roles.response_name
         )
         return {"lead": lead, "pictures": [_picture("Predicted against actual", draw)]}
     pictures = [_picture(text, partial(draw, rows, classes)) for draw, text in _FOR_CLASSES.items()]
@@ -204,7 +212,7 @@ def _how_good(subject: Subject) -> dict[str, Any]:
 
 
 def _model_pictures(subject: Subject) -> list[Picture]:
-    name, data, result = subject.name, subject.sample, subject.model._result
+    name, data, result = subject.name, subject.sample, result_of(subject.model)
     models = {name: subject.model}
     if subject.comparison is not None and subject.recommended:
         models = subject.comparison.models_
@@ -222,7 +230,7 @@ def _model_pictures(subject: Subject) -> list[Picture]:
         model = None if data is None and kind in plots.WITH_DATA else models.get(method)
         if model is None or kind not in plots.kinds(model):
             continue
-        if kind == "boundary" and len(model._result.details.get("scalings", [[]])[0]) < 2:
+        if kind == "boundary" and not has_discriminant_plane(result_of(model)):
             continue
         counts = {"coefficients": int((model.coef_ != 0).sum()), "inclusion": len(result.terms)}
         draw = partial(plots.plot_model, model, kind, data, None, None)
@@ -250,21 +258,11 @@ def _methods(subject: Subject) -> list[Any]:
     ]
 
 
-def _stability(subject: Subject, progress: bool) -> tuple[Stability | None, list[Any]]:
-    if subject.comparison is None or subject.model._result.inference is not None:
-        return None, []
-    try:
-        method, stable = stability_of(subject.comparison, subject.name, progress)
-    except InputError as error:
-        return None, [f"How surely each variable matters was not measured: {error}"]
-    return stable, [*describe_stability(stable, method).blocks]
-
-
-def render(subject: Subject, progress: bool) -> str:
-    result = subject.model._result
+def render(subject: Subject) -> str:
+    result, evidence = result_of(subject.model), subject.evidence
+    stable = evidence.stability
     with collecting() as notices:
-        stable, stability = _stability(subject, progress)
-        sections = {
+        sections: dict[str, Any] = {
             "answer": _answer(subject),
             "matters": _what_matters(subject, stable),
             "good": _how_good(subject),
@@ -272,9 +270,10 @@ def render(subject: Subject, progress: bool) -> str:
             "pictures": _model_pictures(subject),
             "model": subject.model.summary(),
         }
-    if stable is None:
-        sections["matters"]["lead"] += stability
-    said = list(dict.fromkeys([*subject.notices, *map(str, notices)]))
+    if evidence.obstacle:
+        unmeasured = f"How surely each variable matters was not measured: {evidence.obstacle}"
+        sections["matters"]["lead"].append(unmeasured)
+    said = list(dict.fromkeys([*subject.notices, *evidence.notices, *map(str, notices)]))
     names = [*METHODS, *(study_of(subject.comparison).contestants if subject.comparison else ())]
     starts = tuple(f"{name}{end}" for name in names for end in (":", ",", " is left out", " and "))
     of_methods = [notice for notice in said if notice.startswith(starts)]
@@ -284,11 +283,11 @@ def render(subject: Subject, progress: bool) -> str:
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         **sections,
-        title=f"Predicting {result.roles.response.name}",
+        title=f"Predicting {result.roles.response_name}",
         rows=verdict.rows_used(subject.model, subject.comparison),
-        stability=[] if stable is None else stability,
+        stability=[] if stable is None else describe_stability(stable, evidence.method).blocks,
         notices=[notice for notice in said if notice not in of_methods],
         of_methods=of_methods,
         command=subject.command,
-        version=leastwise.__version__,
+        version=__version__,
     )

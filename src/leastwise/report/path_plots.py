@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.core.errors import InputError, listing
-from leastwise.core.path import ModelPath, models_at
+from leastwise.core.path import CoefPath, models_at
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, GREY, ORANGE
 from leastwise.report.document import number, shorten
@@ -30,7 +31,7 @@ def _axis(ax: Axes, name: str, values: Any) -> None:
 
 
 def plot_path(
-    path: ModelPath, against: str | None, ax: Axes | None, classes: Any = None, scales: Any = None
+    path: CoefPath, against: str | None, ax: Axes | None, classes: Any = None, scales: Any = None
 ) -> Axes:
     path = models_at(
         path, np.flatnonzero(~np.isnan(path.values).reshape(len(path), -1).any(axis=1))
@@ -48,7 +49,9 @@ def plot_path(
     against = against or next(iter(axes))
     if against not in axes:
         raise InputError(f"This path can be drawn against {listing(axes)}, not {against!r}.")
-    ax = canvas.start(ax, _AXES[against], "coefficient" + " per SD" * (scales is not None))
+    is_binary = classes is not None and len(classes) == 2
+    meaning = f"log-odds of {classes[1]}" if is_binary else "coefficient"
+    ax = canvas.start(ax, _AXES[against], meaning + " per SD" * (scales is not None))
     x = axes[against]
     names = np.array(
         path.terms.column_names if path.terms else [f"x{j}" for j in range(path.n_columns)]
@@ -91,17 +94,18 @@ def _label_ends(ax: Axes, x: float, ends: list[tuple[float, str, str]]) -> None:
         )  # fmt: skip
 
 
-def plot_cv(model: Any, ax: Axes | None) -> Axes:
+def plot_cv(model: LinearModel, ax: Axes | None) -> Axes:
     table = model.cv_results_
-    for name in ("l1_ratio", "blend"):
-        table = table[table[name] == model._result.details[name]] if name in table else table
+    chosen = result_of(model).hyperparameters
+    for name, value in (("l1_ratio", chosen.l1_ratio), ("blend", chosen.blend)):
+        table = table[table[name] == value] if name in table else table
     against = next(name for name in ("alpha", "size", "step", "n_components") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
-    scoring, loss = model.get_params().get("scoring"), loss_name(model._result.family)
-    usual = ["neg_mean_squared_error"] if model._result.family.is_quadratic else ["neg_log_loss"]
+    scoring, loss = model.get_params().get("scoring"), loss_name(result_of(model).family)
+    usual = ["neg_mean_squared_error"] if result_of(model).family.is_quadratic else ["neg_log_loss"]
     if scoring not in (None, "deviance", *usual):
         loss = "loss"
-    elif model._result.classes is not None:
+    elif result_of(model).classes is not None:
         half = 1.0 if scoring == "neg_log_loss" else 0.5  # the deviance is twice the log loss
         mean, error = half * mean, half * error
     ax = canvas.start(ax, _AXES[against], f"held-out {loss} ± SE")
@@ -121,12 +125,13 @@ def plot_cv(model: Any, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_subsets(model: Any, ax: Axes | None) -> Axes:
+def plot_subsets(model: LinearModel, ax: Axes | None) -> Axes:
     table = model.path_.table()
     name = "rss" if "rss" in table else "deviance"
     ax = canvas.start(ax, _AXES["size"], "residual sum of squares" if name == "rss" else name)
     marks: dict[str, Any] = {}
-    listed = model.subsets_ if "subsets" in model._result.state else table
+    search = result_of(model).search
+    listed = model.subsets_ if search and search.subsets else table
     if len(listed) > len(table):
         marks["runners-up"] = ax.scatter(listed["size"], listed["rss"], 10, GREY)
     marks["best found"] = ax.plot(table["size"], table[name], color=BLUE, marker="o", markersize=4)[

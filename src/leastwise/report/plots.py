@@ -10,12 +10,14 @@ from leastwise.core.errors import InputError, listing
 from leastwise.core.matrix import standardized
 from leastwise.core.rows import Rows
 from leastwise.core.types import Table, Vector
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.effect_plots import plot_effect
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.summary import loss_name
 from leastwise.report.verdict import distinct_scores
+from leastwise.workflow.comparing.comparison import Comparison
 from leastwise.workflow.comparing.recommendation import BASELINE
 
 _FAR = 1.5  # times the baseline's loss: a method past this would squeeze the others together
@@ -26,14 +28,14 @@ WITH_DATA = {
 }  # fmt: skip
 
 
-def kinds(model: Any) -> list[str]:
+def kinds(model: LinearModel) -> list[str]:
     """Name the plots that a model has, its usual one first."""
-    result = model._result
-    classes, path, details = result.classes is not None, result.path, result.details
+    result = result_of(model)
+    classes, path = result.classes is not None, result.path
     offered = {
-        "shapes": result.basis is not None, "cv": "cv_results" in details,
+        "shapes": result.basis is not None, "cv": result.tuning is not None,
         "subsets": path is not None and "size" in path.facts,
-        "inclusion": "inclusion_probabilities" in details, "path": path is not None,
+        "inclusion": result.posterior is not None, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
         "residuals": True, "qq": True, "fit": True, "influence": bool(result.inference),
         "effect": bool(result.encoder.n_features),
@@ -42,7 +44,7 @@ def kinds(model: Any) -> list[str]:
 
 
 def plot_model(
-    model: Any,
+    model: LinearModel,
     kind: str | None,
     X: Table,
     y: Any,
@@ -57,10 +59,10 @@ def plot_model(
             f"{type(model).__name__} has the plots {listing(offered, 20)}, not {kind!r}."
         )
     if kind in WITH_DATA:
-        roles = model._result.roles
-        X, y, offset = roles.complete_rows(model._result.encoder, X, y, offset)
+        roles = result_of(model).roles
+        X, y, offset = roles.complete_rows(result_of(model).encoder, X, y, offset)
         y = None if X is None else roles.target(X, y)
-        if y is None or len(model._result.target_names) > 1:
+        if y is None or len(result_of(model).target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax, offset)
     if kind == "effect":
@@ -73,20 +75,20 @@ def plot_model(
         )
     if kind in ("cv", "subsets"):
         return (path_plots.plot_cv if kind == "cv" else path_plots.plot_subsets)(model, ax)
-    scales = None if X is None or model._result.basis else _deviations(model, X)
-    if kind == "path":
-        return path_plots.plot_path(model._result.path, None, ax, model._result.classes, scales)
+    scales = None if X is None or result_of(model).basis else _deviations(model, X)
+    if kind == "path" and (path := result_of(model).path) is not None:
+        return path_plots.plot_path(path, None, ax, result_of(model).classes, scales)
     return plot_coefficients(model, ax, scales)
 
 
-def _deviations(model: Any, X: Table) -> Vector:
-    result = model._result
+def _deviations(model: LinearModel, X: Table) -> Vector:
+    result = result_of(model)
     design = result.design(result.roles.complete_rows(result.encoder, X)[0])
     return standardized(Rows(design, np.zeros(design.shape[0])), True).stats.scale
 
 
-def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axes:
-    tested, table = model._result.inference is not None, model.coef_table()
+def plot_coefficients(model: LinearModel, ax: Axes | None, scales: Vector | None) -> Axes:
+    tested, table = result_of(model).inference is not None, model.coef_table()
     columns = table.index.get_level_values(-1)
     if scales is not None:
         factors = pd.Series(scales, model.coef_names_).reindex(columns).to_numpy()
@@ -95,7 +97,7 @@ def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axe
     size = table["statistic" if tested and scales is None else "estimate"].abs().to_numpy()
     order = np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS]
     top = table.iloc[np.sort(order) if scales is None else order]
-    classes = model._classes if model._result.classes is not None else []
+    classes = [] if (found := result_of(model).classes) is None else list(found)
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
     meaning += " per SD" * (scales is not None) + ", with its 95% interval" * tested
     ax = canvas.start(ax, meaning, title=canvas.top_note(len(top), len(table)))
@@ -107,9 +109,9 @@ def plot_coefficients(model: Any, ax: Axes | None, scales: Vector | None) -> Axe
     return ax
 
 
-def plot_comparison(comparison: Any, ax: Axes | None) -> Axes:
+def plot_comparison(comparison: Comparison, ax: Axes | None) -> Axes:
     table = distinct_scores(comparison)
-    loss = loss_name(comparison.best_._result.family)
+    loss = loss_name(result_of(comparison.best_).family)
     ax = canvas.start(ax, f"held-out {loss} ± SE")
     marks: dict[str, Any] = {}
     for place, (name, row) in enumerate(table.iterrows()):

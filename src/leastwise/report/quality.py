@@ -9,6 +9,7 @@ from leastwise.core.options import either
 from leastwise.core.types import Array, Vector
 from leastwise.data.frames import label
 from leastwise.data.logarithm import logarithm_of
+from leastwise.estimators.base import result_of
 from leastwise.report.document import Grid, number, percent, rounded, shorten
 from leastwise.workflow.comparing.comparison import Comparison, entry_of, held_out_of, study_of
 from leastwise.workflow.comparing.held_out import HeldOut
@@ -71,8 +72,7 @@ def _count(weight: float) -> str:
 def answer(comparison: Comparison, name: str) -> list[str]:
     """Say what a method achieves, in the target's own terms."""
     entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
-    rows, result = held_out_of(comparison, name), entry.model._result
-    assert result.roles.response is not None
+    rows, result = held_out_of(comparison, name), result_of(entry.model)
     if result.classes is not None:
         names = [repr(shorten(label(each))) for each in result.classes]
         if rows is not None and len(names) == 2:
@@ -88,7 +88,7 @@ def answer(comparison: Comparison, name: str) -> list[str]:
         ]
     if not result.family.is_quadratic:
         return [_deviance_answer(comparison, name)]
-    errors, target = np.sqrt([entry.loss, baseline.loss]), shorten(result.roles.response.name)
+    errors, target = np.sqrt([entry.loss, baseline.loss]), shorten(result.roles.response_name)
     ours, guess = map(rounded, errors)
     if logarithm := logarithm_of(result.roles.response):
         ours, guess = map(percent, np.expm1(np.minimum(logarithm.log_base * errors, 500)))
@@ -99,7 +99,7 @@ def answer(comparison: Comparison, name: str) -> list[str]:
 
 
 def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) -> str:
-    offset = entry_of(comparison, BASELINE).model._result.roles.offset
+    offset = result_of(entry_of(comparison, BASELINE).model).roles.offset
     return (
         f"On rows that it did not see, the model's typical error in {target} is {ours}. "
         f"{'The offset alone' if offset else 'Always guessing the mean'} has a typical error of "
@@ -109,15 +109,14 @@ def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) 
 
 def _deviance_answer(comparison: Comparison, name: str) -> str:
     entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
-    result, both = entry.model._result, [held_out_of(comparison, k) for k in (name, BASELINE)]
-    assert result.roles.response is not None
+    result, both = result_of(entry.model), [held_out_of(comparison, k) for k in (name, BASELINE)]
     errors = [
         rounded(np.sqrt(np.average((rows.y - rows.means) ** 2, weights=rows.weights)))
         for rows in both
         if rows is not None
     ]
     if errors:
-        return _typical_errors(comparison, shorten(result.roles.response.name), *errors)
+        return _typical_errors(comparison, shorten(result.roles.response_name), *errors)
     return (
         f"On rows that it did not see, the model's mean deviance is {rounded(entry.loss)}. With "
         f"{'the offset alone' if result.roles.offset else 'no predictor'} it is "
@@ -153,14 +152,14 @@ def in_brief(comparison: Comparison, name: str) -> str:
             "AUC). Chance gives 50%."
         )
     r2 = 1 - entry.loss / (entry_of(comparison, BASELINE).loss or np.nan)
-    what = "variation" if entry.model._result.family.is_quadratic else "deviance"
+    what = "variation" if result_of(entry.model).family.is_quadratic else "deviance"
     found = f"explains {percent(r2)}" if r2 > 0 else "explains none"
     sentence = f"It {found} of the {what} in held-out rows."
     if rows is None:
         return sentence
     errors = np.abs(rows.y - rows.means)
     half, most = np.quantile(errors, [0.5, 0.95], weights=rows.weights, method="inverted_cdf")
-    scale = ", on the log scale" * bool(logarithm_of(entry.model._result.roles.response))
+    scale = ", on the log scale" * bool(logarithm_of(result_of(entry.model).roles.response))
     sizes = f"Half of its errors are under {rounded(half)}, and 95% under {rounded(most)}"
     return f"{sentence} {sizes}{scale}."
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Matrix
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.estimators.result import FitResult
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY
@@ -29,7 +30,9 @@ class _Input(NamedTuple):
 
 
 def _input(result: FitResult, t: int) -> _Input:
-    terms, (edges, shares) = result.encoder.terms(), result.state["spreads"][t]
+    assert result.additive is not None
+    terms = result.encoder.terms()
+    edges, shares = result.additive.spreads[t]
     labels, start = None, int(terms.sizes[:t].sum())
     if edges is None:
         ((v, full),) = result.encoder.by_term()[t][0]
@@ -62,7 +65,7 @@ def _effects(result: FitResult, name: str, design: Any) -> Matrix:
 def _meaning(result: FitResult, score: int | None = None) -> str:
     if result.classes is None:
         name, link = (
-            result.roles.response.name if result.roles.response else "y",
+            result.roles.response_name,
             result.family.link,
         )
         return f"effect on {name}" if link == "identity" else f"effect on {link}({name})"
@@ -128,12 +131,10 @@ def _draw_pair(result: FitResult, name: str, first: _Input, second: _Input, ax: 
     _ticks(ax.yaxis, second)
 
 
-def plot_shapes(model: Any, columns: Any, ax: Axes | None) -> Axes:
+def plot_shapes(model: LinearModel, columns: Any, ax: Axes | None) -> Axes:
     """Draw a panel for each term in use, or for `columns`, and give the first panel."""
-    result = model._result
-    shapes = {
-        name: inputs for name, shape, inputs, _ in result.state["shapes"] if shape != "as written"
-    }
+    result = result_of(model)
+    shapes = {shape.name: shape.inputs for shape in result.shapes if shape.kind != "as written"}
     names = list(shapes) if columns is None else np.array(columns, dtype=object).ravel().tolist()
     if not set(names) <= set(shapes):
         raise InputError(f"columns must be among the terms in use, {listing(shapes, 20)}.")

@@ -3,7 +3,7 @@
 from leastwise.core.errors import in_words
 from leastwise.report.document import Document, Grid, percent, rounded
 from leastwise.report.summary import counted, p_value
-from leastwise.workflow.stability import Stability
+from leastwise.workflow.stability import Stability, false_selections
 
 _STABLE = 0.75  # the frequency at which the bound is put into words
 _CAVEAT = (
@@ -28,7 +28,7 @@ def describe_stability(stability: Stability, method: str = "the estimator") -> D
         sentences.append("No term has clear evidence, at the 5% level.")
     if table["p_value"].isna().any():
         sentences.append("A dash for a p-value marks a term that too few rows were left to test.")
-    bound = stability._false_selections(_STABLE)
+    bound = false_selections(table["frequency"], _STABLE)
     found = f"Kept in at least {_STABLE:.0%} of the splits: {_named(list(often.index)) or 'none'}."
     limit = (
         f"The expected number of false selections at that frequency is at most {rounded(bound, 2)}"

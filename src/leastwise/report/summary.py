@@ -1,7 +1,5 @@
 """The summary of one fitted model."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -11,18 +9,11 @@ from leastwise.core.options import either
 from leastwise.data.frames import label
 from leastwise.data.logarithm import logarithm_of
 from leastwise.data.offset import GIVEN
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import Assumptions
 from leastwise.report.document import Document, Grid, number, shorten
 
-_FACTS = {
-    "n_components": "components",
-    "alpha": "alpha",
-    "l1_ratio": "l1_ratio",
-    "df": "effective degrees of freedom",
-    "shrinkage": "shrinkage",
-    "explained_variance_ratio": "shares of the between-class variance",
-    "dual_gap": "duality gap",
-}
 _HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
 _CRITERIA = {
     "aic": "AIC", "bic": "BIC", "ebic": "the extended BIC", "cp": "Mallows' Cp",
@@ -44,8 +35,8 @@ _AFTER_SELECTION = (
 )
 
 
-def summarise(model: Any) -> Document:
-    result = model._result
+def summarise(model: LinearModel) -> Document:
+    result = result_of(model)
     response = result.roles.response
     subject = "" if response is None else f" of {response.name}"
     title = f"{type(model).__name__}{subject}: {counted(result.n_rows, 'row')}, "
@@ -61,7 +52,8 @@ def summarise(model: Any) -> Document:
     lead += scale_of(result)
     if result.predictor is not None:
         return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])
-    return Document(title, [*lead, *(_inference(model) if result.inference else _estimates(model))])
+    blocks = _inference(model, result.assumptions) if result.assumptions else _estimates(model)
+    return Document(title, [*lead, *blocks])
 
 
 def scale_of(result: FitResult) -> list[str]:
@@ -83,17 +75,17 @@ def loss_name(family: Family) -> str:
     return names.get(family.kind, f"mean {family.name} deviance")
 
 
-def modelled(model: Any) -> str:
+def modelled(model: LinearModel) -> str:
     """Say which class the coefficients are about."""
-    names = [label(each) for each in model._result.classes]
+    result = result_of(model)
+    names = [label(each) for each in result.family.labels]
     if len(names) == 2:
         return (
             f"The class modelled is {names[1]!r}: coefficients are its log-odds against "
             f"{names[0]!r}."
         )
-    against = (
-        f", against {label(model.reference_)!r}" if "reference" in model._result.details else ""
-    )
+    sums = result.class_likelihood
+    against = f", against {label(sums.reference)!r}" if sums else ""
     return f"Each of the classes {listing(names, 12)} has its own coefficients{against}."
 
 
@@ -101,36 +93,47 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _estimates(model: Any) -> list[str | Grid]:
-    details = model._result.details
+def _estimates(model: LinearModel) -> list[str | Grid]:
+    result = result_of(model)
+    chosen, tuning, discriminant = result.hyperparameters, result.tuning, result.discriminant
+    figures = {
+        "components": chosen.n_components,
+        "alpha": chosen.alpha,
+        "l1_ratio": chosen.l1_ratio,
+        "effective degrees of freedom": chosen.df,
+        "shrinkage": chosen.shrinkage,
+        "shares of the between-class variance": discriminant
+        and discriminant.explained_variance_ratio,
+        "duality gap": result.certificate.dual_gap,
+    }
     facts = [
-        f"{words} = {', '.join(map(number, np.ravel(details[name])))}"
-        for name, words in _FACTS.items()
-        if not np.isnan(details.get(name, np.nan)).all()
+        f"{words} = {', '.join(map(number, np.ravel(value)))}"
+        for words, value in figures.items()
+        if value is not None and not np.isnan(value).all()
     ]
     blocks: list[str | Grid] = ["; ".join(facts) + "."] * bool(facts)
-    if "alpha_1se" in details:
-        near = f", and within one standard error of that up to {number(model.alpha_1se_)}"
-        near = "" if np.isnan(model.alpha_1se_) else near
-        blocks.append(f"Held-out loss is least at alpha = {number(model.alpha_min_)}{near}.")
-        if details.get("blend", 1.0) < 1:
+    if tuning is not None and tuning.alpha_1se is not None:
+        near = f", and within one standard error of that up to {number(tuning.alpha_1se)}"
+        near = "" if np.isnan(tuning.alpha_1se) else near
+        blocks.append(f"Held-out loss is least at alpha = {number(tuning.alpha_min)}{near}.")
+        if chosen.blend is not None and chosen.blend < 1:
             blocks.append(
-                f"The fit is relaxed, with a blend of {number(model.blend_)}. A blend minimises no "
+                f"The fit is relaxed, with a blend of {number(chosen.blend)}. A blend minimises no "
                 "one objective, so it has no duality gap."
             )
-    table = model._result.coefficients().to_frame("estimate")
+    table = result_of(model).coefficients().to_frame("estimate")
     title = "Coefficients, in the original units"
-    if "inclusion_probabilities" in details:
+    if result.posterior is not None:
         return _posterior(model, table)
     blocks += _search(model)
-    if model._result.basis:
+    if result_of(model).basis:
         blocks.append(shapes(model))
         if any(name.startswith("clip(") or ":" in name for name in model.coef_names_):
             blocks.append(_READING_A_BASIS)
-    if model._selects:
+    if result.selects:
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
-        names = model._result.terms.names
+        names = result_of(model).terms.names
         dropped = [name for name in names if name not in kept]
         title = f"{title}: {len(kept):,} of {counted(len(names), 'term')} kept"
         return [
@@ -142,9 +145,9 @@ def _estimates(model: Any) -> list[str | Grid]:
     return [*blocks, Grid.of(title, table, rest=either("see coef_.", "see --json."))]
 
 
-def shapes(model: Any) -> Grid:
+def shapes(model: LinearModel) -> Grid:
     """Give each term of an additive model, the strongest first."""
-    found = pd.DataFrame(model._result.state["shapes"], columns=["term", "shape", "inputs", "size"])
+    found = pd.DataFrame(result_of(model).shapes, columns=["term", "shape", "inputs", "size"])
     shares = [
         f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
         for share in found["size"] / found["size"].sum()
@@ -156,16 +159,17 @@ def shapes(model: Any) -> Grid:
     )
 
 
-def _search(model: Any) -> list[str | Grid]:
+def _search(model: LinearModel) -> list[str | Grid]:
     blocks: list[str | Grid] = []
-    details = model._result.details
-    if "n_steps" in details:
-        blocks.append(f"Stopped after {counted(model.n_steps_, 'step')}.")
-    if "criterion" in details and model._wanted_size is None:
-        blocks.append(f"Chosen by {_CRITERIA[model.criterion_]}.")
-    if "moves" in details:
-        blocks.append(Grid.of("Moves", model.moves_.set_index("move"), 30, "see moves_."))
-    if "proved" in details:
+    result = result_of(model)
+    chosen = result.hyperparameters
+    if chosen.n_steps is not None:
+        blocks.append(f"Stopped after {counted(chosen.n_steps, 'step')}.")
+    if chosen.criterion is not None and model.get_params().get("size") is None:
+        blocks.append(f"Chosen by {_CRITERIA[chosen.criterion]}.")
+    if result.search is not None and result.search.moves is not None:
+        blocks.append(Grid.of("Moves", result.search.moves.set_index("move"), 30, "see moves_."))
+    if result.certificate.proved is not None:
         subsets = model.subsets_.set_index("size")
         names = subsets.pop("terms").map(lambda terms: shorten(", ".join(terms) or "(none)", 64))
         title = "Best subsets" if model.proved_ else "Best subsets found in time, not proved best"
@@ -173,7 +177,7 @@ def _search(model: Any) -> list[str | Grid]:
     return blocks
 
 
-def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
+def _posterior(model: LinearModel, table: pd.DataFrame) -> list[str | Grid]:
     terms = model.inclusion_probabilities_.to_frame("probability")
     sampled = model.method_ == "mcmc"
     terms = terms.assign(**{"Monte Carlo error": model.inclusion_errors_}) if sampled else terms
@@ -197,11 +201,13 @@ def _posterior(model: Any, table: pd.DataFrame) -> list[str | Grid]:
     ]
 
 
-def _inference(model: Any) -> list[str | Grid]:
+def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
     table, statistics = model.coef_table(), model.fit_statistics()
-    errors = "" if model._cov_type == "classical" else f", with {model._cov_type} standard errors"
-    link, normal = model._result.family.link, model._inference.estimates[0].df == np.inf
-    caution = list(filter(None, [model._result.state.get("caution")]))
+    errors = "" if assumed.cov_type == "classical" else f", with {assumed.cov_type} standard errors"
+    inference, link = result_of(model).inference, result_of(model).family.link
+    assert inference is not None
+    normal = inference.estimates[0].df == np.inf
+    caution = list(filter(None, [assumed.caution]))
     if caution and table["std_error"].isna().all():
         return [
             *caution,
@@ -215,7 +221,7 @@ def _inference(model: Any) -> list[str | Grid]:
     shown["p-value"] = shown["p-value"].map(p_value)
     blocks: list[str | Grid] = [
         *caution,
-        *[_WEIGHTS[model._weight_type]] * model._inference.weighted,
+        *[_WEIGHTS[assumed.weight_type]] * inference.weighted,
         Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json.")),
     ]
     if table["std_error"].isna().any():
@@ -224,7 +230,7 @@ def _inference(model: Any) -> list[str | Grid]:
             "rests on one cluster, its likelihood has no maximum, or no degrees of freedom are "
             "left."
         )
-    terms = model._result.terms
+    terms = result_of(model).terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
         tests = model.term_tests()[["statistic", "df", "p_value"]]
         tests = tests.assign(p_value=tests["p_value"].map(p_value))
@@ -237,7 +243,7 @@ def _inference(model: Any) -> list[str | Grid]:
     for key, row in statistics.iterrows():
         blocks.append(
             (f"{key[0]}: " if len(statistics) > 1 else "")
-            + _fit_sentences(row, model._result.fit_intercept, model._weight_type == "sampling")
+            + _fit_sentences(row, result_of(model).fit_intercept, assumed.weight_type == "sampling")
         )
     return blocks
 

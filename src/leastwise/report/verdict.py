@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from leastwise.core.errors import in_words
 from leastwise.core.options import either, given_flags, option
 from leastwise.data.logarithm import logarithm_of
+from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import quality
 from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
 from leastwise.report.findings import Findings
@@ -52,17 +52,17 @@ def describe_comparison(comparison: Comparison) -> Document:
         Points("The data", [rows_used(best, comparison) + notes]),
         Points("Details", alternatives(comparison)),
         scores(comparison),
-        *([shapes(best)] if best._result.basis else []),
+        *([shapes(best)] if result_of(best).basis else []),
         *coefficients(comparison, 40),
     ]
-    return Document(f"Predicting {best._result.roles.response.name}", blocks)
+    return Document(f"Predicting {result_of(best).roles.response_name}", blocks)
 
 
 def _what_matters(comparison: Comparison) -> Points:
     sample, model = study_of(comparison).datasets[comparison.best_name_].sample(), comparison.best_
-    if sample is None or not model._result.columns_in_use:
+    if sample is None or not result_of(model).columns_in_use:
         return Points("What matters", [no_findings(model)])
-    found = Findings(model, sample, _MOST_VARIABLES)
+    found = Findings(result_of(model), sample, _MOST_VARIABLES)
     items = [f"{shorten(name)}: {found.sentence(name)}" for name in found.importance.index]
     title = "What matters most, with the other columns held as they are"
     more = either(
@@ -71,8 +71,8 @@ def _what_matters(comparison: Comparison) -> Points:
     return Points(f"{title} ({more} how surely)", [*items, *entanglement(found)])
 
 
-def no_findings(model: Any) -> str:
-    if model._result.columns_in_use:
+def no_findings(model: LinearModel) -> str:
+    if result_of(model).columns_in_use:
         return "The rows were streamed, so effects were not worked out. See the coefficients."
     return "The model uses no variable."
 
@@ -86,8 +86,8 @@ def entanglement(found: Findings) -> list[str]:
     return [*[offset] * found.entangled, *[tied] * bool(found.tied)]
 
 
-def rows_used(model: Any, comparison: Comparison | None) -> str:
-    rows, columns = model._result.n_rows, len(model._result.encoder.sources)
+def rows_used(model: LinearModel, comparison: Comparison | None) -> str:
+    rows, columns = result_of(model).n_rows, len(result_of(model).encoder.sources)
     used = f"{counted(rows, 'row')} and {counted(columns, 'column')} were used"
     if comparison is None:
         return f"{used}."
@@ -113,19 +113,19 @@ def verdict(comparison: Comparison) -> list[str]:
 
 
 def left_out(comparison: Comparison) -> list[str]:
-    leaks = list(study_of(comparison).dataset.left_out)
+    leaks = list(study_of(comparison).dataset.plan.left_out)
     return [left_out_in_words(leaks)] if leaks else []
 
 
 def _set_aside(comparison: Comparison) -> list[str]:
     """Name the rows that were set aside, and give the error with them too."""
     dataset, best = study_of(comparison).dataset, recommendation_of(comparison).best
-    if dataset.aside is None:
+    if dataset.plan.aside is None:
         return []
     loss, family, count = (
         loss_with_rows_set_aside(dataset, best),
         dataset.problem.family,
-        len(dataset.aside.rows),
+        len(dataset.plan.aside.rows),
     )
     measure, figures = loss_name(family), np.array([best.loss, loss])
     if family.is_quadratic:
@@ -136,18 +136,18 @@ def _set_aside(comparison: Comparison) -> list[str]:
     )
     return [
         f"That leaves aside {counted(count, 'row')} with a wild value that the others cannot "
-        f"explain: {dataset.aside.description}. With {'it' if count == 1 else 'them'}, the "
+        f"explain: {dataset.plan.aside.description}. With {'it' if count == 1 else 'them'}, the "
         f"{measure} is {with_them}{f', not {ours}' * (ours != with_them)}. "
         f"{option('outliers', 'keep')} fits such rows too."
     ]
 
 
-def cautions(comparison: Comparison, name: str, model: Any) -> list[str]:
+def cautions(comparison: Comparison, name: str, model: LinearModel) -> list[str]:
     dataset, n_rows = study_of(comparison).dataset, comparison.n_rows_
-    used, lost = model._result.columns_in_use, dataset.n_lost
+    used, lost = result_of(model).columns_in_use, dataset.n_lost
     found = [
         f"Beware: this model uses {in_words(list(map(repr, leak.names)))}, which {leak.reason}."
-        for leak in dataset.suspects
+        for leak in dataset.plan.suspects
         if used & set(leak.names)
     ]
     few = f"Beware: this rests on only {n_rows:,} of {n_rows + lost:,} rows, as the rest have gaps."
@@ -177,7 +177,7 @@ def alternatives(comparison: Comparison) -> list[str]:
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
     sentences += _curves(found)
-    result, table = comparison.best_._result, comparison.table()
+    result, table = result_of(comparison.best_), comparison.table()
     sentences += scale_of(result)
     if result.family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
@@ -192,7 +192,7 @@ def alternatives(comparison: Comparison) -> list[str]:
 
 
 def _terms(entry: Entry) -> str:
-    kept = entry.model._result.terms_in_use
+    kept = result_of(entry.model).terms_in_use
     names = f": {in_words(list(map(shorten, kept)))}" if len(kept) <= 10 else ""
     return f"{counted(len(kept), 'term')}{names}"
 
@@ -260,7 +260,7 @@ def _why(found: Recommendation, comparison: Comparison) -> str:
         )
     assert rival is not None
     if found.reason == "curves":
-        result = rival.model._result
+        result = result_of(rival.model)
         bends = result.predictor is not None or any(v.width > 1 for v in result.encoder.variables)
         others = "of the other models" if bends else "straight-line model"
         gain = f"{_cost(best, rival)} than the best {others}, {rival.name}"
@@ -327,7 +327,7 @@ def distinct_scores(comparison: Comparison) -> pd.DataFrame:
 
 def coefficients(comparison: Comparison, limit: int) -> list[Grid]:
     """Give the coefficients of the straight-line models, if there are any."""
-    results = {k: comparison.models_[k]._result for k in recommendation_of(comparison).answers}
+    results = {k: result_of(comparison.models_[k]) for k in recommendation_of(comparison).answers}
     own = {
         name: result.coefficients()
         for name, result in results.items()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Matrix, Vector
 from leastwise.solvers.spectrum import Spectrum
@@ -52,7 +52,7 @@ def _orthonormal(vector: Vector, basis: Matrix) -> Vector | None:
     return vector / left if left > 1e-14 * length else None
 
 
-def component_path(spectrum: Spectrum, components: Components, most: int) -> ModelPath:
+def component_path(spectrum: Spectrum, components: Components, most: int) -> CoefPath:
     coordinates = components(spectrum.d, spectrum.q, most)
     left = np.sum((spectrum.q - spectrum.d * coordinates) ** 2, axis=1)
     rss = spectrum.total_weight * (spectrum.unexplained + left)

@@ -15,7 +15,7 @@ from leastwise.core.families.base import Family
 from leastwise.core.matrix import standardized
 from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix, rounding_noise
 from leastwise.core.moments import Moments
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Matrix, Vector, reciprocal
@@ -117,7 +117,7 @@ class Loss(ABC):
             (np.arange(self.n_scores) > 0) | self.family.has_reference_class
         )
 
-    def original_units(self, working_set: Indices, thetas: Array) -> ModelPath:
+    def original_units(self, working_set: Indices, thetas: Array) -> CoefPath:
         """Give parameter matrices as models. A reference class among several gets a row of 0."""
         stats = self.stats
         values = thetas[:, 1:].transpose(0, 2, 1) * stats.inverse_scale()[working_set]
@@ -130,7 +130,7 @@ class Loss(ABC):
             intercepts = np.pad(intercepts, ((0, 0), (1, 0)))
         else:
             intercepts -= intercepts.mean(axis=1, keepdims=True)
-        return ModelPath(len(stats.scale), working_set, values, intercepts)
+        return CoefPath(len(stats.scale), working_set, values, intercepts)
 
 
 def make_loss(

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import kernel
-from leastwise.core.path import ModelPath, align, with_facts
+from leastwise.core.path import CoefPath, align, with_facts
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
 from leastwise.solvers.loss import Loss
 from leastwise.solvers.penalties.base import Penalty
@@ -70,7 +70,7 @@ class InnerSolver(Protocol):
     def full_gradient(self) -> tuple[Array, Vector]:
         """Give the last solutions' gradients by every column at 0, and bounds on their error."""
 
-    def models(self, places: Indices, coefs: Matrix) -> ModelPath:
+    def models(self, places: Indices, coefs: Matrix) -> CoefPath:
         """Give solutions in the original units."""
 
 
@@ -113,7 +113,7 @@ class PathSolver:
             np.abs(self.penalty.gradient_sizes(gradient[None])[0]) * self.penalty.movable
         )
 
-    def solve(self, alphas: Vector, advance: Callable[[int], None] | None = None) -> ModelPath:
+    def solve(self, alphas: Vector, advance: Callable[[int], None] | None = None) -> CoefPath:
         """Solve every alpha, and warn of any that misses the stopping rule."""
         pieces: list[Solutions] = []
         done = spent = 0

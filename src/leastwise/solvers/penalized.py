@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.core.errors import warn
 from leastwise.core.families.base import Family
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.solvers.choice import MAX_HESSIAN, LassoChoice, choose_solver
 from leastwise.solvers.lasso.working_set import LassoSolver
@@ -55,7 +55,7 @@ def _notice_free_separation(loss: Loss, penalty: Penalty) -> None:
         )
 
 
-def solve_at_norm(solver: PathSolver, max_norm: float) -> ModelPath:
+def solve_at_norm(solver: PathSolver, max_norm: float) -> CoefPath:
     """Give the one model that fits best with a norm of at most `max_norm`.
 
     The norm falls as alpha grows. If the unpenalised fit is within the bound, alpha is 0.

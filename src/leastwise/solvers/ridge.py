@@ -17,7 +17,7 @@ from leastwise.core.limits import MAX_MATRIX_SIDE, check_matrix_size
 from leastwise.core.matrix import standardized
 from leastwise.core.matrix.base import ColumnStats
 from leastwise.core.matrix.sparse import SparseMatrix
-from leastwise.core.path import ModelPath, dense_path
+from leastwise.core.path import CoefPath, dense_path
 from leastwise.core.source import DataSource
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Matrix, Vector, reciprocal
@@ -48,12 +48,12 @@ class RidgeSettings:
         )
 
 
-def _models(stats: ColumnStats, coefs: Matrix, **facts: Vector) -> ModelPath:
+def _models(stats: ColumnStats, coefs: Matrix, **facts: Vector) -> CoefPath:
     values = coefs * stats.inverse_scale()
     return dense_path(values, stats.target_mean - values @ stats.mean, **facts)
 
 
-def by_cholesky(rows: DataSource, settings: RidgeSettings, alpha: float) -> ModelPath | None:
+def by_cholesky(rows: DataSource, settings: RidgeSettings, alpha: float) -> CoefPath | None:
     """Give the one model, unless the problem is tiny or a Cholesky factor would lose digits."""
     weights, total = settings.penalty_weights, rows.total_weight
     if min(len(rows), rows.n_columns) <= _FEW or not alpha or not weights.all():
@@ -132,7 +132,7 @@ class IterativeRidge:
             else np.ones(2)
         )
 
-    def path(self, alphas: Vector, with_df: bool = True) -> ModelPath | None:
+    def path(self, alphas: Vector, with_df: bool = True) -> CoefPath | None:
         """Give the models at falling alphas, or None if a spectrum would prove them sooner.
 
         Their degrees of freedom are Hutchinson's estimate, from one vector of random signs.

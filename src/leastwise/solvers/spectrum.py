@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from leastwise.core.errors import warn
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.matrix import standardized
-from leastwise.core.path import ModelPath, dense_path
+from leastwise.core.path import CoefPath, dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import EPSILON, AnyMatrix, Array, Matrix, Vector, reciprocal
@@ -83,12 +83,12 @@ class Spectrum(ABC):
         """Give the length of the penalised coefficients, on the scale that the penalty sees."""
         return float(np.linalg.norm(self.d * self.q / (self.d**2 + alpha / self.total_weight)))
 
-    def path(self, alphas: Vector) -> ModelPath:
+    def path(self, alphas: Vector) -> CoefPath:
         coordinates = self.d * self.q / (self.d**2 + alphas[:, None] / self.total_weight)
         rss = self.total_weight * (self.unexplained + self._lost(alphas) ** 2 @ self.q**2)
         return self.models(coordinates, alpha=alphas, df=self.df(alphas), rss=rss)
 
-    def models(self, coordinates: Matrix, **facts: Array) -> ModelPath:
+    def models(self, coordinates: Matrix, **facts: Array) -> CoefPath:
         """Give the model t = V @ coordinates for each row of them, in the original units."""
         values = self._standard_coefs(coordinates) * reciprocal(self.scale)
         return dense_path(values, self.target_mean - values @ self.mean, **facts)
@@ -101,7 +101,7 @@ class Spectrum(ABC):
         squares = self.unexplained + lost**2 @ self.q**2
         return np.where(left > 0, squares * reciprocal(left**2), np.inf)
 
-    def gaps(self, path: ModelPath) -> Vector:
+    def gaps(self, path: CoefPath) -> Vector:
         """Give each model's duality gap, from its optimality conditions worked out afresh."""
         gaps = np.zeros(len(path))
         for i, alpha in enumerate(path.alphas):

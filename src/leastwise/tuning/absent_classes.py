@@ -7,14 +7,14 @@ import numpy as np
 
 from leastwise.core.errors import listing, warn
 from leastwise.core.families import Family, family_of_classes
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.data.frames import label
 
 
 def on_present_classes(
-    rows: DataSource, family: Family, fit: Callable[[DataSource, Family], ModelPath]
-) -> ModelPath:
+    rows: DataSource, family: Family, fit: Callable[[DataSource, Family], CoefPath]
+) -> CoefPath:
     """Fit a fold's path. A class that it lacks gets one small probability from every model."""
     if (classes := family.classes) is None or rows.class_weights(len(classes)).all():
         return fit(rows, family)
@@ -23,7 +23,7 @@ def on_present_classes(
         f"A training fold has no row of class {listing(map(label, np.delete(classes, present)))}, "
         "so tuning cannot judge that class. Add rows of it, or merge it with another."
     )
-    path = ModelPath(rows.n_columns, np.empty(0, np.intp), np.empty((1, 1, 0)), np.zeros((1, 1)))
+    path = CoefPath(rows.n_columns, np.empty(0, np.intp), np.empty((1, 1, 0)), np.zeros((1, 1)))
     if len(present) > 1:
         path = fit(rows.recoded(present, len(classes)), family_of_classes(classes[present]))
     values = np.zeros((len(path), len(classes), len(path.support)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.families import Family
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
@@ -54,7 +54,7 @@ def _histograms(logs: Array, codes: Indices, weights: Vector) -> Array:
 
 
 def class_scores(
-    family: Family, rows: DataSource, path: ModelPath, names: Sequence[str]
+    family: Family, rows: DataSource, path: CoefPath, names: Sequence[str]
 ) -> list[Vector]:
     """Give each model's "error" or "auc", in one pass. Over several batches the AUC is binned."""
     exact, weight = rows.in_memory, rows.total_weight

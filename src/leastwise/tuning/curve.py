@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.progress import Progress
 from leastwise.core.source import DataSource
 from leastwise.core.types import Matrix, Vector
 from leastwise.tuning.folds import Fold, Folds
 
-Loss = Callable[[DataSource, ModelPath], Vector]
+Loss = Callable[[DataSource, CoefPath], Vector]
 
 _TIE = 1e-12
 
@@ -59,21 +59,22 @@ def _first_minimum(values: Vector) -> int:
     return int((values <= least + margin).argmax())
 
 
-class Tuning(NamedTuple):
+class CrossValidation(NamedTuple):
     """How a model was tuned: each fold's path, and the means to fit the same candidates again."""
 
     curve: Curve
-    paths: list[ModelPath]
+    paths: list[CoefPath]
+    """Empty, unless the folds keep them."""
     loss: Loss
-    fit: Callable[[DataSource], ModelPath]
-    fit_first: Callable[[DataSource, int], ModelPath] | None
+    fit: Callable[[DataSource], CoefPath]
+    fit_first: Callable[[DataSource, int], CoefPath] | None
     """Fits at least the first so many candidates, where that saves time."""
 
 
 def cross_validate(
-    fit: Callable[[DataSource], ModelPath], folds: Folds, loss: Loss, progress: bool = False,
-    fit_first: Callable[[DataSource, int], ModelPath] | None = None,
-) -> Curve:  # fmt: skip
+    fit: Callable[[DataSource], CoefPath], folds: Folds, loss: Loss, progress: bool = False,
+    fit_first: Callable[[DataSource, int], CoefPath] | None = None,
+) -> CrossValidation:  # fmt: skip
     """Fit a path to each training set, and score it on the rows held out."""
     folds.prepare()
     with Progress("Cross-validating", len(folds.folds), progress) as counter:
@@ -82,16 +83,14 @@ def cross_validate(
             path = fit(fold.train)
             losses = fold_losses(fold, path, loss)
             counter.advance()
-            return losses, folds.witness and path
+            return losses, path if folds.keeps_paths else None
 
         scores, paths = zip(*folds.whole.each(score, folds.folds), strict=True)
-    curve = curve_of(scores, folds.folds)
-    if folds.witness:
-        folds.witness(Tuning(curve, list(paths), loss, fit, fit_first))
-    return curve
+    kept = list(paths) if folds.keeps_paths else []
+    return CrossValidation(curve_of(scores, folds.folds), kept, loss, fit, fit_first)
 
 
-def fold_losses(fold: Fold, path: ModelPath, loss: Loss) -> Vector:
+def fold_losses(fold: Fold, path: CoefPath, loss: Loss) -> Vector:
     return loss(fold.test, path if fold.complete is None else fold.complete(path))
 
 

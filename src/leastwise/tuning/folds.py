@@ -10,7 +10,7 @@ import pandas as pd
 
 from leastwise.core.design import Coded
 from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices
@@ -22,7 +22,7 @@ _MAX_PARTS = 40
 class Fold:
     train: DataSource
     test: DataSource
-    complete: Callable[[ModelPath], ModelPath] | None = None
+    complete: Callable[[CoefPath], CoefPath] | None = None
     """Gives coefficients to the levels that the test rows have and the training rows lack."""
 
 
@@ -33,8 +33,8 @@ class Folds:
     whole: DataSource
     folds: list[Fold]
     parts: Sequence[DataSource] = ()
-    witness: Callable[[Any], None] | None = None
-    """Is given each `Tuning` on these folds, so that a larger comparison can reuse its fits."""
+    keeps_paths: bool = False
+    """Whether a fit gives back its path on each fold, for a larger comparison to reuse."""
 
     def prepare(self) -> None:
         """Make the one pass over tall data, before threads start to share its results."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leastwise.core.errors import DataWarning, warn
 from leastwise.core.types import Vector
 
 _MATTERS = 0.01  # of the least loss
@@ -10,19 +9,17 @@ _VISIBLE = 1e-4, 1e-2
 """Of the curve's range: the loss of a nearly exact fit, or of separated classes, falls for ever."""
 
 
-class GridEdgeWarning(DataWarning):
-    """The held-out loss is still falling at an end of the grid."""
-
-
-def notice_grid_edge(alphas: Vector, losses: Vector, top_is_limit: bool, classes: bool) -> None:
-    """Warn if going on past an end of the falling `alphas` would lower the loss enough to matter.
+def describe_short_grid(
+    alphas: Vector, losses: Vector, top_is_limit: bool, classes: bool
+) -> str | None:
+    """Say so, if going past an end of the falling `alphas` would lower the loss enough to matter.
 
     If `top_is_limit`, no larger alpha changes the model.
     """
     scored = np.isfinite(losses)
     alphas, losses = alphas[scored], losses[scored]
     if len(alphas) < 2:
-        return
+        return None
     best = int(losses.argmin())
     if best == len(alphas) - 1 and alphas[-1] > 0:
         inward, end, remedy = (
@@ -33,15 +30,15 @@ def notice_grid_edge(alphas: Vector, losses: Vector, top_is_limit: bool, classes
     elif best == 0 and not top_is_limit:
         inward, end, remedy = slice(int(np.count_nonzero(alphas))), "largest", "Give larger alphas."
     else:
-        return
+        return None
     decades = np.abs(np.log10(alphas[inward] / alphas[best]))
     gain = _further_gain(decades, losses[inward])
     if gain > max(_MATTERS * abs(losses[best]), _VISIBLE[classes] * np.ptp(losses)):
-        warn(
+        return (
             f"The best alpha, {alphas[best]:.3g}, is at the edge of the grid: it is the {end} "
-            f"tried, and the held-out loss is still falling there. {remedy}",
-            GridEdgeWarning,
+            f"tried, and the held-out loss is still falling there. {remedy}"
         )
+    return None
 
 
 def _further_gain(decades: Vector, losses: Vector) -> float:

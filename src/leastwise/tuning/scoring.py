@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from leastwise.core.errors import InputError
 from leastwise.core.families import Family, Gaussian
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.types import AnyMatrix, Array, Vector
@@ -16,7 +16,7 @@ from leastwise.tuning.class_scores import class_scores
 from leastwise.tuning.curve import Loss
 
 
-def mean_deviance(family: Family, rows: DataSource, path: ModelPath, exact: bool = False) -> Vector:
+def mean_deviance(family: Family, rows: DataSource, path: CoefPath, exact: bool = False) -> Vector:
     """Give each model's. Squared error comes from moments where those are at hand, unless it must
     be `exact` and the rows are too: a quadratic form loses the digits of a near-exact fit.
     """
@@ -84,7 +84,7 @@ def _scorer_loss(scoring: Any, family: Family) -> Loss:
     classes = family.classes
     predictor = _Regression if classes is None else _Classification
 
-    def loss(source: DataSource, path: ModelPath) -> Vector:
+    def loss(source: DataSource, path: CoefPath) -> Vector:
         rows = source.batch
         X = rows.matrix()
         y = rows.y if classes is None else classes[rows.y.astype(np.intp)]
@@ -107,5 +107,5 @@ def _scorer_loss(scoring: Any, family: Family) -> Loss:
 def prediction_loss(scoring: Any, rows: Rows, predictions: Vector) -> float:
     """Give minus a scorer's score of predictions that are already made."""
     made = Rows(predictions[:, None], rows.y, None if rows.all_weights is None else rows.weights)
-    identity = ModelPath(1, np.zeros(1, np.intp), np.ones((1, 1)), np.zeros(1))
+    identity = CoefPath(1, np.zeros(1, np.intp), np.ones((1, 1)), np.zeros(1))
     return float(held_out_loss(scoring, Gaussian())(MemorySource(made), identity)[0])

@@ -13,6 +13,7 @@ from leastwise.core.errors import InputError
 from leastwise.core.limits import check_memory
 from leastwise.core.types import AnyMatrix, Matrix, Table, Vector
 from leastwise.data.encoding import Encoder
+from leastwise.estimators import display
 from leastwise.estimators.arguments import integer, number
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.penalized.ridge import Ridge
@@ -79,9 +80,7 @@ class BiasVariance:
         >>> result.plot().get_xlabel()
         'mean squared error of the predictions'
         """
-        from leastwise.report.plots import plot_bias_variance
-
-        return plot_bias_variance(self._table, quantity, ax)
+        return display.bias_variance_plot(self._table, quantity, ax)
 
     def __repr__(self) -> str:
         return repr(self._table)

@@ -1,6 +1,7 @@
 """Fit any estimator to a formula, on a frame or on a stream."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -19,11 +20,12 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.tuned import Tuned
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.tuning.folds import leave_each_out
+from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import DROP_IF_FEW
 from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
-from leastwise.workflow.streaming.plan import Plan, make_plan
+from leastwise.workflow.streaming.stream_plan import StreamPlan, find_task, make_plan
 
 Solve = Callable[[LinearModel, Problem], LinearModel]
 """Fit an estimator to a problem, and give it back."""
@@ -78,8 +80,7 @@ def fit(
         formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class,
         offset, model._family, use,
     )  # fmt: skip
-    dataset = MemoryDataset.of(data, spec, model._fit_intercept)
-    return adapted(model, spec, dataset.formula.intercept)._solve(dataset.problem)
+    return fit_table(data, spec, lambda _: model)[0]
 
 
 @names_its_arguments
@@ -131,13 +132,32 @@ def fit_stream(
         formula, weights, cv_groups, clusters, missing=missing, task=model._family.task,
         offset=offset, family=model._family, use=use,
     )  # fmt: skip
-    return fit_source(found, spec, model, LinearModel._solve)
+    return fit_table(found, spec, lambda _: model)[0]
 
 
-def fit_source(
+def fit_table(
+    data: Table, spec: ModelSpec, estimator_for: Callable[[str], LinearModel],
+    solve: Solve = lambda model, problem: model._solve(problem),
+) -> tuple[LinearModel, Dataset]:  # fmt: skip
+    """Plan a table or a stream, and fit it. Unless `spec` has the task, the target decides it."""
+    intercept = spec.task is None or estimator_for(spec.task)._fit_intercept
+    if not isinstance(data, TableStream):
+        dataset = MemoryDataset.of(data, spec, intercept)
+        model = adapted(estimator_for(str(dataset.spec.task)), spec, dataset.formula.intercept)
+        return solve(model, dataset.problem), dataset
+    if spec.task is not None:
+        return _fit_stream(data, spec, estimator_for(spec.task), solve, None)
+    plan = make_plan(data, spec)
+    task = find_task(data, plan)
+    plan = replace(plan, spec=replace(plan.spec, task=task))
+    return _fit_stream(data, spec, estimator_for(task), solve, plan)
+
+
+def _fit_stream(
     source: TableStream, spec: ModelSpec, estimator: LinearModel, solve: Solve,
-    plan: Plan | None = None,
-) -> LinearModel:  # fmt: skip
+    plan: StreamPlan | None,
+) -> tuple[LinearModel, Dataset]:  # fmt: skip
+    """Refuse what cannot stream before any pass, unless the `plan` has taken one already."""
     model = adapted(estimator, spec, True)
     require_passes(model, source.rereadable)
     n_folds = folds_needed(model)
@@ -157,7 +177,7 @@ def fit_source(
                 raise InputError(f"There are too few rows for {n_folds} folds.")
             parts = [problem.rows.part(fold) for fold in dataset.folds]
             problem = problem.within(leave_each_out(problem.rows, parts))
-        return solve(adapted(model, spec, dataset.formula.intercept), problem)
+        return solve(adapted(model, spec, dataset.formula.intercept), problem), dataset
 
 
 def require_passes(model: LinearModel, rereadable: bool) -> None:

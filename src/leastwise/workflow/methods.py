@@ -7,18 +7,39 @@ from typing import Any
 
 import numpy as np
 
-import leastwise as lw
 from leastwise.core.errors import InputError, listing
 from leastwise.core.families import GENERALIZED, Family, Gaussian
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import moments_of
 from leastwise.core.types import reciprocal
-from leastwise.estimators.additive.models import GLMAdditive
+from leastwise.estimators.additive.models import Additive, GLMAdditive, LogisticAdditive
 from leastwise.estimators.arguments import choice, generalized_family
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.components import PCR, PLS
+from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
+from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
+from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
+from leastwise.estimators.penalized.lasso_cv import ElasticNetCV, LassoCV
+from leastwise.estimators.penalized.logistic import (
+    LogisticGroupLasso,
+    LogisticGroupLassoCV,
+    LogisticLasso,
+    LogisticLassoCV,
+)
+from leastwise.estimators.penalized.ridge import Ridge, RidgeCV
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.search.bayes import BayesianSelection
+from leastwise.estimators.search.best_subset import BestSubset
+from leastwise.estimators.search.least_angle import LeastAngle
+from leastwise.estimators.search.logistic_stepwise import LogisticStepwise
+from leastwise.estimators.search.stagewise import Stagewise
+from leastwise.estimators.search.stepwise import Stepwise
 from leastwise.estimators.tuned import Tuned
+from leastwise.estimators.unpenalized.glm import GLM
+from leastwise.estimators.unpenalized.lda import LDA
+from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.estimators.unpenalized.logistic import Logistic
 from leastwise.workflow import costs
 from leastwise.workflow.costs import Size
 
@@ -130,7 +151,7 @@ def _even_mix(problem: Problem) -> dict[str, Any]:
 
 
 def _relaxed_lasso(alpha: float) -> LinearModel:
-    return lw.LassoCV(alphas=[alpha], relax=True, **_SCALED)
+    return LassoCV(alphas=[alpha], relax=True, **_SCALED)
 
 
 _SCALED: dict[str, Any] = {"standardize": True}
@@ -139,65 +160,65 @@ _COARSE: dict[str, Any] = {"alphas": 30}  # for paths on which each alpha costs 
 _Penalised = partial(Method, every_level=True)
 
 METHODS = {
-    "ols": Method(lw.LinearRegression, costs.least_squares),
+    "ols": Method(LinearRegression, costs.least_squares),
     "ridge": _Penalised(
-        partial(lw.RidgeCV, alphas=100, cv=5, **_SCALED), costs.ridge, partial(lw.Ridge, **_SCALED)
+        partial(RidgeCV, alphas=100, cv=5, **_SCALED), costs.ridge, partial(Ridge, **_SCALED)
     ),
-    "lasso": _Penalised(partial(lw.LassoCV, **_SCALED), costs.lasso, partial(lw.Lasso, **_SCALED)),
+    "lasso": _Penalised(partial(LassoCV, **_SCALED), costs.lasso, partial(Lasso, **_SCALED)),
     "relaxed-lasso": _Penalised(
-        partial(lw.LassoCV, relax=True, **_SCALED), costs.refitted_lasso, _relaxed_lasso
+        partial(LassoCV, relax=True, **_SCALED), costs.refitted_lasso, _relaxed_lasso
     ),
     "elastic-net": _Penalised(
-        partial(lw.ElasticNetCV, **_SCALED),
+        partial(ElasticNetCV, **_SCALED),
         costs.refitted_lasso,
-        partial(lw.ElasticNet, **_SCALED),
+        partial(ElasticNet, **_SCALED),
         settings=_even_mix,
     ),
     "group-lasso": _Penalised(
-        partial(lw.GroupLassoCV, **_COARSE, **_WHITENED),
+        partial(GroupLassoCV, **_COARSE, **_WHITENED),
         costs.group_lasso,
-        partial(lw.GroupLasso, **_WHITENED),
+        partial(GroupLasso, **_WHITENED),
         helps=_has_groups,
     ),
     "best-subset": Method(
-        partial(lw.BestSubset, sizes="best", time_limit=10), costs.search, max_terms=50
+        partial(BestSubset, sizes="best", time_limit=10), costs.search, max_terms=50
     ),
-    "forward": Method(lw.Stepwise, costs.forward),
-    "backward": Method(partial(lw.Stepwise, "backward"), costs.backward),
-    "stepwise": Method(partial(lw.Stepwise, "both"), costs.least_squares),
-    "stagewise": _Penalised(lw.Stagewise, costs.stagewise, max_terms=1000),
-    "lars": _Penalised(lw.LeastAngle, costs.least_angle),
-    "bayes": Method(lw.BayesianSelection, costs.sampling, max_terms=50),
-    "pcr": _Penalised(lw.PCR, costs.components, helps=_many_and_correlated),
-    "pls": _Penalised(lw.PLS, costs.components, helps=_many_and_correlated),
-    "additive": Method(lw.Additive, costs.additive, helps=_can_bend, own_folds=True),
-    "lda": Method(lw.LDA, costs.discriminant, shrinks_if_crowded=True),
-    "logistic": Method(lw.Logistic, costs.logistic),
+    "forward": Method(Stepwise, costs.forward),
+    "backward": Method(partial(Stepwise, "backward"), costs.backward),
+    "stepwise": Method(partial(Stepwise, "both"), costs.least_squares),
+    "stagewise": _Penalised(Stagewise, costs.stagewise, max_terms=1000),
+    "lars": _Penalised(LeastAngle, costs.least_angle),
+    "bayes": Method(BayesianSelection, costs.sampling, max_terms=50),
+    "pcr": _Penalised(PCR, costs.components, helps=_many_and_correlated),
+    "pls": _Penalised(PLS, costs.components, helps=_many_and_correlated),
+    "additive": Method(Additive, costs.additive, helps=_can_bend, own_folds=True),
+    "lda": Method(LDA, costs.discriminant, shrinks_if_crowded=True),
+    "logistic": Method(Logistic, costs.logistic),
     "logistic-ridge": _Penalised(
-        partial(lw.LogisticLassoCV, l1_ratio=0, eps=1e-6, **_COARSE, **_SCALED),
+        partial(LogisticLassoCV, l1_ratio=0, eps=1e-6, **_COARSE, **_SCALED),
         costs.logistic_ridge,
-        partial(lw.LogisticLasso, l1_ratio=0, **_SCALED),
+        partial(LogisticLasso, l1_ratio=0, **_SCALED),
     ),
     "logistic-lasso": _Penalised(
-        partial(lw.LogisticLassoCV, **_COARSE, **_SCALED),
+        partial(LogisticLassoCV, **_COARSE, **_SCALED),
         costs.logistic_lasso,
-        partial(lw.LogisticLasso, **_SCALED),
+        partial(LogisticLasso, **_SCALED),
     ),
     "logistic-group-lasso": _Penalised(
-        partial(lw.LogisticGroupLassoCV, **_COARSE, **_WHITENED),
+        partial(LogisticGroupLassoCV, **_COARSE, **_WHITENED),
         costs.logistic_group_lasso,
-        partial(lw.LogisticGroupLasso, **_WHITENED),
+        partial(LogisticGroupLasso, **_WHITENED),
         helps=_has_groups,
     ),
-    "logistic-stepwise": Method(lw.LogisticStepwise, costs.logistic_stepwise, max_terms=60),
+    "logistic-stepwise": Method(LogisticStepwise, costs.logistic_stepwise, max_terms=60),
     "logistic-additive": Method(
-        lw.LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
+        LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
     ),
-    "glm": Method(lw.GLM, costs.logistic),
+    "glm": Method(GLM, costs.logistic),
     "glm-lasso": _Penalised(
-        partial(lw.GLMLassoCV, **_COARSE, **_SCALED),
+        partial(GLMLassoCV, **_COARSE, **_SCALED),
         costs.logistic_lasso,
-        partial(lw.GLMLasso, **_SCALED),
+        partial(GLMLasso, **_SCALED),
     ),
     "glm-additive": Method(GLMAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True),
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,13 +17,14 @@ from leastwise.data.review import OddityCount, columns_of
 from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice, number
+from leastwise.estimators.base import LinearModel
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scorer:
     """A model, and the choices of the command that applies it. They are checked at once."""
 
-    model: Any
+    model: LinearModel
     keep: Sequence[str] = ()
     threshold: float | None = None
     unknown_levels: str | None = None
@@ -36,7 +36,8 @@ class Scorer:
         result = self.model._result
         choice("--unknown-levels", self._how, ("error", "blank", "typical"))
         # The rows are reviewed here, once, whichever way the model was fitted.
-        self.model._adopt(replace(result, roles=replace(result.roles, answers_every_row=False)))
+        roles = replace(result.roles, answers_every_row=False)
+        self.model = self.model._with_result(replace(result, roles=roles))
         if self.threshold is not None:
             number("--threshold", self.threshold, 0.0, 1.0)
             if result.classes is None or len(result.classes) != 2:
@@ -45,8 +46,8 @@ class Scorer:
         logarithm = logarithm_of(response) if result.family.is_quadratic else None
         if logarithm and not self.original_scale:
             warn(
-                f"The model predicts {response.name}, a logarithm. --original-scale gives "
-                f"{logarithm.column} itself."
+                f"The model predicts {result.roles.response_name}, a logarithm. "
+                f"--original-scale gives {logarithm.column} itself."
             )
         elif self.original_scale:
             result.in_original_scale(np.empty(0))

@@ -80,7 +80,7 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | N
             squares = np.where(is_chi_squared, tests["statistic"] / df, tests["statistic"])
             found = fdtrc(df, spare, squares * spare / n_units)
         found = np.minimum(found * count, 1.0)
-        sound = not model._result.details.get("separated")
+        sound = not model._result.certificate.separated
     if sound or not classes or not count:
         return found
     some = (

@@ -1,6 +1,7 @@
 """How surely a selecting estimator keeps each term, and p-values that survive its selection."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Array, Indices, Mask, Matrix, Table, Vector
 from leastwise.data.frames import require_columns, require_frame
+from leastwise.estimators import display
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.generalized import with_dispersion
@@ -71,14 +73,8 @@ class Stability:
         >>> result.table()["frequency"]["bmi"].item()
         1.0
         """
-        bounds = map(self._false_selections, self._table["frequency"])
+        bounds = map(partial(false_selections, self._table["frequency"]), self._table["frequency"])
         return self._table.assign(false_selections=list(bounds))
-
-    def _false_selections(self, frequency: float) -> float:
-        kept, n_terms = float(self._table["frequency"].sum()), len(self._table)
-        return (
-            min(kept**2 / ((2 * frequency - 1) * n_terms), n_terms) if frequency > 0.5 else np.nan
-        )
 
     @documented
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -97,14 +93,21 @@ class Stability:
         >>> result.plot().get_xlabel()
         'share of half-samples that keep it'
         """
-        from leastwise.report import canvas
-
-        return canvas.share_bars(self._table["frequency"], "share of half-samples that keep it", ax)
+        return display.share_plot(
+            self._table["frequency"], "share of half-samples that keep it", ax
+        )
 
     def __repr__(self) -> str:
-        from leastwise.report.stability import describe_stability
+        return str(display.stability_summary(self))
 
-        return str(describe_stability(self))
+
+def false_selections(frequencies: "pd.Series[float]", least: float) -> float:
+    """Bound the expected number of useless terms that are kept at least so often."""
+    if least <= 0.5:
+        return np.nan
+    return min(
+        float(frequencies.sum()) ** 2 / ((2 * least - 1) * len(frequencies)), len(frequencies)
+    )
 
 
 @documented

@@ -9,6 +9,10 @@ from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Matrix, Vector
 from leastwise.data.basis import Basis, Pieces
 from leastwise.estimators.additive.candidates import Block, Candidates
+from leastwise.estimators.sections import (
+    Shape,
+    Shapes,
+)
 
 _BINS = 24
 
@@ -132,12 +136,8 @@ def _pair(
     return Part(term, first.at(a), second.at(b), grid[:, a, b])
 
 
-def describe(own: Candidates, basis: Basis, coef: Matrix) -> dict[str, Any]:
-    """Give what the summary and the plots need of the training rows, for each term in use.
-
-    `shapes` has its name, its shape, the input terms that it is made from, and the variance that
-    it adds to the scores. `spreads` has the histogram of an input: of a factor, by level.
-    """
+def describe(own: Candidates, basis: Basis, coef: Matrix) -> Shapes:
+    """Give what the summary and the plots need of the training rows, for each term in use."""
     shapes, spreads, owners = [], dict[int, Any](), basis.terms.owners
     inputs = np.repeat(np.arange(len(own.sizes)), own.sizes)
     X, names = own.X, basis.terms.names
@@ -155,7 +155,7 @@ def describe(own: Candidates, basis: Basis, coef: Matrix) -> dict[str, Any]:
         if len(made_from) == 2 or own.is_number[k]:
             shape = "pair" if len(made_from) == 2 else "curve" if bent else "line"
         variance = float(np.sum(own.share @ (scores - means) ** 2))
-        shapes.append((names[k], shape, made_from, variance))
+        shapes.append(Shape(names[k], shape, made_from, variance))
         for t in (t for t in made_from if t not in spreads):
             if own.is_number[t]:
                 x, (low, high) = own.column(t), own.ends(t)
@@ -164,4 +164,4 @@ def describe(own: Candidates, basis: Basis, coef: Matrix) -> dict[str, Any]:
                 spreads[t] = edges, np.bincount(bins, own.share, _BINS)
             elif t in own.factors:
                 spreads[t] = None, own.levels(t)[1]
-    return {"shapes": sorted(shapes, key=lambda each: -each[3]), "spreads": spreads}
+    return Shapes(sorted(shapes, key=lambda each: -each.variance), spreads)

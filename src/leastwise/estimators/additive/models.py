@@ -21,6 +21,11 @@ from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import (
+    Certificate,
+    Hyperparameters,
+    Tuning,
+)
 from leastwise.estimators.targets import MAX_CLASSES
 from leastwise.estimators.tuned import Tuned
 
@@ -74,15 +79,16 @@ class _Additive(Tuned):
         intercept += fit.intercept(0) + lines @ (own.stats.mean - search.origin)
         curve = trial.curve
         table = {"alpha": trial.alphas, "mean_loss": curve.mean, "std_error": curve.std_error}
-        details = {"alpha": float(trial.alpha), "dual_gap": float(fit.dual_gaps[0])}
-        details |= {"n_iter": max(int(fit.facts["n_iter"][0]), 1)}
+        n_iter = max(int(fit.facts["n_iter"][0]), 1)
         flat = problem.family.classes is None
         return FitResult.of(
             replace(problem, terms=basis.terms),
             coef[0] if flat else coef,
             float(intercept[0]) if flat else intercept,
-            details={**details, "cv_results": pd.DataFrame(table)},
-            state={} if problem.only_scored else describe(own, basis, coef),
+            certificate=Certificate(float(fit.dual_gaps[0]), n_iter),
+            hyperparameters=Hyperparameters(float(trial.alpha)),
+            tuning=Tuning(pd.DataFrame(table)),
+            additive=None if problem.only_scored else describe(own, basis, coef),
             basis=basis,
         )
 

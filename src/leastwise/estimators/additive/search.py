@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from leastwise.core.families import Family
 from leastwise.core.limits import check_memory
-from leastwise.core.path import ModelPath, models_at
+from leastwise.core.path import CoefPath, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.threads import parallel_map
@@ -159,7 +159,7 @@ class Search:
         density, stride = (6, 4) if family.is_quadratic else (4, 1)
         first = 0 if near is None else max(int(density * np.log10(top / near)) - density // 3, 0)
         grid = top * 10 ** (-np.arange(first, density * _DECADES + 1) / density)
-        models: list[list[tuple[ModelPath, int]]] = [[] for _ in solvers]
+        models: list[list[tuple[CoefPath, int]]] = [[] for _ in solvers]
         losses: list[list[float]] = [[] for _ in solvers]
 
         def go_on(alphas: Vector, k: int) -> None:

@@ -1,20 +1,25 @@
 """Fit a family's loss and a penalty, at one alpha or tuned by cross-validation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from leastwise.core.families.base import Family
-from leastwise.core.path import ModelPath, join, models_at
+from leastwise.core.path import CoefPath, join, models_at
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.estimators.arguments import alpha_grid, choice, number
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.tuned import Tuned, choose_alpha, cv_table
+from leastwise.estimators.result import FitResult, by_target
+from leastwise.estimators.sections import (
+    Certificate,
+    Hyperparameters,
+)
+from leastwise.estimators.tuned import Tuned, choose_alpha, cv_table, kept
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.loss import make_loss
 from leastwise.solvers.path_driver import PathSolver
@@ -31,7 +36,7 @@ class Penalized(LinearModel):
     """From the terms and the model's arguments to the checked settings of its penalty."""
     _selects = True
 
-    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> ModelPath:
+    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> CoefPath:
         return solver.solve(np.array([number("alpha", self.alpha)]))
 
     def _fit(self, problem: Problem) -> FitResult:
@@ -41,11 +46,16 @@ class Penalized(LinearModel):
             for rows in problem.rows.targets()
         )
         fits = join([self._solve_target(solver, problem, k) for k, solver in enumerate(solvers)])
-        result = FitResult.of_targets(problem, fits, "alpha", "dual_gap", "n_iter")
-        return result.with_details(n_iter=np.maximum(result.details["n_iter"], 1).tolist())
+        n_iter = np.maximum(by_target(fits, "n_iter"), 1).tolist()
+        return FitResult.of_targets(
+            problem,
+            fits,
+            certificate=Certificate(by_target(fits, "dual_gap"), n_iter),
+            hyperparameters=Hyperparameters(by_target(fits, "alpha")),
+        )
 
 
-def solve_within(solver: PathSolver, alpha: Any, max_norm: Any) -> ModelPath:
+def solve_within(solver: PathSolver, alpha: Any, max_norm: Any) -> CoefPath:
     """Solve at alpha or, if there is one, at a bound on the penalty."""
     alphas = np.array([number("alpha", alpha)])
     return (
@@ -79,7 +89,7 @@ class PenalizedCV(Tuned):
             own = make_loss(rows, family, self._fit_intercept, screened=True)
             return [solver_of(own, settings) for settings in variants]
 
-        def solve(solver: PathSolver, grid: Vector, rows: DataSource) -> ModelPath:
+        def solve(solver: PathSolver, grid: Vector, rows: DataSource) -> CoefPath:
             path = solver.solve(grid)
             if blends is None or (blends == 1).all():
                 return path
@@ -88,8 +98,8 @@ class PenalizedCV(Tuned):
                 path, blends, min(len(rows) - self._fit_intercept, _MAX_REFIT)
             )
 
-        def fit(rows: DataSource, count: int | None = None) -> ModelPath:
-            def on_classes(rows: DataSource, family: Family) -> ModelPath:
+        def fit(rows: DataSource, count: int | None = None) -> CoefPath:
+            def on_classes(rows: DataSource, family: Family) -> CoefPath:
                 pairs = zip(solvers(rows, family), grids, strict=True)
                 return join([solve(solver, grid[:stop], rows) for solver, grid in pairs])
 
@@ -99,26 +109,39 @@ class PenalizedCV(Tuned):
         whole = solvers(folds.whole, problem.family)
         grids = [alpha_grid(self.alphas, self.eps, each.alpha_max, folds.whole) for each in whole]
         candidates = join([solve(whole.pop(0), grid, folds.whole) for grid in grids])
-        curve = cross_validate(fit, folds, loss, self.progress, fit if len(grids) == 1 else None)
+        runs = cross_validate(fit, folds, loss, self.progress, fit if len(grids) == 1 else None)
+        curve = runs.curve
         places = np.arange(len(candidates)).reshape(len(variants), len(grids[0]), -1)
         best = curve.choose() // places[0].size
         mine = places[best].ravel()
         own = Curve(curve.losses[mine], curve.weights)
-        chosen, details = choose_alpha(
+        chosen, tuning = choose_alpha(
             models_at(candidates, mine), own, rule, np.ndim(self.alphas) == 0, problem.n_classes > 0
         )
         step, blend = divmod(chosen, places.shape[2])
         shown = places[:, :, blend]  # of the blends, the path and its losses show the chosen one
         path = models_at(candidates, shown[best])
-        details |= labels[best] | {"alphas": grids[best], "dual_gap": float(path.dual_gaps[step])}
-        details["n_iter"] = max(int(path.facts["n_iter"][step]), 1)
-        if blends is not None:
-            details["blend"] = float(blends[blend])
+        tuning = replace(tuning, alphas=grids[best], runs=kept(runs))
         if problem.family.is_quadratic:
-            details["mse_path"] = curve.losses[shown if len(variants) > 1 else shown[0]]
+            tuning = replace(
+                tuning, mse_path=curve.losses[shown if len(variants) > 1 else shown[0]]
+            )
         if len(variants) > 1:
-            details["alphas"] = grids[0] if np.ndim(self.alphas) else np.array(grids)
-            details["cv_results"] = table = cv_table(candidates, curve)
+            table = cv_table(candidates, curve)
             for name in labels[0]:
                 table.insert(0, name, np.repeat([each[name] for each in labels], len(mine)))
-        return FitResult.on_path(problem, path, step, **details)
+            alphas = grids[0] if np.ndim(self.alphas) else np.array(grids)
+            tuning = replace(tuning, cv_results=table, alphas=alphas)
+        n_iter = max(int(path.facts["n_iter"][step]), 1)
+        return FitResult.on_path(
+            problem,
+            path,
+            step,
+            certificate=Certificate(float(path.dual_gaps[step]), n_iter),
+            hyperparameters=Hyperparameters(
+                alpha=float(path.alphas[step]),
+                l1_ratio=labels[best].get("l1_ratio"),
+                blend=None if blends is None else float(blends[blend]),
+            ),
+            tuning=tuning,
+        )

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.estimators.arguments import MAX_ITER, group_settings
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV, solve_within
 from leastwise.estimators.problem import Problem
@@ -53,7 +53,7 @@ class GroupLasso(Penalized, Regressor):
 
     _penalty = group_settings
 
-    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> ModelPath:
+    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> CoefPath:
         return solve_within(solver, self.alpha, self.max_norm)
 
 

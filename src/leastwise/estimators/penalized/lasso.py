@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from leastwise.core.docstrings import documented
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.estimators.arguments import MAX_ITER, net_settings
 from leastwise.estimators.penalized.base import Penalized, solve_within
 from leastwise.estimators.problem import Problem
@@ -65,7 +65,7 @@ class ElasticNet(Penalized, Regressor):
 
     _penalty = net_settings
 
-    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> ModelPath:
+    def _solve_target(self, solver: PathSolver, problem: Problem, target: int) -> CoefPath:
         starts = np.atleast_2d(self.coef_ if self.warm_start and self._fitted else [])
         if starts.shape == (max(sum(problem.rows.target_shape), 1), problem.rows.n_columns):
             assert isinstance(solver.inner, LassoSolver)

@@ -9,7 +9,7 @@ import pandas as pd
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial
-from leastwise.core.path import ModelPath, with_facts
+from leastwise.core.path import with_facts
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
 from leastwise.core.types import Table
@@ -21,6 +21,7 @@ from leastwise.estimators.arguments import (
     net_or_group_settings,
 )
 from leastwise.estimators.generalized import require_events, with_dispersion
+from leastwise.estimators.model_path import ModelPath
 from leastwise.estimators.problem import prepare
 from leastwise.solvers.penalized import make_solver
 
@@ -103,8 +104,8 @@ def penalized_path(
             path = net.solve(grid, counter.advance)
         if problem.family.fits_dispersion:
             path = with_facts(path, dispersion=np.full(len(path), problem.family.dispersion))
-        inputs = problem.encoder, problem.family, problem.roles, 1
-        return replace(path, terms=problem.terms, inputs=inputs)
+        path = replace(path, terms=problem.terms)
+        return ModelPath.of(path, problem.encoder, problem.family, problem.roles)
 
 
 def _family_of(name: Any, link: Any, power: Any, y: Any) -> Family:

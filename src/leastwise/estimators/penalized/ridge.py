@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath, dense_path, join, models_at, with_facts
+from leastwise.core.path import CoefPath, dense_path, join, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.types import Matrix, Vector
 from leastwise.estimators.arguments import (
@@ -22,12 +22,16 @@ from leastwise.estimators.arguments import (
 from leastwise.estimators.base import Passes
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.tuned import Tuned, choose_alpha
+from leastwise.estimators.result import FitResult, by_target
+from leastwise.estimators.sections import (
+    Certificate,
+    Hyperparameters,
+)
+from leastwise.estimators.tuned import Tuned, choose_alpha, kept
 from leastwise.inference.weights import SampleSize
 from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.solvers.spectrum import Spectrum, decompose
-from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.curve import CrossValidation, Curve, cross_validate
 from leastwise.tuning.folds import Folds
 from leastwise.tuning.scoring import held_out_loss, prediction_loss
 
@@ -116,10 +120,15 @@ class Ridge(Regressor):
         for k, single in enumerate(rows.targets()):
             path = self._solve_target(single, settings, alphas[k % len(alphas)])
             paths.append(replace(path, facts={name: path.facts[name] for name in facts}))
-        result = FitResult.of_targets(problem, join(paths), *facts)
-        return result.with_details(n_iter=1)
+        fits = join(paths)
+        return FitResult.of_targets(
+            problem,
+            fits,
+            certificate=Certificate(by_target(fits, "dual_gap"), n_iter=1),
+            hyperparameters=Hyperparameters(by_target(fits, "alpha"), df=by_target(fits, "df")),
+        )
 
-    def _solve_target(self, rows: DataSource, settings: RidgeSettings, alpha: float) -> ModelPath:
+    def _solve_target(self, rows: DataSource, settings: RidgeSettings, alpha: float) -> CoefPath:
         path = None
         if self.df is None and self.max_norm is None and alpha > 0:
             if settings.suits_iteration(rows):
@@ -139,6 +148,13 @@ class Ridge(Regressor):
         most, least = spectrum.df(np.array([0.0, np.inf]))
         wanted = number("df", self.df, least, round(most))
         return _where_falls_to(lambda alpha: spectrum.df(np.array([alpha]))[0], wanted, spectrum)
+
+
+class _Tuned(NamedTuple):
+    spectrum: Spectrum | None
+    path: CoefPath
+    curve: Curve
+    runs: CrossValidation | None
 
 
 def _where_falls_to(value: Callable[[float], float], level: float, spectrum: Spectrum) -> float:
@@ -233,26 +249,23 @@ class RidgeCV(Tuned, Regressor):
         def spectrum_of(rows: DataSource) -> Spectrum:
             return decompose(rows, self.fit_intercept, self.standardize, penalty_weights)
 
-        def iterated(folds: Folds) -> tuple[Spectrum | None, ModelPath, Curve] | None:
+        def iterated(folds: Folds) -> _Tuned | None:
             solver = IterativeRidge(folds.whole, settings)
             counted = self.alphas is None or np.ndim(self.alphas) == 0
             grid = self._grid(solver.eigenvalues() if counted else np.ones(1), folds.whole)
             if not grid.all() or (path := solver.path(grid)) is None:
                 return None
 
-            def fit(train: DataSource) -> ModelPath:
-                own = IterativeRidge(train, settings).path(grid, with_df=False)
-                return own or spectrum_of(train).path(grid)
+            def fit(train: DataSource) -> CoefPath:
+                found = IterativeRidge(train, settings).path(grid, with_df=False)
+                return found or spectrum_of(train).path(grid)
 
-            return (
-                None,
-                path,
-                cross_validate(
-                    fit, folds, held_out_loss(self.scoring, problem.family), self.progress
-                ),
+            runs = cross_validate(
+                fit, folds, held_out_loss(self.scoring, problem.family), self.progress
             )
+            return _Tuned(None, path, runs.curve, kept(runs))
 
-        def tune(rows: DataSource) -> tuple[Spectrum | None, ModelPath, Curve]:
+        def tune(rows: DataSource) -> _Tuned:
             """Tune for one target. The grid depends only on X, so targets share it."""
             folds = self._folds(replace(problem, rows=rows))
             if folds and settings.suits_iteration(folds.whole) and (found := iterated(folds)):
@@ -260,34 +273,34 @@ class RidgeCV(Tuned, Regressor):
             spectrum = spectrum_of(folds.whole if folds else rows)
             squares = spectrum.total_weight * spectrum.d**2 if len(spectrum.d) else np.ones(1)
             grid = self._grid(squares, rows)
+            path = spectrum.path(grid)
             if folds is None:
-                curve = self._formula_curve(rows, spectrum, grid, rule)
-            else:
-                loss = held_out_loss(self.scoring, problem.family)
-                curve = cross_validate(
-                    lambda train: spectrum_of(train).path(grid), folds, loss, self.progress
-                )
-            return spectrum, spectrum.path(grid), curve
+                return _Tuned(spectrum, path, self._formula_curve(rows, spectrum, grid, rule), None)
+            loss = held_out_loss(self.scoring, problem.family)
+            runs = cross_validate(
+                lambda train: spectrum_of(train).path(grid), folds, loss, self.progress
+            )
+            return _Tuned(spectrum, path, runs.curve, kept(runs))
 
-        spectra, paths, curves = zip(*map(tune, problem.rows.targets()), strict=True)
+        spectra, paths, curves, runs = zip(*map(tune, problem.rows.targets()), strict=True)
         curve = Curve(np.mean([each.losses for each in curves], axis=0), curves[0].weights)
-        path = replace(_side_by_side(paths), terms=problem.terms)
-        chosen, details = choose_alpha(path, curve, rule, False)
-        fits = [models_at(each, np.array([chosen])) for each in paths]
+        path = _side_by_side(paths)
+        chosen, tuning = choose_alpha(path, curve, rule, False)
+        tuning = replace(tuning, best_score=-float(np.nanmin(curve.mean)), runs=runs[0])
         if self._splitter is None and len(curve.weights) == 1:
-            details["alpha_1se"] = details["cv_results"]["std_error"] = np.nan
-        return replace(
-            FitResult.of_targets(problem, join([replace(fit, facts={}) for fit in fits])), path=path
-        ).with_details(
-            **details,
-            dual_gap=float(
-                sum(
-                    (s.gaps(fit) if s else fit.dual_gaps)[0]
-                    for s, fit in zip(spectra, fits, strict=True)
-                )
+            table = tuning.cv_results.assign(std_error=np.nan)
+            tuning = replace(tuning, alpha_1se=np.nan, cv_results=table)
+        fits = [models_at(each, np.array([chosen])) for each in paths]
+        gaps = (s.gaps(fit) if s else fit.dual_gaps for s, fit in zip(spectra, fits, strict=True))
+        return FitResult.of_targets(
+            problem,
+            join([replace(fit, facts={}) for fit in fits]),
+            path=path,
+            certificate=Certificate(float(sum(each[0] for each in gaps))),
+            hyperparameters=Hyperparameters(
+                float(path.alphas[chosen]), df=float(fits[0].facts["df"][0])
             ),
-            df=float(fits[0].facts["df"][0]),
-            best_score=-float(np.nanmin(curve.mean)),
+            tuning=tuning,
         )
 
     def _grid(self, squares: Vector, rows: DataSource) -> Vector:
@@ -325,7 +338,7 @@ class RidgeCV(Tuned, Regressor):
         return Curve(np.array(losses)[:, None], np.ones(1))
 
 
-def _side_by_side(paths: Sequence[ModelPath]) -> ModelPath:
+def _side_by_side(paths: Sequence[CoefPath]) -> CoefPath:
     """Give the targets' paths as one, whose models have a row for each target."""
     if len(paths) == 1:
         return paths[0]

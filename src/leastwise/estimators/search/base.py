@@ -8,12 +8,15 @@ import numpy as np
 
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.limits import check_memory
-from leastwise.core.path import ModelPath, models_at, with_facts
+from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.tuned import Tuned, cv_table
+from leastwise.estimators.sections import (
+    Tuning,
+)
+from leastwise.estimators.tuned import Tuned, cv_table, kept
 from leastwise.inference.weights import as_observations
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
@@ -123,7 +126,7 @@ class Scope:
             )
 
 
-def by_size(path: ModelPath, sizes: Any) -> ModelPath:
+def by_size(path: CoefPath, sizes: Any) -> CoefPath:
     """Put the model with k terms at position k. A size that was not reached has NaN."""
     places = np.full(max(sizes) + 1, -1)
     places[sizes] = np.arange(len(sizes))
@@ -163,13 +166,14 @@ class SearchBase(Tuned):
 
 
 def choose_by_folds(
-    problem: Problem, path: ModelPath, folds: Folds, fit: Callable[[DataSource], ModelPath],
+    problem: Problem, path: CoefPath, folds: Folds, fit: Callable[[DataSource], CoefPath],
     progress: bool, rule: str = "min",
-) -> tuple[int, dict[str, Any]]:  # fmt: skip
+) -> tuple[int, Tuning]:  # fmt: skip
     """Repeat a search in every fold. Give the position that the rule chooses, and the losses."""
-    curve = cross_validate(fit, folds, held_out_loss(None, problem.family), progress)
-    curve = replace(curve, losses=curve.losses.take(np.arange(len(path)), axis=0, mode="clip"))
-    return curve.choose(rule), {"cv_results": cv_table(path, curve)}
+    runs = cross_validate(fit, folds, held_out_loss(None, problem.family), progress)
+    losses = runs.curve.losses.take(np.arange(len(path)), axis=0, mode="clip")
+    curve = replace(runs.curve, losses=losses)
+    return curve.choose(rule), Tuning(cv_table(path, curve), runs=kept(runs))
 
 
 def signed(name: str, values: Any) -> Any:

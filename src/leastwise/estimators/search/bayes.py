@@ -16,6 +16,10 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import listed_models, make_rules
+from leastwise.estimators.sections import (
+    Certificate,
+    Posterior,
+)
 from leastwise.inference.weights import as_observations
 from leastwise.solvers.selection.bayes import Prior
 from leastwise.solvers.selection.enumeration import MAX_TERMS, MODEL_SECONDS, enumerate_models
@@ -139,14 +143,17 @@ class BayesianSelection(Regressor):
         top = [
             (tuple(names[t] for t in model), probability) for model, probability in posterior.models
         ]
-        return FitResult.of(problem, moments.coef(0), moments.intercept(0)).with_details(
+        summary = Posterior(
             method=method,
-            n_iter=n_iter,
             coef_std=moments.coef(1),
             selected=median_model(inclusion),
             inclusion_probabilities=inclusion,
             inclusion_errors=pd.Series(posterior.errors, index),
             top_models=pd.DataFrame(top, columns=["terms", "probability"]),
+        )
+        model = moments.coef(0), moments.intercept(0)
+        return FitResult.of(
+            problem, *model, certificate=Certificate(n_iter=n_iter), posterior=summary
         )
 
     def _prior(self, terms: Terms, n: float) -> tuple[Rules, Prior]:

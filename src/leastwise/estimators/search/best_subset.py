@@ -8,9 +8,10 @@ import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.path import ModelPath, with_facts
+from leastwise.core.path import CoefPath, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
+from leastwise.estimators import sections
 from leastwise.estimators.arguments import choice, number
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
@@ -23,6 +24,10 @@ from leastwise.estimators.search.base import (
     listed_models,
     make_rules,
     signed,
+)
+from leastwise.estimators.sections import (
+    Certificate,
+    Hyperparameters,
 )
 from leastwise.solvers.selection.best_subset import Goal, Search, Subset
 from leastwise.solvers.selection.criteria import Criterion
@@ -104,7 +109,7 @@ class BestSubset(SearchBase, Regressor):
             *((seconds,) if problem.effort is None else (np.inf, problem.effort)),
         )
 
-        def fit(train: DataSource) -> ModelPath:
+        def fit(train: DataSource) -> CoefPath:
             own = Space(train, self.fit_intercept, factorised=True)
             search = Search(own, rules, replace(goal, n_best=1))
             return _curve(own, search, self._finish(search, goal, False))
@@ -116,13 +121,13 @@ class BestSubset(SearchBase, Regressor):
             path.facts["rss"], path.facts["rank"] - space.fit_intercept, path.facts["size"]
         )
         path = with_facts(path, **{criterion.name: signed(criterion.name, values)})
-        details: dict[str, Any] = {}
+        tuning = None
         if goal.criterion:
             winner, is_proved = search.overall[0], search.is_complete
         else:
             size = len(path) - 1
             if folds:
-                size, details = choose_by_folds(problem, path, folds, fit, self.progress)
+                size, tuning = choose_by_folds(problem, path, folds, fit, self.progress)
             winner, is_proved = search.by_size[size][0], bool(path.facts["proved"][size])
         scope.notice_size(len(winner.terms), self.size)
         best = space.path(np.arange(space.n_columns), winner.coef[None])
@@ -133,8 +138,9 @@ class BestSubset(SearchBase, Regressor):
         ]
         return FitResult.of(
             problem, best.coef(0), best.intercept(0), path=path,
-            details={"criterion": scope.name, "proved": is_proved, **details},
-            state={"subsets": subset_columns(found, criterion)},
+            certificate=Certificate(proved=is_proved), tuning=tuning,
+            hyperparameters=Hyperparameters(criterion=scope.name),
+            search=sections.Search(subsets=subset_columns(found, criterion)),
         )  # fmt: skip
 
     def _finish(self, search: Search, goal: Goal, progress: bool) -> Vector:
@@ -159,7 +165,8 @@ class BestSubset(SearchBase, Regressor):
     @property
     def subsets_(self) -> pd.DataFrame:
         """The `n_best` subsets of each size or, for `sizes="best"`, by the criterion."""
-        columns, names = self._result.state["subsets"], self._result.terms.names
+        search, names = self._result.search, self._result.terms.names
+        columns = (search and search.subsets) or {}
         terms = [tuple(names[t] for t in subset) for subset in columns["terms"]]
         return pd.DataFrame(columns | {"terms": terms})
 
@@ -172,7 +179,7 @@ def subset_columns(found: list[tuple[Any, float, int]], criterion: Criterion) ->
     return {"size": sizes, "terms": list(subsets), "rss": np.array(rss), criterion.name: values}
 
 
-def _curve(space: Space, search: Search, bounds: Vector) -> ModelPath:
+def _curve(space: Space, search: Search, bounds: Vector) -> CoefPath:
     """Give the best subset found of each size."""
     winners: list[Subset] = [best[0] for best in search.by_size[: search.last_size + 1] if best]
     sizes = [len(each.terms) for each in winners]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from leastwise.core.docstrings import documented
-from leastwise.core.path import ModelPath, models_at, with_facts
+from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
@@ -16,6 +16,10 @@ from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import Scope, SearchBase, choose_by_folds, make_rules, signed
+from leastwise.estimators.sections import (
+    Certificate,
+    Hyperparameters,
+)
 from leastwise.solvers.selection.least_angle import least_angle_path
 from leastwise.solvers.selection.space import Space
 
@@ -90,26 +94,24 @@ class LeastAngle(SearchBase, Regressor):
         )
         allowed = np.arange(np.append(ranks > scope.max_size, True).argmax())
 
-        def fit(train: DataSource) -> ModelPath:
+        def fit(train: DataSource) -> CoefPath:
             own = least_angle_path(
                 Space(train, self.fit_intercept), method, self.standardize, steps
             )
             return _between_knots(own, path.alphas[allowed])
 
-        details: dict[str, Any] = {}
+        tuning = None
         if folds:
-            chosen, details = choose_by_folds(
+            chosen, tuning = choose_by_folds(
                 problem, models_at(path, allowed), folds, fit, self.progress
             )
         else:
             chosen = criterion.first_best(values[allowed])
         scope.notice_size(ranks[chosen], None)
-        details |= {
-            "criterion": scope.name,
-            "alpha": float(path.alphas[chosen]),
-            "n_iter": len(path),
-        }
-        return FitResult.on_path(problem, path, chosen, **details)
+        return FitResult.on_path(
+            problem, path, chosen, certificate=Certificate(n_iter=len(path)), tuning=tuning,
+            hyperparameters=Hyperparameters(float(path.alphas[chosen]), criterion=scope.name),
+        )  # fmt: skip
 
     @documented
     def coef_at(self, alpha: float) -> Vector:
@@ -134,7 +136,7 @@ class LeastAngle(SearchBase, Regressor):
         return _between_knots(self.path_, np.array([number("alpha", alpha)])).coef(0)
 
 
-def _between_knots(path: ModelPath, alphas: Vector) -> ModelPath:
+def _between_knots(path: CoefPath, alphas: Vector) -> CoefPath:
     places = np.interp(-alphas, -path.alphas, np.arange(len(path)))
     before = np.floor(places).astype(int)
     after = np.ceil(places).astype(int)

@@ -5,13 +5,16 @@ from typing import Any
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.estimators.arguments import integer, number
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
+from leastwise.estimators.sections import (
+    Hyperparameters,
+)
 from leastwise.estimators.tuned import Tuned
 from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
@@ -75,16 +78,14 @@ class Stagewise(Tuned, Regressor):
         max_steps = integer("max_steps", self.max_steps, 1)
         folds = self._folds(problem)
 
-        def fit(rows: DataSource) -> ModelPath:
+        def fit(rows: DataSource) -> CoefPath:
             loss = make_loss(rows, problem.family, self._fit_intercept)
             return stagewise_path(loss, rows.total_weight, step, max_steps)
 
         path = fit(folds.whole if folds else problem.rows)
-        chosen, details = (
-            choose_by_folds(problem, path, folds, fit, self.progress)
-            if folds
-            else (len(path) - 1, {})
-        )
+        chosen, tuning = len(path) - 1, None
+        if folds:
+            chosen, tuning = choose_by_folds(problem, path, folds, fit, self.progress)
         left = path.facts["correlation"][chosen]
         if chosen == max_steps and left > (1e-2 if folds else 1e-6):
             warn(
@@ -92,4 +93,5 @@ class Stagewise(Tuned, Regressor):
                 f"correlation of {left:.2g} with what is left of y. Raise max_steps, or step.",
                 ConvergenceWarning,
             )
-        return FitResult.on_path(problem, path, chosen, n_steps=chosen, **details)
+        stop = Hyperparameters(n_steps=chosen)
+        return FitResult.on_path(problem, path, chosen, hyperparameters=stop, tuning=tuning)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.limits import check_matrix_size, check_memory
-from leastwise.core.path import ModelPath, models_at, with_facts
+from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem
@@ -21,13 +21,17 @@ from leastwise.estimators.search.base import (
     make_rules,
     signed,
 )
+from leastwise.estimators.sections import (
+    Hyperparameters,
+    Search,
+)
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules
 from leastwise.solvers.selection.stepwise import Model, Move, Route, walk
 
 
 class Walk(NamedTuple):
-    path: ModelPath
+    path: CoefPath
     moves: list[Move]
     model: Model
     scope: Scope
@@ -88,26 +92,27 @@ class StepwiseBase(SearchBase):
         route = self._route(folds is not None)
         path, moves, model, scope, criterion = self._walk(replace(problem, rows=rows), rules, route)
         self._review(problem, model)
-        details: dict[str, Any] = {}
+        tuning = None
         if route.direction == "both":
             chosen = len(path) - 1
         elif route.stop_at_first or self.size is not None:
             chosen = moves[-1].size
         elif folds:
 
-            def fit(train: DataSource) -> ModelPath:
+            def fit(train: DataSource) -> CoefPath:
                 return self._walk(replace(problem, rows=train), rules, route, scope.max_size).path
 
             allowed = models_at(path, np.arange(min(scope.max_size + 1, len(path))))
-            chosen, details = choose_by_folds(problem, allowed, folds, fit, self.progress)
+            chosen, tuning = choose_by_folds(problem, allowed, folds, fit, self.progress)
         else:
             values = signed(scope.ranking, path.facts[scope.ranking][: scope.max_size + 1])
             chosen = criterion.first_best(values)
         scope.notice_size(int(path.facts["size"][chosen]), self.size)
         table = self._table(moves, problem.terms.names, scope.ranking)
         return FitResult.on_path(
-            problem, path, chosen, criterion=scope.name, moves=table, **details
-        )
+            problem, path, chosen, hyperparameters=Hyperparameters(criterion=scope.name),
+            search=Search(moves=table), tuning=tuning,
+        )  # fmt: skip
 
     def _table(self, moves: list[Move], names: list[str], criterion: str) -> pd.DataFrame:
         columns = {

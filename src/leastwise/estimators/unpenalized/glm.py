@@ -18,10 +18,17 @@ from leastwise.data.arrays import as_weights
 from leastwise.estimators.arguments import integer
 from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import (
+    MeanLikelihood,
+)
 from leastwise.estimators.targets import known_target
 from leastwise.estimators.unpenalized.inferential import row_index
-from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
+from leastwise.estimators.unpenalized.likelihood import (
+    MaximumLikelihood,
+    certificate_of,
+    inference_of,
+)
 from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.deviance import notice_variance, overdispersion, totals_of
 from leastwise.inference.estimates import test_result
@@ -118,26 +125,33 @@ class GLM(MaximumLikelihood, Generalized):
         variance = (
             notice_variance(family, totals, ratio) if weighting.cov_type == "classical" else None
         )
-        state = {
-            "deviance": totals.deviance, "null_deviance": totals.null_deviance,
-            "pearson": totals.pearson, "scale": scale, **self._offset_sums(problem),
-            "interval_scale": ratio or scale, **weighting.state,
-            "log_likelihood": family.log_likelihood(
+        sums = MeanLikelihood(
+            dispersion=scale if family.dispersion is None else family.dispersion,
+            deviance=totals.deviance,
+            null_deviance=totals.null_deviance,
+            pearson=totals.pearson,
+            scale=scale,
+            interval_scale=ratio or scale,
+            log_likelihood=family.log_likelihood(
                 totals.likelihood, totals.deviance, rows.total_weight
             ),
-            "target": [rows.total_weight, float(rows.target_moments().mean[0])],
-            "caution": " ".join(filter(None, [caution, variance])) or None,
-        }  # fmt: skip
-        inference = Inference(
-            [estimates], weighting.size, rows.is_weighted, fit.factorization.correlations
+            target=[rows.total_weight, float(rows.target_moments().mean[0])],
+            offset_sums=self._offset_sums(problem),
         )
         return FitResult.of(
-            replace(problem, family=family), fit.coef[0], float(fit.intercept[0]), state=state,
-            inference=inference, nested_deviances=self._nested(problem, rows, family),
-        ).with_details(
-            dispersion=family.dispersion if family.fits_dispersion else scale,
-            n_iter=fit.maximum.n_iter, rank=rank, separated=fit.maximum.separation is not None,
-        )  # fmt: skip
+            replace(problem, family=family),
+            fit.coef[0],
+            float(fit.intercept[0]),
+            certificate=certificate_of(fit),
+            mean_likelihood=sums,
+            assumptions=weighting.assumptions(" ".join(filter(None, [caution, variance])) or None),
+            inference=inference_of(fit, estimates, weighting),
+            nested_deviances=self._nested(problem, rows, family),
+        )
+
+    @property
+    def _sums(self) -> MeanLikelihood:
+        return cast(MeanLikelihood, self._result.mean_likelihood)
 
     @property
     def _fitted_family(self) -> GeneralizedFamily:
@@ -145,14 +159,14 @@ class GLM(MaximumLikelihood, Generalized):
 
     @property
     def _interval_needs_weights(self) -> bool:
-        are_precisions = self._inference.weighted and self._weight_type == "precision"
+        are_precisions = self._inference.weighted and self._assumptions.weight_type == "precision"
         return are_precisions and not self._fitted_family.has_trials
 
     def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
         """Test a fall in deviance by chi-squared or, if the dispersion was estimated, by F."""
         n, estimated = self._inference.size.n, self._fitted_family.estimates_dispersion
         with np.errstate(divide="ignore", invalid="ignore"):
-            square = np.maximum(gain, 0.0) / self._result.state["scale"] if df > 0 else np.nan
+            square = np.maximum(gain, 0.0) / self._sums.scale if df > 0 else np.nan
         return test_result(square, df, n - self.rank_ if estimated else np.inf)
 
     def fit_statistics(self) -> pd.DataFrame:
@@ -177,13 +191,13 @@ class GLM(MaximumLikelihood, Generalized):
            deviance  dispersion
         0     83.95        0.18
         """
-        state, n, family = self._result.state, self._inference.size.n, self._fitted_family
-        deviance, null, likelihood = self._deviance, state["null_deviance"], state["log_likelihood"]
+        sums, n, family = self._sums, self._inference.size.n, self._fitted_family
+        deviance, null, likelihood = self._deviance, sums.null_deviance, sums.log_likelihood
         count = self.rank_ + (family.estimates_dispersion or family.fits_dispersion)
         row = {
             "n": n, "rank": self.rank_, "df_resid": n - self.rank_, "deviance": deviance,
             "null_deviance": null, "pseudo_r2": 1 - deviance / null if null > 0 else np.nan,
-            "pearson": state["pearson"], "dispersion": self.dispersion_,
+            "pearson": sums.pearson, "dispersion": self.dispersion_,
             "lr_statistic": np.nan, "lr_p_value": np.nan,
             "log_likelihood": likelihood, "aic": 2 * count - 2 * likelihood,
             "bic": np.log(n) * count - 2 * likelihood,
@@ -213,16 +227,16 @@ class GLM(MaximumLikelihood, Generalized):
         32.5
         """
         self._check_comparable(smaller)
-        family, mine, theirs = self._fitted_family, self._result.state, smaller._result.state
+        family, mine, theirs = self._fitted_family, self._sums, smaller._sums
         if family.arguments != smaller._fitted_family.arguments:
             raise InputError(
                 "The models have different families or links. Score them with compare."
             )
         gain = smaller._deviance - self._deviance
         if family.fits_dispersion:  # each has its own dispersion
-            gain = 2 * (mine["log_likelihood"] - theirs["log_likelihood"])
-        same_target = np.allclose(mine["target"], theirs["target"], 1e-9, 0)
-        self._check_nested(smaller, same_target, not gain < -1e-8 * mine["null_deviance"])
+            gain = 2 * (mine.log_likelihood - theirs.log_likelihood)
+        same_target = np.allclose(mine.target, theirs.target, 1e-9, 0)
+        self._check_nested(smaller, same_target, not gain < -1e-8 * mine.null_deviance)
         return pd.DataFrame([self._test_of_gain(gain, self.rank_ - smaller.rank_)])
 
     @documented
@@ -267,7 +281,7 @@ class GLM(MaximumLikelihood, Generalized):
         if weights is not None or not family.has_trials:
             errors = errors * family.mean_slopes(scores[:, None])[:, 0, 0]
             known = means, errors, np.ones(len(means)) if weights is None else weights
-            scale = self._result.state["interval_scale"]
+            scale = self._sums.interval_scale
             with np.errstate(all="ignore"):
                 low, high = (
                     family.quantiles((1 + side * level) / 2, *known, scale) for side in (-1, 1)
@@ -309,11 +323,13 @@ class GLM(MaximumLikelihood, Generalized):
         weights = self._fitted_weights(X, sample_weight, len(scores))
         columns = mean_residuals(family, target, scores, weights)
         drift = abs(float(np.sum(columns["deviance"] ** 2)) - self._deviance)
-        self._check_same_rows(weights, drift <= 1e-6 * result.state["null_deviance"] + 1e-9)
+        self._check_same_rows(weights, drift <= 1e-6 * self._sums.null_deviance + 1e-9)
         unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
-        precisions = 1.0 * (weights > 0) if self._weight_type == "frequency" else weights
+        precisions = (
+            1.0 * (weights > 0) if self._assumptions.weight_type == "frequency" else weights
+        )
         leverage = np.minimum(precisions * family.information(scores) * unit, 1.0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            scaled = family.pearson(target, scores) * np.sqrt(precisions / result.state["scale"])
+            scaled = family.pearson(target, scores) * np.sqrt(precisions / self._sums.scale)
         columns |= likelihood_influence(scaled, leverage, self.rank_)
         return pd.DataFrame(columns, index=row_index(X))

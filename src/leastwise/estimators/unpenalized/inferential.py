@@ -1,8 +1,7 @@
 """The tables and tests that `LinearRegression`, `Logistic` and `GLM` share."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,10 +14,12 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Mask, Matrix, Table, Vector
 from leastwise.data.arrays import as_weights
 from leastwise.data.frames import as_frame
-from leastwise.estimators.averaging import Average
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import Inference
+from leastwise.estimators.sections import (
+    Assumptions,
+)
 from leastwise.inference.estimates import Estimates, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
 
@@ -67,13 +68,8 @@ class Inferential(LinearModel):
         return super()._passes if self.cov_type == "classical" else "several"
 
     @property
-    def _weight_type(self) -> str:
-        """What the weights were taken for."""
-        return str(self._result.state.get("weight_type", self.weight_type))
-
-    @property
-    def _cov_type(self) -> str:
-        return str(self._result.state.get("cov_type") or self.cov_type)
+    def _assumptions(self) -> Assumptions:
+        return cast(Assumptions, self._result.assumptions)
 
     @property
     def _inference(self) -> Inference:
@@ -96,30 +92,6 @@ class Inferential(LinearModel):
     def _interval_needs_weights(self) -> bool:
         """Whether a new row's interval depends on a weight of its own."""
         return False
-
-    def _free_scores(self, output: int) -> Indices:
-        """Give the rows of `coef_` whose parameters a target's or a class's prediction rests on."""
-        return np.array([output])
-
-    def _tabulate(self, averages: list[Average], level: float) -> pd.DataFrame:
-        self._inference.size.check(self.rank_)
-        every, skip, tables = self._inference.estimates, int(not self._result.fit_intercept), []
-        gradients = np.array([each.gradients for each in averages])
-        for k, values in enumerate(np.array([each.values for each in averages]).T):
-            estimates, scores = every[k % len(every)], self._free_scores(k)
-            lost: Any = np.zeros(gradients.shape[-1] - skip, np.bool_)
-            if self._result.details.get("separated") and (blind := estimates.blind) is not None:
-                # Separated rows add nothing to a derivative. A change in their own columns does.
-                loading = estimates.loading
-                lost = estimates.is_blind_to(loading).reshape(len(scores), -1).any(axis=0)
-                estimates = replace(
-                    estimates, loading=loading - loading @ blind @ blind.T, blind=None
-                )
-            errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
-            errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
-            errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
-            tables.append(estimates.table_of(values, errors, level))
-        return pd.concat(tables, ignore_index=True)
 
     def _notice_undetermined(self, design: AnyMatrix, labels: pd.Index | None, blank: Any) -> None:
         def determined(X: AnyMatrix, _: slice) -> Mask:
@@ -320,8 +292,7 @@ class Inferential(LinearModel):
         if sample_weight is None and self._inference.weighted:
             raise InputError("The model was fitted with weights. Pass them as sample_weight.")
         weights = as_weights(sample_weight, n_rows)
-        factor: float = self._result.state.get("weight_factor", 1.0)
-        return np.ones(n_rows) if weights is None else factor * weights
+        return np.ones(n_rows) if weights is None else self._assumptions.weight_factor * weights
 
     def _score_rounding(self, design: AnyMatrix) -> Matrix:
         """Bound the rounding error of each row's scores, which cancellation can make large."""
@@ -343,7 +314,7 @@ class Inferential(LinearModel):
         if type(smaller) is not type(self):
             raise InputError(f"test_against needs another fitted {type(self).__name__}.")
         check_is_fitted(smaller)
-        if self._cov_type != "classical":
+        if self._assumptions.cov_type != "classical":
             raise InputError(
                 "Comparing two fits assumes the classical covariance. With robust errors or "
                 "sampling weights, use test() or term_tests() on the larger model."
@@ -361,7 +332,11 @@ class Inferential(LinearModel):
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
         own, other = self._result.roles, smaller._result.roles
         modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
-        sums = [each._result.state.get("offset_sums", 0.0) for each in (self, smaller)]
+        fits = (
+            each._result.class_likelihood or each._result.mean_likelihood
+            for each in (self, smaller)
+        )
+        sums = [(fit and fit.offset_sums) or [0.0] for fit in fits]
         named_alike = (own.offset and own.offset.name) == (other.offset and other.offset.name)
         if not (modelled or (named_alike and np.allclose(sums[0], sums[1], 1e-9, 0))):
             raise InputError("The models are not nested: their offsets differ. Give both the same.")

@@ -1,7 +1,7 @@
 """Linear discriminant analysis."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -14,6 +14,10 @@ from leastwise.estimators.arguments import integer, number, numbers
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import (
+    Discriminant,
+    Hyperparameters,
+)
 from leastwise.inference.weights import as_observations
 from leastwise.solvers.discriminant import discriminate
 
@@ -122,17 +126,28 @@ class LDA(TransformerMixin, Classifier):
         coef, intercept = (
             np.diff(each, axis=0) if n_classes == 2 else each for each in (coef, intercept)
         )
-        return FitResult.of(problem, coef, intercept, state={"centre": found.centre}).with_details(
-            priors=priors, means=found.means, shrinkage=found.shrinkage, scalings=scalings,
-            explained_variance_ratio=found.strengths[:kept] / found.strengths.sum(),
-        )  # fmt: skip
+        shares = found.strengths[:kept] / found.strengths.sum()
+        return FitResult.of(
+            problem,
+            coef,
+            intercept,
+            hyperparameters=Hyperparameters(shrinkage=found.shrinkage),
+            discriminant=Discriminant(priors, found.means, scalings, shares, found.centre),
+        )
+
+    @property
+    def _discriminant(self) -> Discriminant:
+        return cast(Discriminant, self._result.discriminant)
 
     def _restated(self, restatement: Restatement) -> FitResult:
-        centre = restatement.rows(self._result.state["centre"][None])[0]
-        return replace(super()._restated(restatement), state={"centre": centre}).with_details(
-            scalings=restatement.models(self.scalings_.T, 0.0)[0].T,
-            means=restatement.rows(self._result.details["means"]),
+        old = self._discriminant
+        new = replace(
+            old,
+            centre=restatement.rows(old.centre[None])[0],
+            scalings=restatement.models(old.scalings.T, 0.0)[0].T,
+            means=restatement.rows(old.means),
         )
+        return replace(super()._restated(restatement), discriminant=new)
 
     @documented
     def transform(self, X: Table) -> Matrix:
@@ -152,7 +167,7 @@ class LDA(TransformerMixin, Classifier):
         (150, 2)
         """
         return np.asarray(
-            self._encode(X) @ self.scalings_ - self._result.state["centre"] @ self.scalings_
+            self._encode(X) @ self.scalings_ - self._discriminant.centre @ self.scalings_
         )
 
     @documented

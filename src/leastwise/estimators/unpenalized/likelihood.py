@@ -16,6 +16,10 @@ from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
 from leastwise.data.offset import GIVEN
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.result import Inference
+from leastwise.estimators.sections import (
+    Certificate,
+)
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
     warn_of_dependence,
@@ -76,12 +80,12 @@ class MaximumLikelihood(Inferential):
             )
         return None
 
-    def _offset_sums(self, problem: Problem) -> dict[str, list[float]]:
+    def _offset_sums(self, problem: Problem) -> list[float] | None:
         """Give sums that tell apart offsets which came as numbers, and so have no name."""
         if problem.roles.offset is None or problem.roles.offset.name != GIVEN:
-            return {}
+            return None
         rows = problem.rows.batch
-        return {"offset_sums": [float(rows.offset @ each) for each in (rows.offset, rows.y)]}
+        return [float(rows.offset @ each) for each in (rows.offset, rows.y)]
 
     def _nested(self, problem: Problem, rows: DataSource, family: Family) -> NestedDeviances:
         """Prepare to give the deviance of the first term, of the first two, and so on."""
@@ -104,11 +108,11 @@ class MaximumLikelihood(Inferential):
     @property
     def _has_likelihood(self) -> bool:
         """Whether falls in its deviance have their usual distribution."""
-        return self._cov_type == "classical"
+        return self._assumptions.cov_type == "classical"
 
     def _overall(self, gain: float, df: int, row: dict[str, Any]) -> dict[str, Any]:
         """Fill in the test against the null model. Under sampling weights, only Wald's holds."""
-        if self._weight_type != "sampling":
+        if self._assumptions.weight_type != "sampling":
             test = self._test_of_gain(gain, df)
         else:
             test = self._inference.estimates[0].overall_test()
@@ -117,7 +121,9 @@ class MaximumLikelihood(Inferential):
 
     @property
     def _deviance(self) -> float:
-        return float(self._result.state["deviance"])
+        sums = self._result.class_likelihood or self._result.mean_likelihood
+        assert sums is not None
+        return sums.deviance
 
     @documented
     def term_tests(self, sequential: bool = False) -> pd.DataFrame:
@@ -147,3 +153,14 @@ class MaximumLikelihood(Inferential):
             raise InputError("The data has changed since the model was fitted. Fit it again.")
         gains = -np.diff([null.item(), *deviances])
         return pd.DataFrame(list(map(self._test_of_gain, gains, table["df"])), table.index)
+
+
+def certificate_of(fit: LikelihoodFit) -> Certificate:
+    maximum = fit.maximum
+    separated = maximum.separation is not None
+    return Certificate(n_iter=maximum.n_iter, rank=len(maximum.upper), separated=separated)
+
+
+def inference_of(fit: LikelihoodFit, estimates: Estimates, weighting: Weighting) -> Inference:
+    is_weighted = weighting.problem.rows.is_weighted
+    return Inference([estimates], weighting.size, is_weighted, fit.factorization.correlations)

@@ -1,8 +1,8 @@
 """Least squares, with its inference."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from leastwise.data.arrays import as_numbers
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.sections import (
+    Certificate,
+    Squares,
+)
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
     row_index,
@@ -85,34 +89,35 @@ class LinearRegression(Inferential, Regressor):
             if rows.target_shape
             else (fit.coef[0], float(fit.intercept[0]))
         )
-        state = {
-            "rss": fit.rss, "total_squares": fit.total_squares, "target_means": fit.target_mean,
-            "log_weights": 0.0 if weighting.repeats else rows.weight_summary()[1],
-            **weighting.state,
-        }  # fmt: skip
+        log_weights = 0.0 if weighting.repeats else rows.weight_summary()[1]
+        squares = Squares(fit.rss, fit.total_squares, fit.target_mean, log_weights)
         if weighting.kind == "sampling" and rows.rereadable and size.n > rank:
-            state |= _noise(rows, fit, size.n - rank)
-        inference = Inference(estimates, size, rows.is_weighted, correlations)
+            squares = _with_plain_variance(squares, rows, fit, size.n - rank)
         return FitResult.of(
-            problem, *model, details={"rank": rank}, state=state, inference=inference
+            problem,
+            *model,
+            certificate=Certificate(rank=rank),
+            squares=squares,
+            assumptions=weighting.assumptions(),
+            inference=Inference(estimates, size, rows.is_weighted, correlations),
         )
 
     @property
     def _interval_needs_weights(self) -> bool:
         is_held_out = self._result.residual_quantiles is not None
-        return self._inference.weighted and self._weight_type == "precision" and not is_held_out
+        return (
+            self._inference.weighted
+            and self._assumptions.weight_type == "precision"
+            and not is_held_out
+        )
 
     @property
-    def _rss(self) -> Vector:
-        return np.asarray(self._result.state["rss"])
-
-    @property
-    def _total_squares(self) -> Vector:
-        return np.asarray(self._result.state["total_squares"])
+    def _squares(self) -> Squares:
+        return cast(Squares, self._result.squares)
 
     @property
     def _variances(self) -> Vector:
-        return _variances(self._rss, self._inference.size.n - self.rank_)
+        return _variances(self._squares.rss, self._inference.size.n - self.rank_)
 
     def _infer(self, fit: LeastSquares, df: float, weighting: Weighting) -> list[Estimates]:
         rows, cov_type = weighting.problem.rows, weighting.cov_type
@@ -171,11 +176,11 @@ class LinearRegression(Inferential, Regressor):
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             n = self._inference.size.n
             rank = self.rank_
-            rss = self._rss[k]
-            total = self._total_squares[k]
+            rss = self._squares.rss[k]
+            total = self._squares.total_squares[k]
             with np.errstate(divide="ignore"):
                 log_likelihood = (
-                    float(gaussian_log_likelihood(rss, n)) + self._result.state["log_weights"] / 2
+                    float(gaussian_log_likelihood(rss, n)) + self._squares.log_weights / 2
                 )
             overall = estimates.overall_test()
             unexplained = rss / total if total > 0 else np.nan
@@ -262,13 +267,13 @@ class LinearRegression(Inferential, Regressor):
 
     def _noise_of(self, k: int, weights: Vector | None, were_passed: bool) -> Any:
         """Give the variance of new rows about their means."""
-        state, variance = self._result.state, self._variances[k]
-        if "plain_variance" in state:
-            if weights is None or not state["follows_weights"][k]:
-                return state["plain_variance"][k]
-            own = variance / (weights * state["weight_factor"])
-            return np.where(np.isnan(own), state["plain_variance"][k], own)
-        divides = were_passed or self._weight_type == "precision"
+        squares, variance = self._squares, self._variances[k]
+        if squares.plain_variance is not None and squares.follows_weights is not None:
+            if weights is None or not squares.follows_weights[k]:
+                return squares.plain_variance[k]
+            weighted = variance / (weights * self._assumptions.weight_factor)
+            return np.where(np.isnan(weighted), squares.plain_variance[k], weighted)
+        divides = were_passed or self._assumptions.weight_type == "precision"
         return (
             variance / np.nan_to_num(weights, nan=1.0)
             if weights is not None and divides
@@ -311,13 +316,15 @@ class LinearRegression(Inferential, Regressor):
         )
         weights = self._fitted_weights(X, sample_weight, n)
         rounding = self._score_rounding(design)
-        allowed = 1e-6 * self._total_squares + weights @ (
+        allowed = 1e-6 * self._squares.total_squares + weights @ (
             rounding * (2 * abs(residuals) + rounding)
         )
         self._check_same_rows(
-            weights, bool((abs(weights @ residuals**2 - self._rss) <= allowed).all())
+            weights, bool((abs(weights @ residuals**2 - self._squares.rss) <= allowed).all())
         )
-        precisions = 1.0 * (weights > 0) if self._weight_type == "frequency" else weights
+        precisions = (
+            1.0 * (weights > 0) if self._assumptions.weight_type == "frequency" else weights
+        )
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             leverage = precisions * unit_leverage(Rows(design, weights), estimates.loading)
@@ -333,12 +340,12 @@ class LinearRegression(Inferential, Regressor):
         return self._by_target(build)
 
     def _has_target_of(self, other: "LinearRegression") -> bool:
-        if self._rss.shape != other._rss.shape:
+        if self._squares.rss.shape != other._squares.rss.shape:
             return False
         mine, theirs = (
-            [each._result.state["target_means"], each._total_squares] for each in (self, other)
+            [each._squares.target_means, each._squares.total_squares] for each in (self, other)
         )
-        rounding = 1e-12 * np.sqrt(self._total_squares.max())
+        rounding = 1e-12 * np.sqrt(self._squares.total_squares.max())
         return self._result.fit_intercept != other._result.fit_intercept or np.allclose(
             mine, theirs, 1e-9, rounding
         )
@@ -364,8 +371,10 @@ class LinearRegression(Inferential, Regressor):
         """
         self._check_comparable(smaller)
         same_target = self._has_target_of(smaller)
-        gains = smaller._rss - self._rss if same_target else self._rss
-        self._check_nested(smaller, same_target, bool((gains >= -1e-9 * self._total_squares).all()))
+        gains = smaller._squares.rss - self._squares.rss if same_target else self._squares.rss
+        self._check_nested(
+            smaller, same_target, bool((gains >= -1e-9 * self._squares.total_squares).all())
+        )
 
         def build(estimates: Estimates, k: int) -> pd.DataFrame:
             gain = np.maximum(gains[k], 0.0)
@@ -377,7 +386,7 @@ class LinearRegression(Inferential, Regressor):
         return self._by_target(build)
 
 
-def _noise(rows: DataSource, fit: LeastSquares, df: float) -> dict[str, Any]:
+def _with_plain_variance(sums: Squares, rows: DataSource, fit: LeastSquares, df: float) -> Squares:
     """Find whether the residuals are likelier under one variance, or one that weights divide."""
     path, n = dense_path(fit.coef, fit.intercept), len(rows)
 
@@ -386,7 +395,7 @@ def _noise(rows: DataSource, fit: LeastSquares, df: float) -> dict[str, Any]:
 
     plain = rows.map_reduce(squares)
     follows = fit.rss * np.exp(-rows.weight_summary()[1] / n) < plain
-    return {"plain_variance": plain / df, "follows_weights": follows}
+    return replace(sums, plain_variance=plain / df, follows_weights=follows)
 
 
 def _variances(rss: Vector, df: float) -> Vector:

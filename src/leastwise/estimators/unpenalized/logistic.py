@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,18 @@ from leastwise.estimators.arguments import integer
 from leastwise.estimators.base import Passes
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.result import FitResult
+from leastwise.estimators.sections import (
+    ClassLikelihood,
+)
 from leastwise.estimators.unpenalized.inferential import (
     row_index,
 )
-from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
+from leastwise.estimators.unpenalized.likelihood import (
+    MaximumLikelihood,
+    certificate_of,
+    inference_of,
+)
 from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.estimates import Estimates, test_result
 from leastwise.inference.influence import class_residuals, likelihood_influence
@@ -146,34 +153,37 @@ class Logistic(MaximumLikelihood, Classifier):
         cause = partial(explain_separation, fit, problem.terms.column_names, names)
         firth = f"{option('firth', True)} or " * (n_classes == 2)
         remedy = f"Use {firth}a penalty ({either('LogisticLasso', '--method logistic-lasso')})."
-        state: dict[str, Any] = {
-            "class_weights": problem.rows.class_weights(n_classes),
-            "deviance": 2 * weight * maximum.loss,
-            "caution": self._review(problem, fit, estimates, cause, remedy),
-            **self._offset_sums(problem),
-            **weighting.state,
-        }
+        caution = self._review(problem, fit, estimates, cause, remedy)
+        null_deviance = None
         if rows.has_offset:
             null = dense_path(np.zeros((1, rows.n_columns)), fit.likelihood.null)
-            state["null_deviance"] = weight * float(mean_deviance(family, rows, null)[0])
+            null_deviance = weight * float(mean_deviance(family, rows, null)[0])
+        sums = ClassLikelihood(
+            reference=classes[order[0]],
+            deviance=2 * weight * maximum.loss,
+            class_weights=problem.rows.class_weights(n_classes),
+            null_deviance=null_deviance,
+            offset_sums=self._offset_sums(problem),
+        )
         model = (
             np.insert(each, order[0], 0.0, axis=0) if n_classes > 2 else each
             for each in (fit.coef, fit.intercept)
         )
-        inference = Inference(
-            [estimates], weighting.size, rows.is_weighted, fit.factorization.correlations
-        )
-        nested = NestedDeviances() if self.firth else self._nested(problem, rows, family)
         return FitResult.of(
-            problem, *model, state=state, inference=inference, nested_deviances=nested
-        ).with_details(
-            reference=classes[order[0]], n_iter=maximum.n_iter, rank=len(maximum.upper),
-            separated=maximum.separation is not None,
-        )  # fmt: skip
+            problem,
+            *model,
+            certificate=certificate_of(fit),
+            class_likelihood=sums,
+            assumptions=weighting.assumptions(caution),
+            inference=inference_of(fit, estimates, weighting),
+            nested_deviances=NestedDeviances()
+            if self.firth
+            else self._nested(problem, rows, family),
+        )
 
     @property
-    def _counts(self) -> Array:
-        return np.asarray(self._result.state["class_weights"])
+    def _sums(self) -> ClassLikelihood:
+        return cast(ClassLikelihood, self._result.class_likelihood)
 
     def _parameters(self) -> pd.Index:
         columns = super()._parameters()
@@ -182,9 +192,6 @@ class Logistic(MaximumLikelihood, Classifier):
         return pd.MultiIndex.from_product(
             [self._classes[self._order(self._classes)[1:]], columns], names=["class", "column"]
         )
-
-    def _free_scores(self, output: int) -> Indices:
-        return self._order(self._classes)[1:] - (len(self._classes) == 2)
 
     def _owners(self) -> Indices:
         return np.tile(super()._owners(), len(self._classes) - 1)
@@ -233,13 +240,13 @@ class Logistic(MaximumLikelihood, Classifier):
         """
 
         def build(*_: Any) -> pd.DataFrame:
-            n, deviance, counts = self._inference.size.n, self._deviance, self._counts
+            n, deviance, counts = self._inference.size.n, self._deviance, self._sums.class_weights
             null = (
                 -2 * counts @ np.log(counts / counts.sum())
                 if self._result.fit_intercept
                 else 2 * counts.sum() * np.log(len(counts))
             )
-            null = self._result.state.get("null_deviance", null)
+            null = null if self._sums.null_deviance is None else self._sums.null_deviance
             df = self.rank_ - self._result.fit_intercept * (len(counts) - 1)
             row = {
                 "n": n, "rank": self.rank_, "df_resid": n * (len(counts) - 1) - self.rank_,
@@ -282,7 +289,11 @@ class Logistic(MaximumLikelihood, Classifier):
         if self.firth or smaller.firth:
             raise InputError("Firth fits do not maximise the likelihood. Use test() on the larger.")
         fits_worse = smaller._deviance >= self._deviance - 1e-8 * self._inference.size.n
-        self._check_nested(smaller, np.array_equal(self._counts, smaller._counts), fits_worse)
+        self._check_nested(
+            smaller,
+            np.array_equal(self._sums.class_weights, smaller._sums.class_weights),
+            fits_worse,
+        )
         return self._by_target(
             lambda *_: pd.DataFrame(
                 [self._test_of_gain(smaller._deviance - self._deviance, self.rank_ - smaller.rank_)]
@@ -377,7 +388,7 @@ class Logistic(MaximumLikelihood, Classifier):
         self._check_same_rows(weights, drift <= allowed)
         if len(self._classes) == 2:
             unit = unit_leverage(Rows(design, weights), self._inference.estimates[0].loading)
-            precisions = 1.0 if self._weight_type == "frequency" else weights
+            precisions = 1.0 if self._assumptions.weight_type == "frequency" else weights
             leverage = precisions * np.exp(logs.sum(axis=1)) * unit
             scaled = columns["pearson"] * np.sqrt(precisions)
             columns |= likelihood_influence(scaled, leverage, self.rank_)

@@ -7,6 +7,9 @@ from leastwise.core.errors import InputError, warn
 from leastwise.core.options import option
 from leastwise.estimators.arguments import choice
 from leastwise.estimators.problem import Problem
+from leastwise.estimators.sections import (
+    Assumptions,
+)
 from leastwise.inference.sandwich import COV_TYPES
 from leastwise.inference.weights import WEIGHT_TYPES, SampleSize, assumed_type
 
@@ -59,6 +62,5 @@ class Weighting(NamedTuple):
     def size(self) -> SampleSize:
         return SampleSize.of(self.problem.rows, self.kind)
 
-    @property
-    def state(self) -> dict[str, Any]:
-        return {"weight_type": self.kind, "cov_type": self.cov_type, "weight_factor": self.factor}
+    def assumptions(self, caution: str | None = None) -> Assumptions:
+        return Assumptions(self.kind, self.cov_type or "classical", self.factor, caution)

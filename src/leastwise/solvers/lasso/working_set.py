@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.core.jit import kernel
-from leastwise.core.path import ModelPath, models_at
+from leastwise.core.path import CoefPath, models_at
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.choice import LassoChoice
 from leastwise.solvers.lasso.descent import DescentSolver
@@ -164,15 +164,15 @@ class LassoSolver:
         gradients, errors = matrix.screen(weighted, self._working_set[coefs[-1] != 0])
         return gradients[:, :, None], errors
 
-    def models(self, places: Indices, coefs: Matrix) -> ModelPath:
+    def models(self, places: Indices, coefs: Matrix) -> CoefPath:
         stats, settings = self._stats, self._penalty.settings
         values = np.clip(
             coefs / stats.scale[places], settings.lower[places], settings.upper[places]
         )
         intercepts = stats.target_mean - values @ stats.mean[places]
-        return ModelPath(len(stats.scale), places, values, intercepts)
+        return CoefPath(len(stats.scale), places, values, intercepts)
 
-    def relaxed(self, path: ModelPath, blends: Vector, max_size: int) -> ModelPath:
+    def relaxed(self, path: CoefPath, blends: Vector, max_size: int) -> CoefPath:
         """Follow each model by its blends: blend * itself + (1 - blend) * its unpenalised refit.
 
         A model with more than `max_size` columns has no unique refit, and stays as it is.

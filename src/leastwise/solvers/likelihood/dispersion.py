@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.families import NegativeBinomial
-from leastwise.core.path import ModelPath, dense_path
+from leastwise.core.path import CoefPath, dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
@@ -16,7 +16,7 @@ _LEAST_EXCESS = 1e-5  # of the variance over the Poisson's: below this, rounding
 _ROUNDS = 100
 
 
-def dispersion_at(rows: DataSource, model: ModelPath, start: float | None = None) -> float:
+def dispersion_at(rows: DataSource, model: CoefPath, start: float | None = None) -> float:
     """Give the likeliest dispersion for one model's means, which is 0 if the Poisson's will do."""
     family = NegativeBinomial()
 

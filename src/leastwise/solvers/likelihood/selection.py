@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.types import Indices, Vector
 from leastwise.solvers.choice import compiled_limit
 from leastwise.solvers.likelihood.newton import Maximum, maximise
@@ -95,7 +95,7 @@ class LogisticModel:
     def record(self) -> None:
         self._path.append(self._theta)
 
-    def path(self) -> ModelPath:
+    def path(self) -> CoefPath:
         return self._likelihood.original_units(
             np.arange(self._space.n_columns), np.array(self._path)
         )

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector, reciprocal
 from leastwise.solvers.choice import NewtonChoice, choose_solver
 from leastwise.solvers.loss import Loss
@@ -135,7 +135,7 @@ class NewtonSolver:
         self._warm = self._warm.then(WarmStart(alphas, whole[0], whole[1], points.losses))
         return whole[1][:, 1:], self._gradient_errors + errors
 
-    def models(self, places: Indices, coefs: Matrix) -> ModelPath:
+    def models(self, places: Indices, coefs: Matrix) -> CoefPath:
         m = self._loss.n_scores
         rows = np.union1d(0, places // m)
         thetas = np.zeros((len(coefs), len(rows), m))

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.jit import kernel
-from leastwise.core.path import ModelPath, align, with_facts
+from leastwise.core.path import CoefPath, align, with_facts
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Space
@@ -67,7 +67,7 @@ class _Direction:
                 self.remove(leaving)
 
 
-def least_angle_path(space: Space, method: str, standardize: bool, max_steps: int) -> ModelPath:
+def least_angle_path(space: Space, method: str, standardize: bool, max_steps: int) -> CoefPath:
     """Give the model at each knot. Alpha is that of `Lasso` with the same `standardize`."""
     p, usable = space.n_columns, space.noise < 1
     limits = np.ones(p) if standardize else 1 / np.where(usable, space.stats.scale, 1.0)

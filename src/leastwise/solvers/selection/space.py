@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.core.matrix import standardized
 from leastwise.core.matrix.base import ColumnStats, StandardizedMatrix, rounding_noise
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Mask, Matrix, Vector, reciprocal
 from leastwise.solvers.factorization import MAX_INFLATION, Factorization, factorize
@@ -116,11 +116,11 @@ class Space:
     def gram_row(self, column: int) -> Vector:
         return self._matrix.gram_row(column) if self._matrix else np.asarray(self.gram()[column])
 
-    def path(self, support: Indices, coefs: Matrix) -> ModelPath:
+    def path(self, support: Indices, coefs: Matrix) -> CoefPath:
         """Give standard coefficients as models in the original units."""
         values = coefs * reciprocal(self.stats.scale[support])
         intercepts = self.stats.target_mean - values @ self.stats.mean[support]
-        return ModelPath(self.n_columns, support, values, intercepts)
+        return CoefPath(self.n_columns, support, values, intercepts)
 
     def rss(self, squares: Vector) -> Vector:
         """Give residual sums of squares, with every exact fit at one same small value."""

@@ -4,16 +4,14 @@ import numpy as np
 
 from leastwise.core.jit import kernel
 from leastwise.core.limits import check_memory
-from leastwise.core.path import ModelPath, with_facts
+from leastwise.core.path import CoefPath, with_facts
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.loss import Loss
 from leastwise.solvers.selection.space import EXACT
 
 
-def stagewise_path(
-    loss: Loss, total_weight: float, step: float | None, max_steps: int
-) -> ModelPath:
+def stagewise_path(loss: Loss, total_weight: float, step: float | None, max_steps: int) -> CoefPath:
     """Give the model after each move, until none helps. `step` is in standard units.
 
     The fact `correlation` is the largest that is left, as a share of the target's length.

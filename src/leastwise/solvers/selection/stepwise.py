@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from leastwise.core.path import ModelPath, align
+from leastwise.core.path import CoefPath, align
 from leastwise.core.threads import checkpoint
 from leastwise.core.types import Indices, Mask, Vector
 from leastwise.solvers.selection.criteria import Criterion
@@ -31,7 +31,7 @@ class Model(Protocol):
     def record(self) -> None:
         """Append the current fit to the path."""
 
-    def path(self) -> ModelPath: ...
+    def path(self) -> CoefPath: ...
 
 
 class Move(NamedTuple):
@@ -170,5 +170,5 @@ class LeastSquaresModel:
     def record(self) -> None:
         self._fits.append((self._span.active.copy(), self._span.coef[None].copy()))
 
-    def path(self) -> ModelPath:
+    def path(self) -> CoefPath:
         return self._space.path(*align(self._fits))

@@ -12,7 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from leastwise.core.path import ModelPath, mapped
+from leastwise.core.path import CoefPath, mapped
 from leastwise.core.source import DataSource
 from leastwise.core.types import Indices
 from leastwise.data import recoding
@@ -103,18 +103,18 @@ class Codings:
     def test_rows(self, tested: int) -> DataSource:
         return self._wide[1][tested]
 
-    def for_test(self, tested: int) -> Callable[[ModelPath, bool], ModelPath]:
+    def for_test(self, tested: int) -> Callable[[CoefPath, bool], CoefPath]:
         """Give the function that readies a fit, under either coding, for an outer test fold."""
         complete = self.fold(self._nested.training(tested), tested, True).complete
 
-        def ready(path: ModelPath, every_level: bool) -> ModelPath:
+        def ready(path: CoefPath, every_level: bool) -> CoefPath:
             if not every_level and self._embedding is not None:
                 path = mapped(path, self._embedding)
             return path if complete is None else complete(path)
 
         return ready
 
-    def _completion(self, train: list[int], test: int) -> Callable[[ModelPath], ModelPath] | None:
+    def _completion(self, train: list[int], test: int) -> Callable[[CoefPath], CoefPath] | None:
         unseen = {}
         for v, weights in self._level_weights.items():
             seen = weights[:, train].sum(axis=1)

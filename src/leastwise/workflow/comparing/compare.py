@@ -12,13 +12,16 @@ from leastwise.data.formula import Formula
 from leastwise.estimators.arguments import choice, integer
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.result import FitResult
-from leastwise.workflow.comparing.comparison import Comparison, Study
+from leastwise.workflow.comparing.comparison import Comparison
+from leastwise.workflow.comparing.held_out import with_intervals
+from leastwise.workflow.comparing.log_target import better_by_logarithm
 from leastwise.workflow.comparing.nested_cv import nested_cv, pass_on_notices
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 from leastwise.workflow.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.workflow.comparing.planning import Budget, choose_methods
 from leastwise.workflow.comparing.recommendation import BASELINE, Entry, recommend
 from leastwise.workflow.comparing.repeats import notice_whole_rows, outer_folds
+from leastwise.workflow.comparing.study import Study
 from leastwise.workflow.costs import Size
 from leastwise.workflow.counts import notice_counts
 from leastwise.workflow.datasets.base import Dataset
@@ -27,7 +30,7 @@ from leastwise.workflow.datasets.memory import MemoryDataset
 from leastwise.workflow.datasets.spec import ModelSpec
 from leastwise.workflow.methods import Method, family_named, find_method
 from leastwise.workflow.streaming.dataset import StreamedDataset, as_stream
-from leastwise.workflow.streaming.plan import make_plan
+from leastwise.workflow.streaming.stream_plan import make_plan
 
 
 @names_its_arguments
@@ -125,17 +128,15 @@ def compare(
             )
             _require_events(scored.problem, nested)
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
-            chosen = {
-                name: method_of(name, each.estimator, _by_formula(dataset, each.formula).problem)
-                for name, each in own.items()
-            }
-            if not isinstance(methods, Mapping):
-                names = choose_methods(methods, dataset.problem, budget)
-                chosen = {name: find_method(name, dataset.problem.family) for name in names}
+            chosen = _contestants(methods, own, dataset, budget)
             formulas = {name: own[name].formula if own else None for name in chosen}
             entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
+            best = recommend(entries).best.name
+            entries = [with_intervals(scored, nested, each, each.name == best) for each in entries]
+            found = recommend(entries)
+            log_model = better_by_logarithm(scored, budget, found.best, [BASELINE, *chosen])
             # Of the methods that nobody named, only the one that is recommended has a say.
-            pass_on_notices(entries, [recommend(entries).best.name] if methods is None else chosen)
+            pass_on_notices(entries, [best] if methods is None else chosen)
             if family is None:
                 notice_counts(dataset.problem, _straight(entries, datasets, dataset))
     finally:
@@ -144,7 +145,20 @@ def compare(
         dataset, scored, datasets, chosen, target_or_formula, methods, cv, random_state,
         time_ordered, n_jobs, budget,
     )  # fmt: skip
-    return Comparison(study, entries, said)
+    return Comparison(study, entries, found, log_model, said)
+
+
+def _contestants(
+    methods: Any, models: dict[str, OwnModel], dataset: Dataset, budget: Budget
+) -> dict[str, Method]:
+    """Give the user's `models`, or else the methods that were named or that suit the data."""
+    if isinstance(methods, Mapping):
+        return {
+            name: method_of(name, model.estimator, _by_formula(dataset, model.formula).problem)
+            for name, model in models.items()
+        }
+    names = choose_methods(methods, dataset.problem, budget)
+    return {name: find_method(name, dataset.problem.family) for name in names}
 
 
 def _by_formula(dataset: Dataset, text: str | None) -> Dataset:

@@ -1,7 +1,5 @@
 """The result of `compare`: held-out scores, the verdict, and the refitted models."""
 
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,65 +7,23 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.docstrings import documented
-from leastwise.core.errors import InputError
-from leastwise.core.threads import using
 from leastwise.data.output import replacing
+from leastwise.estimators import display
+from leastwise.estimators.base import result_of
+from leastwise.workflow.comparing.evidence import Evidence, measure_evidence
 from leastwise.workflow.comparing.held_out import (
     HeldOut,
-    give_intervals,
     held_out,
     prediction_frame,
 )
-from leastwise.workflow.comparing.log_target import LogModel, better_by_logarithm
-from leastwise.workflow.comparing.nested_cv import FOLD_EFFORT
-from leastwise.workflow.comparing.nested_folds import NestedFolds
-from leastwise.workflow.comparing.planning import Budget
-from leastwise.workflow.comparing.recommendation import Entry, Recommendation, recommend
-from leastwise.workflow.datasets.base import Dataset
-from leastwise.workflow.fitting import adapted
-from leastwise.workflow.methods import LASSOS, METHODS, Method, find_method
-from leastwise.workflow.stability import Stability, split_many
+from leastwise.workflow.comparing.log_target import LogModel
+from leastwise.workflow.comparing.recommendation import Entry, Recommendation
+from leastwise.workflow.comparing.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from leastwise.report.document import Document
-
-_SPLIT_FOLDS = 3
-
-
-@dataclass(frozen=True)
-class Study:
-    """The data of a comparison, and the arguments that are not part of its specification."""
-
-    dataset: Dataset
-    scored: Dataset
-    """The rows that the folds cut."""
-    datasets: dict[str, Dataset]
-    """By method. They differ where a method has a formula of its own."""
-    contestants: dict[str, Method]
-    target: str
-    methods: Any
-    cv: int
-    random_state: Any
-    time_ordered: bool
-    n_jobs: int | None
-    budget: Budget
-
-    @property
-    def nested(self) -> NestedFolds:
-        return self.budget.nested
-
-    def python_call(self) -> str:
-        family = self.dataset.spec.family
-        given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
-        given |= {"methods": self.methods, "cv": self.cv}
-        given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
-        del given["target_or_formula"]
-        named = [
-            f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
-        ]
-        return f"lw.compare(data, {self.target!r}, {', '.join(named)})"
 
 
 class Comparison:
@@ -105,20 +61,26 @@ class Comparison:
     ['baseline', 'forward', 'ols']
     """
 
-    def __init__(self, study: Study, entries: list[Entry], notices: list[str]) -> None:
+    def __init__(
+        self,
+        study: Study,
+        entries: list[Entry],
+        found: Recommendation,
+        log_model: LogModel | None,
+        notices: list[str],
+    ) -> None:
+        self._log_model = log_model
         self._study, self._entries = study, entries
         self.n_rows_, self.notices_ = entries[0].model._result.n_rows, notices
-        aside = study.dataset.aside
+        aside = study.dataset.plan.aside
         self.set_aside_: list[Any] = [] if aside is None else aside.rows.index.tolist()
         self.classes_ = getattr(entries[0].model, "classes_", None)
         self.models_: dict[str, Any] = {entry.name: entry.model for entry in entries}
-        self._recommendation = found = recommend(entries)
+        self._recommendation = found
         self.leader_ = found.leader.name
         self.contenders_ = [entry.name for entry in found.contenders]
         self.best_name_ = found.best.name
         self.best_ = self.models_[self.best_name_]
-        with using(study.n_jobs):
-            give_intervals(study.scored, study.nested, entries, found.best)
 
     def table(self) -> pd.DataFrame:
         """Give each method's held-out scores, starting with the smallest loss.
@@ -212,14 +174,6 @@ class Comparison:
         study = self._study
         return prediction_frame(study.dataset, study.scored, study.nested, self._entries)
 
-    @cached_property
-    def _log_model(self) -> LogModel | None:
-        study = self._study
-        with using(study.n_jobs):
-            return better_by_logarithm(
-                study.scored, study.budget, self._recommendation.best, self.models_
-            )
-
     def summary(self) -> "Document":
         """Give the verdict, the scores and the coefficients, for people to read.
 
@@ -238,9 +192,7 @@ class Comparison:
         Predicting progression
         ...
         """
-        from leastwise.report.verdict import describe_comparison
-
-        return describe_comparison(self)
+        return display.comparison_summary(self)
 
     @documented
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -259,9 +211,7 @@ class Comparison:
         >>> result.plot().get_xlabel()
         'held-out mean squared error ± SE'
         """
-        from leastwise.report.plots import plot_comparison
-
-        return plot_comparison(self, ax)
+        return display.comparison_plot(self, ax)
 
     @documented
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
@@ -284,9 +234,7 @@ class Comparison:
         >>> result = lw.compare(data, "progression ~ bmi", methods=["ols"])
         >>> page = result.to_html("report.html")
         """
-        from leastwise.report.page import Subject, render
-
-        page = render(Subject.of(self), False)
+        page = display.comparison_page(self, evidence_of(self, self.best_name_, False))
         if path is not None:
             with replacing(path) as file:
                 file.write(page)
@@ -312,35 +260,10 @@ def held_out_of(comparison: Comparison, name: str) -> HeldOut | None:
     return held_out(comparison._study.scored, comparison._study.nested, entry_of(comparison, name))
 
 
+def evidence_of(comparison: Comparison, name: str, progress: bool) -> Evidence:
+    is_tested = result_of(comparison.models_[name]).inference is not None
+    return measure_evidence(comparison._study, name, is_tested, progress)
+
+
 def log_model_of(comparison: Comparison) -> LogModel | None:
     return comparison._log_model
-
-
-def stability_of(comparison: Comparison, name: str, progress: bool) -> tuple[str, Stability]:
-    """Measure how surely each term matters, by a method if it selects, or else by the lasso."""
-    study = comparison._study
-    dataset, method = study.datasets[name], study.contestants.get(name)
-    spec, problem = dataset.spec, dataset.problem
-    if not problem.rows.in_memory:
-        raise InputError("splitting the rows needs them in memory.")
-    if spec.weights or study.time_ordered:
-        raise InputError("splitting rows at random needs independent rows of equal weight.")
-    if method is not None and method.as_given and not method.tuned()._selects:
-        raise InputError("that needs a model which selects its terms, as the lasso does.")
-    if method is None or not method.tuned()._selects or method is METHODS["bayes"]:
-        name = LASSOS[problem.family.kind]
-        method = find_method(name, problem.family)
-    estimator = adapted(method.tuned(), spec, dataset.formula.intercept)
-    estimator.set_params(**method.settings(problem) if method.settings else {})
-    if estimator._splitter is not None:
-        estimator.set_params(cv=_SPLIT_FOLDS)
-    if problem.n_classes and problem.rows.is_wide and method is METHODS["logistic-lasso"]:
-        estimator.set_params(alphas=15, eps=0.03)  # a half is separated long before the usual end
-    # The splits may cost about as much as half of the comparison did.
-    spent = sum(map(study.budget.cost, study.contestants.values()))
-    half = replace(study.budget.size, n=study.budget.size.n // 2)
-    each = method.cost(half) * (1 + _SPLIT_FOLDS * method.shares_folds)
-    n_splits = int(np.clip(max(spent / 2, 1.0) / each, 10, 40))
-    with using(study.n_jobs):
-        problem = replace(problem, effort=FOLD_EFFORT)
-        return name, split_many(estimator, problem, n_splits, study.random_state, progress)

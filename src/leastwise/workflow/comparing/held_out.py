@@ -9,7 +9,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, collecting
 from leastwise.core.families import Family
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
@@ -54,8 +54,8 @@ def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | No
 
 def loss_with_rows_set_aside(dataset: Dataset, entry: Entry) -> float:
     """Give a method's held-out loss, had the rows that were set aside been scored too."""
-    assert dataset.aside is not None
-    result, frame, name = entry.model._result, dataset.aside.rows, dataset.spec.weights
+    assert dataset.plan.aside is not None
+    result, frame, name = entry.model._result, dataset.plan.aside.rows, dataset.spec.weights
     y, family = result.roles.target(frame), dataset.problem.family
     labels = family.labels
     y = np.asarray(y if labels is None else class_codes(y, labels), np.float64)
@@ -97,31 +97,31 @@ def prediction_frame(
     return pd.concat(tables, axis=1, names=["method", "class"][: 1 + several])
 
 
-def give_intervals(scored: Dataset, nested: NestedFolds, entries: list[Entry], best: Entry) -> None:
-    """Keep in each regression how its held-out errors spread. On a stream, only in the best."""
-    problem = scored.problem
-    spread: Spread | None
-    for entry in entries:
-        result = entry.model._result
-        if result.classes is not None or (result.inference and not result.family.is_quadratic):
-            continue
-        if (found := held_out(scored, nested, entry)) is not None:
-            _, y, weights, means = found
-        elif entry is best and problem.rows.rereadable:
-            stride = 1 + len(problem.rows) // _MOST_ROWS
-            pieces = problem.rows.each(partial(_some_rows, result.family, stride), entry.fits)
-            y, weights, means = np.hstack(pieces)
-        else:
-            continue
+def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: bool) -> Entry:
+    """Give a regression the spread of its held-out errors. On a stream, only the best gets it."""
+    problem, result = scored.problem, entry.model._result
+    if result.classes is not None or (result.inference and not result.family.is_quadratic):
+        return entry
+    if (found := held_out(scored, nested, entry)) is not None:
+        _, y, weights, means = found
+    elif is_best and problem.rows.rereadable:
+        stride = 1 + len(problem.rows) // _MOST_ROWS
+        pieces = problem.rows.each(partial(_some_rows, result.family, stride), entry.fits)
+        y, weights, means = np.hstack(pieces)
+    else:
+        return entry
+    spread: Spread | None = None
+    if found is None and result.roles.offset is not None and result.family.is_quadratic:
+        # A stream's rows have the offset taken off, so they say nothing of the predictions.
+        quantiles = residual_quantiles(np.abs(y - means), weights, len(y))
+    else:
         deviations = result.family.deviations(means)
         spread, quantiles = calibrate(y, means, deviations, weights, problem.is_table())
-        if found is None and result.roles.offset is not None and result.family.is_quadratic:
-            # A stream's rows have the offset taken off, so they say nothing of the predictions.
-            spread, quantiles = None, residual_quantiles(np.abs(y - means), weights, len(y))
-        entry.model._adopt(replace(result, residual_quantiles=quantiles, spread=spread))
+    result = replace(result, residual_quantiles=quantiles, spread=spread)
+    return replace(entry, model=entry.model._with_result(result))
 
 
-def _some_rows(family: Family, stride: int, fit: tuple[DataSource, ModelPath]) -> Array:
+def _some_rows(family: Family, stride: int, fit: tuple[DataSource, CoefPath]) -> Array:
     """Give the targets, the weights and the predictions of some of a fold's rows."""
     source, path = fit
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, InputError, Weight, collecting, warn
 from leastwise.core.families.base import Family
-from leastwise.core.path import ModelPath, dense_path
+from leastwise.core.path import CoefPath, dense_path
 from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
@@ -20,7 +20,7 @@ from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.estimators.problem import Problem
 from leastwise.solvers.selection.sampling import SamplingWarning
 from leastwise.tuning.class_scores import class_scores
-from leastwise.tuning.curve import Tuning
+from leastwise.tuning.curve import CrossValidation
 from leastwise.tuning.scoring import mean_deviance
 from leastwise.workflow.comparing.codings import Codings
 from leastwise.workflow.comparing.planning import Budget
@@ -36,7 +36,7 @@ _EFFORT, FOLD_EFFORT = 0.3, 0.03
 _OWN_FOLDS = 5, 3  # of a method that shares no fits: on all rows, and on each training set
 
 
-class Trial(NamedTuple):
+class Outcome(NamedTuple):
     """One fit of a method: on all rows its model, and on a training set its held-out scores."""
 
     model: LinearModel | None
@@ -44,7 +44,7 @@ class Trial(NamedTuple):
     notices: list[Warning]
     predictions: Array | None = None
     """The linear scores of the held-out rows, unless they are streamed."""
-    fit: tuple[DataSource, ModelPath] | None = None
+    fit: tuple[DataSource, CoefPath] | None = None
     """If they are, those rows and the model that predicts them."""
 
 
@@ -62,14 +62,14 @@ def nested_cv(
         raise next(iter(run.failed.values()))
     for name in (name for name in names if name in run.failed):
         warn(f"{name} is left out: {run.failed[name]}", weight=Weight.OF_METHODS)
-    trials = {
-        name: [run.trials[name, k] for k in (None, *nested.tested)]
+    outcomes = {
+        name: [run.outcomes[name, k] for k in (None, *nested.tested)]
         for name in run.methods
         if name not in run.failed
     }
-    _notice_unproved_folds(trials)
+    _notice_unproved_folds(outcomes)
     weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
-    return [_entry(name, each, weights) for name, each in trials.items()]
+    return [_entry(name, each, weights) for name, each in outcomes.items()]
 
 
 def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Array]:
@@ -84,11 +84,11 @@ def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Arra
         run.fit([*some])
         if run.failed:
             raise run.failed[name]
-        yield from (np.asarray(run.trials[name, k].predictions) for k in some)
+        yield from (np.asarray(run.outcomes[name, k].predictions) for k in some)
 
 
 class _Run:
-    """`trials` are by method and by the fold that is tested, or None for all rows."""
+    """`outcomes` are by method and by the fold that is tested, or None for all rows."""
 
     def __init__(
         self,
@@ -112,7 +112,7 @@ class _Run:
         if not self.codings.is_original:  # tests and intervals need the formula's own coding
             self._whole[False] = original
         self.failed: dict[str, InputError] = {}
-        self.trials: dict[tuple[str, int | None], Trial] = {}
+        self.outcomes: dict[tuple[str, int | None], Outcome] = {}
 
     def fit(self, folds: list[int | None]) -> None:
         others = [method for name, method in self.methods.items() if name not in self.sharing]
@@ -138,24 +138,28 @@ class _Run:
             intercept,
         )
 
-    def _fit_whole(self, name: str, problem: Problem) -> None:
+    def _fit_whole(self, name: str, problem: Problem) -> CrossValidation | None:
+        """Fit to all rows. Give any fits to its folds, which the model does not keep."""
         model, notices = self._fit(name, problem, _EFFORT)
-        self.trials[name, None] = Trial(model._restate(self._original), {}, notices)
+        tuning = model._result.tuning
+        if tuning is not None:
+            model = model._with_result(replace(model._result, tuning=replace(tuning, runs=None)))
+        self.outcomes[name, None] = Outcome(model._restate(self._original), {}, notices)
+        return tuning.runs if tuning else None
 
     def on_shared_folds(self, name: str) -> None:
         """Tune and score one method on every training set."""
-        method, tunings = self.methods[name], list[Tuning]()
+        method = self.methods[name]
         problem, cost = self._whole[method.every_level], method.cost(self._budget.size)
         assert problem.folds is not None
-        self._fit_whole(name, problem.within(replace(problem.folds, witness=tunings.append)))
+        runs = self._fit_whole(name, problem.within(replace(problem.folds, keeps_paths=True)))
+        assert runs is not None
         self.counter.advance(cost * (1 + len(problem.folds.folds)))
         fold = partial(self.codings.fold, every_level=method.every_level)
         with collecting() as notices:
-            paths = tuned_models(
-                tunings[-1], self._nested, fold, lambda: self.counter.advance(cost)
-            )
+            paths = tuned_models(runs, self._nested, fold, lambda: self.counter.advance(cost))
         for k, path in zip(self._nested.tested, paths, strict=True):
-            self.trials[name, k] = _scored(
+            self.outcomes[name, k] = _scored(
                 self.codings, k, problem.family, path, method.every_level, notices
             )
 
@@ -180,20 +184,20 @@ class _Run:
                 given = method.as_given and folds_needed(method.tuned())
                 problem, rows = codings.as_written(used, given or _OWN_FOLDS[k is not None])
             if k is None:
-                return self._fit_whole(name, problem)
+                self._fit_whole(name, problem)
+                return
             model, notices = self._fit(name, problem, FOLD_EFFORT)
             if method.own_folds:
                 test = rows.part(nested.folds[k])
                 scores = model._result.scores(test.batch.matrix())
                 scores = scores.ravel() if family.n_scores == 1 else scores
                 scores = scores + test.batch.offset if test.has_offset else scores
-                trial = _of_predictions(test, scores, family, notices)
+                outcome = _of_predictions(test, scores, family, notices)
             else:
-                trial = _scored(codings, k, family, _as_path(model), method.every_level, notices)
-            if model._result.details.get("separated"):
-                trial.scores["separated"] = True
-            self.trials[name, k] = trial
-            return None
+                outcome = _scored(codings, k, family, _as_path(model), method.every_level, notices)
+            if model._result.certificate.separated:
+                outcome.scores["separated"] = True
+            self.outcomes[name, k] = outcome
 
         for name in self.methods:
             if name not in self.sharing:
@@ -210,7 +214,7 @@ def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel
     return model, notices
 
 
-def _as_path(model: LinearModel) -> ModelPath:
+def _as_path(model: LinearModel) -> CoefPath:
     coef, intercept = np.atleast_2d(model._result.coef), np.ravel(model._result.intercept)
     return (
         dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
@@ -218,30 +222,30 @@ def _as_path(model: LinearModel) -> ModelPath:
 
 
 def _scored(
-    codings: Codings, tested: int, family: Family, path: ModelPath, every_level: bool,
+    codings: Codings, tested: int, family: Family, path: CoefPath, every_level: bool,
     notices: list[Warning],
-) -> Trial:  # fmt: skip
+) -> Outcome:  # fmt: skip
     test, path = codings.test_rows(tested), codings.for_test(tested)(path, every_level)
     if test.in_memory:
         return _of_predictions(test, test.batch.predictions(path)[:, 0], family, notices)
-    return Trial(None, _scores(family, test, path), notices, fit=(test, path))
+    return Outcome(None, _scores(family, test, path), notices, fit=(test, path))
 
 
 def _of_predictions(
     test: DataSource, scores: Array, family: Family, notices: list[Warning]
-) -> Trial:
+) -> Outcome:
     """Judge the linear scores that a model gives to rows in memory."""
     batch, m = test.batch, family.n_scores
     if family.classes is None:
         loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
-        return Trial(None, {"loss": float(loss), "separated": False}, notices, scores)
+        return Outcome(None, {"loss": float(loss), "separated": False}, notices, scores)
     rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
     same = dense_path(np.ones((1, 1)), np.zeros(1))
     same = same if m == 1 else dense_path(np.eye(m)[None], np.zeros((1, m)))
-    return Trial(None, _scores(family, rows, same), notices, scores)
+    return Outcome(None, _scores(family, rows, same), notices, scores)
 
 
-def _scores(family: Family, test: DataSource, path: ModelPath) -> dict[str, float]:
+def _scores(family: Family, test: DataSource, path: CoefPath) -> dict[str, float]:
     deviance = float(mean_deviance(family, test, path, exact=True)[0])
     if family.classes is None:
         return {"loss": deviance, "separated": False}
@@ -249,9 +253,9 @@ def _scores(family: Family, test: DataSource, path: ModelPath) -> dict[str, floa
     return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc, "separated": False}
 
 
-def _notice_unproved_folds(trials: dict[str, list[Trial]]) -> None:
+def _notice_unproved_folds(outcomes: dict[str, list[Outcome]]) -> None:
     """Name each method's first fit to a training set that was left unproved."""
-    for name, (final, *folds) in trials.items():
+    for name, (final, *folds) in outcomes.items():
         # A training set's chains are brief by design. Their error counts against the method.
         unproved = [
             notice for fold in folds for notice in fold.notices
@@ -272,8 +276,8 @@ def pass_on_notices(entries: list[Entry], wanted: Collection[str]) -> None:
         warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind, Weight.OF_METHODS)
 
 
-def _entry(name: str, trials: list[Trial], weights: Vector) -> Entry:
-    final, *folds = trials
+def _entry(name: str, outcomes: list[Outcome], weights: Vector) -> Entry:
+    final, *folds = outcomes
     assert final.model is not None
     scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
     held_out = [fold.predictions for fold in folds if fold.predictions is not None]

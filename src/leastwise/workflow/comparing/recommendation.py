@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Vector
 from leastwise.estimators.base import LinearModel
@@ -44,7 +44,7 @@ class Entry:
     weights: Vector
     predictions: Array | None = None
     """The held-out linear scores, fold after fold, unless the rows are streamed."""
-    fits: Sequence[tuple[DataSource, ModelPath]] = ()
+    fits: Sequence[tuple[DataSource, CoefPath]] = ()
     """If they are, each fold's rows and the model that predicts them."""
     notices: Sequence[Warning] = ()
     """What its fit to all rows said."""
@@ -58,7 +58,7 @@ class Entry:
     def separated(self) -> bool:
         """Whether the likelihood had no maximum on all rows, or in some training set."""
         return bool(
-            self.model._result.details.get("separated") or np.any(self.scores.get("separated", 0))
+            self.model._result.certificate.separated or np.any(self.scores.get("separated", 0))
         )
 
     @property
@@ -68,8 +68,8 @@ class Entry:
     @property
     def shapes(self) -> dict[str, str]:
         """The curves and the pairs that its model has, the strongest first."""
-        found = self.model._result.state.get("shapes", [])
-        return {name: shape for name, shape, *_ in found if shape in ("curve", "pair")}
+        found = self.model._result.shapes
+        return {shape.name: shape.kind for shape in found if shape.kind in ("curve", "pair")}
 
     @cached_property
     def loss(self) -> float:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from leastwise.core.path import ModelPath, models_at
+from leastwise.core.path import CoefPath, models_at
 from leastwise.core.types import Vector
-from leastwise.tuning.curve import Curve, Tuning, curve_of, fold_losses
+from leastwise.tuning.curve import CrossValidation, Curve, curve_of, fold_losses
 from leastwise.tuning.folds import Fold
 from leastwise.workflow.comparing.nested_folds import NestedFolds
 
@@ -30,9 +30,9 @@ def turning_point(losses: Vector, n_candidates: int) -> int | None:
 
 
 def tuned_models(
-    tuning: Tuning, nested: NestedFolds, fold: Callable[[Sequence[int], int], Fold],
+    tuning: CrossValidation, nested: NestedFolds, fold: Callable[[Sequence[int], int], Fold],
     advance: Callable[[], None],
-) -> list[ModelPath]:  # fmt: skip
+) -> list[CoefPath]:  # fmt: skip
     """Give the tuned model of each outer training set. `advance` follows each new fit."""
     trains = (tuple(train) for train, _ in nested.inner(range(len(nested.folds))))
     paths = dict(zip(trains, tuning.paths, strict=True))

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -14,31 +13,26 @@ from leastwise.data.encoding import Encoder
 from leastwise.data.formula import Formula
 from leastwise.estimators.generalized import require_events, with_dispersion
 from leastwise.estimators.problem import Problem
-from leastwise.workflow.datasets.leaks import Leak
+from leastwise.workflow.datasets.plan import Plan
 from leastwise.workflow.datasets.spec import ModelSpec
-
-
-class SetAside(NamedTuple):
-    """The rows that were set aside for their wild values."""
-
-    rows: pd.DataFrame
-    description: str
 
 
 class Dataset(ABC):
     """The usable rows of a table, and the model to fit to them."""
 
-    formula: Formula
-    spec: ModelSpec
+    plan: Plan
     varies_by_fold = False
     """Whether the design must be built afresh from each training set."""
     n_lost = 0
     """The rows that were left out for gaps in their predictors."""
-    left_out: Sequence[Leak] = ()
-    """The columns that were left out because they give the target away."""
-    suspects: Sequence[Leak] = ()
-    """The columns that stay, although they may."""
-    aside: SetAside | None = None
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.plan.spec
+
+    @property
+    def formula(self) -> Formula:
+        return self.plan.formula
 
     @property
     def family(self) -> Family:
@@ -56,7 +50,7 @@ class Dataset(ABC):
             require_events(self.problem)
             self.problem = with_dispersion(self.problem)
             if self.problem.family.fits_dispersion:
-                self.spec = replace(self.spec, family=self.problem.family)
+                self.plan = replace(self.plan, spec=replace(self.spec, family=self.problem.family))
 
     @abstractmethod
     def encoder(self, train: Indices | None) -> Encoder:

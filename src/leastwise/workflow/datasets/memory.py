@@ -1,7 +1,7 @@
 """A table that is held whole, and so can have its gaps filled and its transforms learnt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,10 @@ from leastwise.data.variables import sources_of
 from leastwise.estimators.problem import Problem, encoded_problem
 from leastwise.estimators.targets import holds_outcomes
 from leastwise.workflow.datasets import gaps
-from leastwise.workflow.datasets.base import Dataset, SetAside
+from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.columns import with_profiles
-from leastwise.workflow.datasets.leaks import Leak
-from leastwise.workflow.datasets.settling import Settled, may_hold_sums, settle
+from leastwise.workflow.datasets.plan import Plan, SetAside
+from leastwise.workflow.datasets.settling import may_hold_sums, settle
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
 from leastwise.workflow.datasets.wild import MOST_WILD, WildRow, find_wild, wild_in_words
 
@@ -29,19 +29,11 @@ from leastwise.workflow.datasets.wild import MOST_WILD, WildRow, find_wild, wild
 @dataclass
 class MemoryDataset(Dataset):
     frame: pd.DataFrame
-    formula: Formula
-    spec: ModelSpec
-    decimal_comma: bool = False
+    plan: Plan
     n_lost: int = 0
-    others: dict[str, Formula] = field(default_factory=dict)
-    """Further formulas for the same response, by their text. The rows suit them all."""
     origins: Indices | None = None
     """Where a table of counts was dealt to folds, the position in it that each row came from."""
 
-    left_out: Sequence[Leak] = ()
-    suspects: Sequence[Leak] = ()
-    aside: SetAside | None = None
-    is_table: bool = False
     whole: pd.DataFrame | None = None
     """For a single fit, the table with the rows that were left out for their gaps."""
 
@@ -56,34 +48,27 @@ class MemoryDataset(Dataset):
         """
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
         table = without_sums(table) if may_hold_sums(table, spec) else table
-        dataset = cls.of_settled(settle(table, spec, intercept, "whole", others, only_others))
-        dataset.decimal_comma = isinstance(table, Sheet) and "," in table.decimal_marks()
+        dataset = cls.by_plan(*settle(table, spec, intercept, "whole", others, only_others))
         if dataset.spec.missing != "drop":
             fills, counts = dataset.problem.encoder.fills, dataset.frame.isna().sum()
             gaps.notice_fills(counts, fills, dataset.formula, dataset.spec.missing)
         return dataset.with_wild_rows_settled()
 
     @classmethod
-    def of_settled(cls, settled: Settled) -> "MemoryDataset":
-        spec, formula, further = settled.spec, settled.formula, settled.others
-        every, missing = [formula, *further.values()], spec.missing
-        had_gaps = any(c.had_gaps for each in every for c in each.columns.values())
-        essential = [*(name for each in every for name in each.essential), *spec.labels.values()]
-        predictors = [name for each in every for name in sources_of(each.variables)]
-        required = [*essential, *predictors * (missing == "drop")]
-        frame, n_lost = gaps.complete_rows(settled.frame, required, essential, missing)
-        frame = _without_empty_trials(frame, formula, spec)
-        if missing is gaps.KEEP and not had_gaps:
-            missing = "drop"
-        if missing == "keep":
-            formula = gaps.with_indicators(formula)
-            further = {text: gaps.with_indicators(each) for text, each in further.items()}
-        spec = replace(spec, task=choose_task(spec, formula.response, frame), missing=str(missing))
+    def by_plan(cls, plan: Plan, whole: pd.DataFrame) -> "MemoryDataset":
+        """Take the rows that the plan can use, from the columns as they were read."""
+        spec = plan.spec
+        drops_gaps = spec.missing == "drop"
+        required = plan.essential
+        if drops_gaps and plan.has_gaps:
+            required += [name for each in plan.formulas for name in sources_of(each.variables)]
+        frame, n_lost = gaps.complete_rows(whole, required, plan.essential, spec.missing)
+        frame = _without_empty_trials(frame, plan.formula, spec)
+        task = choose_task(spec, plan.formula.response, frame)
+        plan = replace(plan, spec=replace(spec, task=task, missing=str(spec.missing)))
         return cls(
-            frame, formula, spec, n_lost=n_lost, others=further, left_out=settled.left_out,
-            suspects=settled.suspects, is_table=settled.is_table,
-            whole=None if spec.is_comparison or missing != "drop" else settled.frame,
-        )  # fmt: skip
+            frame, plan, n_lost, whole=whole if drops_gaps and not spec.is_comparison else None
+        )
 
     def _notice_wild(self, wild: list[WildRow], remedy: str) -> None:
         if wild:
@@ -113,18 +98,18 @@ class MemoryDataset(Dataset):
             weight=Weight.DECISIVE,
         )
         frame = self.frame.iloc[np.setdiff1d(np.arange(len(self.frame)), places)]
-        formula, *others = (
-            _with_new_profiles(each, frame) for each in (self.formula, *self.others.values())
-        )
-        return replace(
-            self, frame=frame, formula=formula, others=dict(zip(self.others, others, strict=True)),
+        plan = replace(
+            self.plan,
+            formula=_with_new_profiles(self.formula, frame),
+            others={k: _with_new_profiles(each, frame) for k, each in self.plan.others.items()},
             aside=SetAside(self.frame.iloc[sorted(places)], description),
-        )  # fmt: skip
+        )
+        return replace(self, frame=frame, plan=plan)
 
     def by_formula(self, text: str) -> "MemoryDataset":
-        """Give the same rows with one of the `others`."""
+        """Give the same rows with one of the plan's other formulas."""
         spec = replace(self.spec, target_or_formula=text)
-        return replace(self, formula=self.others[text], spec=spec)
+        return replace(self, plan=replace(self.plan, formula=self.plan.others[text], spec=spec))
 
     def sample(self) -> pd.DataFrame:
         frame = self.frame.iloc[self.problem.rows.batch.index]
@@ -148,11 +133,11 @@ class MemoryDataset(Dataset):
         labels: dict[str, Any] = {job: frame[name] for job, name in spec.labels.items()}
         if spec.weights is not None:
             labels["sample_weight"] = read_weights(spec.weights, frame)
-        roles = spec.roles(response, self.formula, self.decimal_comma)
+        roles = self.plan.roles(response)
         problem = encoded_problem(
             encoder, frame, encoder.design(frame), *target, self.family, roles, **labels
         )
-        return replace(problem, counts_a_table=self.is_table)
+        return replace(problem, counts_a_table=self.plan.is_table)
 
     def level_weights(self, encoder: Encoder, folds: Sequence[Indices]) -> dict[int, pd.DataFrame]:
         frame, name = encoder.prepared(self.frame), self.spec.weights

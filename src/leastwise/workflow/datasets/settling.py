@@ -1,7 +1,7 @@
 """Give each column its role, from a whole table or from a sample of a stream."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -17,28 +17,14 @@ from leastwise.data.formula import Formula
 from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable, sources_of
 from leastwise.inference.weights import forms_a_table
-from leastwise.workflow.datasets import codes, leaks, screening
+from leastwise.workflow.datasets import codes, gaps, leaks, screening
 from leastwise.workflow.datasets.columns import TrainingColumns, Uses, quantities, with_profiles
 from leastwise.workflow.datasets.leaks import Leak
+from leastwise.workflow.datasets.plan import Plan
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task
 
 Extent = Literal["whole", "sample", "start"]
 """How much of a table some rows are: all, a sample from all over it, or only its first rows."""
-
-
-@dataclass(frozen=True)
-class Settled:
-    spec: ModelSpec
-    formula: Formula
-    frame: pd.DataFrame
-    """The columns as they were read, with their gaps."""
-    others: dict[str, Formula] = field(default_factory=dict)
-    """Further formulas for the same response, by their text."""
-    left_out: Sequence[Leak] = ()
-    suspects: Sequence[Leak] = ()
-    """The columns that stay, although they may give the target away."""
-    is_table: bool = False
-    """Whether the weights are the counts of a table."""
 
 
 def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
@@ -49,9 +35,10 @@ def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
 def settle(
     table: Sheet | pd.DataFrame, spec: ModelSpec, intercept: bool = True, extent: Extent = "whole",
     others: Sequence[str] = (), only_others: bool = False,
-) -> Settled:  # fmt: skip
+) -> tuple[Plan, pd.DataFrame]:  # fmt: skip
     """Read the columns that the model needs and, for a bare target, choose and recode them.
 
+    Give the plan, and the columns as they were read, with their gaps.
     The formulas `others` are read too. If `only_others`, the main one serves only the baseline.
     """
     spec = spec.resolved(list(table.columns))
@@ -75,14 +62,26 @@ def settle(
     has_target = frame[formula.essential].notna().all(axis=1).to_numpy()
     rows = frame if has_target.all() or not has_target.any() else frame[has_target]
     further = {text: _completed(each, rows, columns, extent) for text, each in further.items()}
-    found = Settled(spec, formula, frame, further)
+    marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
+    found = Plan(spec, formula, further, decimal_marks=marks)
     if by_target:
         found, columns = _choose(found, rows, read, extent)
     elif spec.is_comparison and has_target.any():
         found = replace(found, suspects=_suspects(found, rows, columns))
     formula = replace(found.formula, intercept=found.formula.intercept and intercept)
     is_table = spec.weights is not None and _is_table_of_counts(table, frame, formula, spec.weights)
-    return replace(found, formula=_completed(formula, rows, columns, extent), is_table=is_table)
+    found = replace(found, formula=_completed(formula, rows, columns, extent), is_table=is_table)
+    return _with_gaps_settled(found, extent), frame
+
+
+def _with_gaps_settled(plan: Plan, extent: Extent) -> Plan:
+    """Add the indicators of kept gaps. A whole table with no gap has nothing to fill."""
+    if plan.spec.missing is gaps.KEEP and extent == "whole" and not plan.has_gaps:
+        return replace(plan, spec=replace(plan.spec, missing="drop"))
+    if plan.spec.missing != "keep":
+        return plan
+    others = {text: gaps.with_indicators(each) for text, each in plan.others.items()}
+    return replace(plan, formula=gaps.with_indicators(plan.formula), others=others)
 
 
 def _is_table_of_counts(
@@ -140,14 +139,14 @@ def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: 
     return formula
 
 
-def _target(settled: Settled, rows: pd.DataFrame, as_written: bool) -> tuple[Array, bool] | None:
+def _target(plan: Plan, rows: pd.DataFrame, as_written: bool) -> tuple[Array, bool] | None:
     """Give the target's numbers or class codes, and whether it is classes, if it can be read."""
     response, rows = (
-        replace(settled.formula.response),
-        rows.dropna(subset=settled.formula.essential),
+        replace(plan.formula.response),
+        rows.dropna(subset=plan.formula.essential),
     )
     with collecting():
-        classes = choose_task(settled.spec, response, rows) == "classification"
+        classes = choose_task(plan.spec, response, rows) == "classification"
     column = response.sources[0] if as_written and len(response.sources) == 1 else None
     values = response.evaluate(rows) if column is None else rows[column]
     if not len(rows) or not isinstance(values, pd.Series):
@@ -158,10 +157,10 @@ def _target(settled: Settled, rows: pd.DataFrame, as_written: bool) -> tuple[Arr
 
 
 def _choose(
-    settled: Settled, rows: pd.DataFrame, read: TrainingColumns, extent: Extent
-) -> tuple[Settled, dict[str, Column]]:
+    plan: Plan, rows: pd.DataFrame, read: TrainingColumns, extent: Extent
+) -> tuple[Plan, dict[str, Column]]:
     """Leave out the columns that cannot or must not be predictors, and recode the others."""
-    spec, formula, columns = settled.spec, settled.formula, dict(read.columns)
+    spec, formula, columns = plan.spec, plan.formula, dict(read.columns)
     names, response = [v.name for v in formula.variables], formula.response
     optional = {k: columns[k] for k in names if k not in spec.use and k not in read.unusable}
     usable, unusable = screening.screened(rows, optional, extent == "whole")
@@ -171,7 +170,7 @@ def _choose(
     screening.notice_unusable(unusable)
     columns |= codes.with_codes(rows, usable)
     names = [name for name in names if name not in unusable]
-    target = _target(settled, rows, True)
+    target = _target(plan, rows, True)
     if target is not None and names:
         if not target[1] and response.sources[0] not in spec.use:
             codes.refuse_target_codes(response.sources[0], target[0])
@@ -180,23 +179,23 @@ def _choose(
         gone, kept = leaks.leave_out(found, varying, spec.use)
         left_out = {name for leak in gone for name in leak.names}
         names = [name for name in names if name not in left_out]
-        settled = replace(settled, left_out=gone, suspects=_worth_saying(kept, names))
+        plan = replace(plan, left_out=gone, suspects=_worth_saying(kept, names))
     chosen = replace(Formula.of_columns(response, names), offset=formula.offset)
     used = {name: columns[name] for name in names}
     codes.notice_codes(rows, used)
     chosen = chosen.with_terms(codes.code_indicators(used))
-    return replace(settled, formula=chosen), columns
+    return replace(plan, formula=chosen), columns
 
 
-def _suspects(settled: Settled, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
+def _suspects(plan: Plan, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
     """Point out the columns of a formula that may give the target away."""
-    names = sources_of(settled.formula.variables)
-    target = _target(settled, rows, False)
+    names = sources_of(plan.formula.variables)
+    target = _target(plan, rows, False)
     if target is None or not names:
         return []
     varying = {name: columns[name] for name in leaks.notice_redundant(rows, names)}
     found = leaks.find_leaks(rows, varying, *target)
-    return _worth_saying([leak for leak in found if set(leak.names) - {*settled.spec.use}], names)
+    return _worth_saying([leak for leak in found if set(leak.names) - {*plan.spec.use}], names)
 
 
 def _worth_saying(suspects: list[Leak], predictors: list[str]) -> list[Leak]:

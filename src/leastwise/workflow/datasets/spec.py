@@ -14,7 +14,6 @@ from leastwise.core.options import either, option
 from leastwise.data import frames
 from leastwise.data.formula import Formula
 from leastwise.data.formula_parser import parse_formula, parse_offset
-from leastwise.data.roles import Roles
 from leastwise.data.sheet import Sheet
 from leastwise.data.variables import Variable
 from leastwise.estimators.arguments import choice
@@ -61,19 +60,6 @@ class ModelSpec:
             "clusters": self.clusters,
         }
         return {job: name for job, name in jobs.items() if name is not None}
-
-    def roles(self, response: Variable, formula: Formula, decimal_comma: bool) -> Roles:
-        """Give what a model keeps of the specification."""
-        positive = self.positive_class
-        return Roles(
-            response, self.weights, decimal_comma,
-            formula=self.target_or_formula if self.target_or_formula != response.name else None,
-            missing=None if self.missing == "drop" else str(self.missing),
-            clusters=self.clusters, cv_groups=self.cv_groups,
-            positive_class=None if positive is None else frames.label(positive),
-            offset=formula.offset, answers_every_row=self.is_comparison,
-            columns={k: formula.columns[k] for k in formula.essential if k in formula.columns},
-        )  # fmt: skip
 
     def resolved(self, names: list[str]) -> "ModelSpec":
         """Match its column names to a table's, whatever their letter case."""

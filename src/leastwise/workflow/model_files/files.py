@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import leastwise
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
+from leastwise.core.exports import __version__, exported
 from leastwise.core.options import either
 from leastwise.data.output import replacing
 from leastwise.estimators.additive.models import GLMAdditive
@@ -25,7 +25,7 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 def _estimator(name: Any) -> Any:
     unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline, GLMAdditive)}
-    found = leastwise.__getattr__(name) if name in leastwise.__all__ else unlisted.get(name)
+    found = unlisted.get(name) or exported(name)
     return found if isinstance(found, type) and issubclass(found, LinearModel) else None
 
 
@@ -76,7 +76,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         raise InputError(
             f"This model cannot be saved: {error}. Use text or numbers as labels."
         ) from error
-    header = {"format": FORMAT, "version": VERSION, "written_by": leastwise.__version__}
+    header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     with replacing(path) as file:
         file.write(
             json.dumps({**header, "checksum": _checksum(body), "model": body}, allow_nan=False)

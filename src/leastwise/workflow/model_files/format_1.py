@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.families import Gaussian, family_of_classes
-from leastwise.core.path import ModelPath
+from leastwise.core.path import CoefPath
 from leastwise.data.encoding import Encoder
 from leastwise.data.roles import Roles
 from leastwise.estimators.result import FitResult, Inference
 from leastwise.estimators.search.bayes import median_model
 from leastwise.estimators.search.best_subset import subset_columns
+from leastwise.estimators.sections import sections_among
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.weights import SampleSize
 from leastwise.solvers.selection.criteria import Criterion
+from leastwise.workflow.model_files.format_2 import assumptions_of
 from leastwise.workflow.model_files.format_3 import VARIABLES
 from leastwise.workflow.model_files.values import decode
 
 _RECORDS: dict[str, Any] = VARIABLES | {
-    "encoder": Encoder, "roles": Roles, "path": ModelPath, "sample-size": SampleSize,
+    "encoder": Encoder, "roles": Roles, "path": CoefPath, "sample-size": SampleSize,
     "criterion": Criterion, "term": dict, "terms": dict,
     "estimates": lambda **parts: Estimates(cov_sqrt=parts.pop("spread"), **parts),
 }  # fmt: skip
@@ -55,6 +57,7 @@ def from_format_1(body: dict[str, Any]) -> FitResult:
         old["_encoder"], terms, old["_roles"],
         family_of_classes(old["classes_"]) if "classes_" in old else Gaussian(),
         old["_n_rows"], old["_target_names"], old["coef_"], old["intercept_"],
-        bool(body["parameters"].get("fit_intercept", True)), details, state,
-        replace(old["path_"], terms=terms) if "path_" in old else None, inference,
+        bool(body["parameters"].get("fit_intercept", True)),
+        path=replace(old["path_"], terms=terms) if "path_" in old else None, inference=inference,
+        **sections_among(details | state | assumptions_of(body)),
     )  # fmt: skip

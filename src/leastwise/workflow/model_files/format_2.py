@@ -13,7 +13,14 @@ _WEIGHT_TYPES = {"Logistic": "frequency", "GLM": "precision"}
 def as_format_3(body: Json) -> Json:
     """Only a model from `compare` answers every row, and format 2 does not say which those are."""
     request = body["request"] | {"answers_every_row": False}
-    return body | {"columns": {}, "spread": None, "nested_deviances": None, "request": request}
+    added: Json = {"columns": {}, "spread": None, "nested_deviances": None}
+    return body | added | {"request": request, "state": body["state"] | assumptions_of(body)}
+
+
+def assumptions_of(body: Json) -> Json:
+    """Give what the standard errors of an older fit rest on, which was just its arguments."""
+    given = {"weight_type": "frequency"} | body["parameters"]
+    return {name: given[name] for name in ("weight_type", "cov_type") if "cov_type" in given}
 
 
 def in_todays_terms(body: Json) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.families import GENERALIZED, Family, Gaussian, family_of_classes
-from leastwise.core.path import ModelPath, table_columns
+from leastwise.core.path import CoefPath, table_columns
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
 from leastwise.data.basis import Basis, Pieces
@@ -18,6 +18,7 @@ from leastwise.data.expressions import Expression
 from leastwise.data.roles import Roles
 from leastwise.data.variables import CodeIndicator, GapIndicator, Variable, sources_of
 from leastwise.estimators.result import FitResult, Inference
+from leastwise.estimators.sections import sections_among
 from leastwise.inference.conformal import Spread
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.nested import NestedDeviances
@@ -82,8 +83,8 @@ def to_json(result: FitResult) -> Json:
         "spread": result.spread and _each(encode, vars(result.spread)),
         "nested_deviances": encode(result.nested_deviances.to_keep()),
         "request": {name: roles.__dict__[name] for name in _REQUEST},
-        "details": _each(encode, result.details),
-        "state": _each(encode, result.state),
+        "details": _each(encode, result.section_values(False)),
+        "state": _each(encode, result.section_values(True)),
         "path": result.path and _path(result.path, result.coef),
         "inference": inference
         and {
@@ -126,22 +127,21 @@ def from_json(body: Json) -> FitResult:
         np.array(body["coefficients"], np.float64),
         np.array(intercept, np.float64) if isinstance(intercept, list) else float(intercept),
         body["has_intercept"],
-        _each(decode, body["details"]),
-        _each(decode, body["state"]),
-        body["path"] and _read_path(body["path"], terms),
-        inference
+        path=body["path"] and _read_path(body["path"], terms),
+        inference=inference
         and Inference(
             [Estimates(**_each(decode, each)) for each in inference["estimates"]],
             SampleSize(inference["n"], inference["fractional"]),
             inference["weighted"],
             decode(inference["correlations"]),
         ),
-        basis,
+        basis=basis,
         level_shares=body["level_shares"],
         smearing=decode(body["smearing"]),
         residual_quantiles=decode(body["residual_quantiles"]),
         spread=body["spread"] and Spread(**_each(decode, body["spread"])),
         nested_deviances=NestedDeviances(found=decode(body["nested_deviances"])),
+        **sections_among(_each(decode, body["details"] | body["state"])),
     )
 
 
@@ -201,7 +201,7 @@ def _read_basis(record: Json, n_columns: int) -> Basis:
     return Basis(pieces(record["first"]), pieces(record["second"]), Terms(terms))
 
 
-def _path(path: ModelPath, chosen: Array) -> Json:
+def _path(path: CoefPath, chosen: Array) -> Json:
     """Store each model as its changes from the one stored before it."""
     flat, facts = path.values.reshape(len(path), -1), path.facts
     stored = np.flatnonzero(~np.isnan(flat).any(axis=1))
@@ -238,7 +238,7 @@ def _affordable(models: Matrix, chosen: Array, n_columns: int) -> Indices:
     return np.unique([*range(n_first), *spaced, np.abs(models - chosen).sum(axis=1).argmin()])
 
 
-def _read_path(record: Json, terms: Terms) -> ModelPath:
+def _read_path(record: Json, terms: Terms) -> CoefPath:
     intercepts, support = decode(record["intercepts"]), np.array(record["columns"], np.intp)
     values = np.full((*intercepts.shape, len(support)), np.nan)
     current = np.zeros(values[0].size)
@@ -246,6 +246,6 @@ def _read_path(record: Json, terms: Terms) -> ModelPath:
         if model is not None:
             current[slice(None) if model["at"] is None else model["at"]] = model["values"]
             values[i] = current.reshape(values.shape[1:])
-    return ModelPath(
+    return CoefPath(
         int(terms.sizes.sum()), support, values, intercepts, _each(decode, record["table"]), terms
     )

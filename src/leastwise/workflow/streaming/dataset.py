@@ -30,8 +30,8 @@ from leastwise.workflow.datasets.base import Dataset
 from leastwise.workflow.datasets.gaps import notice_fills, notice_gaps
 from leastwise.workflow.datasets.spec import choose_task
 from leastwise.workflow.streaming.passes import Passes
-from leastwise.workflow.streaming.plan import Plan, find_task, labels_of
 from leastwise.workflow.streaming.source import StreamSource
+from leastwise.workflow.streaming.stream_plan import StreamPlan, find_task, labels_of
 from leastwise.workflow.streaming.sufficient_stats import SufficientStats, column_keys
 
 
@@ -59,19 +59,22 @@ def as_stream(data: Any) -> TableStream | None:
 class StreamedDataset(Dataset):
     """The result of the first pass. `places` numbers the folds that have rows."""
 
-    plan: Plan
+    plan: StreamPlan
     stats: SufficientStats
     places: dict[Any, int]
     passes: Passes
 
     def __post_init__(self) -> None:
-        plan = self.plan
-        self.spec, self.formula, self.n_lost = plan.spec, plan.formula, self.stats.tally.n_lost
-        self.left_out, self.suspects, self.aside = plan.left_out, plan.suspects, plan.aside
+        self.n_lost = self.stats.tally.n_lost
 
     @classmethod
     def of(
-        cls, source: TableStream, plan: Plan, n_folds: int, seed: Any, time_ordered: bool = False
+        cls,
+        source: TableStream,
+        plan: StreamPlan,
+        n_folds: int,
+        seed: Any,
+        time_ordered: bool = False,
     ) -> "StreamedDataset":
         spec = plan.spec
         asked = replace(plan.spec, task=spec.task or find_task(source, plan))
@@ -113,7 +116,7 @@ class StreamedDataset(Dataset):
             encoder.rounding(None),
         )  # fmt: skip
         rows.has_offset = plan.formula.offset is not None and not plan.is_quadratic
-        roles = spec.roles(plan.formula.response, plan.formula, "," in plan.marks)
+        roles = plan.roles(plan.formula.response)
         clustered = spec.clusters is not None
         problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
         shares = partial(self._shares, encoder)
@@ -137,13 +140,13 @@ class StreamedDataset(Dataset):
         return {v: pd.DataFrame(sums).T for v, sums in found.items() if len(sums) > 1}
 
 
-def _first_pass(source: TableStream, plan: Plan, positions: bool) -> SufficientStats:
+def _first_pass(source: TableStream, plan: StreamPlan, positions: bool) -> SufficientStats:
     merge = partial(SufficientStats.merge, plan=plan)
     stats: SufficientStats = source.reduce(partial(SufficientStats.of, plan), merge, positions)
     return stats
 
 
-def _with_usual_spellings(plan: Plan, stats: SufficientStats, rereadable: bool) -> Plan:
+def _with_usual_spellings(plan: StreamPlan, stats: SufficientStats, rereadable: bool) -> StreamPlan:
     """Give the plan that merges levels which differ only in case, if the sample lacked some."""
     counts: dict[str, dict[str, float]] = {}
     for (v, level, _), weight in stats.level_weights.items():
@@ -202,7 +205,7 @@ def _moments_by_fold(
 
 
 def _read(
-    plan: Plan, encoder: Encoder, places: dict[Any, int], classes: Array | None, batch: Batch
+    plan: StreamPlan, encoder: Encoder, places: dict[Any, int], classes: Array | None, batch: Batch
 ) -> tuple[Rows, Array] | None:
     """Give a batch's rows and their folds, in a later pass."""
     frame, positions, *_ = plan.usable(batch)

@@ -26,7 +26,7 @@ from leastwise.data.replay import recoded
 from leastwise.data.transforms import reordered
 from leastwise.data.variables import Variable, sources_of
 from leastwise.estimators.targets import MAX_CLASSES
-from leastwise.workflow.streaming.plan import Plan, Tally, labels_of
+from leastwise.workflow.streaming.stream_plan import StreamPlan, Tally, labels_of
 
 _FEW_GROUPS = 32  # up to this many, groups are dealt evenly to folds and not by chance
 
@@ -58,7 +58,7 @@ class SufficientStats:
     """By variable, level and fold, in order of appearance."""
 
     @classmethod
-    def of(cls, plan: Plan, batch: Batch) -> "SufficientStats":
+    def of(cls, plan: StreamPlan, batch: Batch) -> "SufficientStats":
         frame, positions, tally = plan.usable(batch)
         stats = cls([], [], [], {}, Counter(), tally)
         if len(frame) == 0:
@@ -92,7 +92,7 @@ class SufficientStats:
                 for (code, fold), weight in zip(sums.index, sums, strict=True):
                     self.level_weights[v, variable.levels[code], fold] = weight
 
-    def _learn_columns(self, plan: Plan, frame: pd.DataFrame) -> Encoder:
+    def _learn_columns(self, plan: StreamPlan, frame: pd.DataFrame) -> Encoder:
         """Give the encoder in which every level of this batch has an indicator."""
         plain = set(frame.columns[frame.dtypes == np.float64])
         for template in plan.formula.variables:
@@ -160,7 +160,7 @@ class SufficientStats:
             for key, each in self.moments.items()
         }
 
-    def merge(self, other: "SufficientStats", plan: Plan) -> "SufficientStats":
+    def merge(self, other: "SufficientStats", plan: StreamPlan) -> "SufficientStats":
         tally = self.tally.plus(other.tally)
         if not self.moments or not other.moments:
             return replace(self if self.moments else other, tally=tally)
@@ -202,7 +202,7 @@ class SufficientStats:
         joined._check_classes()
         return joined
 
-    def encoder(self, plan: Plan) -> Encoder:
+    def encoder(self, plan: StreamPlan) -> Encoder:
         """Give the encoder that reading all the rows at once would have learnt."""
         variables = []
         for variable, declared in zip(self.variables, self.declared, strict=True):
@@ -241,7 +241,7 @@ def _lateness(level: str) -> int:
     return 1 if level == RARE_LEVEL else 2 * (frames.GAP_LEVEL in level)
 
 
-def _grouped(plan: Plan, folds: Array, labels: Array | None) -> dict[Any, Any]:
+def _grouped(plan: StreamPlan, folds: Array, labels: Array | None) -> dict[Any, Any]:
     """Give the positions of the rows of each fold and class."""
     if plan.n_folds == 1 and labels is None:
         return {(0, 0): np.arange(len(folds))}

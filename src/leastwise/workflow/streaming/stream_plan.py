@@ -1,6 +1,6 @@
 """What a sample of a stream settles: its terms, its task, and how a batch becomes rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,7 +14,6 @@ from leastwise.core.rows import Rows
 from leastwise.core.types import AnyMatrix, Array, Indices
 from leastwise.data import dates, frames
 from leastwise.data.batches import Batch, reading, require_names
-from leastwise.data.formula import Formula
 from leastwise.data.offset import notice_scale, read_offset
 from leastwise.data.replay import read_columns, recoded
 from leastwise.data.sheet import Sheet, sum_rows, take_rows
@@ -22,11 +21,9 @@ from leastwise.data.streams import TableStream
 from leastwise.data.sums import notice_sums
 from leastwise.data.variables import sources_of
 from leastwise.estimators.targets import check_target
-from leastwise.workflow.datasets import gaps
-from leastwise.workflow.datasets.base import SetAside
-from leastwise.workflow.datasets.leaks import Leak
 from leastwise.workflow.datasets.memory import MemoryDataset
-from leastwise.workflow.datasets.settling import Extent, Settled, may_hold_sums, settle
+from leastwise.workflow.datasets.plan import Plan
+from leastwise.workflow.datasets.settling import Extent, may_hold_sums, settle
 from leastwise.workflow.datasets.spec import ModelSpec, choose_task, read_target, read_weights
 from leastwise.workflow.streaming.survey import Survey, as_one_table, sample_size
 
@@ -57,44 +54,32 @@ class Usable(NamedTuple):
     tally: Tally
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How a batch becomes rows, and which fold of the cross-validation each row is in."""
+@dataclass(frozen=True, kw_only=True)
+class StreamPlan(Plan):
+    """A plan, with how a batch becomes rows, and which fold each row is in."""
 
     names: list[str]
-    spec: ModelSpec
-    formula: Formula
     extent: Extent
     """How much of the stream it was settled from."""
     targets: pd.DataFrame
     """Some different values of the target's columns."""
     text: tuple[str, ...] = ()
     """The columns that hold words, and so have their levels sorted as text."""
-    marks: frozenset[str] = frozenset()
-    """The decimal marks of the sample."""
     fills: Mapping[str, Any] = field(default_factory=dict)
     gap_levels: Mapping[str, str] = field(default_factory=dict)
     """These replace the `fills` of the factors that prove to have gaps."""
     skipped: tuple[int, ...] = ()
     """The positions of the rows of sums, and of the rows that are set aside."""
-    left_out: Sequence[Leak] = ()
-    suspects: Sequence[Leak] = ()
-    aside: SetAside | None = None
-    is_table: bool = False
     n_folds: int = 1
     seed: int = 0
     n_in_time: int | None = None
     """The number of rows, if folds are consecutive."""
 
-    @property
-    def essential(self) -> list[str]:
-        return list(dict.fromkeys([*self.formula.essential, *self.spec.labels.values()]))
-
     def usable(self, batch: Batch) -> Usable:
         require_names(batch, self.names)
         table, positions = batch.table, batch.position + np.arange(len(batch))
         if isinstance(table, Sheet):
-            table = table.given(marks=self.marks, expected=self.formula.columns)
+            table = table.given(marks=self.decimal_marks, expected=self.formula.columns)
         skipped, sums = np.isin(positions, self.skipped), []
         if self.extent == "start" and isinstance(table, Sheet) and table.is_text:
             skipped = sum_rows(table)
@@ -158,19 +143,19 @@ def labels_of(column: "pd.Series[Any]") -> Array:
     return np.array([frames.label(value) for value in values], dtype=object)[codes]
 
 
-def make_plan(source: TableStream, spec: ModelSpec, intercept: bool = True) -> Plan:
+def make_plan(source: TableStream, spec: ModelSpec, intercept: bool = True) -> StreamPlan:
     """Settle the terms from a sample of all the rows or, if that is enough, from the first."""
     found = source.head(partial(_first_look, spec, intercept))
-    if isinstance(found, Plan):
+    if isinstance(found, StreamPlan):
         return found
     if not source.rereadable:
         return source.head(partial(_plan_of_start, spec, intercept), sample_size(len(found)))
     finish = partial(_plan_of_survey, spec, intercept)
-    plan: Plan = source.reduce(partial(Survey.of, found), Survey.merge, finish=finish)
+    plan: StreamPlan = source.reduce(partial(Survey.of, found), Survey.merge, finish=finish)
     return plan
 
 
-def _first_look(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan | list[str]:
+def _first_look(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> StreamPlan | list[str]:
     """Give the plan if the first rows settle it, or else the names of the columns."""
     if _needs_sample(spec, batches[0]):
         return batches[0].names
@@ -198,7 +183,7 @@ def _needs_sample(spec: ModelSpec, first: Batch) -> bool:
     )
 
 
-def _plan_of_start(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Plan:
+def _plan_of_start(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> StreamPlan:
     for batch in batches:
         with reading(batch.where):
             require_names(batch, batches[0].names)
@@ -208,7 +193,7 @@ def _plan_of_start(spec: ModelSpec, intercept: bool, batches: list[Batch]) -> Pl
     return _plan(spec, intercept, table, "start", None)
 
 
-def _plan_of_survey(spec: ModelSpec, intercept: bool, survey: Survey) -> Plan:
+def _plan_of_survey(spec: ModelSpec, intercept: bool, survey: Survey) -> StreamPlan:
     (batches, positions), sums = survey.batches(), dict(survey.sums)
     table = as_one_table(batches)
     if survey.is_whole and may_hold_sums(table, spec) and (found := sum_rows(table)).any():
@@ -222,49 +207,42 @@ def _plan_of_survey(spec: ModelSpec, intercept: bool, survey: Survey) -> Plan:
 def _plan(
     spec: ModelSpec, intercept: bool, table: Sheet | pd.DataFrame, extent: Extent,
     positions: Indices | None,
-) -> Plan:  # fmt: skip
-    settled = settle(table, spec, intercept, extent)
-    spec, formula, frame = settled.spec, settled.formula, settled.frame
+) -> StreamPlan:  # fmt: skip
+    plan, frame = settle(table, spec, intercept, extent)
+    spec, formula = plan.spec, plan.formula
     known = frame.dropna(subset=formula.essential)
     if formula.offset and spec.family and len(known):
         with suppress(InputError):  # the first pass names the file too
             y = read_target(replace(formula.response), known, "regression")[0]
             notice_scale(formula.offset, read_offset(formula.offset, known), y, spec.family.link)
-    aside = None
     if positions is not None:
-        marked = replace(settled, frame=frame.assign(**{_POSITION: positions}))
-        aside, formula = _wild_rows(marked)
-    had_gaps = any(column.had_gaps for column in formula.columns.values())
-    if spec.missing is gaps.KEEP and extent == "whole" and not had_gaps:
-        spec = replace(spec, missing="drop")
+        plan = _with_wild_rows_settled(plan, frame.assign(**{_POSITION: positions}))
     rows = recoded(known if len(known) else frame, formula.columns)
     factors = [name for name in sources_of(formula.variables) if frames.is_factor(name, rows[name])]
-    return Plan(
-        list(table.columns), spec,
-        gaps.with_indicators(formula) if spec.missing == "keep" else formula,
-        extent, known[formula.response.sources].drop_duplicates()[:21],
-        tuple(k for k in formula.sources if pd.api.types.infer_dtype(frame[k]) == "string"),
-        table.decimal_marks() if isinstance(table, Sheet) else frozenset(),
-        formula.fills(rows, None, spec.missing),
-        {name: frames.gap_level(rows[name]) for name in factors if spec.missing == "keep"},
-        () if aside is None else tuple(aside.rows[_POSITION].tolist()),
-        settled.left_out, settled.suspects, aside, settled.is_table,
-    )  # fmt: skip
+    return StreamPlan(
+        **vars(plan),
+        names=list(table.columns),
+        extent=extent,
+        targets=known[formula.response.sources].drop_duplicates()[:21],
+        text=tuple(k for k in formula.sources if pd.api.types.infer_dtype(frame[k]) == "string"),
+        fills=formula.fills(rows, None, spec.missing),
+        gap_levels={k: frames.gap_level(rows[k]) for k in factors if spec.missing == "keep"},
+        skipped=() if plan.aside is None else tuple(plan.aside.rows[_POSITION].tolist()),
+    )
 
 
-def _wild_rows(settled: Settled) -> tuple[SetAside | None, Formula]:
-    """Find the wild rows of a sample, as if it were the table. Give the formula without them."""
+def _with_wild_rows_settled(plan: Plan, frame: pd.DataFrame) -> Plan:
+    """Find the wild rows of a sample, as if it were the table."""
     try:
         with collecting():  # the first pass says what became of all the rows, or refuses them
-            sample = MemoryDataset.of_settled(settled)
+            sample = MemoryDataset.by_plan(plan, frame)
             _ = sample.problem
     except InputError:
-        return None, settled.formula
-    sample = sample.with_wild_rows_settled()
-    return sample.aside, replace(settled.formula, columns=sample.formula.columns)
+        return plan
+    return replace(sample.with_wild_rows_settled().plan, spec=plan.spec)
 
 
-def _some_targets(plan: Plan, batch: Batch) -> pd.DataFrame | None:
+def _some_targets(plan: StreamPlan, batch: Batch) -> pd.DataFrame | None:
     """Give enough different values of the target's columns to tell classes from a quantity."""
     frame = plan.usable(batch).frame[plan.formula.response.sources]
     return frame.drop_duplicates()[:21] if len(frame) else None
@@ -274,7 +252,7 @@ def _fewest(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([first, second]).drop_duplicates()[:21]
 
 
-def find_task(source: TableStream, plan: Plan) -> str:
+def find_task(source: TableStream, plan: StreamPlan) -> str:
     """Say whether a stream's target is classes. A target of few values takes a pass to be sure."""
     if plan.spec.family is not None:
         return plan.spec.family.task
