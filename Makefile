@@ -12,8 +12,9 @@ demo: .venv/demo/ready
 test: .venv/test/ready
 	.venv/test/bin/pytest -q -n 2 --dist loadgroup
 
-SOLVER_TESTS = $(patsubst %,tests/test_%.py,moments lasso least_squares best_subset stepwise \
-	least_angle bayes logistic newton_paths large_forms)
+SOLVER_TESTS = $(patsubst %,tests/solvers/test_%.py,lasso least_squares best_subset stepwise \
+	least_angle bayes logistic newton_paths large_forms solver_choice) \
+	tests/core/test_moments.py tests/core/test_design.py
 
 # The checked kernels get a cache of their own. A kernel may divide by 0, which NumPy warns of.
 test-kernels: .venv/test/ready

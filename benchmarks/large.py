@@ -60,11 +60,11 @@ def cluster():
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    from leastwise.data.batches import Batch
-    from leastwise.data.streams import TableStream
-    from leastwise.workflow.datasets.spec import ModelSpec
-    from leastwise.workflow.streaming.stream_plan import make_plan
-    from leastwise.workflow.streaming.sufficient_stats import SufficientStats
+    from leastwise.data.streams.batches import Batch
+    from leastwise.data.streams.tables import TableStream
+    from leastwise.preparing.spec import ModelSpec
+    from leastwise.preparing.streaming.stream_plan import make_plan
+    from leastwise.preparing.streaming.sufficient_stats import SufficientStats
 
     with tempfile.TemporaryDirectory() as folder:
         write(path := f"{folder}/a.parquet", 8_000_000)

@@ -20,10 +20,10 @@ numpydoc_attributes_as_param_list = True
 toc_object_entries_show_parents = "hide"
 
 RESULTS = {
-    "Comparison": "leastwise.workflow.comparing.comparison",
-    "Stability": "leastwise.workflow.stability",
+    "Comparison": "leastwise.comparing.comparison",
+    "Stability": "leastwise.resampling.stability",
     "ModelTable": "leastwise.report.model_table",
-    "BiasVariance": "leastwise.workflow.bias_variance",
+    "BiasVariance": "leastwise.resampling.bias_variance",
     "ProximalResult": "leastwise.solvers.proximal",
 }
 

@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator, is_classifier
 
 import leastwise as lw
 
-REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+TESTS = Path(__file__).parent
+REFERENCE = TESTS.parents[1] / "shared" / "reference"
 NO_REFERENCE = "the outside reference results are not beside this checkout"
 needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason=NO_REFERENCE)
 

@@ -13,11 +13,11 @@ from numpydoc.docscrape import NumpyDocString
 from numpydoc.validate import validate
 
 import leastwise as lw
+from leastwise.comparing.comparison import Comparison
 from leastwise.report.model_table import ModelTable
+from leastwise.resampling.bias_variance import BiasVariance
+from leastwise.resampling.stability import Stability
 from leastwise.solvers.proximal import ProximalResult
-from leastwise.workflow.bias_variance import BiasVariance
-from leastwise.workflow.comparing.comparison import Comparison
-from leastwise.workflow.stability import Stability
 
 matplotlib.use("Agg")
 RESULTS = [lw.ModelPath, Comparison, Stability, BiasVariance, ModelTable, ProximalResult]

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 
 import leastwise as lw
 from leastwise.cli.app import app
-from leastwise.workflow.methods import METHODS
+from leastwise.fitting.methods import METHODS
 
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]

@@ -9,11 +9,11 @@ from leastwise.core.exports import __version__ as __version__
 from leastwise.core.exports import exported as _exported
 
 if TYPE_CHECKING:
+    from leastwise.comparing.compare import compare
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
-    from leastwise.data.files import read_table
-    from leastwise.estimators.additive.models import Additive, LogisticAdditive
+    from leastwise.data.readers.files import read_table
+    from leastwise.estimators.additive import Additive, LogisticAdditive
     from leastwise.estimators.components import PCR, PLS
-    from leastwise.estimators.model_path import ModelPath
     from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
@@ -37,13 +37,13 @@ if TYPE_CHECKING:
     from leastwise.estimators.unpenalized.lda import LDA
     from leastwise.estimators.unpenalized.linear import LinearRegression
     from leastwise.estimators.unpenalized.logistic import Logistic
+    from leastwise.fitting.fit import fit, fit_stream
+    from leastwise.model_files.files import load, save
     from leastwise.report.model_table import model_table
+    from leastwise.resampling.bias_variance import bias_variance
+    from leastwise.resampling.stability import stability
+    from leastwise.results.model_path import ModelPath
     from leastwise.solvers.proximal import hard_threshold, soft_threshold
-    from leastwise.workflow.bias_variance import bias_variance
-    from leastwise.workflow.comparing.compare import compare
-    from leastwise.workflow.fitting import fit, fit_stream
-    from leastwise.workflow.model_files.files import load, save
-    from leastwise.workflow.stability import stability
 
 __all__ = [
     "GLM",

@@ -11,25 +11,25 @@ from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
+from leastwise.cli.predicting import Scorer
+from leastwise.comparing.compare import compare
+from leastwise.comparing.comparison import Comparison, evidence_of
+from leastwise.comparing.evidence import Evidence
 from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import FLAGS, given_flags, spelling
-from leastwise.data.batches import Batch, reading
-from leastwise.data.frames import label
+from leastwise.data.columns.frames import label
 from leastwise.data.output import replacing, write_csv
-from leastwise.data.sheet import Sheet
-from leastwise.data.streams import TableStream
+from leastwise.data.readers.sheet import Sheet
+from leastwise.data.streams.batches import Batch, reading
+from leastwise.data.streams.tables import TableStream
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.estimators.problem import Problem
-from leastwise.workflow.comparing.compare import compare
-from leastwise.workflow.comparing.comparison import Comparison, evidence_of
-from leastwise.workflow.comparing.evidence import Evidence
-from leastwise.workflow.counts import notice_counts
-from leastwise.workflow.datasets.gaps import DROP_IF_FEW, KEEP
-from leastwise.workflow.datasets.spec import ModelSpec
-from leastwise.workflow.fitting import fit_table, unfitted
-from leastwise.workflow.methods import USUAL, find_method
-from leastwise.workflow.model_files.files import load, save
-from leastwise.workflow.predicting import Scorer
+from leastwise.fitting.counts import notice_counts
+from leastwise.fitting.fit import fit_table, unfitted
+from leastwise.fitting.methods import USUAL, find_method
+from leastwise.inputs.problem import Problem
+from leastwise.model_files.files import load, save
+from leastwise.preparing.gaps import DROP_IF_FEW, KEEP
+from leastwise.preparing.spec import ModelSpec
 
 if TYPE_CHECKING:
     from leastwise.report.page import Subject
@@ -140,7 +140,8 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         try:
             comparison = _held_out(flags, table, spec, method, model)
         except InputError as error:
-            comparison, said = None, [*said, f"No rows were held out: {error}"]
+            comparison = None
+            said = [*said, f"No rows were held out: {error}"]
         evidence = evidence_of(comparison, method, progress=True) if comparison else Evidence()
         subject = Subject(method, model, sample, comparison, said, command, evidence)
         _write_report(subject, flags.report)
@@ -154,14 +155,14 @@ def _held_out(
     flags: Flags, table: Sheet | TableStream, spec: ModelSpec, method: str, model: LinearModel
 ) -> Comparison:
     """Fit a model's method again without each fold. A cluster is held out whole."""
-    own: Any = method
+    contestant: Any = method
     if flags.alpha is not None or flags.firth:
-        own = unfitted(model)
-        own.set_params(**{"cov_type": "classical"} if flags.firth else {})
+        contestant = unfitted(model)
+        contestant.set_params(**{"cov_type": "classical"} if flags.firth else {})
     groups = spec.cv_groups or spec.clusters
     with collecting():  # the fit has said these things already
         return compare(
-            table, spec.target_or_formula, methods={method: own}, cv=flags.folds,
+            table, spec.target_or_formula, methods={method: contestant}, cv=flags.folds,
             random_state=flags.seed, task=spec.task, positive_class=spec.positive_class,
             weights=spec.weights, cv_groups=groups, drop=spec.drop, missing=spec.missing,
             family=spec.family.name if spec.family and spec.family.kind == "glm" else None,

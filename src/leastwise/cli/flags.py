@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 from leastwise.core.errors import InputError
 from leastwise.core.families import Family, Gaussian, Multinomial
-from leastwise.data import examples
-from leastwise.data.layout import ReadOptions
 from leastwise.data.output import check_writable
-from leastwise.estimators.arguments import choice
+from leastwise.data.readers import examples
+from leastwise.data.readers.layout import ReadOptions
 from leastwise.estimators.base import LinearModel
-from leastwise.workflow.datasets.gaps import NotGiven
-from leastwise.workflow.methods import family_named, find_method
+from leastwise.fitting.methods import family_named, find_method
+from leastwise.inputs.arguments import choice
+from leastwise.preparing.gaps import NotGiven
 
 Flags = SimpleNamespace
 

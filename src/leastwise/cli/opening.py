@@ -7,12 +7,12 @@ from pathlib import Path
 
 from leastwise.cli.flags import Flags, read_options, split_names
 from leastwise.core.errors import InputError, warn
-from leastwise.data.cluster import ClusterStream, connected
-from leastwise.data.files import exceeds_memory, open_sheet
-from leastwise.data.folders import find_files
-from leastwise.data.frames import find_column
-from leastwise.data.sheet import Sheet
-from leastwise.data.streams import TableStream
+from leastwise.data.columns.frames import find_column
+from leastwise.data.readers.files import exceeds_memory, open_sheet
+from leastwise.data.readers.folders import find_files
+from leastwise.data.readers.sheet import Sheet
+from leastwise.data.streams.cluster import ClusterStream, connected
+from leastwise.data.streams.tables import TableStream
 
 _WHOLE_TO_PREDICT = 100_000_000  # bytes of memory
 

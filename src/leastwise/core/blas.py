@@ -38,7 +38,8 @@ def add_cross_products(block: Matrix, total: Matrix) -> None:
     n_rows, n_columns = block.shape
     by_column = block.flags.f_contiguous
     one = ctypes.byref(ctypes.c_double(1.0))
-    rows, columns = ctypes.byref(_Integer(n_rows)), ctypes.byref(_Integer(n_columns))
+    rows = ctypes.byref(_Integer(n_rows))
+    columns = ctypes.byref(_Integer(n_columns))
     transpose, stride = (b"T", rows) if by_column else (b"N", columns)
     source, target = block.ctypes.data, total.ctypes.data
     _dsyrk(b"U", transpose, columns, rows, one, source, stride, one, target, columns)

@@ -47,7 +47,9 @@ class _ProcessHold:
         """Start afresh. A forked child inherits neither threads nor their claims."""
         if self._before:
             _set(self._before)
-        self._lock, self._holders, self._before = threading.Lock(), 0, []
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._before = []
 
     def __enter__(self) -> None:
         with self._lock:
@@ -71,9 +73,9 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread inside the block."""
-    own = [(library, 1) for library in _libraries(True)]
+    serial = [(library, 1) for library in _libraries(True)]
     with _hold:
-        before = own and _set(own)
+        before = serial and _set(serial)
         try:
             yield
         finally:

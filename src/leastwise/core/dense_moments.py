@@ -48,7 +48,8 @@ def dense_moments(X: Array, index: Indices, Y: Matrix, weights: Vector) -> Momen
     heaviest = weights.argmax()
     origin = np.concatenate([X[index[heaviest]], Y[heaviest]], dtype=np.float64)
     blocks = spans(n, -(-n // (BLOCK_ROWS if width > 200 else BLOCK_ROWS // 2 * (200 // width))))
-    Y, root_weights = np.ascontiguousarray(Y), np.sqrt(weights)
+    Y = np.ascontiguousarray(Y)
+    root_weights = np.sqrt(weights)
 
     def add_up(shard: slice) -> Moments:
         mine = blocks[shard]
@@ -82,7 +83,9 @@ def _centre_columns(
 ) -> None:  # fmt: skip
     """Write rows of [X, Y], centred and weighted, into a block, and note their mean - origin."""
     for j in range(len(block)):
-        out, shift, moment = block[j], origin[j], 0.0
+        out = block[j]
+        shift = origin[j]
+        moment = 0.0
         if j < len(X):
             column = X[j, start:]
             for i in range(len(root)):

@@ -24,8 +24,8 @@ def _entries(text: str) -> dict[str, list[str]]:
 _PARAMETERS, _ATTRIBUTES = _entries(glossary.PARAMETERS), _entries(glossary.ATTRIBUTES)
 
 
-def _parameters(public: Any, own: dict[str, list[str]]) -> list[str]:
-    described = {key.split()[0]: lines or _PARAMETERS[key] for key, lines in own.items()}
+def _parameters(public: Any, listed: dict[str, list[str]]) -> list[str]:
+    described = {key.split()[0]: lines or _PARAMETERS[key] for key, lines in listed.items()}
     lines = []
     for name, parameter in inspect.signature(public).parameters.items():
         if name != "self":
@@ -48,7 +48,7 @@ def documented(public: Public) -> Public:
     sections["Parameters"] = "\n".join(_parameters(public, _entries(sections["Parameters"])))
     attributes = _entries(sections.get("Attributes", "")).items()
     sections["Attributes"] = "\n".join(
-        line for name, own in attributes for line in own or _ATTRIBUTES[name]
+        line for name, lines in attributes for line in lines or _ATTRIBUTES[name]
     )
     parts = [f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items() if text]
     public.__doc__ = "\n\n".join([summary, *parts]) + "\n"

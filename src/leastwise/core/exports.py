@@ -9,9 +9,9 @@ __version__ = "0.3.0"
 
 _MODULES = {
     "core.errors": "ConvergenceWarning DataWarning InputError",
-    "estimators.model_path": "ModelPath",
-    "data.files": "read_table",
-    "estimators.additive.models": "Additive LogisticAdditive",
+    "results.model_path": "ModelPath",
+    "data.readers.files": "read_table",
+    "estimators.additive": "Additive LogisticAdditive",
     "estimators.components": "PCR PLS",
     "estimators.search.bayes": "BayesianSelection",
     "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",
@@ -35,11 +35,11 @@ _MODULES = {
     "estimators.search.best_subset": "BestSubset",
     "report.model_table": "model_table",
     "solvers.proximal": "hard_threshold soft_threshold",
-    "workflow.bias_variance": "bias_variance",
-    "workflow.comparing.compare": "compare",
-    "workflow.fitting": "fit fit_stream",
-    "workflow.model_files.files": "load save",
-    "workflow.stability": "stability",
+    "resampling.bias_variance": "bias_variance",
+    "comparing.compare": "compare",
+    "fitting.fit": "fit fit_stream",
+    "model_files.files": "load save",
+    "resampling.stability": "stability",
 }
 
 

@@ -68,14 +68,14 @@ class Moments:
     def errors_of(self, path: CoefPath) -> Vector:
         """Give each model's mean squared error, as a quadratic form."""
         used = np.concatenate([path.support, [len(self.origin) - 1]])
-        own = (
+        in_use = (
             self
             if len(used) == len(self.origin) and (used[1:] > used[:-1]).all()
             else self.select(used)
         )
         combinations = np.full((len(path), len(used)), -1.0)
         combinations[:, :-1] = path.values
-        bias = (combinations @ own.origin + path.intercepts) + combinations @ own.remainder
-        variance = np.einsum("ij,ij->i", combinations @ own.scatter, combinations) / self.weight
+        bias = (combinations @ in_use.origin + path.intercepts) + combinations @ in_use.remainder
+        variance = np.einsum("ij,ij->i", combinations @ in_use.scatter, combinations) / self.weight
         squares: Vector = np.maximum(variance, 0.0) + bias**2
         return squares

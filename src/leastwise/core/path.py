@@ -117,20 +117,22 @@ def models_at(path: CoefPath, positions: Indices) -> CoefPath:
 def align(pieces: Sequence[tuple[Indices, Matrix]]) -> tuple[Indices, Matrix]:
     """Stack coefficients that are each given on their own columns, keeping the columns in use."""
     if len(pieces) == 1:
-        (own, values), order = pieces[0], pieces[0][0].argsort()
+        (positions, values) = pieces[0]
+        order = pieces[0][0].argsort()
         order = order[np.any(values, axis=0)[order]]
-        return own[order], values.take(order, axis=1)
-    columns = np.concatenate([own for own, _ in pieces])
+        return positions[order], values.take(order, axis=1)
+    columns = np.concatenate([positions for positions, _ in pieces])
     sizes = np.concatenate(
         [values[0] if len(values) == 1 else values.any(axis=0) for _, values in pieces]
     )
     used = np.bincount(columns, sizes != 0) > 0
     support = np.flatnonzero(used)
     places = np.where(used, used.cumsum() - 1, len(support))  # a spare column takes the zeros
-    stacked, row = np.zeros((sum(len(values) for _, values in pieces), len(support) + 1)), 0
-    for own, values in pieces:
+    stacked = np.zeros((sum(len(values) for _, values in pieces), len(support) + 1))
+    row = 0
+    for positions, values in pieces:
         for line in values:
-            stacked[row][places[own]] = line
+            stacked[row][places[positions]] = line
             row += 1
     return support, stacked[:, :-1]
 

@@ -15,7 +15,9 @@ class Progress:
     """Count finished steps, from any thread. Work that ends within a second prints nothing."""
 
     def __init__(self, label: str, total: float, shown: bool) -> None:
-        self._label, self._total, self._shown = label, total, shown
+        self._label = label
+        self._total = total
+        self._shown = shown
         self._done, self._width = 0.0, 0
         self._start = time.monotonic()
         self._due = self._start + _QUIET_SECONDS

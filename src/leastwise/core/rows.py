@@ -35,7 +35,9 @@ class Rows:
         self.design = Design.of(X)
         self.all_y = y
         self.all_weights = weights
-        self.rounding, self.clusters, self.all_offset = rounding, clusters, offset
+        self.rounding = rounding
+        self.clusters = clusters
+        self.all_offset = offset
         self.index: Indices = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         self.check: Callable[[], object] = _nothing
         """Names a bad entry of X, if there is one. Whoever sums a large X calls it on overflow."""
@@ -126,7 +128,9 @@ class Rows:
 
         `absorb` takes the total so far, a block, and the block's place among these rows.
         """
-        index, n, p = self.index, len(self), self.n_columns
+        index = self.index
+        n = len(self)
+        p = self.n_columns
         X = self.matrix().tocsr() if self.is_sparse else self.design.to_matrix()
         blocks = spans(n, -(-n // max(least_rows, 256, 400_000 // max(p, 1))))
 

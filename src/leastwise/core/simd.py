@@ -53,7 +53,8 @@ def _compiled_as(typer: Callable[..., Any]) -> Callable[[Function], Function]:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind, (matrix, row, at, *_) = signature.args[0], arguments
+    kind = signature.args[0]
+    (matrix, row, at, *_) = arguments
     array = context.make_array(kind)(context, builder, matrix)
     pack = _Pack(kind.dtype)
     if context.enable_boundscheck:
@@ -96,7 +97,9 @@ def store(A: Array, row: int, at: int, pack: Array) -> None:
 def _prefetch(_: Any, A: Any, row: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        to_read, second_level, data = _INT(0), _INT(2), _INT(1)
+        to_read = _INT(0)
+        second_level = _INT(2)
+        data = _INT(1)
         request = [builder.bitcast(address, cgutils.voidptr_t), to_read, second_level, data]
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), request)
 

@@ -124,8 +124,12 @@ class MemorySource(DataSource):
 
     def __init__(self, rows: Rows, parts: Sequence["MemorySource"] = ()) -> None:
         """With `parts`, `rows` are any rows of their design."""
-        self._rows, self._parts, p = rows, parts, rows.n_columns
-        self.n_columns, self.rounding, self.target_shape = p, rows.rounding, rows.all_y.shape[1:]
+        self._rows = rows
+        self._parts = parts
+        p = rows.n_columns
+        self.n_columns = p
+        self.rounding = rows.rounding
+        self.target_shape = rows.all_y.shape[1:]
         self.is_weighted = rows.all_weights is not None
         self.has_offset = rows.all_offset is not None
         self.is_tall = p <= 200 or (p <= min(len(rows.all_y) // 2, 4000) and not rows.is_sparse)
@@ -206,7 +210,8 @@ class MemorySource(DataSource):
         if not self.target_shape:
             yield self
         for k in range(sum(self.target_shape)):  # one pass over X serves them all
-            single, p = type(self)(self.batch.with_target(self._rows.all_y[:, k])), self.n_columns
+            single = type(self)(self.batch.with_target(self._rows.all_y[:, k]))
+            p = self.n_columns
             if self.is_tall:
                 single._moments = self.moments().select(np.append(np.arange(p), p + k))
             yield single

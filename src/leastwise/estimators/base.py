@@ -16,16 +16,17 @@ from leastwise.core.families.base import Family
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
 from leastwise.core.types import AnyMatrix, Array, Table, Vector
-from leastwise.data.logarithm import logarithm_of
-from leastwise.data.recoding import Restatement
-from leastwise.estimators import display, effects
-from leastwise.estimators.averaging import Averager
-from leastwise.estimators.class_order import reordered, sorting_order, with_sorted_classes
-from leastwise.estimators.model_path import ModelPath
-from leastwise.estimators.problem import Problem, prepare
-from leastwise.estimators.refitting import Recipe
-from leastwise.estimators.result import FitResult
+from leastwise.data.encoding.recoding import Restatement
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.effects import tables as effects
+from leastwise.effects.averaging import Averager
 from leastwise.inference.smearing import smearing_factor
+from leastwise.inputs.problem import Problem, prepare
+from leastwise.inputs.refitting import Recipe
+from leastwise.results import display
+from leastwise.results.class_order import reordered, sorting_order, with_sorted_classes
+from leastwise.results.model_path import ModelPath
+from leastwise.results.result import FitResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -131,7 +132,8 @@ class LinearModel(BaseEstimator):
         with using(self.n_jobs):
             result = replace(self._fit_in_full(problem), fit_intercept=self._fit_intercept)
             if not problem.only_scored:
-                shares, factor = problem.level_shares(), _smearing(result, problem)
+                shares = problem.level_shares()
+                factor = _smearing(result, problem)
                 result = replace(result, level_shares=shares, smearing=factor)
             return self._adopt(result)
 
@@ -385,7 +387,8 @@ class LinearModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.target_tags.multi_output = True, self._several_targets
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
         return tags
 
 
@@ -399,7 +402,8 @@ def _smearing(result: FitResult, problem: Problem) -> float | None:
     logarithm = logarithm_of(result.roles.response)
     if logarithm is None or not result.family.is_quadratic or not problem.rows.rereadable:
         return None
-    scorer, base = replace(result, path=None, inference=None), logarithm.log_base
+    scorer = replace(result, path=None, inference=None)
+    base = logarithm.log_base
 
     def residuals(rows: Rows) -> Vector:
         scores = np.concatenate(rows.map_blocks(lambda X, _: scorer.scores(X)))

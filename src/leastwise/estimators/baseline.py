@@ -4,20 +4,20 @@ import numpy as np
 
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
 
 
 class _NullModel(LinearModel):
-    _selects, _fit_intercept, n_jobs = True, True, None
+    _selects = True
+    _fit_intercept = True
+    n_jobs = None
     _passes: Passes = "one"
 
     def _fit(self, problem: Problem) -> FitResult:
-        scores, coef = (
-            problem.family.null_intercepts(problem.rows),
-            np.zeros(problem.rows.n_columns),
-        )
+        scores = problem.family.null_intercepts(problem.rows)
+        coef = np.zeros(problem.rows.n_columns)
         if len(scores) == 1:
             return FitResult.of(problem, coef, float(scores[0]))
         return FitResult.of(problem, np.tile(coef, (len(scores), 1)), scores - scores.mean())

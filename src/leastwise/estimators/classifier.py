@@ -11,7 +11,7 @@ from leastwise.core.families import family_of_classes
 from leastwise.core.families.multinomial import Multinomial
 from leastwise.core.types import Array, Table
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.class_order import reordered, sorting_order
+from leastwise.results.class_order import reordered, sorting_order
 
 
 class Classifier(ClassifierMixin, LinearModel):

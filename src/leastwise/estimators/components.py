@@ -9,15 +9,15 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
 from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
-from leastwise.estimators.arguments import choice, integer
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
-from leastwise.estimators.sections import (
+from leastwise.estimators.tuned import Tuned
+from leastwise.inputs.arguments import choice, integer
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Hyperparameters,
 )
-from leastwise.estimators.tuned import Tuned
 from leastwise.solvers import components
 from leastwise.solvers.spectrum import Spectrum, decompose
 
@@ -41,7 +41,8 @@ class _ComponentRegression(Tuned, Regressor):
         return super()._splitter if self.n_components is None else None
 
     def _fit(self, problem: Problem) -> FitResult:
-        rule, p = choice("rule", self.rule, ("min", "1se")), problem.rows.n_columns
+        rule = choice("rule", self.rule, ("min", "1se"))
+        p = problem.rows.n_columns
         most = p if self.n_components is None else integer("n_components", self.n_components, 1)
         if most > p:
             raise InputError(f"n_components is {most}, but there are only {p} columns. Lower it.")

@@ -18,13 +18,13 @@ from leastwise.core.errors import InputError, warn
 from leastwise.core.families import Family
 from leastwise.core.limits import check_memory
 from leastwise.core.types import AnyMatrix, Array
-from leastwise.data.encoding import Encoder
-from leastwise.data.frames import label
+from leastwise.data.columns.frames import label
+from leastwise.data.encoding.encoder import Encoder
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
 
 _LEAST_PROBABILITY = _LEAST_MEAN = 1e-15
 
@@ -52,15 +52,17 @@ class _Predictor:
         parts = [self.estimator, *self.estimator.get_params().values()]
         if not any(isinstance(part, ColumnTransformer) for part in parts):
             return X
-        terms, columns = self.encoder.terms(), dict[str, Any]()
+        terms = self.encoder.terms()
+        columns = dict[str, Any]()
         for t, (term, products) in enumerate(zip(terms.named, self.encoder.by_term(), strict=True)):
-            own, ((v, full), *others) = X[:, terms.owners == t], products[-1]
+            block = X[:, terms.owners == t]
+            ((v, full), *others) = products[-1]
             variable = self.encoder.variables[v]
             if variable.levels is None or others:
-                columns |= dict(zip(term.columns, own.T, strict=True))
+                columns |= dict(zip(term.columns, block.T, strict=True))
                 continue
-            marks = np.arange(1.0, 1 + own.shape[1])
-            codes = pd.Index(variable.contrasts(full) @ marks).get_indexer(own @ marks)
+            marks = np.arange(1.0, 1 + block.shape[1])
+            codes = pd.Index(variable.contrasts(full) @ marks).get_indexer(block @ marks)
             if (codes < 0).any():
                 raise InputError("This pipeline needs real levels, so it has no typical one.")
             column = self.encoder.columns.get(variable.name)
@@ -74,15 +76,16 @@ class _Predictor:
             return self._scores(design)
 
     def _scores(self, design: AnyMatrix) -> Array:
-        known, classes = np.isfinite(design @ np.ones(design.shape[1])), self.family.classes
+        known = np.isfinite(design @ np.ones(design.shape[1]))
+        classes = self.family.classes
         scores = np.full((len(known), self.family.n_scores), np.nan)
         if known.any() and classes is None:
             scores[known, 0] = np.ravel(self.estimator.predict(self.inputs(design[known])))
             if self.family.kind == "glm":
                 scores = self.family.score_of(np.maximum(scores, _LEAST_MEAN))
         elif known.any() and classes is not None:
-            own = [label(each) for each in self.estimator.classes_]
-            order = [own.index(label(each)) for each in classes]
+            known_classes = [label(each) for each in self.estimator.classes_]
+            order = [known_classes.index(label(each)) for each in classes]
             found = self.estimator.predict_proba(self.inputs(design[known]))[:, order]
             logs = np.log(np.maximum(found, _LEAST_PROBABILITY, dtype=np.float64))
             scores[known] = np.diff(logs) if len(classes) == 2 else logs
@@ -102,14 +105,19 @@ class _Foreign(LinearModel):
         return "memory"
 
     def _fit(self, problem: Problem) -> FitResult:
-        rows, family, name = problem.rows.batch, problem.family, type(self.estimator).__name__
+        rows = problem.rows.batch
+        family = problem.family
+        name = type(self.estimator).__name__
         predictor = _Predictor(clone(self.estimator), problem.encoder, family, self.config or {})
         y = rows.y if family.classes is None else family.classes[rows.y.astype(np.intp)]
-        weights, sizes, config = {}, rows.weights, dict(predictor.config)
+        weights = {}
+        sizes = rows.weights
+        config = dict(predictor.config)
         if problem.rows.has_offset:  # a rate, weighted by its exposure, has the same deviance
             if family.link != "log":
                 raise InputError(f"{name} takes no offset. Compare it without one.")
-            y, sizes = y / np.exp(rows.offset), sizes * family.information(rows.offset)
+            y = y / np.exp(rows.offset)
+            sizes = sizes * family.information(rows.offset)
         if problem.rows.is_weighted or problem.rows.has_offset:
             with config_context(**config):
                 config["enable_metadata_routing"] = routed = _asks_for_weights(self.estimator)

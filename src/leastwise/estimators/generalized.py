@@ -15,12 +15,12 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.threads import using
 from leastwise.core.types import Table
-from leastwise.data.arrays import as_weights
-from leastwise.estimators.arguments import MAX_ITER, generalized_family, net_settings
-from leastwise.estimators.problem import Problem
+from leastwise.data.columns.arrays import as_weights
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.targets import check_target, known_target
+from leastwise.inputs.arguments import MAX_ITER, generalized_family, net_settings
+from leastwise.inputs.problem import Problem
+from leastwise.inputs.targets import check_target, known_target
+from leastwise.results.result import FitResult
 from leastwise.solvers.likelihood.dispersion import dispersion_at, fit_negative_binomial
 from leastwise.solvers.penalized import make_solver
 
@@ -125,18 +125,17 @@ class Generalized(Regressor):
         >>> round(model.score(data, data["progression"]), 2)
         0.34
         """
-        result, scores = self._result, self._scores(X, None, offset)
+        result = self._result
+        scores = self._scores(X, None, offset)
         family, n = result.family, len(scores)
         offsets = None if result.roles.offset is None else result.roles.offsets(X, offset, n)
-        target, weights = (
-            known_target(family, self._scored_target(X, y), n),
-            as_weights(sample_weight, n),
-        )
+        target = known_target(family, self._scored_target(X, y), n)
+        weights = as_weights(sample_weight, n)
         rows = Rows(np.empty((n, 0)), target, weights, offset=offsets)
         null = family.null_intercepts(MemorySource(rows))[0] + rows.offset
         both = family.deviance(rows.y, np.column_stack([scores[rows.index], null]))
-        own, total = rows.weights @ both
-        return float(1 - own / total) if total > 0 else 0.0
+        deviance, total = rows.weights @ both
+        return float(1 - deviance / total) if total > 0 else 0.0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

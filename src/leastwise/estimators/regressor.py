@@ -10,8 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from leastwise.core.docstrings import documented
 from leastwise.core.families.gaussian import Gaussian
 from leastwise.core.types import Array, Matrix, Table, Vector
-from leastwise.data import frames
-from leastwise.data.arrays import as_weights
+from leastwise.data.columns import frames
+from leastwise.data.columns.arrays import as_weights
 from leastwise.estimators.base import LinearModel
 from leastwise.inference.conformal import Spread, interval
 

@@ -11,9 +11,9 @@ from leastwise.core.errors import InputError, collecting, pass_on, warn
 from leastwise.core.path import CoefPath, table_columns
 from leastwise.core.types import Table
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.sections import (
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Tuning,
 )
 from leastwise.tuning.curve import CrossValidation, Curve

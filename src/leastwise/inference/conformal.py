@@ -113,7 +113,8 @@ def _fit_spread(
     skew = float(np.clip((up + down) / ((up - down) or 1.0), -0.8, 0.8)) * n / (n + _SKEW_ROWS)
     if (rise := size[-1] - size[len(size) // 2]) > 0:  # it goes on widening past the last knot
         knots = np.append(knots, knots[-1] + 100 * (knots[-1] - knots[len(size) // 2]))
-        centre, size = np.append(centre, centre[-1]), np.append(size, size[-1] + 100 * rise)
+        centre = np.append(centre, centre[-1])
+        size = np.append(size, size[-1] + 100 * rise)
     return Spread(knots, centre, size * (1 - skew), size * (1 + skew), power)
 
 
@@ -121,7 +122,8 @@ def _fit_size(sizes: Vector, basis: Matrix, logs: Vector, shares: Vector) -> tup
     """Fit the logarithm of the mean size. The power of the weight is 0 unless it is clear."""
 
     def fit(X: Matrix, prior: Vector) -> tuple[Vector, Matrix]:
-        coef, penalty = np.zeros(X.shape[1]), np.diag(0.6 / prior**2 + 1e-9)
+        coef = np.zeros(X.shape[1])
+        penalty = np.diag(0.6 / prior**2 + 1e-9)
         coef[0] = np.log(shares @ sizes / shares.sum())
         inverse = np.linalg.inv((X.T * shares) @ X + penalty)
         for _ in range(30):  # Fisher scoring for a gamma regression, with wild sizes capped

@@ -48,8 +48,11 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
         ]  # fmt: skip
 
     def of_batch(loss: RowLoss) -> Vector:
-        y, weights, scores = loss.y, loss.batch.weights, loss.scores(working_set, theta[None])[0]
-        whole, blocks = is_whole(y), spans(len(y), -(-len(y) // _BLOCK_ROWS))
+        y = loss.y
+        weights = loss.batch.weights
+        scores = loss.scores(working_set, theta[None])[0]
+        whole = is_whole(y)
+        blocks = spans(len(y), -(-len(y) // _BLOCK_ROWS))
         parts = parallel_map(lambda at: of_rows(y[at], weights[at], scores[at], whole), blocks)
         null = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0] * loss.unit
         return np.append(np.sum(parts, axis=0), null)

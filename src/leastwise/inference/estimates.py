@@ -165,7 +165,8 @@ class Estimates:
         coordinates = design @ self.values
         lengths = np.linalg.norm(design, axis=0)
         design /= np.where(lengths > 0, lengths, 1.0)
-        floor, rows = 1e-10 if len(self.nulls) else 0.0, []
+        floor = 1e-10 if len(self.nulls) else 0.0
+        rows = []
         before = np.empty((len(design), 0))
         identified = self.identified
         needs = terms.margins()

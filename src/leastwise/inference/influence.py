@@ -28,22 +28,23 @@ def least_squares_influence(
 
 def class_residuals(logs: Matrix, codes: Indices) -> dict[str, Vector]:
     """`logs` are each row's log probabilities. With two classes, residuals have a sign."""
-    own = logs[np.arange(len(logs)), codes]
+    of_true_class = logs[np.arange(len(logs)), codes]
     binary = logs.shape[1] == 2
     sign = 2.0 * codes - 1 if binary else 1.0
     with np.errstate(over="ignore"):
         return {
-            "fitted": np.exp(logs[:, 1] if binary else own),
-            "residual": -sign * np.expm1(own),
-            "pearson": sign * np.sqrt(np.expm1(-own)),
-            "deviance": sign * np.sqrt(-2 * own),
+            "fitted": np.exp(logs[:, 1] if binary else of_true_class),
+            "residual": -sign * np.expm1(of_true_class),
+            "pearson": sign * np.sqrt(np.expm1(-of_true_class)),
+            "deviance": sign * np.sqrt(-2 * of_true_class),
         }
 
 
 def mean_residuals(
     family: GeneralizedFamily, y: Vector, scores: Vector, weights: Vector
 ) -> dict[str, Vector]:
-    means, deviances = family.inverse_link(scores), family.deviance(y, scores[:, None])[:, 0]
+    means = family.inverse_link(scores)
+    deviances = family.deviance(y, scores[:, None])[:, 0]
     return {
         "fitted": means,
         "residual": y - means,

@@ -13,7 +13,7 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Indices, Vector
-from leastwise.data.encoding import Encoder
+from leastwise.data.encoding.encoder import Encoder
 from leastwise.inference.estimates import Estimates, geometry
 from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
 from leastwise.solvers.factorization import invert_upper
@@ -22,7 +22,8 @@ from leastwise.solvers.likelihood.fit import LikelihoodFit
 
 def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
     """Give the parameters class by class, with the inverse information as their covariance."""
-    (_, kept, skip, nulls), m = geometry(fit.factorization), len(fit.coef)
+    (_, kept, skip, nulls) = geometry(fit.factorization)
+    m = len(fit.coef)
     width = skip + fit.factorization.n_columns
     inverse = invert_upper(fit.maximum.upper)
     places = (kept[:, None] + width * np.arange(m)).ravel()
@@ -56,9 +57,9 @@ def mean_scores(
     model = dense_path(fit.coef, fit.intercept)
 
     def scores(piece: Rows) -> Scores:
-        own = piece.predictions(model)[:, 0]
-        information = family.information(own)
-        residuals = family.pearson(piece.y, own) * np.sqrt(information)
+        linear = piece.predictions(model)[:, 0]
+        information = family.information(linear)
+        residuals = family.pearson(piece.y, linear) * np.sqrt(information)
         return Scores.of(residuals[:, None], information, piece.weights, repeats)
 
     return scores
@@ -77,7 +78,8 @@ def robust_estimates(
 
 def _involved(fit: LikelihoodFit) -> Indices:
     """Give the columns along which the likelihood rises for ever, the most involved first."""
-    separation, factorization = fit.maximum.separation, fit.factorization
+    separation = fit.maximum.separation
+    factorization = fit.factorization
     assert separation is not None
     sizes = np.abs(fit.to_original[1:] @ separation.direction).max(axis=1)
     sizes *= factorization.scale[factorization.kept]
@@ -87,17 +89,21 @@ def _involved(fit: LikelihoodFit) -> Indices:
 
 def explain_boundary(fit: LikelihoodFit, rows: DataSource, encoder: Encoder, terms: Terms) -> str:
     """Name the levels whose targets are all 0, or all 1, or else the columns that find them."""
-    separation, involved = fit.maximum.separation, _involved(fit)
+    separation = fit.maximum.separation
+    involved = _involved(fit)
     assert separation is not None
-    top, sentences = fit.likelihood.family.target_range[1], []
+    top = fit.likelihood.family.target_range[1]
+    sentences = []
     plain = len(terms) == len(encoder.by_term()) and not rows.is_wide
     for t in np.unique(terms.owners[involved]) if plain else ():
         *margins, ((v, full), *others) = encoder.by_term()[t]
         if margins or others or not (factor := encoder.variables[v]).is_factor:
             continue
         # The target's mean at each level follows from its products with the factor's columns.
-        products, at = rows.moments().products(False), np.flatnonzero(terms.owners == t)
-        mean, marks = rows.moments().mean, factor.contrasts(full).toarray()
+        products = rows.moments().products(False)
+        at = np.flatnonzero(terms.owners == t)
+        mean = rows.moments().mean
+        marks = factor.contrasts(full).toarray()
         known = np.column_stack([mean[[-1, *at]], np.append(mean[-1], products[-1, at])])
         known[0, 0] = 1.0
         shares, sums = np.linalg.lstsq(np.insert(marks, 0, 1.0, axis=1).T, known)[0].T
@@ -114,7 +120,8 @@ def explain_boundary(fit: LikelihoodFit, rows: DataSource, encoder: Encoder, ter
 
 def explain_separation(fit: LikelihoodFit, columns: list[str], classes: list[str]) -> str:
     """Name a column that separates a class alone, or else the columns that do so together."""
-    separation, factorization = fit.maximum.separation, fit.factorization
+    separation = fit.maximum.separation
+    factorization = fit.factorization
     assert separation is not None
     kind = "Complete" if separation.complete else "Quasi-complete"
     involved = _involved(fit)
@@ -135,7 +142,8 @@ def _rule(values: Vector, y: Vector, mean: float, scale: float, classes: list[st
     for has in (True, False):
         for sign, side in ((1, "above"), (-1, "below")):
             for k, name in enumerate(classes):
-                past, others = sign * values[(y == k) == has], sign * values[(y == k) != has]
+                past = sign * values[(y == k) == has]
+                others = sign * values[(y == k) != has]
                 if past.min() >= others.max() and past.max() > others.max():
                     edge = mean + scale * sign * others.max()
                     where = f"row where it is {side} {edge * (abs(edge) > 1e-12 * scale) + 0.0:.6g}"

@@ -14,11 +14,14 @@ class NestedDeviances:
         self, compute: Callable[[], Vector] | None = None, is_cheap: bool = False,
         found: Vector | None = None,
     ) -> None:  # fmt: skip
-        self._compute, self._is_cheap, self._found = compute, is_cheap, found
+        self._compute = compute
+        self._is_cheap = is_cheap
+        self._found = found
 
     def __call__(self) -> Vector:
         if self._found is None and self._compute is not None:
-            self._found, self._compute = self._compute(), None
+            self._found = self._compute()
+            self._compute = None
         if self._found is None:
             raise InputError(
                 "Sequential tests refit the leading terms, and this model no longer has its rows. "

@@ -127,7 +127,8 @@ def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
 def _cluster_sums(rows: Rows, loadings: list[Matrix], scores: Scores) -> pd.DataFrame:
     assert rows.clusters is not None
     codes, labels = pd.factorize(rows.clusters[rows.index])
-    X, places = rows.matrix(), (codes, np.arange(len(codes)))
+    X = rows.matrix()
+    places = (codes, np.arange(len(codes)))
     total = np.zeros((len(labels), loadings[0].shape[1]))
     for residual, loading in zip(scores.residuals.T, loadings, strict=True):
         adder = sp.csr_array((residual * scores.counts, places))

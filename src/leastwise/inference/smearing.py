@@ -30,7 +30,8 @@ def smearing_factor(rows: DataSource, residuals: Callable[[Rows], Vector]) -> fl
         return np.array([np.bincount(bins, each, len(_EDGES) + 1) for each in values])
 
     weights, totals = rows.map_reduce(sums)
-    shares, tops = weights.cumsum() / weights.sum(), np.append(_EDGES, np.inf)
+    shares = weights.cumsum() / weights.sum()
+    tops = np.append(_EDGES, np.inf)
     upper, top, last = tops[shares.searchsorted([0.75, 0.95, 1 - _MOST_WILD])]
     kept = tops <= max(exponential_end(upper - 0.01, top, max(len(rows), 100)), last)
     return float(totals[kept].sum() / weights[kept].sum())

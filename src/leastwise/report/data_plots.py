@@ -13,14 +13,14 @@ from scipy.special import ndtri
 from leastwise.core.errors import InputError
 from leastwise.core.families import GeneralizedFamily
 from leastwise.core.types import Array, Indices, Matrix, Table
-from leastwise.data import frames
-from leastwise.data.arrays import as_design
+from leastwise.data.columns import frames
+from leastwise.data.columns.arrays import as_design
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.targets import known_target
 from leastwise.inference.influence import class_residuals, mean_residuals
+from leastwise.inputs.targets import known_target
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
+from leastwise.results.result import FitResult
 
 
 def _classes(model: LinearModel) -> Array:
@@ -45,7 +45,8 @@ def _residuals(model: LinearModel, X: Table, y: Any, offset: Any) -> tuple[Any, 
     scores = np.ravel(result.scores_of(X, "error", offset))
     if result.family.is_quadratic:
         return scores, np.ravel(y) - scores
-    frame, weights = frames.as_frame(X), np.ones(len(scores))
+    frame = frames.as_frame(X)
+    weights = np.ones(len(scores))
     if frame is not None and result.roles.weights in frame.columns:
         weights = frame[result.roles.weights].to_numpy(np.float64)
     target = known_target(result.family, y, len(scores))
@@ -147,7 +148,8 @@ def plot_fit(
         target if classes is None else f"probability of {classes[1]}",
         _held_note(frame, 1),
     )
-    grid, family = _typical(frame, {name: x}), result_of(model).family
+    grid = _typical(frame, {name: x})
+    family = result_of(model).family
     typical = {"offset": _typical_offset(model, X, offset)}
     marks: dict[str, Any] = {}
     if classes is None:  # each row moves to where it would be at the typical values
@@ -222,7 +224,8 @@ def plot_boundary(
         else _column_plane(model, X, columns, _typical_offset(model, X, offset))
     )
     ax = canvas.start(ax, plane.names[0], plane.names[1], plane.note)
-    (x1, x2), n_classes = plane.places.T, len(_classes(model))
+    (x1, x2) = plane.places.T
+    n_classes = len(_classes(model))
     codes = frames.class_codes(y, _classes(model))
     a, b = np.meshgrid(
         *(np.linspace(x.min() - np.ptp(x) / 20, x.max() + np.ptp(x) / 20, 220) for x in (x1, x2))

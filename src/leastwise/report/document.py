@@ -88,7 +88,8 @@ class Grid:
         for j in range(1, len(columns)):
             used += widths[j] + 2
             if used > WIDTH and len(panels[-1]) > 1:
-                panels, used = [*panels, [0]], widths[0] + widths[j] + 2
+                panels = [*panels, [0]]
+                used = widths[0] + widths[j] + 2
             panels[-1].append(j)
         yield from [self.title] * bool(self.title)
         for i, panel in enumerate(panels):

@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Table
-from leastwise.data.frames import is_number, label
-from leastwise.estimators.averaging import Averager
+from leastwise.data.columns.frames import is_number, label
+from leastwise.effects.averaging import Averager
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas
 from leastwise.report.canvas import COLOURS
@@ -37,7 +37,8 @@ def draw_curve(
     model: LinearModel, curve: pd.DataFrame, ax: Axes | None, reference: bool = True
 ) -> Axes:
     """Draw what `effect_curve` gives. With `reference`, the first level is named as that."""
-    result, (name, *splits) = result_of(model), curve.columns[:-3]
+    result = result_of(model)
+    (name, *splits) = curve.columns[:-3]
     what = f"predicted {result.roles.response_name}"
     if (classes := result.classes) is not None:
         what = f"chance of {label(classes[1]) if len(classes) == 2 else 'each class'}"
@@ -52,25 +53,23 @@ def draw_curve(
     ax = canvas.start(ax, *((name, what) if shown is None else (what, name)), note)
     groups = list(curve.groupby(splits, sort=False)) if splits else [((), curve)]
     marks = {}
-    for k, ((key, own), colour) in enumerate(zip(groups, cycle(COLOURS))):
+    for k, ((key, line), colour) in enumerate(zip(groups, cycle(COLOURS))):
         if shown is None:
             ax.fill_between(
-                own[name], own["lower"], own["upper"], color=colour, alpha=0.15, linewidth=0
+                line[name], line["lower"], line["upper"], color=colour, alpha=0.15, linewidth=0
             )
             mark = ax.plot(
-                own[name],
-                own["estimate"],
-                "o-" if len(own) < 13 else "-",
+                line[name],
+                line["estimate"],
+                "o-" if len(line) < 13 else "-",
                 color=colour,
                 markersize=4,
             )
         else:
-            own, places = (
-                own[: len(shown)],
-                np.arange(len(shown)) + 0.6 * (k + 0.5) / len(groups) - 0.3,
-            )
-            ax.hlines(places, own["lower"], own["upper"], colour, linewidth=1.2)
-            mark = ax.plot(own["estimate"], places, "o", color=colour, markersize=5)
+            line = line[: len(shown)]
+            places = np.arange(len(shown)) + 0.6 * (k + 0.5) / len(groups) - 0.3
+            ax.hlines(places, line["lower"], line["upper"], colour, linewidth=1.2)
+            mark = ax.plot(line["estimate"], places, "o", color=colour, markersize=5)
         marks[
             " / ".join(
                 number(part, 3) if isinstance(part, float) and part % 1 else label(part)

@@ -11,15 +11,15 @@ from scipy.special import logsumexp
 
 from leastwise.core.errors import InputError, in_words
 from leastwise.core.types import Array
-from leastwise.data import dates, frames
-from leastwise.data.logarithm import logarithm_of
-from leastwise.data.variables import GapIndicator, Indicator
-from leastwise.estimators.averaging import Averager, Change
-from leastwise.estimators.effect_errors import tabulate
-from leastwise.estimators.effects import effect_curve
-from leastwise.estimators.result import FitResult
+from leastwise.data.columns import dates, frames
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.data.formulas.variables import GapIndicator, Indicator
+from leastwise.effects.averaging import Averager, Change
+from leastwise.effects.errors import tabulate
+from leastwise.effects.tables import effect_curve
 from leastwise.report.document import percent, rounded, shorten
 from leastwise.report.partners import find_twins, information_of, strongest_pair
+from leastwise.results.result import FitResult
 
 _MOST_ROWS, _MOST_LEVELS = 1000, 15
 _FEW_ROWS = 5  # a level with fewer is not worth a word
@@ -45,10 +45,12 @@ class Findings:
         if self._is_weighted:  # each row of a small table must meet many others in the shuffle
             sample = pd.concat([sample] * (_MOST_ROWS // len(sample)))
         self._rows = rows = Averager(result, sample)
-        now, order = _centred(rows.scores), np.random.default_rng(0).permutation(len(sample))
+        now = _centred(rows.scores)
+        order = np.random.default_rng(0).permutation(len(sample))
         if self._is_weighted:
             order = rows.share.cumsum().searchsorted((order + 0.5) / len(order))
-        moves, self.n_used = {}, len(rows.used & set(rows.names))
+        moves = {}
+        self.n_used = len(rows.used & set(rows.names))
         self.tied: list[str] = []
         """Variables that cannot change alone, such as those of log(a - b)."""
         for name in _strongest(self._result, sample, 2 * most):
@@ -68,10 +70,10 @@ class Findings:
         self.importance = sizes[sizes > 0].sort_values(ascending=False, kind="stable")[:most]
         self._moves = pd.DataFrame({k: moves[k].ravel() for k in sizes.index[sizes > 0]})
         squares = sum(float(np.sum(rows.share @ each**2)) / 2 for each in moves.values())
-        chances = rows.predictions(rows.scores)
+        probabilities = rows.predictions(rows.scores)
         self._in_odds = self._result.classes is not None and bool(
-            np.sum(rows.share @ (chances * (1 - chances)))
-            < _CERTAIN * np.sum(rows.share @ chances * (1 - rows.share @ chances))
+            np.sum(rows.share @ (probabilities * (1 - probabilities)))
+            < _CERTAIN * np.sum(rows.share @ probabilities * (1 - rows.share @ probabilities))
         )
         variance = np.sum(rows.share @ (now - rows.share @ now) ** 2)
         self.entangled = bool(squares > _ENTANGLED * variance)
@@ -162,7 +164,8 @@ class Findings:
 
     @cached_property
     def _twins(self) -> dict[str, list[str]]:
-        rows, information = self._rows, information_of(self._rows)
+        rows = self._rows
+        information = information_of(self._rows)
         moves = {
             k: self._moves[k].to_numpy().reshape(rows.scores.shape) for k in self.importance.index
         }
@@ -178,11 +181,10 @@ class Findings:
             return 0.0, ""
         if not pair.occurs:
             return pair.size / 2, f"Its effect depends on {shorten(pair.partner)}."
-        (start, stop), places = (
-            self._spelt(name, pair.values),
-            self._spelt(pair.partner, pair.held_at),
-        )
-        parts, what = list[str](), self._what(pair.output)
+        (start, stop) = self._spelt(name, pair.values)
+        places = self._spelt(pair.partner, pair.held_at)
+        parts = list[str]()
+        what = self._what(pair.output)
         for held, place, (before, after) in zip(pair.held_at, places, pair.outcomes, strict=True):
             first, second = (({name: each, pair.partner: held}, rows.share) for each in pair.values)
             change = self._change(
@@ -230,14 +232,17 @@ class Findings:
         y, what = values[:, output], self._what(output)
 
         def change(start: Any, stop: Any, what: str) -> str:
-            before, after = y[grid.index(start)], y[grid.index(stop)]
+            before = y[grid.index(start)]
+            after = y[grid.index(stop)]
             return self._change(
                 output, before, after, ({name: start}, rows.share), ({name: stop}, rows.share), what
             )
 
         size = float(np.ptp(y))
         if name in rows.cycles:
-            low, high, part = grid[int(y.argmin())], grid[int(y.argmax())], rows.cycles[name].part
+            low = grid[int(y.argmin())]
+            high = grid[int(y.argmax())]
+            part = rows.cycles[name].part
             return size, f"By {part}, going from {low} to {high} {change(low, high, what)}."
         if rows.levels(name) is not None:
             ends = sorted({int(y.argmax()), int(y.argmin())} - {0}, key=lambda k: -abs(y[k] - y[0]))
@@ -274,10 +279,11 @@ class Findings:
         )
 
     def _what(self, output: int) -> str:
-        classes, response = self._result.classes, self._result.roles.response
+        classes = self._result.classes
+        response = self._result.roles.response
         if classes is not None:
-            own = shorten(frames.label(classes[output + (len(classes) == 2)]))
-            return f"the {'odds' if self._in_odds else 'chance'} of {own!r}"
+            name = shorten(frames.label(classes[output + (len(classes) == 2)]))
+            return f"the {'odds' if self._in_odds else 'chance'} of {name!r}"
         logarithm = logarithm_of(response)
         if logarithm is None:
             return shorten(self._result.roles.response_name)
@@ -288,7 +294,8 @@ class Findings:
     ) -> str:
         """Say what moving a variable does, with an interval where the model has errors."""
         rows = self._rows
-        difference, ends = after - before, np.full(2, np.nan)
+        difference = after - before
+        ends = np.full(2, np.nan)
         if self._in_odds:
             factor = rounded(np.exp(min(abs(difference), 500)), 2)
             verb = "multiplies" if difference > 0 else "divides"
@@ -298,17 +305,17 @@ class Findings:
             ends = tabulate(self._result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
         if abs(difference) <= 1e-12 * abs(before):
             return f"leaves {what} unchanged"
-        verb, logarithm = (
-            "raises" if difference >= 0 else "lowers",
-            logarithm_of(self._result.roles.response),
-        )
+        verb = "raises" if difference >= 0 else "lowers"
+        logarithm = logarithm_of(self._result.roles.response)
         sizes, unit = np.array([difference, *ends]), ""
         if self._result.classes is not None:
             sizes, unit = 100 * sizes, " points"
         elif logarithm is not None:
-            sizes, unit = 100 * np.expm1(np.minimum(logarithm.log_base * sizes, 500)), "%"
+            sizes = 100 * np.expm1(np.minimum(logarithm.log_base * sizes, 500))
+            unit = "%"
         size, low, high = sizes[0] * np.sign(difference), *np.sort(sizes[1:] * np.sign(difference))
-        amount, interval = rounded(size, 2 if unit else 3), ""
+        amount = rounded(size, 2 if unit else 3)
+        interval = ""
         if not np.isnan(low):
             first, amount, last = _told_apart([low, size, high], 2)
             if self._result.classes is not None:  # the sentence gives no size for it to be about

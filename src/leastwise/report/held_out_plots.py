@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from leastwise.comparing.held_out import HeldOut
 from leastwise.core.types import Array, Vector
-from leastwise.data.frames import label
+from leastwise.data.columns.frames import label
 from leastwise.report import canvas
 from leastwise.report.canvas import COLOURS, GREY, ORANGE
 from leastwise.report.quality import class_of_interest
-from leastwise.workflow.comparing.held_out import HeldOut
 
 
 def plot_against_actual(rows: HeldOut, target: str, ax: Axes) -> None:
@@ -41,14 +41,18 @@ def _in_percent(ax: Axes, *which: str) -> None:
 def plot_calibration(rows: HeldOut, classes: Array, ax: Axes) -> None:
     """Each point is an equal part of the rows, and its band is Wilson's 95% interval."""
     canvas.start(ax, "predicted chance", "share that really had the class")
-    marks, count, top = {}, int(np.clip(len(rows.y) // 30, 3, 10)), 0.0
+    marks = {}
+    count = int(np.clip(len(rows.y) // 30, 3, 10))
+    top = 0.0
     for name, colour, values, weights, hits in _ranked(rows, classes):
         middles = (weights.cumsum() - weights / 2) / weights.sum()
         bins = np.unique((middles * count).astype(np.intp), return_inverse=True)[1]
         total, said, seen = np.array(
             [np.bincount(bins, each) for each in (weights, weights * values, hits)], np.float64
         )
-        said, seen, pad = said / total, seen / total, 1.96**2 * weights.sum() / len(rows.y) / total
+        said = said / total
+        seen = seen / total
+        pad = 1.96**2 * weights.sum() / len(rows.y) / total
         centre = (seen + pad / 2) / (1 + pad)
         margin = np.sqrt(np.abs(pad * seen * (1 - seen)) + pad**2 / 4) / (1 + pad)
         ax.fill_between(
@@ -79,7 +83,8 @@ def plot_precision_recall(rows: HeldOut, classes: Array, ax: Axes) -> None:
     )
     marks = {}
     for name, colour, _, weights, hits in _ranked(rows, classes):
-        caught, flagged = hits.cumsum(), weights.cumsum()
+        caught = hits.cumsum()
+        flagged = weights.cumsum()
         at = np.unique(caught.searchsorted(np.linspace(0.02, 1, 99) * caught[-1]))
         marks[name] = ax.plot(caught[at] / caught[-1], caught[at] / flagged[at], color=colour)[0]
     ax.set(xlim=(0, 1.02), ylim=(0, 1.02))

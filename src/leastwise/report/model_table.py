@@ -9,7 +9,7 @@ import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
-from leastwise.data.frames import label
+from leastwise.data.columns.frames import label
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report.document import Grid, number, plain
 
@@ -108,7 +108,8 @@ class ModelTable:
             return " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in cells) + r" \\"
 
         grid, rule = self._grid, r"\hline"
-        rows, width = list(map(line, grid.rows)), len(grid.header)
+        rows = list(map(line, grid.rows))
+        width = len(grid.header)
         note = [rf"\multicolumn{{{width}}}{{l}}{{{grid.footnote}}} \\"] * bool(grid.footnote)
         head = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", rule, line(grid.header), rule]
         body = [*rows[: self._n_estimates], rule, *rows[self._n_estimates :], rule]
@@ -169,15 +170,16 @@ def model_table(models: Sequence[Any] | Mapping[str, Any]) -> ModelTable:
         cells = [table.get(name, ("", "")) for table in tables]
         rows.append([name, *(estimate for estimate, _ in cells)])
         rows += [["", *(error for _, error in cells)]] * any(error for _, error in cells)
-    n_estimates, facts = len(rows), [_facts(model) for model in named.values()]
+    n_estimates = len(rows)
+    facts = [_facts(model) for model in named.values()]
     if_different = [
         "Class",
         "Link",
-        *dict.fromkeys(k for own in facts for k in own if k.startswith("Reference")),
+        *dict.fromkeys(k for column in facts for k in column if k.startswith("Reference")),
     ]
     for name in ("Target", "Family", *if_different, "Offset", "N", *_STATISTICS.values(), "Errors"):
-        if len({own[name] for own in facts if name in own}) > (name in if_different):
-            rows.append([name, *(own.get(name, "") for own in facts)])
+        if len({column[name] for column in facts if name in column}) > (name in if_different):
+            rows.append([name, *(column.get(name, "") for column in facts)])
     note = "Standard errors are in parentheses." * any(not row[0] for row in rows)
     return ModelTable(Grid("", ["", *map(plain, named)], rows, note), n_estimates)
 
@@ -186,7 +188,8 @@ def _estimates(
     model: LinearModel, spellings: dict[tuple[str, ...], str]
 ) -> dict[str, tuple[str, str]]:
     """`spellings` keeps the first name of each product, so that b:a is put in the row of a:b."""
-    table, found = model.coef_table().reindex(columns=["estimate", "std_error"]), {}
+    table = model.coef_table().reindex(columns=["estimate", "std_error"])
+    found = {}
     for key, estimate, error in table.itertuples(name=None):
         if estimate != 0 or not result_of(model).selects:
             *outer, column = key if isinstance(key, tuple) else [key]

@@ -15,9 +15,12 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from leastwise.comparing.comparison import Comparison, held_out_of, study_of
+from leastwise.comparing.evidence import Evidence
 from leastwise.core.errors import collecting
 from leastwise.core.exports import __version__
 from leastwise.estimators.base import LinearModel, result_of
+from leastwise.fitting.methods import METHODS
 from leastwise.report import canvas, held_out_plots, plots, quality, verdict
 from leastwise.report.data_plots import has_discriminant_plane
 from leastwise.report.document import Grid, percent, plain, shorten
@@ -26,10 +29,7 @@ from leastwise.report.findings import Findings
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted, p_value
-from leastwise.workflow.comparing.comparison import Comparison, held_out_of, study_of
-from leastwise.workflow.comparing.evidence import Evidence
-from leastwise.workflow.methods import METHODS
-from leastwise.workflow.stability import Stability
+from leastwise.resampling.stability import Stability
 
 _MOST_VARIABLES, _MOST_PAIRS = 8, 4
 _CAPTIONS = {
@@ -74,8 +74,10 @@ class Subject:
     def of(
         cls, comparison: Comparison, evidence: Evidence, command: str | None = None
     ) -> "Subject":
-        study, name = study_of(comparison), comparison.best_name_
-        sample, call = study.datasets[name].sample(), command or study.python_call()
+        study = study_of(comparison)
+        name = comparison.best_name_
+        sample = study.datasets[name].sample()
+        call = command or study.python_call()
         return cls(
             name, comparison.best_, sample, comparison, comparison.notices_, call, evidence, True
         )
@@ -115,17 +117,19 @@ def _answer(subject: Subject) -> list[str]:
 def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability | None) -> str:
     """Give the evidence for a variable and its twins, by the best of the terms that read them."""
     result = result_of(subject.model)
-    terms, table = result.encoder.terms().names, None if stable is None else stable.table()
+    terms = result.encoder.terms().names
+    table = None if stable is None else stable.table()
     if result.inference is not None or table is None:
         return ""
-    own = table.reindex(
+    relevant = table.reindex(
         [
             terms[t]
             for t, read in enumerate(result.encoder.term_sources())
             if {name, *twins} & {*read}
         ]
     )
-    p, kept = own["p_value"].min(), percent(own["frequency"].max())
+    p = relevant["p_value"].min()
+    kept = percent(relevant["frequency"].max())
     if twins:
         matters = "that one of them matters" if p < 0.05 else "no sure effect of any one of them"
         return f"Refits on half the rows show {matters}{', but not which' * bool(p < 0.05)}."
@@ -149,7 +153,8 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     if subject.sample is None or not result_of(model).columns_in_use:
         return {"lead": [verdict.no_findings(model)], "cards": []}
     found = Findings(result_of(model), subject.sample, _MOST_VARIABLES)
-    sizes, link = found.importance, result_of(model).family.link
+    sizes = found.importance
+    link = result_of(model).family.link
     scale = {"identity": "prediction", "logit": "log-odds", "softmax": "log-odds"}
 
     def bars(ax: Any) -> None:
@@ -189,7 +194,8 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
 
 
 def _how_good(subject: Subject) -> dict[str, Any]:
-    comparison, classes = subject.comparison, result_of(subject.model).classes
+    comparison = subject.comparison
+    classes = result_of(subject.model).classes
     if comparison is None:
         return {"lead": ["No rows could be held out, so this was not measured."], "pictures": []}
     lead: list[Any] = [
@@ -212,18 +218,20 @@ def _how_good(subject: Subject) -> dict[str, Any]:
 
 
 def _model_pictures(subject: Subject) -> list[Picture]:
-    name, data, result = subject.name, subject.sample, result_of(subject.model)
+    name = subject.name
+    data = subject.sample
+    result = result_of(subject.model)
     models = {name: subject.model}
     if subject.comparison is not None and subject.recommended:
         models = subject.comparison.models_
-    own = [
+    kinds = [
         "cv",
         "subsets",
         "path",
         *["coefficients"] * (result.basis is None and result.predictor is None),
     ]
-    own += ["residuals", "qq"] * (result.classes is None)
-    wanted = [(name, kind) for kind in own if result.coef.any()]
+    kinds += ["residuals", "qq"] * (result.classes is None)
+    wanted = [(name, kind) for kind in kinds if result.coef.any()]
     wanted += [("lda", "boundary")] * (result.classes is not None and len(result.classes) > 2)
     pictures = []
     for method, kind in dict.fromkeys([*wanted, (name, "inclusion")]):
@@ -259,7 +267,8 @@ def _methods(subject: Subject) -> list[Any]:
 
 
 def render(subject: Subject) -> str:
-    result, evidence = result_of(subject.model), subject.evidence
+    result = result_of(subject.model)
+    evidence = subject.evidence
     stable = evidence.stability
     with collecting() as notices:
         sections: dict[str, Any] = {

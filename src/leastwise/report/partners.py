@@ -9,8 +9,8 @@ import pandas as pd
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Array, Vector
-from leastwise.data import frames
-from leastwise.estimators.averaging import Averager
+from leastwise.data.columns import frames
+from leastwise.effects.averaging import Averager
 
 _MOST_PARTNERS, _MOST_TWINS = 3, 3
 _NEAR, _FEW_ROWS = 0.12, 2  # a combination occurs if so many rows are so near it in both ranks
@@ -42,19 +42,19 @@ def strongest_pair(
     """Find where a variable's effect depends most on another column that shares a term with it."""
     found = []
     for partner in rows.partners(name)[:_MOST_PARTNERS]:
-        own, other = grid(name), grid(partner)
+        values, other = grid(name), grid(partner)
         table = np.array(
             [
-                [rows.share @ outcome(rows.changed({name: a, partner: b})[0]) for a in own]
+                [rows.share @ outcome(rows.changed({name: a, partner: b})[0]) for a in values]
                 for b in other
             ]
         )
-        together = _near(rows, partner, other).T @ _near(rows, name, own) >= _FEW_ROWS
-        places = product(*(combinations(range(len(each)), 2) for each in (own, other)))
+        together = _near(rows, partner, other).T @ _near(rows, name, values) >= _FEW_ROWS
+        places = product(*(combinations(range(len(each)), 2) for each in (values, other)))
         found += [
             Pair(
                 partner,
-                (own[i], own[j]),
+                (values[i], values[j]),
                 (other[k], other[m]),
                 output,
                 table[[k, m]][:, [i, j], output],
@@ -83,7 +83,8 @@ def find_twins(rows: Averager, name: str, moves: Array, information: float) -> l
     `moves` are the changes in the scores when it is shuffled. `information` is what all the
     training rows say of a unit of variance in the scores.
     """
-    variance, shares = float(np.sum(rows.share @ moves**2)) / 2, _shares_explained(rows, name)
+    variance = float(np.sum(rows.share @ moves**2)) / 2
+    shares = _shares_explained(rows, name)
     adds_little = information * variance * (1 - shares) < _TOLD_APART
     adds_little |= (shares > _SAME) & (rows.result.basis is not None)
     twins = shares[(shares > _ALIKE) & adds_little]
@@ -118,7 +119,8 @@ def _shares_explained(rows: Averager, name: str) -> "pd.Series[float]":
 
 def information_of(rows: Averager) -> float:
     """Give the training rows' information on the scores, from the residuals of a sample."""
-    result, predictions = rows.result, rows.predictions(rows.scores)
+    result = rows.result
+    predictions = rows.predictions(rows.scores)
     try:
         y: Any = result.roles.target(rows.frame)
         labels = result.family.labels

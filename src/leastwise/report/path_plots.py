@@ -101,7 +101,8 @@ def plot_cv(model: LinearModel, ax: Axes | None) -> Axes:
         table = table[table[name] == value] if name in table else table
     against = next(name for name in ("alpha", "size", "step", "n_components") if name in table)
     x, mean, error = (table[name].to_numpy() for name in (against, "mean_loss", "std_error"))
-    scoring, loss = model.get_params().get("scoring"), loss_name(result_of(model).family)
+    scoring = model.get_params().get("scoring")
+    loss = loss_name(result_of(model).family)
     usual = ["neg_mean_squared_error"] if result_of(model).family.is_quadratic else ["neg_log_loss"]
     if scoring not in (None, "deviance", *usual):
         loss = "loss"

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from leastwise.comparing.comparison import Comparison
+from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.errors import InputError, listing
 from leastwise.core.matrix import standardized
 from leastwise.core.rows import Rows
@@ -17,8 +19,6 @@ from leastwise.report.effect_plots import plot_effect
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.summary import loss_name
 from leastwise.report.verdict import distinct_scores
-from leastwise.workflow.comparing.comparison import Comparison
-from leastwise.workflow.comparing.recommendation import BASELINE
 
 _FAR = 1.5  # times the baseline's loss: a method past this would squeeze the others together
 WITH_DATA = {
@@ -31,7 +31,8 @@ WITH_DATA = {
 def kinds(model: LinearModel) -> list[str]:
     """Name the plots that a model has, its usual one first."""
     result = result_of(model)
-    classes, path = result.classes is not None, result.path
+    classes = result.classes is not None
+    path = result.path
     offered = {
         "shapes": result.basis is not None, "cv": result.tuning is not None,
         "subsets": path is not None and "size" in path.facts,
@@ -88,7 +89,8 @@ def _deviations(model: LinearModel, X: Table) -> Vector:
 
 
 def plot_coefficients(model: LinearModel, ax: Axes | None, scales: Vector | None) -> Axes:
-    tested, table = result_of(model).inference is not None, model.coef_table()
+    tested = result_of(model).inference is not None
+    table = model.coef_table()
     columns = table.index.get_level_values(-1)
     if scales is not None:
         factors = pd.Series(scales, model.coef_names_).reindex(columns).to_numpy()

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from leastwise.comparing.comparison import Comparison, entry_of, held_out_of, study_of
+from leastwise.comparing.held_out import HeldOut
+from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.options import either
 from leastwise.core.types import Array, Vector
-from leastwise.data.frames import label
-from leastwise.data.logarithm import logarithm_of
+from leastwise.data.columns.frames import label
+from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
 from leastwise.report.document import Grid, number, percent, rounded, shorten
-from leastwise.workflow.comparing.comparison import Comparison, entry_of, held_out_of, study_of
-from leastwise.workflow.comparing.held_out import HeldOut
-from leastwise.workflow.comparing.recommendation import BASELINE
 
 _RARE = 0.25  # a class with a smaller share is rare
 
@@ -51,7 +51,8 @@ def class_of_interest(rows: HeldOut) -> int:
 
 def cut_at(rows: HeldOut, threshold: float) -> Cut:
     k = class_of_interest(rows)
-    said, true = (rows.means[:, 1] >= threshold) == k, rows.y == k
+    said = (rows.means[:, 1] >= threshold) == k
+    true = rows.y == k
     cells = said & true, ~said & true, said & ~true, ~said & ~true
     return Cut(*(float(rows.weights @ each) for each in cells))
 
@@ -71,24 +72,25 @@ def _count(weight: float) -> str:
 
 def answer(comparison: Comparison, name: str) -> list[str]:
     """Say what a method achieves, in the target's own terms."""
-    entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
-    rows, result = held_out_of(comparison, name), result_of(entry.model)
+    entry = entry_of(comparison, name)
+    baseline = entry_of(comparison, BASELINE)
+    rows = held_out_of(comparison, name)
+    result = result_of(entry.model)
     if result.classes is not None:
         names = [repr(shorten(label(each))) for each in result.classes]
         if rows is not None and len(names) == 2:
             return _catches(rows, names)
         counts = study_of(comparison).dataset.problem.rows.class_weights(len(names))
-        right, guess = (
-            percent(entry.curve("accuracy").mean[0]),
-            percent(counts.max() / counts.sum()),
-        )
+        right = percent(entry.curve("accuracy").mean[0])
+        guess = percent(counts.max() / counts.sum())
         return [
             f"On rows that it did not see, the model names the right class {right} of the time. "
             f"Always guessing the commonest is right {guess} of the time."
         ]
     if not result.family.is_quadratic:
         return [_deviance_answer(comparison, name)]
-    errors, target = np.sqrt([entry.loss, baseline.loss]), shorten(result.roles.response_name)
+    errors = np.sqrt([entry.loss, baseline.loss])
+    target = shorten(result.roles.response_name)
     ours, guess = map(rounded, errors)
     if logarithm := logarithm_of(result.roles.response):
         ours, guess = map(percent, np.expm1(np.minimum(logarithm.log_base * errors, 500)))
@@ -108,8 +110,10 @@ def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) 
 
 
 def _deviance_answer(comparison: Comparison, name: str) -> str:
-    entry, baseline = entry_of(comparison, name), entry_of(comparison, BASELINE)
-    result, both = result_of(entry.model), [held_out_of(comparison, k) for k in (name, BASELINE)]
+    entry = entry_of(comparison, name)
+    baseline = entry_of(comparison, BASELINE)
+    result = result_of(entry.model)
+    both = [held_out_of(comparison, k) for k in (name, BASELINE)]
     errors = [
         rounded(np.sqrt(np.average((rows.y - rows.means) ** 2, weights=rows.weights)))
         for rows in both
@@ -125,7 +129,9 @@ def _deviance_answer(comparison: Comparison, name: str) -> str:
 
 
 def _catches(rows: HeldOut, names: list[str]) -> list[str]:
-    k, usual, threshold = class_of_interest(rows), cut_at(rows, 0.5), suggested_threshold(rows)
+    k = class_of_interest(rows)
+    usual = cut_at(rows, 0.5)
+    threshold = suggested_threshold(rows)
     sentence = (
         f"On rows that it did not see, at the usual threshold of 0.5, the model catches "
         f"{_count(usual.caught)} of the {_count(usual.caught + usual.missed)} {names[k]} rows "
@@ -144,7 +150,8 @@ def _catches(rows: HeldOut, names: list[str]) -> list[str]:
 
 def in_brief(comparison: Comparison, name: str) -> str:
     """Give a second measure of a method's held-out predictions."""
-    entry, rows = entry_of(comparison, name), held_out_of(comparison, name)
+    entry = entry_of(comparison, name)
+    rows = held_out_of(comparison, name)
     if comparison.classes_ is not None:
         area = float(entry.curve("auc").mean[0])
         return (
@@ -177,7 +184,8 @@ def confusion(rows: HeldOut, classes: Array) -> Grid:
             table["caught"] = list(map(percent, counts.diagonal() / counts.sum(axis=1)))
             table["right when said"] = list(map(percent, counts.diagonal() / counts.sum(axis=0)))
         return Grid.of("The likeliest class against the actual one", table, 40)
-    k, suggested = class_of_interest(rows), suggested_threshold(rows)
+    k = class_of_interest(rows)
+    suggested = suggested_threshold(rows)
     thresholds = [0.1, 0.3, 0.5, 0.7, 0.9]
     if suggested is not None:
         rare = np.array([0.5, 1, 2, 4]) * min(suggested, 1 - suggested)

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Matrix
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.estimators.result import FitResult
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY
 from leastwise.report.document import number, shorten
+from leastwise.results.result import FitResult
 
 _MOST_PANELS, _MOST_LEVELS = 24, 15
 _ADDED = "What the pair adds"
@@ -33,32 +33,38 @@ def _input(result: FitResult, t: int) -> _Input:
     assert result.additive is not None
     terms = result.encoder.terms()
     edges, shares = result.additive.spreads[t]
-    labels, start = None, int(terms.sizes[:t].sum())
+    labels = None
+    start = int(terms.sizes[:t].sum())
     if edges is None:
         ((v, full),) = result.encoder.by_term()[t][0]
-        variable, at = (
-            result.encoder.variables[v],
-            np.argsort(-shares, kind="stable")[:_MOST_LEVELS],
-        )
+        variable = result.encoder.variables[v]
+        at = np.argsort(-shares, kind="stable")[:_MOST_LEVELS]
         at = np.sort(at[shares[at] > 0])
-        own, places, shares = variable.contrasts(full).tocsr()[at], np.arange(len(at)), shares[at]
+        cells = variable.contrasts(full).tocsr()[at]
+        places = np.arange(len(at))
+        shares = shares[at]
         labels = [(variable.levels or [])[k] for k in at]
     elif not shares[1:-1].any():  # a number with two values
-        own, places, shares = edges[[0, -1], None], np.arange(2), shares[[0, -1]]
+        cells = edges[[0, -1], None]
+        places = np.arange(2)
+        shares = shares[[0, -1]]
         labels = [number(each) for each in edges[[0, -1]]]
     else:
         places = np.linspace(edges[0], edges[-1], 5 * len(shares) + 1)
-        own, shares = places[:, None], np.append(shares.repeat(5), 0.0) / 5
-    own = sp.coo_array(own)
-    design = sp.csr_array((own.data, (own.row, start + own.col)), (len(places), terms.sizes.sum()))
+        cells = places[:, None]
+        shares = np.append(shares.repeat(5), 0.0) / 5
+    cells = sp.coo_array(cells)
+    design = sp.csr_array(
+        (cells.data, (cells.row, start + cells.col)), (len(places), terms.sizes.sum())
+    )
     return _Input(terms.names[t], design, places, labels, shares)
 
 
 def _effects(result: FitResult, name: str, design: Any) -> Matrix:
     """Give one term's part of each score (column) at rows of the design."""
     assert result.basis is not None
-    own = result.terms.owners == result.terms.names.index(name)
-    effects = result.basis.times(design, np.atleast_2d(result.coef) * own)
+    in_term = result.terms.owners == result.terms.names.index(name)
+    effects = result.basis.times(design, np.atleast_2d(result.coef) * in_term)
     return np.asarray(effects - effects.mean(axis=1, keepdims=True) * (effects.shape[1] > 1))
 
 
@@ -74,36 +80,38 @@ def _meaning(result: FitResult, score: int | None = None) -> str:
     return f"log-odds of {result.classes[1 if len(result.classes) == 2 else score or 0]}"
 
 
-def _ticks(axis: Any, own: _Input, **style: Any) -> None:
-    if own.labels is not None:
-        names = [shorten(each, 18) for each in own.labels]
-        axis.set_ticks(own.places, names, parse_math=False, fontsize="small", **style)
+def _ticks(axis: Any, along: _Input, **style: Any) -> None:
+    if along.labels is not None:
+        names = [shorten(each, 18) for each in along.labels]
+        axis.set_ticks(along.places, names, parse_math=False, fontsize="small", **style)
 
 
-def _level_ticks(ax: Axes, own: _Input) -> None:
-    crowded = sum(map(len, own.labels or [])) > 24
-    _ticks(ax.xaxis, own, **({"rotation": 45, "ha": "right"} if crowded else {}))
+def _level_ticks(ax: Axes, along: _Input) -> None:
+    crowded = sum(map(len, along.labels or [])) > 24
+    _ticks(ax.xaxis, along, **({"rotation": 45, "ha": "right"} if crowded else {}))
 
 
-def _draw_main(result: FitResult, name: str, own: _Input, ax: Axes) -> None:
-    effects, x = _effects(result, name, own.design), own.places
-    effects -= own.shares @ effects / own.shares.sum()
+def _draw_main(result: FitResult, name: str, along: _Input, ax: Axes) -> None:
+    effects = _effects(result, name, along.design)
+    x = along.places
+    effects -= along.shares @ effects / along.shares.sum()
     canvas.start(
-        ax, name, _meaning(result), "Its commonest levels" * bool(own.shares.sum() < 0.999)
+        ax, name, _meaning(result), "Its commonest levels" * bool(along.shares.sum() < 0.999)
     )
     names = [""] if result.classes is None else map(str, result.classes)
     marks = {
-        k: ax.plot(x, each, "o" if own.labels else "-", color=colour)[0]
+        k: ax.plot(x, each, "o" if along.labels else "-", color=colour)[0]
         for k, each, colour in zip(names, effects.T, COLOURS, strict=False)
     }
     ax.axhline(0, color="black", linewidth=0.6)
-    heights, beneath = 0.25 * own.shares / own.shares.max(), ax.get_xaxis_transform()
+    heights = 0.25 * along.shares / along.shares.max()
+    beneath = ax.get_xaxis_transform()
     look: dict[str, Any] = {"color": GREY, "alpha": 0.3, "transform": beneath, "linewidth": 0}
-    if own.labels:
+    if along.labels:
         ax.bar(x, heights, 0.7, **look)
     else:
         ax.fill_between(x, heights, step="post", **look)
-    _level_ticks(ax, own)
+    _level_ticks(ax, along)
     if len(marks) > 1:
         canvas.legend(ax, marks)
 
@@ -140,7 +148,8 @@ def plot_shapes(model: LinearModel, columns: Any, ax: Axes | None) -> Axes:
         raise InputError(f"columns must be among the terms in use, {listing(shapes, 20)}.")
     if not names:
         return canvas.start(ax, title="The model has no line, curve, level or pair")
-    shown, axes = names[: _MOST_PANELS if ax is None else 1], [ax]
+    shown = names[: _MOST_PANELS if ax is None else 1]
+    axes = [ax]
     if ax is None:
         from matplotlib import pyplot
 

@@ -3,7 +3,7 @@
 from leastwise.core.errors import in_words
 from leastwise.report.document import Document, Grid, percent, rounded
 from leastwise.report.summary import counted, p_value
-from leastwise.workflow.stability import Stability, false_selections
+from leastwise.resampling.stability import Stability, false_selections
 
 _STABLE = 0.75  # the frequency at which the bound is put into words
 _CAVEAT = (
@@ -20,7 +20,8 @@ def _named(names: list[str]) -> str:
 
 def describe_stability(stability: Stability, method: str = "the estimator") -> Document:
     table = stability.table().sort_values(["frequency", "p_value"], ascending=[False, True])
-    sure, often = list(table.index[table["p_value"] < 0.05]), table[table["frequency"] >= _STABLE]
+    sure = list(table.index[table["p_value"] < 0.05])
+    often = table[table["frequency"] >= _STABLE]
     sentences = [f"In each of {stability.n_splits_} splits, {method} chose terms on half the rows."]
     if sure:
         sentences.append(f"The evidence is clear, at the 5% level, for {_named(sure)}.")

@@ -6,13 +6,13 @@ import pandas as pd
 from leastwise.core.errors import listing
 from leastwise.core.families import Family
 from leastwise.core.options import either
-from leastwise.data.frames import label
-from leastwise.data.logarithm import logarithm_of
-from leastwise.data.offset import GIVEN
+from leastwise.data.columns.frames import label
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.data.formulas.offset import GIVEN
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.sections import Assumptions
 from leastwise.report.document import Document, Grid, number, shorten
+from leastwise.results.result import FitResult
+from leastwise.results.sections import Assumptions
 
 _HEADINGS = {"std_error": "std error", "p_value": "p-value", "lower": "2.5%", "upper": "97.5%"}
 _CRITERIA = {
@@ -58,7 +58,9 @@ def summarise(model: LinearModel) -> Document:
 
 def scale_of(result: FitResult) -> list[str]:
     """Say which family and offset a model has, if it has any."""
-    family, offset, sentences = result.family, result.roles.offset, []
+    family = result.family
+    offset = result.roles.offset
+    sentences = []
     if family.kind == "glm":
         detail = f" ({family.detail})" if family.detail else ""
         sentences.append(f"The family is {family.name}{detail}, with the {family.link} link.")
@@ -95,7 +97,9 @@ def counted(count: int, noun: str) -> str:
 
 def _estimates(model: LinearModel) -> list[str | Grid]:
     result = result_of(model)
-    chosen, tuning, discriminant = result.hyperparameters, result.tuning, result.discriminant
+    chosen = result.hyperparameters
+    tuning = result.tuning
+    discriminant = result.discriminant
     figures = {
         "components": chosen.n_components,
         "alpha": chosen.alpha,
@@ -202,9 +206,11 @@ def _posterior(model: LinearModel, table: pd.DataFrame) -> list[str | Grid]:
 
 
 def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
-    table, statistics = model.coef_table(), model.fit_statistics()
+    table = model.coef_table()
+    statistics = model.fit_statistics()
     errors = "" if assumed.cov_type == "classical" else f", with {assumed.cov_type} standard errors"
-    inference, link = result_of(model).inference, result_of(model).family.link
+    inference = result_of(model).inference
+    link = result_of(model).family.link
     assert inference is not None
     normal = inference.estimates[0].df == np.inf
     caution = list(filter(None, [assumed.caution]))

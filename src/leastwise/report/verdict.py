@@ -6,29 +6,29 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import in_words
-from leastwise.core.options import either, given_flags, option
-from leastwise.data.logarithm import logarithm_of
-from leastwise.estimators.base import LinearModel, result_of
-from leastwise.report import quality
-from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
-from leastwise.report.findings import Findings
-from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
-from leastwise.workflow.comparing.comparison import (
+from leastwise.comparing.comparison import (
     Comparison,
     entry_of,
     log_model_of,
     recommendation_of,
     study_of,
 )
-from leastwise.workflow.comparing.held_out import loss_with_rows_set_aside
-from leastwise.workflow.comparing.recommendation import (
+from leastwise.comparing.held_out import loss_with_rows_set_aside
+from leastwise.comparing.recommendation import (
     BASELINE,
     OVERWHELMING,
     Entry,
     Recommendation,
 )
-from leastwise.workflow.datasets.leaks import left_out_in_words
+from leastwise.core.errors import in_words
+from leastwise.core.options import either, given_flags, option
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.estimators.base import LinearModel, result_of
+from leastwise.preparing.leaks import left_out_in_words
+from leastwise.report import quality
+from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
+from leastwise.report.findings import Findings
+from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
 
 _HEADINGS = {
     "loss": "MSE",
@@ -43,7 +43,9 @@ _EXACT = 1e-6  # of the baseline's loss
 
 def describe_comparison(comparison: Comparison) -> Document:
     """Give the report's first four parts in brief, and then the details."""
-    name, best, count = comparison.best_name_, comparison.best_, len(comparison.notices_)
+    name = comparison.best_name_
+    best = comparison.best_
+    count = len(comparison.notices_)
     notes = f" See the {counted(count, 'note')} {either('in notices_', 'above')}." * bool(count)
     blocks: list[str | Grid | Points] = [
         Points("The answer", verdict(comparison)),
@@ -59,7 +61,8 @@ def describe_comparison(comparison: Comparison) -> Document:
 
 
 def _what_matters(comparison: Comparison) -> Points:
-    sample, model = study_of(comparison).datasets[comparison.best_name_].sample(), comparison.best_
+    sample = study_of(comparison).datasets[comparison.best_name_].sample()
+    model = comparison.best_
     if sample is None or not result_of(model).columns_in_use:
         return Points("What matters", [no_findings(model)])
     found = Findings(result_of(model), sample, _MOST_VARIABLES)
@@ -87,7 +90,8 @@ def entanglement(found: Findings) -> list[str]:
 
 
 def rows_used(model: LinearModel, comparison: Comparison | None) -> str:
-    rows, columns = result_of(model).n_rows, len(result_of(model).encoder.sources)
+    rows = result_of(model).n_rows
+    columns = len(result_of(model).encoder.sources)
     used = f"{counted(rows, 'row')} and {counted(columns, 'column')} were used"
     if comparison is None:
         return f"{used}."
@@ -99,7 +103,8 @@ def rows_used(model: LinearModel, comparison: Comparison | None) -> str:
 def verdict(comparison: Comparison) -> list[str]:
     """Say what can be achieved, by which model, why that one, and what to beware of."""
     found = recommendation_of(comparison)
-    best, choice = found.best, f"Recommended: {found.best.name}, with {_terms(found.best)}."
+    best = found.best
+    choice = f"Recommended: {found.best.name}, with {_terms(found.best)}."
     if best.name == BASELINE:
         choice = "Recommended: the baseline, which uses no predictor."
     return [
@@ -119,18 +124,19 @@ def left_out(comparison: Comparison) -> list[str]:
 
 def _set_aside(comparison: Comparison) -> list[str]:
     """Name the rows that were set aside, and give the error with them too."""
-    dataset, best = study_of(comparison).dataset, recommendation_of(comparison).best
+    dataset = study_of(comparison).dataset
+    best = recommendation_of(comparison).best
     if dataset.plan.aside is None:
         return []
-    loss, family, count = (
-        loss_with_rows_set_aside(dataset, best),
-        dataset.problem.family,
-        len(dataset.plan.aside.rows),
-    )
-    measure, figures = loss_name(family), np.array([best.loss, loss])
+    loss = loss_with_rows_set_aside(dataset, best)
+    family = dataset.problem.family
+    count = len(dataset.plan.aside.rows)
+    measure = loss_name(family)
+    figures = np.array([best.loss, loss])
     if family.is_quadratic:
         logged = logarithm_of(dataset.formula.response) is not None
-        measure, figures = f"typical error{' on the log scale' * logged}", np.sqrt(figures)
+        measure = f"typical error{' on the log scale' * logged}"
+        figures = np.sqrt(figures)
     ours, with_them = (
         rounded(each) if np.isfinite(each) else "past all measure" for each in figures
     )
@@ -143,8 +149,10 @@ def _set_aside(comparison: Comparison) -> list[str]:
 
 
 def cautions(comparison: Comparison, name: str, model: LinearModel) -> list[str]:
-    dataset, n_rows = study_of(comparison).dataset, comparison.n_rows_
-    used, lost = result_of(model).columns_in_use, dataset.n_lost
+    dataset = study_of(comparison).dataset
+    n_rows = comparison.n_rows_
+    used = result_of(model).columns_in_use
+    lost = dataset.n_lost
     found = [
         f"Beware: this model uses {in_words(list(map(repr, leak.names)))}, which {leak.reason}."
         for leak in dataset.plan.suspects
@@ -168,7 +176,9 @@ def cautions(comparison: Comparison, name: str, model: LinearModel) -> list[str]
 def alternatives(comparison: Comparison) -> list[str]:
     """Say what else is the same, simpler, curved or not to be trusted."""
     found = recommendation_of(comparison)
-    best, twins, sentences = found.best, found.answers[found.best.name], []
+    best = found.best
+    twins = found.answers[found.best.name]
+    sentences = []
     if twins and best.name != BASELINE:
         sentences.append(f"{in_words(twins)} arrive{'s' * (len(twins) == 1)} at the same model.")
     if found.simpler is not None:
@@ -177,7 +187,8 @@ def alternatives(comparison: Comparison) -> list[str]:
             f"{_cost(found.simpler, best)} and {_terms(found.simpler)}."
         )
     sentences += _curves(found)
-    result, table = result_of(comparison.best_), comparison.table()
+    result = result_of(comparison.best_)
+    table = comparison.table()
     sentences += scale_of(result)
     if result.family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
@@ -201,7 +212,7 @@ def _bends(entry: Entry) -> str:
     """Name an additive model's strongest curves and interactions."""
     parts = []
     for shape, noun in (("curve", "curve"), ("pair", "interaction")):
-        if names := [name for name, own in entry.shapes.items() if own == shape]:
+        if names := [name for name, kind in entry.shapes.items() if kind == shape]:
             rest = [f"{len(names) - 3} more"] * (len(names) > 3)
             parts.append(f"{noun}{'s' * (len(names) > 1)} ({in_words([*names[:3], *rest])})")
     return " and ".join(parts)
@@ -223,7 +234,8 @@ def _curves(found: Recommendation) -> list[str]:
 def _logarithm(comparison: Comparison) -> list[str]:
     if (found := log_model_of(comparison)) is None:
         return []
-    best, (entry, formula) = recommendation_of(comparison).best, found
+    best = recommendation_of(comparison).best
+    (entry, formula) = found
     what = "formula" if "~" in formula else "target"
     how = either(f"use the {what} {formula!r}", f"run again with --{what} {shlex.quote(formula)}")
     return [
@@ -328,14 +340,16 @@ def distinct_scores(comparison: Comparison) -> pd.DataFrame:
 def coefficients(comparison: Comparison, limit: int) -> list[Grid]:
     """Give the coefficients of the straight-line models, if there are any."""
     results = {k: result_of(comparison.models_[k]) for k in recommendation_of(comparison).answers}
-    own = {
+    by_method = {
         name: result.coefficients()
         for name, result in results.items()
         if name != BASELINE and result.basis is None and result.predictor is None
     }
-    if not own:
+    if not by_method:
         return []
-    table = pd.DataFrame(own).reindex(pd.concat(own.values()).index.unique()).fillna(0.0)
+    table = (
+        pd.DataFrame(by_method).reindex(pd.concat(by_method.values()).index.unique()).fillna(0.0)
+    )
     if len(table) > limit:  # show first what the recommended model uses, then what most models do
         votes = (table != 0).sum(axis=1) + 100 * (table.get(comparison.best_name_, 0) != 0)
         table = table.iloc[np.argsort(-votes.to_numpy(), kind="stable")]

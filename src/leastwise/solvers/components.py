@@ -27,7 +27,9 @@ def partial_least_squares(d: Vector, q: Vector, most: int) -> Matrix:
     It ends early where it has reached the least-squares fit, to within rounding.
     """
     most = min(most, len(d))
-    scores, fits, residual = np.empty((most, len(d))), np.zeros((most + 1, len(d))), q.copy()
+    scores = np.empty((most, len(d)))
+    fits = np.zeros((most + 1, len(d)))
+    residual = q.copy()
     directions = np.empty(scores.shape)
     for k in range(most):
         checkpoint()

@@ -101,7 +101,9 @@ def _from_rows(rows: DataSource, counts: Vector, df: float) -> Pooled:
     check_matrix_size(len(rows))
     matrix = standardized(rows.batch, fit_intercept=True)
     shares = counts / counts.sum()
-    stats, everything, root = matrix.stats, matrix.columns, matrix.root
+    stats = matrix.stats
+    everything = matrix.columns
+    root = matrix.root
     classes = (rows.batch.y == np.arange(len(counts))[:, None]) * root / np.sqrt(shares)[:, None]
     between = matrix.rmatvec(everything, classes * root)
     within = 1 - np.sum(between**2, axis=0)

@@ -36,7 +36,8 @@ class Location:
 
     def multiply(self, X: AnyMatrix, matrix: Matrix) -> Matrix:
         """Give the centred rows of X times a matrix."""
-        mean, low = self.mean[: X.shape[1]], self.low[: X.shape[1]]
+        mean = self.mean[: X.shape[1]]
+        low = self.low[: X.shape[1]]
         product: Matrix = X @ matrix - mean @ matrix if sp.issparse(X) else (X - mean) @ matrix
         product -= low @ matrix
         return product
@@ -156,7 +157,8 @@ def invert_upper(R: Matrix) -> Matrix:
 def _by_cholesky(
     rows: DataSource, fit_intercept: bool, location: Location, products: Matrix
 ) -> Factorization | None:
-    p, noise = rows.n_columns, _noise(rows, location)
+    p = rows.n_columns
+    noise = _noise(rows, location)
     inverse_scale = reciprocal(location.scale[:p]) * (noise < 1)
     gram = products[:p, :p] * inverse_scale * inverse_scale[:, None]
     np.fill_diagonal(gram, noise < 1)  # exact ties, so that the earlier of two twins is kept
@@ -207,7 +209,8 @@ def _lengths_on_rows(rows: DataSource, location: Location, combinations: Matrix)
 
 
 def _by_qr(rows: DataSource, fit_intercept: bool, location: Location) -> Factorization:
-    p, noise = rows.n_columns, _noise(rows, location)
+    p = rows.n_columns
+    noise = _noise(rows, location)
     T = rows.map_reduce(
         partial(_triangle, location=location), lambda a, b: _reduced(np.vstack([a, b]))
     )

@@ -88,7 +88,8 @@ def _random_coefficients(scale: Vector) -> Vector:
 
 
 def _from_spectra(rows: DataSource, spectra: list[RowSpectrum]) -> LeastSquares:
-    mean, null = spectra[0].mean, _random_coefficients(spectra[0].scale)
+    mean = spectra[0].mean
+    null = _random_coefficients(spectra[0].scale)
     null -= spectra[0].shortest_fit(
         rows.batch.predictions(dense_path(null[None], -null[None] @ mean))[:, 0]
     )
@@ -109,7 +110,8 @@ def _refine(
     rows: DataSource, target: int, factorization: Factorization, coef: Vector, intercept: float
 ) -> tuple[float, float]:
     """Correct `coef` in place by Newton steps on an exact gradient. Give the intercept and RSS."""
-    whitening, weight = factorization.whitening, factorization.total_weight
+    whitening = factorization.whitening
+    weight = factorization.total_weight
     contraction = 100 * EPSILON * np.sum(factorization.inverse**2) + 1e-6
     for _ in range(12):
         sums = rows.map_reduce(
@@ -121,7 +123,9 @@ def _refine(
                 mean=factorization.mean,
             )
         )
-        gradient, total, rss = sums[:-2], sums[-2], sums[-1]
+        gradient = sums[:-2]
+        total = sums[-2]
+        rss = sums[-1]
         shift = total / weight * factorization.fit_intercept
         whitened = (gradient / weight - shift * factorization.location.low[: len(coef)]) @ whitening
         step = whitening @ whitened
@@ -144,7 +148,8 @@ def shortest(factorization: Factorization, basic: Matrix, standardize: bool) -> 
     constraints = np.vstack([np.eye(len(involved)), mix[involved].T])
     order = np.argsort(-np.abs(constraints).max(axis=1))  # large rows first keeps QR accurate
     Q, R, pivots = linalg.qr(constraints[order], mode="economic", pivoting=True)
-    coef, solved = basic.copy(), factorization.kept[involved[pivots]]
+    coef = basic.copy()
+    solved = factorization.kept[involved[pivots]]
     weights = linalg.solve_triangular(R, (basic * units)[:, solved].T, trans="T")
     coef[:, columns[order]] = (Q @ weights).T / units[columns[order]]
     return coef

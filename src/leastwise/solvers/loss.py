@@ -106,8 +106,10 @@ class Loss(ABC):
     def largest_curvature(self, working_set: Indices, theta: Matrix) -> float:
         def of_batch(batch: RowLoss) -> float:
             scores = batch.scores(working_set, theta[None])
-            batch.family.evaluate(batch.y, batch.share, scores, own := np.empty(scores.shape))
-            return float(own.max() / batch.unit)
+            batch.family.evaluate(
+                batch.y, batch.share, scores, curvatures := np.empty(scores.shape)
+            )
+            return float(curvatures.max() / batch.unit)
 
         return float(self.over_batches(of_batch, max))
 
@@ -124,7 +126,8 @@ class Loss(ABC):
         intercepts = thetas[:, 0] - values @ stats.mean[working_set]
         intercepts += stats.target_mean * self.family.is_quadratic
         if self.n_scores == 1:
-            values, intercepts = values[:, 0], intercepts[:, 0]
+            values = values[:, 0]
+            intercepts = intercepts[:, 0]
         elif self.family.has_reference_class:
             values = np.pad(values, ((0, 0), (1, 0), (0, 0)))
             intercepts = np.pad(intercepts, ((0, 0), (1, 0)))
@@ -157,8 +160,11 @@ class RowLoss(Loss):
     ) -> None:  # fmt: skip
         """`part` is the batch's share of the weight of all the rows."""
         super().__init__(rows, family, matrix.fit_intercept)
-        self.matrix, self.stats, self.pass_cost = matrix, matrix.stats, matrix.pass_cost
-        self.batch, self.y = batch, matrix.target if family.is_quadratic else batch.y
+        self.matrix = matrix
+        self.stats = matrix.stats
+        self.pass_cost = matrix.pass_cost
+        self.batch = batch
+        self.y = matrix.target if family.is_quadratic else batch.y
         self.share = matrix.share if part == self.unit else matrix.share * (part / self.unit)
         self.offset = np.empty(0) if batch.all_offset is None else batch.offset
         self._constant = float(self.share @ family.constants(self.y)) if self.magnitude else 0.0
@@ -182,7 +188,8 @@ class RowLoss(Loss):
         return scores
 
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation:
-        flat, m = thetas.transpose(0, 2, 1).reshape(-1, 1 + len(working_set)), self.n_scores
+        flat = thetas.transpose(0, 2, 1).reshape(-1, 1 + len(working_set))
+        m = self.n_scores
         by_block = {}
 
         def to_residuals(at: slice, scores: Matrix) -> None:
@@ -200,7 +207,8 @@ class RowLoss(Loss):
         return Evaluation(losses, gradients, totals[:, 1], curvatures, totals[:, -1] / self.unit)
 
     def full_gradient(self, working_set: Indices, thetas: Array) -> tuple[Array, Vector]:
-        residuals, shape = self.scores(working_set, thetas), (len(thetas), self.n_scores, -1)
+        residuals = self.scores(working_set, thetas)
+        shape = (len(thetas), self.n_scores, -1)
         self.family.evaluate(self.y, self.share, residuals)
         gradients, errors = self.matrix.screen(residuals, working_set)
         return gradients.reshape(shape).transpose(0, 2, 1), errors.reshape(shape[:2]).max(axis=1)
@@ -221,7 +229,8 @@ def _standard_gram(
     moments: Moments, fit_intercept: bool, rounding: Vector | float
 ) -> tuple[ColumnStats, Matrix]:
     products = moments.products(fit_intercept)
-    mean, scale = moments.mean * fit_intercept, np.sqrt(products.diagonal())
+    mean = moments.mean * fit_intercept
+    scale = np.sqrt(products.diagonal())
     scale[:-1] *= rounding_noise(mean[:-1], scale[:-1], rounding) < 1
     inverse = reciprocal(scale[:-1])
     gram = products[:-1, :-1] * inverse
@@ -287,8 +296,12 @@ class StreamedLoss(Loss):
         self._last: tuple[Indices, Matrix, Matrix] | None = None
 
     def over_batches(self, task: Callable[[RowLoss], Any], merge: Any = operator.add) -> Any:
-        stats, weight, whiten = self.stats, self._rows.total_weight, self._whiten
-        family, fit_intercept, null = self.family, self.fit_intercept, self.null_model
+        stats = self.stats
+        weight = self._rows.total_weight
+        whiten = self._whiten
+        family = self.family
+        fit_intercept = self.fit_intercept
+        null = self.null_model
 
         def on_batch(rows: Rows) -> Any:
             rows = rows if whiten is None else whiten(rows)

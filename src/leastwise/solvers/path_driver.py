@@ -98,7 +98,9 @@ class PathSolver:
         self, inner: InnerSolver, penalty: Penalty, max_iter: int, unit: float = 1.0
     ) -> None:
         """The inner solver's loss, and so its alphas and gaps, are in some `unit`."""
-        self.inner, self.penalty, self._unit = inner, penalty, unit
+        self.inner = inner
+        self.penalty = penalty
+        self._unit = unit
         self._max_iter = max_iter
         sizes = self._sizes(inner.gradient)
         room = 1 + 1e-11 * bool(penalty.unpenalised.any())  # or their rounding lets a column in
@@ -106,7 +108,8 @@ class PathSolver:
         """The top of a grid: the least alpha at which every penalised coefficient is 0."""
         self.alpha = self._top = float(np.max(sizes * reciprocal(penalty.limits)))
         # Every column's gradient at the last alpha solved, and its rate of change.
-        self._gradient, self._slope = inner.gradient, np.zeros(inner.gradient.shape)
+        self._gradient = inner.gradient
+        self._slope = np.zeros(inner.gradient.shape)
 
     def _sizes(self, gradient: Matrix) -> Vector:
         return np.asarray(
@@ -130,7 +133,9 @@ class PathSolver:
             batch = batch[: max(1, int((batch >= floor).sum()))]
             found = self._solve_batch(batch)
             found[0].iterations[0] += spent
-            pieces, done, spent = pieces + found, done + len(batch), 0
+            pieces = pieces + found
+            done = done + len(batch)
+            spent = 0
             if advance is not None:
                 advance(len(batch))
         places, coefs = align([(piece.places, piece.coefs) for piece in pieces])
@@ -152,11 +157,14 @@ class PathSolver:
         return with_facts(path, alpha=given, dual_gap=gaps, n_iter=n_iter)
 
     def _solve_batch(self, alphas: Vector) -> list[Solutions]:
-        inner, penalty, pieces = self.inner, self.penalty, []
+        inner = self.inner
+        penalty = self.penalty
+        pieces = []
         if not inner.held.all():
             self._forecast(alphas.min())
         while len(alphas) and not inner.held.all():
-            found, excess = inner.solve(alphas), np.zeros(len(inner.held))
+            found = inner.solve(alphas)
+            excess = np.zeros(len(inner.held))
             gradients, errors = inner.full_gradient()
             exempt = inner.held | ~penalty.movable
             passed = _count_passing(
@@ -177,14 +185,17 @@ class PathSolver:
         alpha, gradient = self.alpha, self._gradient
         if len(alphas) > 1:
             back = max(len(alphas) - 3, 0)
-            alpha, gradient = min(alphas[back], self._top), gradients[back]
-        self.alpha, self._gradient = min(alphas[-1], self._top), gradients[-1]
+            alpha = min(alphas[back], self._top)
+            gradient = gradients[back]
+        self.alpha = min(alphas[-1], self._top)
+        self._gradient = gradients[-1]
         if alpha > self.alpha:
             self._slope = (gradient - self._gradient) / (alpha - self.alpha)
 
     def _forecast(self, alpha: float) -> None:
         """Swap idle blocks for those whose gradient is heading for its limit by `alpha`."""
-        inner, fall = self.inner, max(self.alpha - alpha, 0.0)
+        inner = self.inner
+        fall = max(self.alpha - alpha, 0.0)
         limits = max(alpha - inner.margin * fall, 0.0) * self.penalty.limits
         excess = self._sizes(self._gradient - fall * self._slope) - limits
         idle = inner.idle()
@@ -212,7 +223,9 @@ def _count_passing(
     """
     passed = len(alphas)
     for a in range(len(alphas)):
-        alpha, margin, n_over = alphas[a], margins[a], 0
+        alpha = alphas[a]
+        margin = margins[a]
+        n_over = 0
         for j in range(len(limits)):
             over = 0.0 if exempt[j] else abs(sizes[a, j]) + margin - alpha * limits[j]
             n_over += over > 0.0

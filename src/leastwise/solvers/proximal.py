@@ -121,8 +121,11 @@ class ProximalResult:
 
 def descend(loss: RowLoss, alpha: float, settings: NetSettings, accelerate: bool) -> ProximalResult:
     """Run ISTA, or FISTA, in the original units, with the step 1 / (largest eigenvalue)."""
-    matrix, stats, l1_ratio = loss.matrix, loss.stats, settings.l1_ratio
-    scale, penalty = stats.scale, settings.penalty(loss).weights
+    matrix = loss.matrix
+    stats = loss.stats
+    l1_ratio = settings.l1_ratio
+    scale = stats.scale
+    penalty = settings.penalty(loss).weights
 
     def fitted(coef: Vector) -> Vector:
         return np.asarray(matrix.matvec(matrix.columns, (scale * coef)[None])[0])
@@ -147,7 +150,8 @@ def descend(loss: RowLoss, alpha: float, settings: NetSettings, accelerate: bool
         if converged[0] or n_iter == settings.max_iter:
             break
         following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2 if accelerate and n_iter else 1.0
-        push, momentum = (momentum - 1) / following, following
+        push = (momentum - 1) / following
+        momentum = following
         # The gradient is affine in the coefficients, so it extrapolates with them.
         point = coef + push * (coef - previous)
         point += step * scale * (gradient + push * (gradient - previous_gradient))

@@ -39,7 +39,8 @@ def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, fl
     product = a * b
     a_big = 134217729.0 * a
     b_big = 134217729.0 * b
-    a1, b1 = a_big - (a_big - a), b_big - (b_big - b)
+    a1 = a_big - (a_big - a)
+    b1 = b_big - (b_big - b)
     a2, b2 = a - a1, b - b1
     return _add(high, low + (((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2), product)
 
@@ -48,7 +49,9 @@ def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, fl
 def _accumulate(
     X: Matrix, y: Vector, weights: Vector, coef: Vector, intercept: float, sums: Matrix
 ) -> None:
-    p, highs, lows = len(coef), sums[0], sums[1]
+    p = len(coef)
+    highs = sums[0]
+    lows = sums[1]
     for i in range(len(y)):
         high, low = _add(y[i], 0.0, -intercept)
         for j in range(p):

@@ -61,13 +61,18 @@ def by_cholesky(rows: DataSource, settings: RidgeSettings, alpha: float) -> Coef
     check_matrix_size(len(rows) if rows.is_wide else rows.n_columns)
     if rows.is_wide:
         matrix = standardized(rows.batch, settings.fit_intercept)
-        stats, stretch = matrix.stats, settings.stretch(matrix.stats.scale)
-        system, target = matrix.row_products(stretch), matrix.target * matrix.root
+        stats = matrix.stats
+        stretch = settings.stretch(matrix.stats.scale)
+        system = matrix.row_products(stretch)
+        target = matrix.target * matrix.root
     else:
         loss = MomentsLoss(rows, Gaussian(), settings.fit_intercept)
-        stats, stretch = loss.stats, settings.stretch(loss.stats.scale)
-        system, target = loss.whole_gram * stretch * stretch[:, None], stats.correlations * stretch
-    shift, centred = alpha / total, rows.is_wide and settings.fit_intercept
+        stats = loss.stats
+        stretch = settings.stretch(loss.stats.scale)
+        system = loss.whole_gram * stretch * stretch[:, None]
+        target = stats.correlations * stretch
+    shift = alpha / total
+    centred = rows.is_wide and settings.fit_intercept
     lift = system.diagonal().mean() * centred  # fills the direction that centring has emptied
     if centred:
         system += lift * np.outer(matrix.root, matrix.root)
@@ -98,10 +103,8 @@ class IterativeRidge:
     def __init__(self, rows: DataSource, settings: RidgeSettings) -> None:
         self._matrix = matrix = SparseMatrix(rows.batch, settings.fit_intercept, False, None)
         self._settings, self._total = settings, rows.total_weight
-        self._stretch, self._wide = (
-            settings.stretch(matrix.stats.scale),
-            rows.n_columns >= len(rows),
-        )
+        self._stretch = settings.stretch(matrix.stats.scale)
+        self._wide = rows.n_columns >= len(rows)
         self._squares = self._stretch**2
         self._y = matrix.target * matrix.root
         self._target = self._y if self._wide else matrix.stats.correlations * self._stretch
@@ -137,12 +140,15 @@ class IterativeRidge:
 
         Their degrees of freedom are Hutchinson's estimate, from one vector of random signs.
         """
-        settings, shifts, side = self._settings, alphas / self._total, len(self._target)
+        settings = self._settings
+        shifts = alphas / self._total
+        side = len(self._target)
         has_fallback = side <= MAX_MATRIX_SIDE
         cost = self._matrix.pass_cost * len(self._stretch) + 1e6
         steps = int(100 + 2 * side**3 / cost) if has_fallback else settings.max_iter or 10 * side
         # The gap is the residual's square, or that over the shift.
-        costs, null = np.ones(len(shifts)) if self._wide else 1 / shifts, self._y @ self._y
+        costs = np.ones(len(shifts)) if self._wide else 1 / shifts
+        null = self._y @ self._y
         tol = min(max(settings.tol, 1e-13), 1e-6)
         wanted = np.minimum(tol**2 * (self._target @ self._target), tol * null / costs / 2)
         signs = self._signs() * with_df
@@ -180,9 +186,15 @@ def _shifted_gradients(
 
     The residuals of all the shifts are multiples `ratios` of the last one's (Jegerlehner, 1996).
     """
-    solutions, directions = np.zeros((len(shifts), len(target))), np.tile(target, (len(shifts), 1))
-    residual, square, extra = target.copy(), float(target @ target), shifts - shifts[-1]
-    ratios, earlier, last_step, turn = np.ones(len(shifts)), np.ones(len(shifts)), 1.0, 0.0
+    solutions = np.zeros((len(shifts), len(target)))
+    directions = np.tile(target, (len(shifts), 1))
+    residual = target.copy()
+    square = float(target @ target)
+    extra = shifts - shifts[-1]
+    ratios = np.ones(len(shifts))
+    earlier = np.ones(len(shifts))
+    last_step = 1.0
+    turn = 0.0
     for _ in range(steps):
         checkpoint()
         if not (unfinished := ratios**2 * square > wanted).any():
@@ -195,9 +207,12 @@ def _shifted_gradients(
         )
         solutions[on] += (step * change)[:, None] * directions[on]
         residual -= step * product
-        before, square, last_step = square, float(residual @ residual), step
+        before = square
+        square = float(residual @ residual)
+        last_step = step
         turn = square / before
-        earlier[on], ratios[on] = ratios[on], ratios[on] * change
+        earlier[on] = ratios[on]
+        ratios[on] = ratios[on] * change
         directions[on] *= (turn * change**2)[:, None]
         directions[on] += ratios[on, None] * residual
     return solutions

@@ -42,8 +42,11 @@ class Spectrum(ABC):
         standardize: bool,
         penalty_weights: Vector,
     ) -> None:
-        self._fit_intercept, self.total_weight = fit_intercept, rows.total_weight
-        self.mean, self.scale, self.target_mean = mean, scale, target_mean
+        self._fit_intercept = fit_intercept
+        self.total_weight = rows.total_weight
+        self.mean = mean
+        self.scale = scale
+        self.target_mean = target_mean
         self._free = np.flatnonzero((penalty_weights == 0) & (scale > 0))
         # A standard coefficient is `stretch` times the coefficient t that the penalty sees.
         self._stretch = reciprocal(np.sqrt(penalty_weights)) * (scale > 0 if standardize else scale)
@@ -227,7 +230,8 @@ class RowSpectrum(Spectrum):
         self._products = matrix.row_products(self._stretch)
         self._target = target = matrix.target * matrix.root
         free = (matrix.take(self._free) * matrix.root).T
-        basis, K = self._project_out(free), self._products
+        basis = self._project_out(free)
+        K = self._products
         if basis.size:
             K = K - basis @ (basis.T @ K)
             K -= K @ basis @ basis.T

@@ -9,7 +9,7 @@ from leastwise.core.errors import listing, warn
 from leastwise.core.families import Family, family_of_classes
 from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
-from leastwise.data.frames import label
+from leastwise.data.columns.frames import label
 
 
 def on_present_classes(
@@ -33,7 +33,9 @@ def on_present_classes(
             np.stack([-each, each], 1) / 2 for each in (path.values, path.intercepts)
         )
     else:
-        values[:, present], intercepts[:, present] = path.values, path.intercepts
+        values[:, present] = path.values
+        intercepts[:, present] = path.intercepts
     if len(classes) == 2:
-        values, intercepts = values[:, 1] - values[:, 0], intercepts[:, 1] - intercepts[:, 0]
+        values = values[:, 1] - values[:, 0]
+        intercepts = intercepts[:, 1] - intercepts[:, 0]
     return replace(path, values=values, intercepts=intercepts)

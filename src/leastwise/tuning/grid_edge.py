@@ -22,13 +22,13 @@ def describe_short_grid(
         return None
     best = int(losses.argmin())
     if best == len(alphas) - 1 and alphas[-1] > 0:
-        inward, end, remedy = (
-            slice(None, None, -1),
-            "smallest",
-            "Lower eps, or give smaller alphas.",
-        )
+        inward = slice(None, None, -1)
+        end = "smallest"
+        remedy = "Lower eps, or give smaller alphas."
     elif best == 0 and not top_is_limit:
-        inward, end, remedy = slice(int(np.count_nonzero(alphas))), "largest", "Give larger alphas."
+        inward = slice(int(np.count_nonzero(alphas)))
+        end = "largest"
+        remedy = "Give larger alphas."
     else:
         return None
     decades = np.abs(np.log10(alphas[inward] / alphas[best]))

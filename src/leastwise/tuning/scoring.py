@@ -32,7 +32,8 @@ def mean_deviance(family: Family, rows: DataSource, path: CoefPath, exact: bool 
 
 def held_out_loss(scoring: Any, family: Family) -> Loss:
     """Give the mean deviance, the error rate, 1 - AUC, or minus a scikit-learn scorer's score."""
-    name, classes = scoring if isinstance(scoring, str) else "", family.classes is not None
+    name = scoring if isinstance(scoring, str) else ""
+    classes = family.classes is not None
     if scoring is None or name == ("neg_mean_squared_error" if family.is_quadratic else "deviance"):
         return partial(mean_deviance, family)
     if classes and name == "neg_log_loss":
@@ -48,7 +49,10 @@ class _Regression(RegressorMixin, BaseEstimator):
     """One model of a path, in the form that scikit-learn's scorers expect."""
 
     def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
-        self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
+        self.coef_ = coef
+        self.intercept_ = intercept
+        self._family = family
+        self._offset = offset
 
     def predict(self, X: AnyMatrix) -> Array:
         return self._family.inverse_link(X @ self.coef_ + self.intercept_ + self._offset)
@@ -56,7 +60,10 @@ class _Regression(RegressorMixin, BaseEstimator):
 
 class _Classification(ClassifierMixin, BaseEstimator):
     def __init__(self, coef: Array, intercept: Any, family: Family, offset: Any) -> None:
-        self.coef_, self.intercept_, self._family, self._offset = coef, intercept, family, offset
+        self.coef_ = coef
+        self.intercept_ = intercept
+        self._family = family
+        self._offset = offset
         self._order = np.argsort(np.asarray(family.classes), kind="stable")
         self.classes_: Any = np.asarray(family.classes)[self._order]
 

@@ -124,7 +124,8 @@ class Family(ABC):
         for _ in range(200):
             gradient, curvature = rows.map_reduce(slopes)
             low, high = (intercept, high) if gradient > 0 else (low, intercept)
-            step, reach = float(np.clip(gradient / (curvature + 1e-200), -reach, reach)), 2 * reach
+            step = float(np.clip(gradient / (curvature + 1e-200), -reach, reach))
+            reach = 2 * reach
             if abs(step) < 1e-8 or abs(gradient) < 1e-90:
                 return intercept + step
             intercept = intercept + step if low < intercept + step < high else (low + high) / 2

@@ -52,7 +52,8 @@ class Binomial(GeneralizedFamily):
     def _logs(self, scores: Array) -> tuple[Array, Array, Array]:
         """Give the logarithms of the chances of success and of failure, and of the slope."""
         if self.link == "logit":
-            success, failure = special.log_expit(scores), special.log_expit(-scores)
+            success = special.log_expit(scores)
+            failure = special.log_expit(-scores)
             return success, failure, success + failure
         if self.link == "probit":
             slope = -(scores**2 + np.log(2 * np.pi)) / 2
@@ -114,7 +115,8 @@ class Binomial(GeneralizedFamily):
         """A proportion may have been rounded to two places."""
         if not (is_whole(weights) and is_whole(weights * y, 0.005 * weights)):
             return np.nan
-        (success, failure, _), won = self._logs(scores), np.rint(weights * y)
+        (success, failure, _) = self._logs(scores)
+        won = np.rint(weights * y)
         ways = -special.betaln(won + 1, weights - won + 1) - np.log(weights + 1)
         return float(np.sum(ways + won * success + (weights - won) * failure))
 

@@ -18,9 +18,11 @@ def _decay(values: Vector, out: Vector, halvings: Array) -> None:
     for i in range(len(out)):
         size = abs(values[i]) if abs(values[i]) < 700.0 else 700.0
         count = np.rint(size / _LOG2_HIGH)
-        halvings[i], out[i] = count, count * _LOG2_HIGH - size
+        halvings[i] = count
+        out[i] = count * _LOG2_HIGH - size
     for i in range(len(out)):
-        rest, series = out[i] + halvings[i] * _LOG2_LOW, 0.0
+        rest = out[i] + halvings[i] * _LOG2_LOW
+        series = 0.0
         for k in range(len(_EXP)):
             series = series * rest + _EXP[k]
         out[i] = series
@@ -34,19 +36,25 @@ def softmax(
     curvatures: Matrix,
 ) -> None:  # fmt: skip
     """If `reference` is 1, class 0 scores 0 and has no row."""
-    m, n, skip = len(scores) // len(totals), len(codes), int(reference)
-    odds, halvings = np.empty((m + skip, n)), np.empty(n, np.int32)
-    top, below, wrong = np.empty(n), np.empty(n), np.empty(n)
+    m = len(scores) // len(totals)
+    n = len(codes)
+    skip = int(reference)
+    odds = np.empty((m + skip, n))
+    halvings = np.empty(n, np.int32)
+    top = np.empty(n)
+    below = np.empty(n)
+    wrong = np.empty(n)
     for model in range(len(totals)):
-        own = scores[model * m :]
+        by_class = scores[model * m :]
         for i in range(n):
-            top[i], wrong[i] = 0.0 if skip else own[0, i], 0.0
+            top[i] = 0.0 if skip else by_class[0, i]
+            wrong[i] = 0.0
         for k in range(m):
             for i in range(n):
-                top[i] = own[k, i] if own[k, i] > top[i] else top[i]
+                top[i] = by_class[k, i] if by_class[k, i] > top[i] else top[i]
         for k in range(m + skip):
             for i in range(n):
-                below[i] = top[i] - (own[k - skip, i] if k >= skip else 0.0)
+                below[i] = top[i] - (by_class[k - skip, i] if k >= skip else 0.0)
             _decay(below, odds[k], halvings)
             for i in range(
                 n
@@ -55,23 +63,26 @@ def softmax(
         loss = dual_cost = 0.0
         for i in range(n):
             true = int(codes[i])
-            right, behind = odds[true, i], top[i] - (own[true - skip, i] if true >= skip else 0.0)
+            right = odds[true, i]
+            behind = top[i] - (by_class[true - skip, i] if true >= skip else 0.0)
             loss += share[i] * (behind + np.log1p(wrong[i] - (1.0 - right) if behind else wrong[i]))
             dual_cost += share[i] * wrong[i] / max(right, 1e-100)
             top[i] = 1.0 / (right + wrong[i])
         totals[model, 0] += loss
         totals[model, 1] += 2 * dual_cost
         for k in range(m):
-            chances = odds[k + skip]
+            probabilities = odds[k + skip]
             for i in range(n):
-                chances[i] *= top[i]
-                own[k, i] = share[i] * (wrong[i] * top[i] if codes[i] == k + skip else -chances[i])
+                probabilities[i] *= top[i]
+                by_class[k, i] = share[i] * (
+                    wrong[i] * top[i] if codes[i] == k + skip else -probabilities[i]
+                )
             for i in range(n if len(curvatures) else 0):
-                curvatures[k, i] = chances[i]
+                curvatures[k, i] = probabilities[i]
             for other in range(k + 1):
                 total, same = 0.0, 1.0 * (other == k)
                 for i in range(n):
-                    total += share[i] * chances[i] * (same - odds[other + skip, i])
+                    total += share[i] * probabilities[i] * (same - odds[other + skip, i])
                 totals[model, 2 + k * m + other] += total
                 totals[model, 2 + other * m + k] += total * (1.0 - same)
 
@@ -82,7 +93,8 @@ def logit(
 ) -> None:
     """The target is a proportion of successes. For two classes it is 0 or 1."""
     n = len(y)
-    odds, halvings = np.empty(n), np.empty(n, np.int32)
+    odds = np.empty(n)
+    halvings = np.empty(n, np.int32)
     for model in range(len(scores)):
         row = scores[model]
         _decay(row, odds, halvings)
@@ -90,7 +102,9 @@ def logit(
         for i in range(n):  # log(1 + odds) is 2 atanh(ratio)
             against = odds[i]
             unlikely = 1.0 - y[i] if row[i] > 0.0 else y[i]  # the share of the less likely outcome
-            likelier, ratio, series = 1.0 / (1.0 + against), against / (2.0 + against), 0.0
+            likelier = 1.0 / (1.0 + against)
+            ratio = against / (2.0 + against)
+            series = 0.0
             for k in range(len(_ATANH)):
                 series = series * (ratio * ratio) + _ATANH[k]
             loss += share[i] * (2.0 * ratio * series + unlikely * abs(row[i]))

@@ -11,7 +11,9 @@ from leastwise.core.types import Array, Matrix, Vector
 
 
 class Gaussian(Family):
-    name, link, is_quadratic = "gaussian", "identity", True
+    name = "gaussian"
+    link = "identity"
+    is_quadratic = True
 
     def score_without_offset(self, rows: DataSource) -> Vector:
         return rows.target_moments().mean
@@ -38,7 +40,8 @@ def _squares(
         for i in range(len(y)):
             error = y[i] - scores[model, i]
             scores[model, i] = share[i] * error
-            squares, weight = squares + share[i] * error * error, weight + share[i]
+            squares = squares + share[i] * error * error
+            weight = weight + share[i]
         totals[model, 0] += squares / 2
         totals[model, 1] += squares
         totals[model, 2] += weight

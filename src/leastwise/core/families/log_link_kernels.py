@@ -19,9 +19,11 @@ def _exponentials(factor: float, values: Vector, out: Vector, doublings: Array) 
         power = factor * values[i] if factor * values[i] < _LIMIT else _LIMIT
         power = power if power > -_LIMIT else -_LIMIT
         count = np.rint(power / _LOG2_HIGH)
-        doublings[i], out[i] = count, power - count * _LOG2_HIGH
+        doublings[i] = count
+        out[i] = power - count * _LOG2_HIGH
     for i in range(len(out)):
-        rest, series = out[i] - doublings[i] * _LOG2_LOW, 0.0
+        rest = out[i] - doublings[i] * _LOG2_LOW
+        series = 0.0
         for k in range(len(_EXP)):
             series = series * rest + _EXP[k]
         out[i] = series
@@ -31,18 +33,23 @@ def _exponentials(factor: float, values: Vector, out: Vector, doublings: Array) 
 
 @subroutine
 def _finish(
-    loss: float, gradients: Vector, own: Vector, share: Vector, totals: Vector, curvatures: Matrix
+    loss: float,
+    gradients: Vector,
+    residuals: Vector,
+    share: Vector,
+    totals: Vector,
+    curvatures: Matrix,
 ) -> None:
     """Sum one model's gradients and `own` curvatures, and weight the gradients."""
     dual_cost = curvature = squares = 0.0
     for i in range(len(share)):
         weighted = share[i] * gradients[i]
-        dual_cost += weighted * (gradients[i] / own[i])
-        curvature += share[i] * own[i]
-        squares += share[i] * own[i] * own[i]
+        dual_cost += weighted * (gradients[i] / residuals[i])
+        curvature += share[i] * residuals[i]
+        squares += share[i] * residuals[i] * residuals[i]
         gradients[i] = weighted
     for i in range(len(share) if len(curvatures) else 0):
-        curvatures[0, i] = own[i]
+        curvatures[0, i] = residuals[i]
     totals[0] += loss
     totals[1] += 2 * dual_cost
     totals[2] += curvature
@@ -53,61 +60,71 @@ def _finish(
 def poisson(
     scores: Matrix, y: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    means, doublings = np.empty(len(y)), np.empty(len(y), np.int32)
+    means = np.empty(len(y))
+    doublings = np.empty(len(y), np.int32)
     for model in range(len(scores)):
-        own, loss = scores[model], 0.0
-        _exponentials(1.0, own, means, doublings)
+        row, loss = scores[model], 0.0
+        _exponentials(1.0, row, means, doublings)
         for i in range(len(y)):
-            loss += share[i] * (means[i] - y[i] * own[i])
-            own[i] = y[i] - means[i]
-        _finish(loss, own, means, share, totals[model], curvatures)
+            loss += share[i] * (means[i] - y[i] * row[i])
+            row[i] = y[i] - means[i]
+        _finish(loss, row, means, share, totals[model], curvatures)
 
 
 @passable_kernel
 def gamma(
     scores: Matrix, y: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    ratios, doublings = np.empty(len(y)), np.empty(len(y), np.int32)
+    ratios = np.empty(len(y))
+    doublings = np.empty(len(y), np.int32)
     for model in range(len(scores)):
-        own, loss = scores[model], 0.0
-        _exponentials(-1.0, own, ratios, doublings)
+        row, loss = scores[model], 0.0
+        _exponentials(-1.0, row, ratios, doublings)
         for i in range(len(y)):
             ratios[i] *= y[i]
-            loss += share[i] * (ratios[i] + own[i])
-            own[i] = ratios[i] - 1.0
-        _finish(loss, own, ratios, share, totals[model], curvatures)
+            loss += share[i] * (ratios[i] + row[i])
+            row[i] = ratios[i] - 1.0
+        _finish(loss, row, ratios, share, totals[model], curvatures)
 
 
 @passable_kernel
 def tweedie(
     scores: Matrix, y: Vector, share: Vector, power: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    rising, falling, doublings = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.int32)
+    rising = np.empty(len(y))
+    falling = np.empty(len(y))
+    doublings = np.empty(len(y), np.int32)
     up, down = 2.0 - power, power - 1.0
     for model in range(len(scores)):
-        own, first, second = scores[model], 0.0, 0.0
-        _exponentials(up, own, rising, doublings)
-        _exponentials(-down, own, falling, doublings)
+        row = scores[model]
+        first = 0.0
+        second = 0.0
+        _exponentials(up, row, rising, doublings)
+        _exponentials(-down, row, falling, doublings)
         for i in range(len(y)):
-            pull = y[i] * falling[i]
-            first, second = first + share[i] * rising[i], second + share[i] * pull
-            own[i], rising[i] = pull - rising[i], up * rising[i] + down * pull
-        _finish(first / up + second / down, own, rising, share, totals[model], curvatures)
+            observed = y[i] * falling[i]
+            first = first + share[i] * rising[i]
+            second = second + share[i] * observed
+            row[i] = observed - rising[i]
+            rising[i] = up * rising[i] + down * observed
+        _finish(first / up + second / down, row, rising, share, totals[model], curvatures)
 
 
 @passable_kernel
 def negative_binomial(
     scores: Matrix, y: Vector, share: Vector, theta: float, totals: Matrix, curvatures: Matrix
 ) -> None:
-    means, doublings, shift = np.empty(len(y)), np.empty(len(y), np.int32), np.log(theta)
+    means = np.empty(len(y))
+    doublings = np.empty(len(y), np.int32)
+    shift = np.log(theta)
     for model in range(len(scores)):
-        own, loss = scores[model], 0.0
-        _exponentials(1.0, own, means, doublings)
+        row, loss = scores[model], 0.0
+        _exponentials(1.0, row, means, doublings)
         for i in range(len(y)):
-            odds = own[i] - shift
+            odds = row[i] - shift
             common = np.log1p(min(means[i] / theta, theta / means[i]))
             loss += share[i] * ((y[i] + theta) * common + max(theta * odds, -y[i] * odds))
             failure = theta / (theta + means[i])
-            own[i] = (y[i] - means[i]) * failure
+            row[i] = (y[i] - means[i]) * failure
             means[i] = (y[i] + theta) * failure * (means[i] / (theta + means[i]))
-        _finish(loss, own, means, share, totals[model], curvatures)
+        _finish(loss, row, means, share, totals[model], curvatures)

@@ -20,7 +20,8 @@ class Multinomial(Family):
 
     classes: Array = field(default_factory=lambda: np.empty(0))
     reference: bool = False
-    task, target_range = "classification", (0.0, 1.0)
+    task = "classification"
+    target_range = (0.0, 1.0)
 
     name, link = "multinomial", "softmax"
 
@@ -63,7 +64,8 @@ class Multinomial(Family):
     def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
         """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
         m, skip = self.n_scores, self.has_reference_class
-        probabilities, hessian = softmax(self.by_class(scores), axis=0), np.empty(0)
+        probabilities = softmax(self.by_class(scores), axis=0)
+        hessian = np.empty(0)
         for a, b in combinations(range(-skip, m), 2):
             products = sandwich(probabilities[a + skip] * probabilities[b + skip])
             hessian = hessian if hessian.size else np.zeros((len(products), m, len(products), m))
@@ -75,7 +77,9 @@ class Multinomial(Family):
 
     def margins(self, y: Vector, scores: Matrix) -> Matrix:
         """Give how far each row's own class scores above each of the others."""
-        scores, codes, rows = self.by_class(scores), y.astype(np.intp), np.arange(len(y))
+        scores = self.by_class(scores)
+        codes = y.astype(np.intp)
+        rows = np.arange(len(y))
         others = (codes + np.arange(1, len(scores))[:, None]) % len(scores)
         return np.asarray(scores[codes, rows] - scores[others, rows])
 

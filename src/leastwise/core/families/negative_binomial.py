@@ -59,21 +59,25 @@ class NegativeBinomial(Poisson):
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         if not self.dispersion:
             return super().deviance(y, scores)
-        odds, theta = scores - np.log(self.theta), self.theta
+        odds = scores - np.log(self.theta)
+        theta = self.theta
         losses = y[:, None] * np.logaddexp(0, -odds) + theta * np.logaddexp(0, odds)
         return np.asarray(2 * np.maximum(losses + self.constants(y)[:, None], 0.0))
 
     def likelihood_sum(self, y: Vector, scores: Vector, weights: Vector) -> float:
         if not self.dispersion or not is_whole(y):
             return super().likelihood_sum(y, scores, weights)
-        odds, theta = scores - np.log(self.theta), self.theta
+        odds = scores - np.log(self.theta)
+        theta = self.theta
         losses = y * np.logaddexp(0, -odds) + theta * np.logaddexp(0, odds)
         return float(-weights @ (losses + betaln(theta, y + 1) + np.log(theta + y)))
 
     def theta_slopes(self, y: Vector, means: Vector, weights: Vector) -> Vector:
         """Give the first two derivatives of the log-likelihood by the logarithm of theta."""
-        theta, (values, places) = self.theta, np.unique(y, return_inverse=True)
-        counts, total = np.bincount(places, weights), theta + means
+        theta = self.theta
+        (values, places) = np.unique(y, return_inverse=True)
+        counts = np.bincount(places, weights)
+        total = theta + means
         first = counts @ (digamma(values + theta) - digamma(theta))
         first += weights @ ((means - y) / total - np.log1p(means / theta))
         second = counts @ (polygamma(1, values + theta) - polygamma(1, theta))

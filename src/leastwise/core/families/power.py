@@ -150,7 +150,9 @@ class Tweedie(GeneralizedFamily):
         return np.asarray(y ** (2 - self.power) / ((1 - self.power) * (2 - self.power)))
 
     def deviance(self, y: Vector, scores: Array) -> Matrix:
-        up, down, base = 2 - self.power, self.power - 1, np.where(y > 0, y, 1.0)[:, None]
+        up = 2 - self.power
+        down = self.power - 1
+        base = np.where(y > 0, y, 1.0)[:, None]
         excess = np.clip(scores - np.log(base), -LARGEST_SCORE, LARGEST_SCORE)
         positive = base**up * (np.expm1(up * excess) / up + np.expm1(-down * excess) / down)
         return np.asarray(2 * np.where(y[:, None] > 0, positive, np.exp(up * excess) / up))
@@ -162,10 +164,12 @@ class Tweedie(GeneralizedFamily):
         self, level: float, means: Vector, errors: Vector, weights: Vector, dispersion: float
     ) -> Vector:
         """The chance of 0 is exact. The rest is taken to be a gamma with the right moments."""
-        up, spread = 2 - self.power, dispersion / weights + 1e-300
+        up = 2 - self.power
+        spread = dispersion / weights + 1e-300
         positive = -np.expm1(-(means**up) / (up * spread))
         squares = (spread * self.variance(means) + errors**2 + means**2) / positive
-        levels, centres = np.maximum(1 - (1 - level) / positive, 0.0), means / positive
+        levels = np.maximum(1 - (1 - level) / positive, 0.0)
+        centres = means / positive
         return _gamma_quantiles(levels, centres, squares - centres**2)
 
 

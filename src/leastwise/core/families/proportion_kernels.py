@@ -41,11 +41,13 @@ def proportions(
             else:
                 lost = down = lost_curvature = rate = np.exp(min(score, 100.0))
                 if rate < 1e-5:
-                    won, up = rate / 2 - rate**2 / 24 - score, 1 - rate / 2 + rate**2 / 12
+                    won = rate / 2 - rate**2 / 24 - score
+                    up = 1 - rate / 2 + rate**2 / 12
                     won_curvature = rate / 2 - rate**2 / 6
                 else:
                     miss, hit = np.exp(-rate), -np.expm1(-rate)
-                    won, up = -np.log(hit) if hit < 0.5 else -np.log1p(-miss), rate * miss / hit
+                    won = -np.log(hit) if hit < 0.5 else -np.log1p(-miss)
+                    up = rate * miss / hit
                     won_curvature = up * (up + rate - 1)
             gradient = y[i] * up - (1 - y[i]) * down
             curvature = y[i] * won_curvature + (1 - y[i]) * lost_curvature

@@ -60,7 +60,8 @@ class StandardizedMatrix(ABC):
     _inverse: Vector
 
     def __init__(self, rows: Rows, fit_intercept: bool) -> None:
-        self.fit_intercept, self._rounding = fit_intercept, rows.rounding
+        self.fit_intercept = fit_intercept
+        self._rounding = rows.rounding
         self.columns: Indices = np.arange(rows.n_columns)
         self.share: Vector = rows.weights / rows.total_weight
         self.root: Vector = np.sqrt(self.share)
@@ -133,9 +134,11 @@ class StandardizedMatrix(ABC):
         self, columns: Indices, coefs: Matrix, constants: Vector | float
     ) -> Callable[[slice], Matrix]:
         in_use = np.flatnonzero(coefs.any(axis=0))
-        used, stored = columns[in_use], coefs.T.take(in_use, axis=0)
+        used = columns[in_use]
+        stored = coefs.T.take(in_use, axis=0)
         stored = np.ascontiguousarray(stored * self._inverse[used, None])
-        first, places = (constants - self._shift[used] @ stored)[:, None], self._places(used)
+        first = (constants - self._shift[used] @ stored)[:, None]
+        places = self._places(used)
 
         def score(at: slice) -> Matrix:
             scores = np.empty((len(coefs), at.stop - at.start))
@@ -178,10 +181,12 @@ class StandardizedMatrix(ABC):
     def _products(
         self, columns: Indices, count: int, vectors_at: Callable[[slice], Matrix]
     ) -> tuple[Vector, Matrix]:
-        places, blocks = self._places(columns), self._blocks()
+        places = self._places(columns)
+        blocks = self._blocks()
 
         def run(part: slice) -> tuple[Vector, Matrix]:
-            sums, products = np.zeros(count), np.zeros((count, len(columns)))
+            sums = np.zeros(count)
+            products = np.zeros((count, len(columns)))
             for at in blocks[part]:
                 vectors = vectors_at(at)
                 sums += vectors.sum(axis=1)
@@ -203,10 +208,8 @@ class StandardizedMatrix(ABC):
 
         Those of the `unwanted` columns may be wrong.
         """
-        wanted, products = (
-            np.delete(self.columns, unwanted),
-            np.zeros((len(vectors), len(self.columns))),
-        )
+        wanted = np.delete(self.columns, unwanted)
+        products = np.zeros((len(vectors), len(self.columns)))
         products[:, wanted] = self.rmatvec(wanted, vectors)
         return products, np.zeros(len(vectors))
 

@@ -96,7 +96,8 @@ class CodedMatrix(StandardizedMatrix):
         return SparseMatrix(self._rows, self.fit_intercept, False, None)
 
     def sweeper(self, columns: Indices) -> Sweep:
-        codes, n_levels = self._coded.codes, len(self._levels)
+        codes = self._coded.codes
+        n_levels = len(self._levels)
         is_level = np.isin(columns, self._levels)
         numbers = np.flatnonzero(~is_level)
         dense = self.take(columns[numbers]) * self.root

@@ -32,25 +32,31 @@ class DenseMatrix(StandardizedMatrix):
         self, rows: Rows, fit_intercept: bool, screened: bool, stats: ColumnStats | None
     ) -> None:
         super().__init__(rows, fit_intercept)
-        X, n, p = rows.design.to_matrix(), len(rows), rows.n_columns
+        X = rows.design.to_matrix()
+        n = len(rows)
+        p = rows.n_columns
         self._rows, self.pass_cost = rows, n
         self._has_every_row = np.array_equal(rows.index, np.arange(len(X)))
         self._image = np.empty((p, padded(n)), np.float32) if screened else None
         self._A: Matrix = np.empty((0, n))
-        self._place, self._shift = self.columns.copy(), np.zeros(p)
+        self._place = self.columns.copy()
+        self._shift = np.zeros(p)
         in_place = X.flags.f_contiguous and X.dtype == np.float64 and self._has_every_row
         if stats is not None or not (in_place or screened):
             self._A = np.empty((p, n))
             rows.map_blocks(lambda block, at: np.copyto(self._A[:, at], block.T))
         if stats is not None:
             self._A -= stats.mean[:, None]
-            self.stats, self._inverse = stats, stats.inverse_scale()
+            self.stats = stats
+            self._inverse = stats.inverse_scale()
             return
         self._summarise()
         self._inverse = np.sign(self.stats.scale)
         inverse = self.stats.inverse_scale()
         if in_place and (np.abs(self.stats.mean) * inverse <= _HARMLESS_OFFSET).all():
-            self._A, self._shift, self._inverse = X.T, self.stats.mean, inverse
+            self._A = X.T
+            self._shift = self.stats.mean
+            self._inverse = inverse
         elif len(self._A) < p:
             self._place[:] = -1
 
@@ -93,7 +99,8 @@ class DenseMatrix(StandardizedMatrix):
         return partial(sweeps.of_dense, self.take(columns) * self.root, np.arange(len(columns)))
 
     def _places(self, columns: Indices) -> Indices:
-        new, n = columns[self._place[columns] < 0], len(self.share)
+        new = columns[self._place[columns] < 0]
+        n = len(self.share)
         if len(new):
             self._place[new] = len(self._A) + np.arange(len(new))
             # This grows without a second copy. It is safe, since no view of `_A` outlives a call.
@@ -115,7 +122,8 @@ class DenseMatrix(StandardizedMatrix):
         return spans(n_columns, 1 + (work > _HALVES and len(self.share) <= _BLOCK_ROWS))
 
     def _add_scores(self, at: slice, places: Indices, coefs: Matrix, out: Matrix) -> None:
-        A, parts = read_only(self._A), self._halves(len(places), out)
+        A = read_only(self._A)
+        parts = self._halves(len(places), out)
         if len(parts) == 1:
             return kernels.add_scores(A, at.start, places, coefs, out)
         outs = [out, np.zeros_like(out)]
@@ -148,7 +156,8 @@ class DenseMatrix(StandardizedMatrix):
         return block
 
     def sandwich(self, columns: Indices, weights: Vector) -> Matrix:
-        size, root = 1 + len(self._places(columns)), np.sqrt(weights)
+        size = 1 + len(self._places(columns))
+        root = np.sqrt(weights)
         work = len(root) * size**2 / 40
         blocks = spans(len(root), max(-(-len(root) // 1024), 1 + (work > 2 * _HALVES)))
 
@@ -200,10 +209,12 @@ class DenseMatrix(StandardizedMatrix):
             return super().screen(vectors, unwanted)
         (k, n), (p, width) = vectors.shape, image.shape
         units = aligned_zeros((-(-k // 4) * 4, width), np.float32)
-        vectors, norms = vectors / self.root, np.zeros(len(units))
+        vectors = vectors / self.root
+        norms = np.zeros(len(units))
         norms[:k] = np.linalg.norm(vectors, axis=1)
         units[:k, :n] = vectors * reciprocal(norms[:k])[:, None]
-        out, wanted = np.empty((len(units), p)), np.delete(self.columns, unwanted)
+        out = np.empty((len(units), p))
+        wanted = np.delete(self.columns, unwanted)
         out[:, unwanted] = 0.0
         parallel_map(
             lambda part: kernels.screen(image, units, norms, wanted[part], out),

@@ -18,34 +18,42 @@ def add_scores(A: Matrix, start: int, places: Indices, coefs: Matrix, scores: Ma
 
     Each pair of rows fetches one of the next four columns.
     """
-    last, (count, n) = len(places) - 1, scores.shape
-    w, packed = np.empty((4, count)), n - n % _WIDTH
+    last = len(places) - 1
+    (count, n) = scores.shape
+    w = np.empty((4, count))
+    packed = n - n % _WIDTH
     for at in range(0, len(places), 4):
         a, b = places[at], places[min(at + 1, last)]
-        c, d = places[min(at + 2, last)], places[min(at + 3, last)]
+        c = places[min(at + 2, last)]
+        d = places[min(at + 3, last)]
         for r in range(4):
             for v in range(count):
                 w[r, v] = coefs[at + r, v] if at + r <= last else 0.0
         for v in range(0, count - 1, 2):
             later = places[min(at + 4 + v // 2, last)]
-            a0, b0, c0, d0 = (
-                repeat(A, w[0, v]),
-                repeat(A, w[1, v]),
-                repeat(A, w[2, v]),
-                repeat(A, w[3, v]),
-            )
-            a1, b1 = repeat(A, w[0, v + 1]), repeat(A, w[1, v + 1])
-            c1, d1 = repeat(A, w[2, v + 1]), repeat(A, w[3, v + 1])
+            a0 = repeat(A, w[0, v])
+            b0 = repeat(A, w[1, v])
+            c0 = repeat(A, w[2, v])
+            d0 = repeat(A, w[3, v])
+            a1 = repeat(A, w[0, v + 1])
+            b1 = repeat(A, w[1, v + 1])
+            c1 = repeat(A, w[2, v + 1])
+            d1 = repeat(A, w[3, v + 1])
             for i in range(0, packed, _WIDTH):
                 prefetch(A, later, start + i)
-                xa, xb = load(A, a, start + i), load(A, b, start + i)
-                xc, xd = load(A, c, start + i), load(A, d, start + i)
+                xa = load(A, a, start + i)
+                xb = load(A, b, start + i)
+                xc = load(A, c, start + i)
+                xd = load(A, d, start + i)
                 first = multiply_add(xb, b0, multiply_add(xa, a0, load(scores, v, i)))
                 second = multiply_add(xb, b1, multiply_add(xa, a1, load(scores, v + 1, i)))
                 store(scores, v, i, multiply_add(xd, d0, multiply_add(xc, c0, first)))
                 store(scores, v + 1, i, multiply_add(xd, d1, multiply_add(xc, c1, second)))
         for v in range(count):  # what the pairs and the packs leave
-            wa, wb, wc, wd = w[0, v], w[1, v], w[2, v], w[3, v]
+            wa = w[0, v]
+            wb = w[1, v]
+            wc = w[2, v]
+            wd = w[3, v]
             for i in range(np.uint64(0 if v == count - 1 and count % 2 else packed), np.uint64(n)):
                 row = np.uint64(start) + i
                 scores[v, i] += wa * A[a, row] + wb * A[b, row] + wc * A[c, row] + wd * A[d, row]
@@ -56,7 +64,8 @@ def multiply(
     A: Matrix, start: int, places: Indices, residuals: Matrix, out: Matrix, first: int
 ) -> None:
     """Add to `out[:, first:]` each residual's products with the columns, four by three at once."""
-    last, (count, n) = len(places) - 1, residuals.shape
+    last = len(places) - 1
+    (count, n) = residuals.shape
     found = np.empty((3, count + 3))
     for at in range(0, len(places), 3):
         x = A[places[at], start:]
@@ -64,21 +73,46 @@ def multiply(
         z = A[places[min(at + 2, last)], start:]
         for v in range(0, count - 1, 4):
             r0, r1 = residuals[v], residuals[v + 1]
-            r2, r3 = residuals[min(v + 2, count - 1)], residuals[min(v + 3, count - 1)]
+            r2 = residuals[min(v + 2, count - 1)]
+            r3 = residuals[min(v + 3, count - 1)]
             x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = z0 = z1 = z2 = z3 = 0.0
             for i in range(n):
-                x0, y0, z0 = x0 + x[i] * r0[i], y0 + y[i] * r0[i], z0 + z[i] * r0[i]
-                x1, y1, z1 = x1 + x[i] * r1[i], y1 + y[i] * r1[i], z1 + z[i] * r1[i]
-                x2, y2, z2 = x2 + x[i] * r2[i], y2 + y[i] * r2[i], z2 + z[i] * r2[i]
-                x3, y3, z3 = x3 + x[i] * r3[i], y3 + y[i] * r3[i], z3 + z[i] * r3[i]
-            found[0, v], found[0, v + 1], found[0, v + 2], found[0, v + 3] = x0, x1, x2, x3
-            found[1, v], found[1, v + 1], found[1, v + 2], found[1, v + 3] = y0, y1, y2, y3
-            found[2, v], found[2, v + 1], found[2, v + 2], found[2, v + 3] = z0, z1, z2, z3
+                x0 = x0 + x[i] * r0[i]
+                y0 = y0 + y[i] * r0[i]
+                z0 = z0 + z[i] * r0[i]
+                x1 = x1 + x[i] * r1[i]
+                y1 = y1 + y[i] * r1[i]
+                z1 = z1 + z[i] * r1[i]
+                x2 = x2 + x[i] * r2[i]
+                y2 = y2 + y[i] * r2[i]
+                z2 = z2 + z[i] * r2[i]
+                x3 = x3 + x[i] * r3[i]
+                y3 = y3 + y[i] * r3[i]
+                z3 = z3 + z[i] * r3[i]
+            found[0, v] = x0
+            found[0, v + 1] = x1
+            found[0, v + 2] = x2
+            found[0, v + 3] = x3
+            found[1, v] = y0
+            found[1, v + 1] = y1
+            found[1, v + 2] = y2
+            found[1, v + 3] = y3
+            found[2, v] = z0
+            found[2, v + 1] = z1
+            found[2, v + 2] = z2
+            found[2, v + 3] = z3
         if count % 4 == 1:
-            r0, x0, y0, z0 = residuals[count - 1], 0.0, 0.0, 0.0
+            r0 = residuals[count - 1]
+            x0 = 0.0
+            y0 = 0.0
+            z0 = 0.0
             for i in range(n):
-                x0, y0, z0 = x0 + x[i] * r0[i], y0 + y[i] * r0[i], z0 + z[i] * r0[i]
-            found[0, count - 1], found[1, count - 1], found[2, count - 1] = x0, y0, z0
+                x0 = x0 + x[i] * r0[i]
+                y0 = y0 + y[i] * r0[i]
+                z0 = z0 + z[i] * r0[i]
+            found[0, count - 1] = x0
+            found[1, count - 1] = y0
+            found[2, count - 1] = z0
         for r in range(min(3, len(places) - at)):
             for v in range(count):
                 out[v, first + at + r] += found[r, v]
@@ -118,7 +152,8 @@ def standardise(
             square += share[i] * shifted[i] * shifted[i]
             product += share[i] * shifted[i] * target[i]
         inverse = 1.0 / np.sqrt(square) if square > 0.0 else 0.0
-        summary[j, 0], summary[j, 1] = origin + remainder, np.sqrt(square)
+        summary[j, 0] = origin + remainder
+        summary[j, 1] = np.sqrt(square)
         summary[j, 2] = product * inverse
         if j < len(out):
             for i in range(n):
@@ -143,26 +178,47 @@ def screen(image: Array, units: Array, norms: Vector, wanted: Indices, out: Matr
     BLAS would spend most of its time repacking the image. Three columns by four units keep
     twelve sums in registers and read the image once, in three long runs that prefetch well.
     """
-    third, last = (len(wanted) + 2) // 3, len(wanted) - 1
+    third = (len(wanted) + 2) // 3
+    last = len(wanted) - 1
     for at in range(third):
-        a, b, c = wanted[at], wanted[min(at + third, last)], wanted[min(at + 2 * third, last)]
+        a = wanted[at]
+        b = wanted[min(at + third, last)]
+        c = wanted[min(at + 2 * third, last)]
         for k in range(0, len(units), 4):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0.0)
             for i in range(image.shape[1]):
-                x, y, z = image[a, i], image[b, i], image[c, i]
+                x = image[a, i]
+                y = image[b, i]
+                z = image[c, i]
                 u = units[k, i]
-                a0, b0, c0 = a0 + x * u, b0 + y * u, c0 + z * u
+                a0 = a0 + x * u
+                b0 = b0 + y * u
+                c0 = c0 + z * u
                 u = units[k + 1, i]
-                a1, b1, c1 = a1 + x * u, b1 + y * u, c1 + z * u
+                a1 = a1 + x * u
+                b1 = b1 + y * u
+                c1 = c1 + z * u
                 u = units[k + 2, i]
-                a2, b2, c2 = a2 + x * u, b2 + y * u, c2 + z * u
+                a2 = a2 + x * u
+                b2 = b2 + y * u
+                c2 = c2 + z * u
                 u = units[k + 3, i]
-                a3, b3, c3 = a3 + x * u, b3 + y * u, c3 + z * u
+                a3 = a3 + x * u
+                b3 = b3 + y * u
+                c3 = c3 + z * u
             norm = norms[k]
-            out[k, a], out[k, b], out[k, c] = a0 * norm, b0 * norm, c0 * norm
+            out[k, a] = a0 * norm
+            out[k, b] = b0 * norm
+            out[k, c] = c0 * norm
             norm = norms[k + 1]
-            out[k + 1, a], out[k + 1, b], out[k + 1, c] = a1 * norm, b1 * norm, c1 * norm
+            out[k + 1, a] = a1 * norm
+            out[k + 1, b] = b1 * norm
+            out[k + 1, c] = c1 * norm
             norm = norms[k + 2]
-            out[k + 2, a], out[k + 2, b], out[k + 2, c] = a2 * norm, b2 * norm, c2 * norm
+            out[k + 2, a] = a2 * norm
+            out[k + 2, b] = b2 * norm
+            out[k + 2, c] = c2 * norm
             norm = norms[k + 3]
-            out[k + 3, a], out[k + 3, b], out[k + 3, c] = a3 * norm, b3 * norm, c3 * norm
+            out[k + 3, a] = a3 * norm
+            out[k + 3, b] = b3 * norm
+            out[k + 3, c] = c3 * norm

@@ -39,7 +39,8 @@ class SparseMatrix(StandardizedMatrix):
         if stats is None:
             _standardise(*self.storage, self.root, fit_intercept, self.remainder, self.raw_scale)
         else:
-            self.remainder, self.raw_scale = stats.mean - self.origin, stats.scale
+            self.remainder = stats.mean - self.origin
+            self.raw_scale = stats.scale
             self.storage[2][:] *= self.root[X.indices] * reciprocal(stats.scale).repeat(
                 np.diff(X.indptr)
             )
@@ -96,7 +97,8 @@ class SparseMatrix(StandardizedMatrix):
         out += self._multiply(places, self.storage[0][1:], vectors)
 
     def _multiply(self, columns: Indices, stops: Indices, vectors: Matrix) -> Matrix:
-        count, multiply = len(vectors), _multiply if len(vectors) > 1 else _multiply_one
+        count = len(vectors)
+        multiply = _multiply if len(vectors) > 1 else _multiply_one
         width = 1 if count == 1 else _LANES
         lanes = aligned_zeros((-(-count // width), len(self.root) * width), np.float64)
         lanes = lanes.reshape(len(lanes), -1, width)
@@ -115,13 +117,15 @@ class SparseMatrix(StandardizedMatrix):
     def screen(self, vectors: Matrix, unwanted: Indices) -> tuple[Matrix, Vector]:
         stops = self.storage[0][1:].copy()
         stops[unwanted] = 0
-        products, sums = self._multiply(self.columns, stops, vectors), vectors.sum(axis=1)
+        products = self._multiply(self.columns, stops, vectors)
+        sums = vectors.sum(axis=1)
         if (np.abs(sums) > ARITHMETIC * np.abs(vectors).sum(axis=1)).any():  # residuals seldom are
             products -= np.outer(sums, self.offset)
         return products, np.zeros(len(vectors))
 
     def _add_cross(self, by_row: AnyMatrix, others: Indices, out: Matrix) -> None:
-        starts, rows = by_row.indptr.astype(np.intp), by_row.indices.astype(np.uint32)
+        starts = by_row.indptr.astype(np.intp)
+        rows = by_row.indices.astype(np.uint32)
         parallel_map(
             lambda part: _cross(*self.storage, others[part], starts, rows, by_row.data, out[part]),
             shares(len(others), 5.0 * np.diff(self.storage[0])[others].sum()),
@@ -133,26 +137,31 @@ class SparseMatrix(StandardizedMatrix):
         return out.T
 
     def sandwich(self, columns: Indices, weights: Vector) -> Matrix:
-        by_row, shift = self._stored[:, columns].tocsr(), self.offset[columns]
+        by_row = self._stored[:, columns].tocsr()
+        shift = self.offset[columns]
         by_row.data *= (weights / self.share).repeat(np.diff(by_row.indptr))
         sums = self.root @ by_row
         first = np.append(weights.sum(), sums - weights.sum() * shift)
         inner = np.column_stack([-sums, -shift]) @ np.array([shift, first[1:]])
         self._add_cross(by_row, columns, inner)
         products = np.empty((len(first), len(first)))
-        products[0], products[:, 0], products[1:, 1:] = first, first, inner
+        products[0] = first
+        products[:, 0] = first
+        products[1:, 1:] = inner
         constant = 1 + np.flatnonzero(self._inverse[columns] == 0)
         products[constant], products[:, constant] = 0.0, 0.0
         return products
 
     def times_row_products(self, squares: Vector, vector: Vector) -> Vector:
         """Multiply by `row_products` of the multipliers with these squares, in one pass."""
-        (starts, *entries), total = self.storage, float(self.root @ vector)
+        (starts, *entries) = self.storage
+        total = float(self.root @ vector)
 
         def run(part: slice) -> Vector:
-            out, own = np.zeros(len(vector)), (self.offset[part], squares[part])
+            out = np.zeros(len(vector))
+            of_part = (self.offset[part], squares[part])
             lag = _there_and_back(
-                starts[part.start :], entries[0], entries[1], *own, vector, total, out
+                starts[part.start :], entries[0], entries[1], *of_part, vector, total, out
             )
             return np.asarray(out - lag * self.root)
 
@@ -205,12 +214,15 @@ def _multiply(
     for k in range(len(lanes)):
         vectors = lanes[k]
         for j in range(first, last):
-            at, stop = starts[columns[j]], stops[columns[j]]
+            at = starts[columns[j]]
+            stop = stops[columns[j]]
             a = b = repeat(vectors, 0.0)
             while at + 1 < stop:
-                i, value = int(rows[np.uint64(at)]), values[np.uint64(at)]
+                i = int(rows[np.uint64(at)])
+                value = values[np.uint64(at)]
                 a = multiply_add(load(vectors, i, 0), repeat(vectors, value), a)
-                i, value = int(rows[np.uint64(at + 1)]), values[np.uint64(at + 1)]
+                i = int(rows[np.uint64(at + 1)])
+                value = values[np.uint64(at + 1)]
                 b = multiply_add(load(vectors, i, 0), repeat(vectors, value), b)
                 at += 2
             if at < stop:
@@ -225,7 +237,8 @@ def _multiply_one(
 ) -> None:  # fmt: skip
     one = np.uint64(1)
     for j in range(first, last):
-        at, stop = np.uint64(starts[columns[j]]), np.uint64(stops[columns[j]])
+        at = np.uint64(starts[columns[j]])
+        stop = np.uint64(stops[columns[j]])
         a = b = 0.0
         while at + one < stop:  # two sums, so that neither waits for its last addition
             a += values[at] * lanes[0, rows[at], 0]
@@ -276,7 +289,8 @@ def _there_and_back(
     """Add each stored column times its product with a vector. Give what centring takes off."""
     lag = 0.0
     for j in range(len(squares)):
-        product, entries = -offset[j] * total, range(np.uint64(starts[j]), np.uint64(starts[j + 1]))
+        product = -offset[j] * total
+        entries = range(np.uint64(starts[j]), np.uint64(starts[j + 1]))
         for at in entries:
             product += values[at] * vector[rows[at]]
         product *= squares[j]

@@ -11,15 +11,15 @@ from leastwise.core.path import CoefPath, join, models_at
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import alpha_grid, choice, number
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult, by_target
-from leastwise.estimators.sections import (
+from leastwise.estimators.tuned import Tuned, choose_alpha, cv_table, kept
+from leastwise.inputs.arguments import alpha_grid, choice, number
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult, by_target
+from leastwise.results.sections import (
     Certificate,
     Hyperparameters,
 )
-from leastwise.estimators.tuned import Tuned, choose_alpha, cv_table, kept
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.loss import make_loss
 from leastwise.solvers.path_driver import PathSolver
@@ -81,13 +81,15 @@ class PenalizedCV(Tuned):
 
     def _fit(self, problem: Problem) -> FitResult:
         labels, variants = zip(*self._variants(problem.terms), strict=True)
-        rule, blends = choice("rule", self.rule, ("min", "1se")), self._blends()
-        loss, folds = held_out_loss(self.scoring, problem.family), self._folds(problem)
+        rule = choice("rule", self.rule, ("min", "1se"))
+        blends = self._blends()
+        loss = held_out_loss(self.scoring, problem.family)
+        folds = self._folds(problem)
         assert folds is not None
 
         def solvers(rows: DataSource, family: Family) -> list[PathSolver]:
-            own = make_loss(rows, family, self._fit_intercept, screened=True)
-            return [solver_of(own, settings) for settings in variants]
+            shared = make_loss(rows, family, self._fit_intercept, screened=True)
+            return [solver_of(shared, settings) for settings in variants]
 
         def solve(solver: PathSolver, grid: Vector, rows: DataSource) -> CoefPath:
             path = solver.solve(grid)
@@ -114,9 +116,13 @@ class PenalizedCV(Tuned):
         places = np.arange(len(candidates)).reshape(len(variants), len(grids[0]), -1)
         best = curve.choose() // places[0].size
         mine = places[best].ravel()
-        own = Curve(curve.losses[mine], curve.weights)
+        of_variant = Curve(curve.losses[mine], curve.weights)
         chosen, tuning = choose_alpha(
-            models_at(candidates, mine), own, rule, np.ndim(self.alphas) == 0, problem.n_classes > 0
+            models_at(candidates, mine),
+            of_variant,
+            rule,
+            np.ndim(self.alphas) == 0,
+            problem.n_classes > 0,
         )
         step, blend = divmod(chosen, places.shape[2])
         shown = places[:, :, blend]  # of the blends, the path and its losses show the chosen one

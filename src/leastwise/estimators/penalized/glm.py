@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.estimators.arguments import MAX_ITER, net_or_group_settings
 from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV
+from leastwise.inputs.arguments import MAX_ITER, net_or_group_settings
 
 
 @documented

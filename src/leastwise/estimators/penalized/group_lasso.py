@@ -5,10 +5,10 @@ from typing import Any
 
 from leastwise.core.docstrings import documented
 from leastwise.core.path import CoefPath
-from leastwise.estimators.arguments import MAX_ITER, group_settings
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV, solve_within
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
+from leastwise.inputs.arguments import MAX_ITER, group_settings
+from leastwise.inputs.problem import Problem
 from leastwise.solvers.path_driver import PathSolver
 
 

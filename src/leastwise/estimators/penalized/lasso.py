@@ -7,10 +7,10 @@ import numpy as np
 
 from leastwise.core.docstrings import documented
 from leastwise.core.path import CoefPath
-from leastwise.estimators.arguments import MAX_ITER, net_settings
 from leastwise.estimators.penalized.base import Penalized, solve_within
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
+from leastwise.inputs.arguments import MAX_ITER, net_settings
+from leastwise.inputs.problem import Problem
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.path_driver import PathSolver
 

@@ -8,9 +8,9 @@ import numpy as np
 from leastwise.core.docstrings import documented
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import MAX_ITER, net_settings, numbers
 from leastwise.estimators.penalized.base import PenalizedCV
 from leastwise.estimators.regressor import Regressor
+from leastwise.inputs.arguments import MAX_ITER, net_settings, numbers
 from leastwise.solvers.penalized import Settings
 
 _BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)

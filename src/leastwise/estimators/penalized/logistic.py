@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.estimators.arguments import MAX_ITER, group_settings, net_settings
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.penalized.base import Penalized, PenalizedCV
+from leastwise.inputs.arguments import MAX_ITER, group_settings, net_settings
 
 
 @documented

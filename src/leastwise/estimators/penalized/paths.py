@@ -13,16 +13,16 @@ from leastwise.core.path import with_facts
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
 from leastwise.core.types import Table
-from leastwise.estimators.arguments import (
+from leastwise.estimators.generalized import require_events, with_dispersion
+from leastwise.inputs.arguments import (
     MAX_ITER,
     alpha_grid,
     choice,
     generalized_family,
     net_or_group_settings,
 )
-from leastwise.estimators.generalized import require_events, with_dispersion
-from leastwise.estimators.model_path import ModelPath
-from leastwise.estimators.problem import prepare
+from leastwise.inputs.problem import prepare
+from leastwise.results.model_path import ModelPath
 from leastwise.solvers.penalized import make_solver
 
 
@@ -84,9 +84,11 @@ def penalized_path(
     >>> path.table()["n_nonzero"].tolist()
     [0, 5, 8, 10]
     """
-    own = _family_of(family, link, power, y)
+    chosen_family = _family_of(family, link, power, y)
     with using(n_jobs):
-        problem = prepare(X, y, own, fit_intercept, sample_weight=sample_weight, offset=offset)
+        problem = prepare(
+            X, y, chosen_family, fit_intercept, sample_weight=sample_weight, offset=offset
+        )
         if problem.n_classes and problem.family.name != family:
             raise InputError(
                 f'y has {problem.n_classes} classes, so set family="{problem.family.name}".'

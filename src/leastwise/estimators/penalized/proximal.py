@@ -9,9 +9,9 @@ from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.families import Gaussian
 from leastwise.core.matrix import standardized
 from leastwise.core.types import Table
-from leastwise.data.encoding import Encoder
-from leastwise.estimators.arguments import integer, net_settings, number
-from leastwise.estimators.problem import prepare
+from leastwise.data.encoding.encoder import Encoder
+from leastwise.inputs.arguments import integer, net_settings, number
+from leastwise.inputs.problem import prepare
 from leastwise.solvers.loss import RowLoss
 from leastwise.solvers.proximal import ProximalResult, descend, largest_eigenvalue
 

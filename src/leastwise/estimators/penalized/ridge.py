@@ -11,7 +11,11 @@ from leastwise.core.errors import InputError
 from leastwise.core.path import CoefPath, dense_path, join, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.types import Matrix, Vector
-from leastwise.estimators.arguments import (
+from leastwise.estimators.base import Passes
+from leastwise.estimators.regressor import Regressor
+from leastwise.estimators.tuned import Tuned, choose_alpha, kept
+from leastwise.inference.weights import SampleSize
+from leastwise.inputs.arguments import (
     alpha_grid,
     choice,
     integer,
@@ -19,16 +23,12 @@ from leastwise.estimators.arguments import (
     numbers,
     penalty_factors,
 )
-from leastwise.estimators.base import Passes
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult, by_target
-from leastwise.estimators.sections import (
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult, by_target
+from leastwise.results.sections import (
     Certificate,
     Hyperparameters,
 )
-from leastwise.estimators.tuned import Tuned, choose_alpha, kept
-from leastwise.inference.weights import SampleSize
 from leastwise.solvers.ridge import IterativeRidge, RidgeSettings, by_cholesky
 from leastwise.solvers.spectrum import Spectrum, decompose
 from leastwise.tuning.curve import CrossValidation, Curve, cross_validate
@@ -113,8 +113,10 @@ class Ridge(Regressor):
             number("tol", self.tol),
             integer("max_iter", self.max_iter or 0) or None,
         )
-        rows, facts = problem.rows, ("alpha", "df", "dual_gap")
-        alphas, paths = numbers("alpha", self.alpha), []
+        rows = problem.rows
+        facts = ("alpha", "df", "dual_gap")
+        alphas = numbers("alpha", self.alpha)
+        paths = []
         if len(alphas) not in (1, sum(rows.target_shape)):
             raise InputError(f"alpha has {len(alphas)} values. Give one, or one for each target.")
         for k, single in enumerate(rows.targets()):

@@ -11,13 +11,13 @@ from leastwise.core.limits import check_memory
 from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
-from leastwise.estimators.arguments import choice, integer
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.sections import (
-    Tuning,
-)
 from leastwise.estimators.tuned import Tuned, cv_table, kept
 from leastwise.inference.weights import as_observations
+from leastwise.inputs.arguments import choice, integer
+from leastwise.inputs.problem import Problem
+from leastwise.results.sections import (
+    Tuning,
+)
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.tuning.curve import cross_validate
@@ -70,7 +70,8 @@ class Scope:
         size: Any = None,
         max_size: Any = None,
     ) -> "Scope":
-        n, n_kept = rows.total_weight, int(rules.keep.sum())
+        n = rows.total_weight
+        n_kept = int(rules.keep.sum())
         crowded = rows.n_columns > n / 2
         name = name if name != "auto" else "ebic" if crowded else "bic"
         if size is not None:
@@ -132,7 +133,8 @@ def by_size(path: CoefPath, sizes: Any) -> CoefPath:
     places[sizes] = np.arange(len(sizes))
     if np.array_equal(places, np.arange(len(path))):
         return with_facts(path, size=places)
-    path, absent = models_at(path, places), places < 0
+    path = models_at(path, places)
+    absent = places < 0
     path.values[absent], path.intercepts[absent] = np.nan, np.nan
     blank = {
         name: np.where(absent, v.dtype != bool and np.nan, v) for name, v in path.facts.items()
@@ -159,7 +161,8 @@ class SearchBase(Tuned):
     def _begin(self, problem: Problem) -> tuple[DataSource, Folds | None]:
         """Check the criterion. Give the rows, and the folds if it needs them."""
         choice("criterion", self.criterion, self._criteria)
-        rows, folds = problem.rows, self._folds(problem)
+        rows = problem.rows
+        folds = self._folds(problem)
         if folds is None and self._wanted_size is None:
             rows = as_observations(rows, problem.is_table())
         return folds.whole if folds else rows, folds

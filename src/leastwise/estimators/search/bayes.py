@@ -11,16 +11,16 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.terms import Terms
-from leastwise.estimators.arguments import choice, integer, number, per_column
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import listed_models, make_rules
-from leastwise.estimators.sections import (
+from leastwise.inference.weights import as_observations
+from leastwise.inputs.arguments import choice, integer, number, per_column
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Certificate,
     Posterior,
 )
-from leastwise.inference.weights import as_observations
 from leastwise.solvers.selection.bayes import Prior
 from leastwise.solvers.selection.enumeration import MAX_TERMS, MODEL_SECONDS, enumerate_models
 from leastwise.solvers.selection.sampling import sample_models, step_seconds
@@ -103,7 +103,8 @@ class BayesianSelection(Regressor):
     _selects = True
 
     def _fit(self, problem: Problem) -> FitResult:
-        rows, terms = as_observations(problem.rows, problem.is_table()), problem.terms
+        rows = as_observations(problem.rows, problem.is_table())
+        terms = problem.terms
         check_matrix_size(rows.n_columns)
         if rows.total_weight - self.fit_intercept <= 2:
             raise InputError(
@@ -115,7 +116,8 @@ class BayesianSelection(Regressor):
         n_best = listed_models(self.n_best, len(terms), len(terms) + 30)
         n_free = int(np.sum(~rules.keep & ~prior.banned))
         method = choice("method", self.method, ("auto", "enumerate", "mcmc"))
-        most, usual = 22, int(np.clip(2000 * n_free, 50_000, 500_000))
+        most = 22
+        usual = int(np.clip(2000 * n_free, 50_000, 500_000))
         if problem.effort is not None:
             most = min(most, int(np.log2(problem.effort / MODEL_SECONDS)))
             usual = min(usual, max(int(problem.effort / step_seconds(space.rank)), 50 * n_free))
@@ -129,7 +131,8 @@ class BayesianSelection(Regressor):
             method, n_iter = "enumerate", 2**n_free
             posterior = enumerate_models(space, rules, prior, n_best, self.progress)
         else:
-            method, n_iter = "mcmc", integer("max_iter", self.max_iter or usual, 1)
+            method = "mcmc"
+            n_iter = integer("max_iter", self.max_iter or usual, 1)
             rng = np.random.default_rng(self.random_state)
             posterior = sample_models(
                 space, rules, prior, n_best, n_iter, rng, self.progress, terms.names
@@ -138,7 +141,8 @@ class BayesianSelection(Regressor):
         everything = np.arange(rows.n_columns)
         std = np.sqrt(np.maximum(posterior.square - posterior.mean**2, 0.0))
         moments = space.path(everything, norm * np.array([posterior.mean, std]))
-        names, index = terms.names, pd.Index(terms.names, name="term")
+        names = terms.names
+        index = pd.Index(terms.names, name="term")
         inclusion = pd.Series(np.minimum(posterior.inclusion, 1.0), index)
         top = [
             (tuple(names[t] for t in model), probability) for model, probability in posterior.models

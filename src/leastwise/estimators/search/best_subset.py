@@ -11,11 +11,7 @@ from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import CoefPath, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
-from leastwise.estimators import sections
-from leastwise.estimators.arguments import choice, number
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import (
     Scope,
     SearchBase,
@@ -25,7 +21,11 @@ from leastwise.estimators.search.base import (
     make_rules,
     signed,
 )
-from leastwise.estimators.sections import (
+from leastwise.inputs.arguments import choice, number
+from leastwise.inputs.problem import Problem
+from leastwise.results import sections
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Certificate,
     Hyperparameters,
 )
@@ -110,9 +110,9 @@ class BestSubset(SearchBase, Regressor):
         )
 
         def fit(train: DataSource) -> CoefPath:
-            own = Space(train, self.fit_intercept, factorised=True)
-            search = Search(own, rules, replace(goal, n_best=1))
-            return _curve(own, search, self._finish(search, goal, False))
+            fold_space = Space(train, self.fit_intercept, factorised=True)
+            search = Search(fold_space, rules, replace(goal, n_best=1))
+            return _curve(fold_space, search, self._finish(search, goal, False))
 
         search = Search(space, rules, goal)
         bounds = self._finish(search, goal, self.progress)
@@ -123,12 +123,14 @@ class BestSubset(SearchBase, Regressor):
         path = with_facts(path, **{criterion.name: signed(criterion.name, values)})
         tuning = None
         if goal.criterion:
-            winner, is_proved = search.overall[0], search.is_complete
+            winner = search.overall[0]
+            is_proved = search.is_complete
         else:
             size = len(path) - 1
             if folds:
                 size, tuning = choose_by_folds(problem, path, folds, fit, self.progress)
-            winner, is_proved = search.by_size[size][0], bool(path.facts["proved"][size])
+            winner = search.by_size[size][0]
+            is_proved = bool(path.facts["proved"][size])
         scope.notice_size(len(winner.terms), self.size)
         best = space.path(np.arange(space.n_columns), winner.coef[None])
         listed = [subset for each in search.by_size[: len(path)] for subset in each]
@@ -148,7 +150,8 @@ class BestSubset(SearchBase, Regressor):
         bounds = search.run(progress)
         if not search.is_complete:
             gap = np.max(1 - bounds[search.unsettled] / search.found[search.unsettled])
-            limit, remedy = "the limit on its work", "To search for longer, fit it on its own."
+            limit = "the limit on its work"
+            remedy = "To search for longer, fit it on its own."
             if goal.effort == np.inf:
                 limit = f"time_limit={self.time_limit:g} s"
                 remedy = (

@@ -11,12 +11,12 @@ from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
-from leastwise.estimators.arguments import choice, integer, number
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import Scope, SearchBase, choose_by_folds, make_rules, signed
-from leastwise.estimators.sections import (
+from leastwise.inputs.arguments import choice, integer, number
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Certificate,
     Hyperparameters,
 )
@@ -95,10 +95,10 @@ class LeastAngle(SearchBase, Regressor):
         allowed = np.arange(np.append(ranks > scope.max_size, True).argmax())
 
         def fit(train: DataSource) -> CoefPath:
-            own = least_angle_path(
+            fold_path = least_angle_path(
                 Space(train, self.fit_intercept), method, self.standardize, steps
             )
-            return _between_knots(own, path.alphas[allowed])
+            return _between_knots(fold_path, path.alphas[allowed])
 
         tuning = None
         if folds:

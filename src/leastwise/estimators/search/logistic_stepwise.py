@@ -9,9 +9,9 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import family_of_classes
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
+from leastwise.inputs.problem import Problem
 from leastwise.solvers.likelihood.selection import LogisticModel
 from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.criteria import Criterion
@@ -69,7 +69,8 @@ class LogisticStepwise(StepwiseBase, Classifier):
     progress: bool = False
 
     def _model(self, problem: Problem, rules: Rules, full: bool) -> tuple[Model, Scope, Criterion]:
-        rows, classes = problem.rows, np.asarray(problem.family.classes)
+        rows = problem.rows
+        classes = np.asarray(problem.family.classes)
         counts = rows.class_weights(len(classes))
         if not counts.all():
             raise InputError(

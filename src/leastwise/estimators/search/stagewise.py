@@ -7,15 +7,15 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import ConvergenceWarning, warn
 from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
-from leastwise.estimators.arguments import integer, number
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import choose_by_folds
-from leastwise.estimators.sections import (
+from leastwise.estimators.tuned import Tuned
+from leastwise.inputs.arguments import integer, number
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Hyperparameters,
 )
-from leastwise.estimators.tuned import Tuned
 from leastwise.solvers.loss import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
 

@@ -4,10 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from leastwise.core.docstrings import documented
-from leastwise.estimators.problem import Problem
 from leastwise.estimators.regressor import Regressor
 from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
+from leastwise.inputs.problem import Problem
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import LeastSquaresModel, Model

@@ -10,9 +10,6 @@ from leastwise.core.errors import InputError
 from leastwise.core.limits import check_matrix_size, check_memory
 from leastwise.core.path import CoefPath, models_at, with_facts
 from leastwise.core.source import DataSource
-from leastwise.estimators.arguments import choice
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
 from leastwise.estimators.search.base import (
     Scope,
     SearchBase,
@@ -21,7 +18,10 @@ from leastwise.estimators.search.base import (
     make_rules,
     signed,
 )
-from leastwise.estimators.sections import (
+from leastwise.inputs.arguments import choice
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Hyperparameters,
     Search,
 )
@@ -85,7 +85,8 @@ class StepwiseBase(SearchBase):
 
     def _fit(self, problem: Problem) -> FitResult:
         rows, folds = self._begin(problem)
-        rules, sizes = make_rules(problem.terms, self.keep), problem.terms.sizes
+        rules = make_rules(problem.terms, self.keep)
+        sizes = problem.terms.sizes
         widest = f"The term {problem.terms.names[sizes.argmax()]!r}"
         check_matrix_size(sizes.max(), widest)
         check_memory(sizes.max() * sizes.sum(), widest, "Merge its rare levels, or use the lasso.")

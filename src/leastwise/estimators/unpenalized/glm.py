@@ -14,15 +14,8 @@ from leastwise.core.limits import check_matrix_size
 from leastwise.core.options import either
 from leastwise.core.rows import Rows
 from leastwise.core.types import Table
-from leastwise.data.arrays import as_weights
-from leastwise.estimators.arguments import integer
+from leastwise.data.columns.arrays import as_weights
 from leastwise.estimators.generalized import Generalized
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.sections import (
-    MeanLikelihood,
-)
-from leastwise.estimators.targets import known_target
 from leastwise.estimators.unpenalized.inferential import row_index
 from leastwise.estimators.unpenalized.likelihood import (
     MaximumLikelihood,
@@ -35,6 +28,13 @@ from leastwise.inference.estimates import test_result
 from leastwise.inference.influence import likelihood_influence, mean_residuals
 from leastwise.inference.likelihood import explain_boundary, likelihood_estimates, mean_scores
 from leastwise.inference.sandwich import unit_leverage
+from leastwise.inputs.arguments import integer
+from leastwise.inputs.problem import Problem
+from leastwise.inputs.targets import known_target
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
+    MeanLikelihood,
+)
 from leastwise.solvers.likelihood.dispersion import fit_negative_binomial
 from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 
@@ -105,10 +105,13 @@ class GLM(MaximumLikelihood, Generalized):
     def _fit(self, problem: Problem) -> FitResult:
         weighting = Weighting.of(problem, self.weight_type, self.cov_type)
         problem, n = weighting.problem, weighting.size.n
-        rows, fit = problem.rows, self._maximise(problem)
+        rows = problem.rows
+        fit = self._maximise(problem)
         family = cast(GeneralizedFamily, fit.likelihood.family)
         rank = len(fit.maximum.upper)
-        totals, estimates, scale = totals_of(fit, family), likelihood_estimates(fit), 1.0
+        totals = totals_of(fit, family)
+        estimates = likelihood_estimates(fit)
+        scale = 1.0
         if family.estimates_dispersion:
             scale = totals.pearson / (n - rank) if n > rank else np.nan
             estimates = replace(estimates, cov_sqrt=float(np.sqrt(scale)), df=n - rank)
@@ -164,7 +167,8 @@ class GLM(MaximumLikelihood, Generalized):
 
     def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
         """Test a fall in deviance by chi-squared or, if the dispersion was estimated, by F."""
-        n, estimated = self._inference.size.n, self._fitted_family.estimates_dispersion
+        n = self._inference.size.n
+        estimated = self._fitted_family.estimates_dispersion
         with np.errstate(divide="ignore", invalid="ignore"):
             square = np.maximum(gain, 0.0) / self._sums.scale if df > 0 else np.nan
         return test_result(square, df, n - self.rank_ if estimated else np.inf)
@@ -191,8 +195,12 @@ class GLM(MaximumLikelihood, Generalized):
            deviance  dispersion
         0     83.95        0.18
         """
-        sums, n, family = self._sums, self._inference.size.n, self._fitted_family
-        deviance, null, likelihood = self._deviance, sums.null_deviance, sums.log_likelihood
+        sums = self._sums
+        n = self._inference.size.n
+        family = self._fitted_family
+        deviance = self._deviance
+        null = sums.null_deviance
+        likelihood = sums.log_likelihood
         count = self.rank_ + (family.estimates_dispersion or family.fits_dispersion)
         row = {
             "n": n, "rank": self.rank_, "df_resid": n - self.rank_, "deviance": deviance,
@@ -227,7 +235,9 @@ class GLM(MaximumLikelihood, Generalized):
         32.5
         """
         self._check_comparable(smaller)
-        family, mine, theirs = self._fitted_family, self._sums, smaller._sums
+        family = self._fitted_family
+        mine = self._sums
+        theirs = smaller._sums
         if family.arguments != smaller._fitted_family.arguments:
             raise InputError(
                 "The models have different families or links. Score them with compare."
@@ -270,10 +280,12 @@ class GLM(MaximumLikelihood, Generalized):
            prediction  mean_lower  mean_upper  lower  upper
         0       208.9       195.9       222.8   73.7  413.3
         """
-        family, (estimates,) = self._fitted_family, self._inference.estimates
+        family = self._fitted_family
+        (estimates,) = self._inference.estimates
         scores = self._scores(X, unknown_levels, offset)
         errors = self._std_errors(estimates, self._encode(X, unknown_levels))
-        margin, means = estimates.quantile(level) * errors, family.inverse_link(scores)
+        margin = estimates.quantile(level) * errors
+        means = family.inverse_link(scores)
         ends = near = family.inverse_link(np.array([scores - margin, scores + margin]))
         weights = as_weights(sample_weight, len(scores))
         if weights is None and self._interval_needs_weights:
@@ -317,7 +329,9 @@ class GLM(MaximumLikelihood, Generalized):
         78
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
-        result, family, design = self._result, self._fitted_family, self._encode(X)
+        result = self._result
+        family = self._fitted_family
+        design = self._encode(X)
         scores = result.with_offset(result.scores(design), X, offset)
         target = known_target(family, result.roles.target(X, y), len(scores))
         weights = self._fitted_weights(X, sample_weight, len(scores))

@@ -12,16 +12,16 @@ from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Mask, Matrix, Table, Vector
-from leastwise.data.arrays import as_weights
-from leastwise.data.frames import as_frame
+from leastwise.data.columns.arrays import as_weights
+from leastwise.data.columns.frames import as_frame
 from leastwise.estimators.base import LinearModel, Passes
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import Inference
-from leastwise.estimators.sections import (
-    Assumptions,
-)
 from leastwise.inference.estimates import Estimates, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import Inference
+from leastwise.results.sections import (
+    Assumptions,
+)
 
 
 class Inferential(LinearModel):
@@ -213,11 +213,12 @@ class Inferential(LinearModel):
         equations = parse_hypothesis(hypothesis, names)
 
         def build(estimates: Estimates, _: int) -> pd.DataFrame:
-            table, A = pd.DataFrame([estimates.test(*equations)]), equations[0]
+            table = pd.DataFrame([estimates.test(*equations)])
+            A = equations[0]
             if len(A) > 1:
                 return table
-            own = estimates.table_of(A @ estimates.values, estimates.std_errors(A), level)
-            return table.join(own[["estimate", "std_error", "lower", "upper"]])
+            single = estimates.table_of(A @ estimates.values, estimates.std_errors(A), level)
+            return table.join(single[["estimate", "std_error", "lower", "upper"]])
 
         return self._by_target(build)
 
@@ -330,14 +331,14 @@ class Inferential(LinearModel):
         extra = set(smaller._result.encoder.sources) - set(self._result.encoder.sources)
         if extra and self._result.encoder.variables:
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
-        own, other = self._result.roles, smaller._result.roles
+        roles, other = self._result.roles, smaller._result.roles
         modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
         fits = (
             each._result.class_likelihood or each._result.mean_likelihood
             for each in (self, smaller)
         )
         sums = [(fit and fit.offset_sums) or [0.0] for fit in fits]
-        named_alike = (own.offset and own.offset.name) == (other.offset and other.offset.name)
+        named_alike = (roles.offset and roles.offset.name) == (other.offset and other.offset.name)
         if not (modelled or (named_alike and np.allclose(sums[0], sums[1], 1e-9, 0))):
             raise InputError("The models are not nested: their offsets differ. Give both the same.")
         if not fits_worse:

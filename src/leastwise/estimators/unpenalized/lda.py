@@ -9,16 +9,16 @@ from sklearn.base import TransformerMixin
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.types import Array, Matrix, Table
-from leastwise.data.recoding import Restatement
-from leastwise.estimators.arguments import integer, number, numbers
+from leastwise.data.encoding.recoding import Restatement
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.sections import (
+from leastwise.inference.weights import as_observations
+from leastwise.inputs.arguments import integer, number, numbers
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
     Discriminant,
     Hyperparameters,
 )
-from leastwise.inference.weights import as_observations
 from leastwise.solvers.discriminant import discriminate
 
 
@@ -73,14 +73,14 @@ class LDA(TransformerMixin, Classifier):
     n_components: int | None = None
     n_jobs: int | None = None
 
-    _fit_intercept, _passes, _takes_offset = True, "one", False
+    _fit_intercept = True
+    _passes = "one"
+    _takes_offset = False
 
     def _fit(self, problem: Problem) -> FitResult:
-        rows, n_classes, classes = (
-            as_observations(problem.rows, problem.is_table()),
-            problem.n_classes,
-            np.asarray(problem.family.classes),
-        )
+        rows = as_observations(problem.rows, problem.is_table())
+        n_classes = problem.n_classes
+        classes = np.asarray(problem.family.classes)
         counts = rows.class_weights(n_classes)
         if counts.sum() <= n_classes:
             raise InputError(
@@ -116,11 +116,9 @@ class LDA(TransformerMixin, Classifier):
                 "columns, "
                 'so the fit works in its range. Remove dependent columns, or set shrinkage="auto".'
             )
-        priors, scalings, centroids = (
-            priors / priors.sum(),
-            found.scaling[:, :kept],
-            found.centroids[:, :kept],
-        )
+        priors = priors / priors.sum()
+        scalings = found.scaling[:, :kept]
+        centroids = found.centroids[:, :kept]
         coef = centroids @ scalings.T
         intercept = np.log(priors) - np.sum(centroids**2, axis=1) / 2 - coef @ found.centre
         coef, intercept = (

@@ -14,12 +14,7 @@ from leastwise.core.families import Family
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Vector
-from leastwise.data.offset import GIVEN
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import Inference
-from leastwise.estimators.sections import (
-    Certificate,
-)
+from leastwise.data.formulas.offset import GIVEN
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
     warn_of_dependence,
@@ -30,6 +25,11 @@ from leastwise.inference.estimates import Estimates
 from leastwise.inference.likelihood import robust_estimates
 from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.sandwich import Scores
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import Inference
+from leastwise.results.sections import (
+    Certificate,
+)
 from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 
 _CHEAP = 1e9  # operations, for which a saved model is given its sequential tests
@@ -41,7 +41,9 @@ class MaximumLikelihood(Inferential):
         scores: Callable[[Rows], Scores],
     ) -> Estimates:  # fmt: skip
         """Give classical estimates the errors of `cov_type`, and withhold any that do not hold."""
-        problem, cov_type, n = weighting.problem, weighting.cov_type, weighting.size.n
+        problem = weighting.problem
+        cov_type = weighting.cov_type
+        n = weighting.size.n
         if cov_type is None or (not fit.maximum.converged and fit.diverging is None):
             estimates = replace(estimates, cov_sqrt=np.nan)
         elif cov_type != "classical" and n > len(fit.maximum.upper):
@@ -91,7 +93,8 @@ class MaximumLikelihood(Inferential):
         """Prepare to give the deviance of the first term, of the first two, and so on."""
         if problem.only_scored:
             return NestedDeviances()
-        widths, settings = problem.terms.sizes.cumsum(), (self.fit_intercept, self.max_iter, True)
+        widths = problem.terms.sizes.cumsum()
+        settings = (self.fit_intercept, self.max_iter, True)
 
         def deviances() -> Vector:
             fits = (maximum_likelihood(rows.leading(int(k)), family, *settings) for k in widths)
@@ -148,7 +151,8 @@ class MaximumLikelihood(Inferential):
         table = super().term_tests(sequential).drop(columns="sum_squares")
         if not (sequential and self._has_likelihood and len(table)):
             return table
-        deviances, null = self._result.nested_deviances(), self.fit_statistics()["null_deviance"]
+        deviances = self._result.nested_deviances()
+        null = self.fit_statistics()["null_deviance"]
         if abs(deviances[-1] - self._deviance) > 1e-6 * null.item() + 1e-9:
             raise InputError("The data has changed since the model was fitted. Fit it again.")
         gains = -np.diff([null.item(), *deviances])

@@ -12,14 +12,8 @@ from leastwise.core.path import dense_path, models_at
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Table, Vector
-from leastwise.data.arrays import as_numbers
-from leastwise.estimators.problem import Problem
+from leastwise.data.columns.arrays import as_numbers
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.result import FitResult, Inference
-from leastwise.estimators.sections import (
-    Certificate,
-    Squares,
-)
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
     row_index,
@@ -31,6 +25,12 @@ from leastwise.inference.conformal import quantile_at
 from leastwise.inference.estimates import Estimates, geometry, test_result
 from leastwise.inference.influence import least_squares_influence
 from leastwise.inference.sandwich import Scores, robust_cov_sqrt, unit_leverage, without_nested
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult, Inference
+from leastwise.results.sections import (
+    Certificate,
+    Squares,
+)
 from leastwise.solvers.least_squares import LeastSquares, least_squares
 from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
@@ -267,7 +267,8 @@ class LinearRegression(Inferential, Regressor):
 
     def _noise_of(self, k: int, weights: Vector | None, were_passed: bool) -> Any:
         """Give the variance of new rows about their means."""
-        squares, variance = self._squares, self._variances[k]
+        squares = self._squares
+        variance = self._variances[k]
         if squares.plain_variance is not None and squares.follows_weights is not None:
             if weights is None or not squares.follows_weights[k]:
                 return squares.plain_variance[k]
@@ -388,7 +389,8 @@ class LinearRegression(Inferential, Regressor):
 
 def _with_plain_variance(sums: Squares, rows: DataSource, fit: LeastSquares, df: float) -> Squares:
     """Find whether the residuals are likelier under one variance, or one that weights divide."""
-    path, n = dense_path(fit.coef, fit.intercept), len(rows)
+    path = dense_path(fit.coef, fit.intercept)
+    n = len(rows)
 
     def squares(piece: Rows) -> Any:
         return np.sum((piece.y.reshape(len(piece), -1) - piece.predictions(path)) ** 2, axis=0)

@@ -16,16 +16,10 @@ from leastwise.core.options import either, option
 from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.types import Array, Indices, Table
-from leastwise.data.arrays import as_column
-from leastwise.data.frames import class_codes, label
-from leastwise.estimators.arguments import integer
+from leastwise.data.columns.arrays import as_column
+from leastwise.data.columns.frames import class_codes, label
 from leastwise.estimators.base import Passes
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.result import FitResult
-from leastwise.estimators.sections import (
-    ClassLikelihood,
-)
 from leastwise.estimators.unpenalized.inferential import (
     row_index,
 )
@@ -44,6 +38,12 @@ from leastwise.inference.likelihood import (
 )
 from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.sandwich import unit_leverage
+from leastwise.inputs.arguments import integer
+from leastwise.inputs.problem import Problem
+from leastwise.results.result import FitResult
+from leastwise.results.sections import (
+    ClassLikelihood,
+)
 from leastwise.solvers.likelihood.fit import maximum_likelihood
 from leastwise.tuning.scoring import mean_deviance
 
@@ -132,15 +132,14 @@ class Logistic(MaximumLikelihood, Classifier):
             self._with_reference_first(problem), self.weight_type, self.cov_type
         )
         problem = weighting.problem
-        classes, n_classes = np.asarray(problem.family.classes), problem.n_classes
+        classes = np.asarray(problem.family.classes)
+        n_classes = problem.n_classes
         order = self._order(classes)
         names = [label(each) for each in classes[order]]
         if n_classes > 2 and (self.firth or self.cov_type in ("HC2", "HC3")):
             raise InputError(f"firth, HC2 and HC3 are for two classes, and there are {n_classes}.")
-        rows, family = (
-            problem.rows.recoded(order, n_classes),
-            family_of_classes(classes[order], True),
-        )
+        rows = problem.rows.recoded(order, n_classes)
+        family = family_of_classes(classes[order], True)
         check_matrix_size(min(rows.n_columns, len(rows)) * (n_classes - 1))
         max_iter = integer("max_iter", self.max_iter, 1)
         fit = maximum_likelihood(
@@ -240,7 +239,9 @@ class Logistic(MaximumLikelihood, Classifier):
         """
 
         def build(*_: Any) -> pd.DataFrame:
-            n, deviance, counts = self._inference.size.n, self._deviance, self._sums.class_weights
+            n = self._inference.size.n
+            deviance = self._deviance
+            counts = self._sums.class_weights
             null = (
                 -2 * counts @ np.log(counts / counts.sum())
                 if self._result.fit_intercept
@@ -375,7 +376,8 @@ class Logistic(MaximumLikelihood, Classifier):
         491
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
-        design, logs = self._encode(X), self._log_probabilities(X, None, offset)
+        design = self._encode(X)
+        logs = self._log_probabilities(X, None, offset)
         codes = class_codes(
             as_column(self._result.roles.target(X, y), "y", len(logs)), self._classes
         )

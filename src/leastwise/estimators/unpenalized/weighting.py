@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.options import option
-from leastwise.estimators.arguments import choice
-from leastwise.estimators.problem import Problem
-from leastwise.estimators.sections import (
-    Assumptions,
-)
 from leastwise.inference.sandwich import COV_TYPES
 from leastwise.inference.weights import WEIGHT_TYPES, SampleSize, assumed_type
+from leastwise.inputs.arguments import choice
+from leastwise.inputs.problem import Problem
+from leastwise.results.sections import (
+    Assumptions,
+)
 
 
 class Weighting(NamedTuple):
@@ -27,7 +27,8 @@ class Weighting(NamedTuple):
     def of(cls, problem: Problem, weight_type: Any, cov_type: Any) -> "Weighting":
         if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
             raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
-        rows, kind = problem.rows, choice("weight_type", weight_type, WEIGHT_TYPES)
+        rows = problem.rows
+        kind = choice("weight_type", weight_type, WEIGHT_TYPES)
         if kind == "auto":
             is_moot = problem.only_scored and rows.is_weighted  # nobody will see its tests
             kind = (

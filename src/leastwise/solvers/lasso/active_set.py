@@ -32,8 +32,14 @@ def _subtract_four(
     out: Vector, A: Matrix, start: int, stop: int, rows: Indices, weights: Vector, at: int
 ) -> None:
     """From `out[start:stop]`, subtract the four weighted rows of A listed from `at` on."""
-    a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-    wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+    a = rows[at]
+    b = rows[at + 1]
+    c = rows[at + 2]
+    d = rows[at + 3]
+    wa = weights[at]
+    wb = weights[at + 1]
+    wc = weights[at + 2]
+    wd = weights[at + 3]
     for i in range(np.uint64(start), np.uint64(stop)):
         out[i] -= wa * A[a, i] + wb * A[b, i] + wc * A[c, i] + wd * A[d, i]
 
@@ -107,7 +113,9 @@ def _factorise(
         for t in range(np.uint64(i), np.uint64(k)):
             R[i, t] = gram[order[i], np.uint64(order[t])]
         R[i, i] += ridge[order[i]] + _JITTER
-    sizes[0], sizes[1], sizes[2] = k, R.shape[1], 0
+    sizes[0] = k
+    sizes[1] = R.shape[1]
+    sizes[2] = 0
     dpotrf(LOWER_HALF.ctypes, sizes.ctypes, R.ctypes, sizes[1:].ctypes, sizes[2:].ctypes)
     return bool(sizes[2] == 0)
 
@@ -156,14 +164,18 @@ def _step(
     work: Matrix, bold: bool,
 ) -> int:  # fmt: skip
     """Move toward the minimum over the free set. Fix and count the columns that reach a limit."""
-    move, limit, step, leaving = work[0], work[1], 1.0, 0
+    move = work[0]
+    limit = work[1]
+    step = 1.0
+    leaving = 0
     for i in range(k - 1, -1, -1):
         move[i] = (z[i] - _dot(R[i], move, i + 1, k)) / R[i, i]
         j = order[i]
         limit[i] = penalty[UPPER if move[i] > 0.0 else LOWER, j]
         if penalty[L1, j] > 0.0 and move[i] * side[j] < 0.0:
             limit[i] = 0.0
-        room, wanted = abs(limit[i] - coef[j]), abs(move[i])
+        room = abs(limit[i] - coef[j])
+        wanted = abs(move[i])
         if room < step * wanted and not bold:
             step = room / wanted
     for i in range(k):
@@ -194,8 +206,12 @@ def _refresh(
         count += coef[j] != 0.0
         size += abs(coef[j])
     for at in range(0, count, 4):
-        rows[count], rows[count + 1], rows[count + 2] = 0, 0, 0
-        weights[count], weights[count + 1], weights[count + 2] = 0.0, 0.0, 0.0
+        rows[count] = 0
+        rows[count + 1] = 0
+        rows[count + 2] = 0
+        weights[count] = 0.0
+        weights[count + 1] = 0.0
+        weights[count + 2] = 0.0
         _subtract_four(gradient, gram, FIRST, len(coef), rows, weights, at)
     return size
 
@@ -226,7 +242,8 @@ def _choose(coef: Vector, slopes: Vector, side: Vector, order: Indices, k: int, 
         j, steepest = -1, 0.0
         for other in range(len(coef)):
             if abs(slopes[other]) > steepest and side[other] == 0.0:
-                j, steepest = other, abs(slopes[other]) * (1 + 1e-12)
+                j = other
+                steepest = abs(slopes[other]) * (1 + 1e-12)
         if j < 0:
             return at - k
         order[at] = j
@@ -265,7 +282,8 @@ def solve(
         moved = count > 0 and iterations[a] < max_iter
         if not moved:
             for j in range(m):
-                coefs[a, j], gradients[a, j] = coef[j], gradient[j]
+                coefs[a, j] = coef[j]
+                gradients[a, j] = gradient[j]
             a, first = a + 1, True
             continue
         if rounds <= 0:
@@ -284,7 +302,8 @@ def solve(
             for j in range(m):
                 ridge[j] = alpha * penalty[L2, j] * (1 - 0.7 * leeway)
                 free = coef[j] != 0.0 and penalty[LOWER, j] < coef[j] < penalty[UPPER, j]
-                order[count], side[j] = j, np.copysign(1.0, coef[j]) * free
+                order[count] = j
+                side[j] = np.copysign(1.0, coef[j]) * free
                 count += free
         else:  # at a new alpha the free columns move first: that cures most other slopes
             count = _choose(coef, slopes, side, order, k, 0 if first else 8 + k // 4)
@@ -333,10 +352,8 @@ def refit(
         leaving = 0
         for j in range(len(coef)):
             used = coefs[a, j] != 0.0
-            penalty[LOWER, j], penalty[UPPER, j] = (
-                lower[j] if used else 0.0,
-                upper[j] if used else 0.0,
-            )
+            penalty[LOWER, j] = lower[j] if used else 0.0
+            penalty[UPPER, j] = upper[j] if used else 0.0
             if restart or not used:
                 leaving += side[j] != 0.0
                 coef[j], side[j] = coefs[a, j], 0.0

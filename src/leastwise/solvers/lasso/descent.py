@@ -19,16 +19,22 @@ class DescentSolver:
     """Solve by sweeps with Anderson extrapolation. A residual is times each row's root weight."""
 
     def __init__(self, matrix: StandardizedMatrix, coef: Vector, tol: float, max_iter: int) -> None:
-        self._matrix, self._tol, self._max_iter = matrix, tol, max_iter
+        self._matrix = matrix
+        self._tol = tol
+        self._max_iter = max_iter
         self.coef = coef
-        self._alpha, self._slope = np.nan, np.zeros(len(coef))
+        self._alpha = np.nan
+        self._slope = np.zeros(len(coef))
 
     def update(self, working_set: Indices, penalty: NetWeights) -> None:
         """Take more columns, or others in place of those at 0."""
-        self._working_set, self.penalty, matrix = working_set, penalty, self._matrix
+        self._working_set = working_set
+        self.penalty = penalty
+        matrix = self._matrix
         self._correlations = matrix.stats.correlations[working_set]
         grown = (0, len(working_set) - len(self.coef))
-        self.coef, self._slope = np.pad(self.coef, grown), np.pad(self._slope, grown)
+        self.coef = np.pad(self.coef, grown)
+        self._slope = np.pad(self._slope, grown)
         self._free = penalty.unpenalised()
         self._free_gram = matrix.gram(working_set[self._free])
         self._sweeper = cache(partial(matrix.sweeper, working_set))
@@ -57,7 +63,8 @@ class DescentSolver:
         return Solutions(np.arange(len(self.coef)), coefs, gaps, converged, sweeps), residuals
 
     def _solve(self, alpha: float) -> tuple[Vector, Vector, float, bool, int]:
-        coef, change = self.coef.copy(), alpha - self._alpha
+        coef = self.coef.copy()
+        change = alpha - self._alpha
         if abs(change) < alpha / 2:  # the path is piecewise linear, so follow its last piece
             coef = self._feasible(coef + change * self._slope, coef)
         residual = self._residual(coef)
@@ -72,7 +79,8 @@ class DescentSolver:
             before = coef.copy()
             self._sweeper()(penalty, coef, residual, wake)
             wake = sweeps % 3 == 1  # most sweeps pass over the columns at 0
-            step, last = coef - before, sweeps >= self._max_iter
+            step = coef - before
+            last = sweeps >= self._max_iter
             small = np.abs(step) <= threshold * alpha * self.penalty.slack
             if small.all() or sweeps % 25 == 0 or last:
                 if len(self._free):

@@ -37,8 +37,11 @@ class DualSolver(DescentSolver):
             add_cross_products(scaled, self._K)
 
     def solve(self, alphas: Vector) -> tuple[Solutions, Matrix]:
-        A, y, norm = self._A, self._y, self._matrix.stats.target_norm
-        coefs, steps = np.zeros((len(alphas), len(A))), np.zeros(len(alphas), np.intp)
+        A = self._A
+        y = self._y
+        norm = self._matrix.stats.target_norm
+        coefs = np.zeros((len(alphas), len(A)))
+        steps = np.zeros(len(alphas), np.intp)
         residual = y - self.coef @ A
         previous = self._alpha if self._alpha > 0 and self.coef.any() else alphas[0]
         count = 1 + int(1e8 / (len(y) ** 3 / 10 + A.size))
@@ -93,13 +96,20 @@ def _follow(
 ) -> None:  # fmt: skip
     """K is Σ z z' / l2 over the `free` columns, in its lower half."""
     m, n = A.shape
-    products, changes, error, step = np.empty(m), np.zeros(m), np.empty(n), np.empty(n)
+    products = np.empty(m)
+    changes = np.zeros(m)
+    error = np.empty(n)
+    step = np.empty(n)
     softest = np.inf
     for j in range(m):
         softest = min(softest, penalty[L2, j])
-    L, sizes = np.empty((n, n | 1)), np.empty(3, INTEGER)
+    L = np.empty((n, n | 1))
+    sizes = np.empty(3, INTEGER)
     for a in range(len(alphas)):
-        alpha, coef, share, known = alphas[a], coefs[a], 0.0, False
+        alpha = alphas[a]
+        coef = coefs[a]
+        share = 0.0
+        known = False
         for i in range(n):  # this keeps every coefficient as it was
             r[i] *= alpha / previous
         for j in range(m):
@@ -134,7 +144,10 @@ def _follow(
                     for t in range(i + 1):
                         L[i, t] = K[i, t] / alpha
                     L[i, i] += 1.0
-                sizes[0], sizes[1], sizes[2], known = n, L.shape[1], 0, True
+                sizes[0] = n
+                sizes[1] = L.shape[1]
+                sizes[2] = 0
+                known = True
                 dpotrf(
                     UPPER_HALF.ctypes, sizes.ctypes, L.ctypes, sizes[1:].ctypes, sizes[2:].ctypes
                 )
@@ -149,8 +162,12 @@ def _follow(
             for j in range(m):
                 changes[j] = _dot(A[j], step, n)
             # Go to where the dual's slope along the step, which only rises, is about 0.
-            level, length = _dot(r, step, n) - _dot(y, step, n), _dot(step, step, n)
-            start, share, low, high = -_dot(error, step, n), 1.0, 0.0, 1.0
+            level = _dot(r, step, n) - _dot(y, step, n)
+            length = _dot(step, step, n)
+            start = -_dot(error, step, n)
+            share = 1.0
+            low = 0.0
+            high = 1.0
             for _ in range(40):
                 slope = (
                     level + share * length + _coefs(products, changes, share, alpha, penalty, coef)

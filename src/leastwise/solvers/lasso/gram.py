@@ -25,9 +25,12 @@ class GramSolver:
         tol: float,
         max_iter: int,
     ) -> None:
-        self._target_norm, self._tol, self._max_iter = target_norm, tol, max_iter
+        self._target_norm = target_norm
+        self._tol = tol
+        self._max_iter = max_iter
         self._R, self._size = np.empty((0, 0)), 0
-        self._order, self._side = np.empty(0, np.intp), np.empty(0)
+        self._order = np.empty(0, np.intp)
+        self._side = np.empty(0)
         self.coef: Vector = np.empty(0)
         self._ridge = np.empty(0)
         self._alpha: float | None = None
@@ -35,13 +38,16 @@ class GramSolver:
 
     def update(self, gram: Matrix, correlations: Vector, penalty: NetWeights) -> None:
         """Take a problem with more columns, or with others in place of those at 0."""
-        self._gram, self._correlations, self.penalty = gram, correlations, penalty
+        self._gram = gram
+        self._correlations = correlations
+        self.penalty = penalty
         # Conditions met to a quarter of tol, relative to each penalty, imply the gap wanted.
         slack = np.minimum(penalty.slack, self._tol / 4 * penalty.l1)
         self._stacked = np.array(penalty._replace(slack=slack))
         self._has_ridge = bool(penalty.l2.any())
         m, known = len(correlations), len(self.coef)
-        self.coef, self._side = _padded(self.coef, m), _padded(self._side, m)
+        self.coef = _padded(self.coef, m)
+        self._side = _padded(self._side, m)
         self._ridge = _padded(self._ridge, m)
         self._order = np.concatenate([self._order, np.zeros(m - known, np.intp)])
         if m > len(self._R):
@@ -83,8 +89,11 @@ class GramSolver:
 
     def refit(self, coefs: Matrix) -> Matrix:
         """Give the unpenalised fit of the columns that each row of `coefs` uses."""
-        m, penalty, refits = len(self.coef), np.zeros(self._stacked.shape), coefs.copy()
-        work, scratch = np.zeros((active_set.BLOCK + 4, m + 4)), np.empty(m + 4, np.intp)
+        m = len(self.coef)
+        penalty = np.zeros(self._stacked.shape)
+        refits = coefs.copy()
+        work = np.zeros((active_set.BLOCK + 4, m + 4))
+        scratch = np.empty(m + 4, np.intp)
         count = 1 + 10_000_000 // (m * m + 1)
         for at in range(0, len(refits), count):
             checkpoint()

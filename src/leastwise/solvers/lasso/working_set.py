@@ -21,25 +21,32 @@ _QUICK_SWEEPS = 300
 class LassoSolver:
     """An `InnerSolver`. It is exact on the working set's Gram matrix, until that is too large."""
 
-    least_growth, margin, _is_warm = 200, 0.2, False
+    least_growth = 200
+    margin = 0.2
+    _is_warm = False
 
     def __init__(self, loss: Loss, penalty: NetPenalty, choice: LassoChoice, max_iter: int) -> None:
         self._choice = choice
         self._max_iter = max_iter
-        self._loss, self._penalty, self._stats = loss, penalty, loss.stats
-        p, free = len(loss.stats.scale), np.flatnonzero(penalty.unpenalised)
-        self.null, self.gradient = (
-            loss.stats.target_norm**2 / 2,
-            loss.stats.correlations[:, None],
-        )
+        self._loss = loss
+        self._penalty = penalty
+        self._stats = loss.stats
+        p = len(loss.stats.scale)
+        free = np.flatnonzero(penalty.unpenalised)
+        self.null = loss.stats.target_norm**2 / 2
+        self.gradient = loss.stats.correlations[:, None]
         if len(free):
             theta = np.append(
                 0.0, self._gram_solver(loss.gram(free), free).solve(np.zeros(1)).coefs
             )
             self.gradient = top_gradient(loss, penalty, theta[:, None])[0][1:]
-        self._working_set, self.held, self._gram = NONE, np.zeros(p, np.bool_), np.empty((0, 0))
+        self._working_set = NONE
+        self.held = np.zeros(p, np.bool_)
+        self._gram = np.empty((0, 0))
         if loss.whole_gram is not None:
-            self._working_set, self.held, self._gram = np.arange(p), ~self.held, loss.whole_gram
+            self._working_set = np.arange(p)
+            self.held = ~self.held
+            self._gram = loss.whole_gram
         self._on_gram = self._gram_solver(self._gram, self._working_set)
         self._on_residual: DescentSolver | None = None
         if loss.on_rows is not None:
@@ -52,8 +59,8 @@ class LassoSolver:
 
     def _gram_solver(self, gram: Matrix, columns: Indices) -> GramSolver:
         stats, penalty = self._stats, self._penalty
-        own = stats.correlations[columns], penalty.weights.take(columns)
-        return GramSolver(gram, *own, stats.target_norm, penalty.tol, self._max_iter)
+        of_columns = stats.correlations[columns], penalty.weights.take(columns)
+        return GramSolver(gram, *of_columns, stats.target_norm, penalty.tol, self._max_iter)
 
     @property
     def needs_stops(self) -> bool:
@@ -98,7 +105,8 @@ class LassoSolver:
         known = len(self._working_set)
         size = known + len(columns) - len(vacant)
         slots = np.concatenate([vacant, np.arange(known, size)])
-        self.held[self._working_set[vacant]], self.held[columns] = False, True
+        self.held[self._working_set[vacant]] = False
+        self.held[columns] = True
         self._working_set = np.resize(self._working_set, size)
         self._working_set[slots] = columns
         penalty = self._penalty
@@ -109,10 +117,8 @@ class LassoSolver:
         if size == len(self.held) and not known:
             self._gram = self._matrix.gram(self._working_set)
         elif size > len(self._gram):
-            old, capacity = (
-                self._gram,
-                int(min(size * 4 // 3 + 64, self._choice.gram_limit, len(self.held))),
-            )
+            old = self._gram
+            capacity = int(min(size * 4 // 3 + 64, self._choice.gram_limit, len(self.held)))
             self._gram = np.empty((capacity, capacity))
             self._gram[:known, :known] = old[:known, :known]
         if known or size < len(self.held):
@@ -124,7 +130,9 @@ class LassoSolver:
         """Give the solver on the residual, if that takes over now."""
         if self._on_residual is not None:
             return None
-        choice, penalty, coef = self._choice, self._penalty, self._on_gram.coef
+        choice = self._choice
+        penalty = self._penalty
+        coef = self._on_gram.coef
         in_use = max(np.count_nonzero(coef), np.count_nonzero(penalty.always))
         if in_use < choice.dual_from and len(self._working_set) <= choice.gram_limit:
             return None
@@ -178,7 +186,8 @@ class LassoSolver:
         A model with more than `max_size` columns has no unique refit, and stays as it is.
         """
         coefs = path.values * self._stats.scale[path.support]
-        refits, small = coefs.copy(), np.count_nonzero(coefs, axis=1) <= max_size
+        refits = coefs.copy()
+        small = np.count_nonzero(coefs, axis=1) <= max_size
         used = np.flatnonzero(coefs[small].any(axis=0))
         if len(used):
             solver = self._gram_solver(self._loss.gram(path.support[used]), path.support[used])

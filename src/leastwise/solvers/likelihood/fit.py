@@ -43,8 +43,10 @@ def maximum_likelihood(
     firth: bool = False,
     start: Matrix | None = None,
 ) -> LikelihoodFit:
-    factorization, whiten = factorize(rows, fit_intercept), None
-    working_set, basis = factorization.kept, np.eye(len(factorization.kept))
+    factorization = factorize(rows, fit_intercept)
+    whiten = None
+    working_set = factorization.kept
+    basis = np.eye(len(factorization.kept))
     centre = factorization.mean[working_set]
     if np.sum(factorization.inverse**2) > MAX_INFLATION:  # a Hessian would lose the columns' digits
         whiten = partial(_whitened, factorization.location, factorization.whitening)
@@ -53,9 +55,11 @@ def maximum_likelihood(
     if firth:
         maximum = maximise_firth(likelihood.rows(), working_set, max_iter, rows.total_weight)
     else:
-        R, exact = None if whiten else factorization.R, family.is_canonical and not rows.has_offset
+        R = None if whiten else factorization.R
+        exact = family.is_canonical and not rows.has_offset
         maximum = maximise(likelihood, working_set, start, max_iter, R, exact)
-    diverging, skip = None, family.n_scores * (not fit_intercept)
+    diverging = None
+    skip = family.n_scores * (not fit_intercept)
     if not family.is_canonical:
         information = likelihood.information(working_set, maximum.theta)
         maximum = replace(maximum, upper=cholesky(information[skip:, skip:]))
@@ -88,7 +92,8 @@ def _in_the_limit(
     """
     assert maximum.separation is not None
     m = likelihood.n_scores
-    skip, steps = m * (not likelihood.fit_intercept), 8 if likelihood.family.is_canonical else 16
+    skip = m * (not likelihood.fit_intercept)
+    steps = 8 if likelihood.family.is_canonical else 16
     far = maximum.theta + steps * maximum.separation.direction
     upper = cholesky(likelihood.information(working_set, far)[skip:, skip:])
     U, d, _ = np.linalg.svd(upper @ np.kron(block_diag(1.0, inverse), np.eye(m))[skip:, skip:])

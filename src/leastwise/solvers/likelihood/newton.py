@@ -158,7 +158,8 @@ def maximise(
 
 def maximise_firth(likelihood: RowLoss, working_set: Indices, max_iter: int, n: float) -> Maximum:
     """Maximise the log-likelihood + log det(information) / 2, for two classes."""
-    skip, size = int(not likelihood.fit_intercept), 1 + len(working_set)
+    skip = int(not likelihood.fit_intercept)
+    size = 1 + len(working_set)
 
     def at(theta: Matrix) -> tuple[float, float, Matrix]:
         loss = float(likelihood.evaluate(working_set, theta[None]).losses[0])

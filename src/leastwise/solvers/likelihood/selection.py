@@ -21,7 +21,9 @@ class LogisticModel:
     is_exact = False
 
     def __init__(self, likelihood: RowLoss, space: Space, rules: Rules) -> None:
-        self._likelihood, self._space, self._rules = likelihood, space, rules
+        self._likelihood = likelihood
+        self._space = space
+        self._rules = rules
         self._terms: list[int] = []
         self._theta = np.vstack([likelihood.null, np.zeros((space.n_columns, likelihood.n_scores))])
         self._path: list[np.ndarray] = []
@@ -52,7 +54,8 @@ class LogisticModel:
         return fit.loss, fit.converged
 
     def _try(self, terms: Indices, adding: bool) -> tuple[Vector, Indices]:
-        losses, ranks = np.full(len(terms), np.inf), np.zeros(len(terms), np.intp)
+        losses = np.full(len(terms), np.inf)
+        ranks = np.zeros(len(terms), np.intp)
         for at, term in enumerate(terms.tolist()):
             if adding:
                 columns = self._independent([term], self._span.copy())
@@ -87,7 +90,8 @@ class LogisticModel:
                 "The model that the search starts from separates the classes, so its deviance says "
                 "nothing. Search forward with fewer kept terms, or use LogisticLasso."
             )
-        self._terms, self._theta = terms, np.zeros_like(self._theta)
+        self._terms = terms
+        self._theta = np.zeros_like(self._theta)
         self._theta[np.append(0, 1 + working_set)] = fit.theta
         self.loss = 2 * self._space.total_weight * fit.loss
         self.rank = len(working_set) * self._likelihood.n_scores

@@ -30,7 +30,8 @@ class BlockSolver:
 
     def minimise_about(self, alphas: Vector, xs: Matrix, gradients: Matrix) -> Matrix:
         """Minimise the models whose gradients at xs are given."""
-        starts, l1_thresholds = self._starts, np.outer(alphas, self._weights)
+        starts = self._starts
+        l1_thresholds = np.outer(alphas, self._weights)
         # Conditions off by a share of the thresholds leave a gap of that share of the penalty.
         penalties = np.sum(l1_thresholds * group_norms(xs, starts), axis=1, keepdims=True)
         shares = self._null / np.maximum(penalties, self._null / 15 + 1e-300)
@@ -39,7 +40,8 @@ class BlockSolver:
         )
         finest = 1e-9 if self._whole else 1e-6
         wanted = np.clip(self._tol * shares * l1_thresholds, finest * worst, worst / 10)
-        rotated, start_gradients = (self._rotation @ xs.T).T, (self._rotation @ gradients.T).T
+        rotated = (self._rotation @ xs.T).T
+        start_gradients = (self._rotation @ gradients.T).T
 
         def run(part: slice) -> Matrix:
             lanes = np.arange(part.start, part.start + LANES).clip(max=part.stop - 1)
@@ -95,7 +97,9 @@ class BlockSolver:
         groups = np.flatnonzero(lengths > 0)
         if len(at) == 0:
             return
-        counts, lengths, l1_thresholds = counts[groups], lengths[groups], l1_thresholds[groups]
+        counts = counts[groups]
+        lengths = lengths[groups]
+        l1_thresholds = l1_thresholds[groups]
         rows = self._M[self._rows[at]].astype(np.float64)
         starts = np.append(0, counts.cumsum())
         H = rows[:, at] if self._whole else rows @ rows.T

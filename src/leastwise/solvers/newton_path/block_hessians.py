@@ -69,11 +69,14 @@ class RotatedColumns:
 
     def _add(self, at: Indices) -> None:
         """Turn and store groups of one size."""
-        known, size, n = self._count, at.shape[1], len(self._columns.target)
+        known = self._count
+        size = at.shape[1]
+        n = len(self._columns.target)
         self._rows[at] = known + np.arange(at.size).reshape(at.shape)
         self._count += at.size
         if self._count > len(self._M):
-            old, capacity = self._M, min(self._count * 3 // 2, len(self._rows))
+            old = self._M
+            capacity = min(self._count * 3 // 2, len(self._rows))
             self._M = aligned_zeros((capacity, padded(n)), np.float32)
             self._M[:known] = old[:known]
         stored = self._M[known : self._count].reshape(len(at), size, -1)[:, :, :n]

@@ -28,23 +28,35 @@ def _project(M: Array, a: int, b: int, later: int, images: Array, out: Matrix, j
         r1 = load(images, 1, i)
         r2 = load(images, 2, i)
         r3 = load(images, 3, i)
-        a0, b0 = multiply_add(x, r0, a0), multiply_add(y, r0, b0)
-        a1, b1 = multiply_add(x, r1, a1), multiply_add(y, r1, b1)
-        a2, b2 = multiply_add(x, r2, a2), multiply_add(y, r2, b2)
-        a3, b3 = multiply_add(x, r3, a3), multiply_add(y, r3, b3)
-    out[0, j], out[0, j + 1] = add_up(a0), add_up(b0)
-    out[1, j], out[1, j + 1] = add_up(a1), add_up(b1)
-    out[2, j], out[2, j + 1] = add_up(a2), add_up(b2)
-    out[3, j], out[3, j + 1] = add_up(a3), add_up(b3)
+        a0 = multiply_add(x, r0, a0)
+        b0 = multiply_add(y, r0, b0)
+        a1 = multiply_add(x, r1, a1)
+        b1 = multiply_add(y, r1, b1)
+        a2 = multiply_add(x, r2, a2)
+        b2 = multiply_add(y, r2, b2)
+        a3 = multiply_add(x, r3, a3)
+        b3 = multiply_add(y, r3, b3)
+    out[0, j] = add_up(a0)
+    out[0, j + 1] = add_up(b0)
+    out[1, j] = add_up(a1)
+    out[1, j + 1] = add_up(b1)
+    out[2, j] = add_up(a2)
+    out[2, j + 1] = add_up(b2)
+    out[3, j] = add_up(a3)
+    out[3, j + 1] = add_up(b3)
 
 
 @subroutine
 def _spread(M: Array, a: int, b: int, later: int, images: Array, steps: Matrix, j: int) -> None:
     """Add to the images rows a and b of M, times columns j and j + 1 of `steps`."""
-    a0, b0 = repeat(M, steps[0, j]), repeat(M, steps[0, j + 1])
-    a1, b1 = repeat(M, steps[1, j]), repeat(M, steps[1, j + 1])
-    a2, b2 = repeat(M, steps[2, j]), repeat(M, steps[2, j + 1])
-    a3, b3 = repeat(M, steps[3, j]), repeat(M, steps[3, j + 1])
+    a0 = repeat(M, steps[0, j])
+    b0 = repeat(M, steps[0, j + 1])
+    a1 = repeat(M, steps[1, j])
+    b1 = repeat(M, steps[1, j + 1])
+    a2 = repeat(M, steps[2, j])
+    b2 = repeat(M, steps[2, j + 1])
+    a3 = repeat(M, steps[3, j])
+    b3 = repeat(M, steps[3, j + 1])
     for i in range(0, M.shape[1], PACK_BYTES // M.itemsize):
         prefetch(M, later, i)
         x, y = load(M, a, i), load(M, b, i)
@@ -107,10 +119,14 @@ def _sweep(
 ) -> None:  # fmt: skip
     """Minimise over some groups in turn. Note the lanes whose every step was within `wanted`."""
     for at, g in enumerate(groups):
-        start, stop, following = starts[g], starts[g + 1], groups[min(at + 1, len(groups) - 1)]
-        ahead, last = starts[following] - start, starts[following + 1] - 1
+        start = starts[g]
+        stop = starts[g + 1]
+        following = groups[min(at + 1, len(groups) - 1)]
+        ahead = starts[following] - start
+        last = starts[following + 1] - 1
         for j in range(start, start if whole else stop, 2):
-            pair, later = rows[min(j + 1, stop - 1)], rows[min(j + ahead, last)]
+            pair = rows[min(j + 1, stop - 1)]
+            later = rows[min(j + ahead, last)]
             _project(M, rows[j], pair, later, images, work, j - start)
         moving = False
         for lane in range(count):
@@ -123,7 +139,8 @@ def _sweep(
             for j in range(stop - start):
                 moving |= work[lane, j] != 0.0
         for j in range(start, stop if moving else start, 2):
-            pair, later = rows[min(j + 1, stop - 1)], rows[min(j + 1 + ahead, last)]
+            pair = rows[min(j + 1, stop - 1)]
+            later = rows[min(j + 1 + ahead, last)]
             _spread(M, rows[j], pair, later, images, work, j - start)
 
 
@@ -201,8 +218,10 @@ def descend(
     """Sweep `count` lanes, with Anderson extrapolation, until settled or out of sweeps."""
     d, wake = len(values), True
     iterates = np.empty((count, _MEMORY + 1, d + images.shape[1]))
-    work, groups = np.zeros((LANES, d + 1)), np.empty(len(starts) - 1, np.intp)
-    system, mix = np.empty((_MEMORY, _MEMORY)), np.empty(_MEMORY)
+    work = np.zeros((LANES, d + 1))
+    groups = np.empty(len(starts) - 1, np.intp)
+    system = np.empty((_MEMORY, _MEMORY))
+    mix = np.empty(_MEMORY)
     for sweep in range(budget):
         slot, done = sweep % (_MEMORY + 1), True
         for lane in range(count):

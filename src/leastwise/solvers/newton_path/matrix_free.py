@@ -31,7 +31,9 @@ class MatrixFree:
 
     def solve(self, point: Points, max_steps: int) -> tuple[Points, Certificates, int]:
         """Go on from one point until it is proved, or steps stop helping."""
-        problem, loss, stalls = self._problem, self._loss, 0
+        problem = self._problem
+        loss = self._loss
+        stalls = 0
         for steps in range(max_steps + 1):
             checkpoint()
             certificates = problem.certify(point)
@@ -40,7 +42,9 @@ class MatrixFree:
             scores = loss.scores(problem.working_set, problem.thetas(point.xs))
             curvatures = np.empty(scores.shape)
             loss.family.evaluate(loss.y, loss.share, scores, curvatures)
-            alpha, x, gradient = point.alphas[0], point.xs[0], point.gradients[0]
+            alpha = point.alphas[0]
+            x = point.xs[0]
+            gradient = point.gradients[0]
             slopes = problem.local.slopes(point.alphas, point.xs, point.gradients)[0]
             # A step should bring the gap within its limit, but one far from there is not exact.
             needed = np.sqrt(problem.local.tol * problem.null / max(certificates.gaps[0], 1e-300))
@@ -64,7 +68,8 @@ class MatrixFree:
             before = np.abs(slopes).max()
             after = np.abs(problem.local.slopes(trial.alphas, trial.xs, trial.gradients)).max()
             gained = trial.objectives[0] < point.objectives[0] - 1e-15 * problem.magnitude
-            point, stalls = trial, 0 if gained or after < 0.9 * before else stalls + 1
+            point = trial
+            stalls = 0 if gained or after < 0.9 * before else stalls + 1
         return point, certificates, steps
 
     def _reversed(self, before: Vector, after: Vector) -> Mask:
@@ -97,16 +102,21 @@ class MatrixFree:
         self, alpha: float, x: Vector, slopes: Vector, curvatures: Matrix, share: float
     ) -> Vector:
         """Solve on the blocks that are in use or have a slope. Hold those that reverse at 0."""
-        blocks, counts, m = self._blocks, self._counts, len(curvatures)
+        blocks = self._blocks
+        counts = self._counts
+        m = len(curvatures)
         starts, (l1, l2, _) = blocks[:2]
-        own = np.mean((curvatures * (1 - curvatures * (m > 1))) @ self._loss.share) + 1e-12
+        mean_curvature = (
+            np.mean((curvatures * (1 - curvatures * (m > 1))) @ self._loss.share) + 1e-12
+        )
         # Standard columns have one length, so this is about the diagonal of the loss's Hessian.
-        diagonal = np.full(len(x), own) * self._problem.local.squared_lengths() + 1e-200
-        lengths, pulls = group_norms(x, starts), group_norms(slopes, starts)
-        entering = (lengths == 0) & (pulls > 0)
+        diagonal = np.full(len(x), mean_curvature) * self._problem.local.squared_lengths() + 1e-200
+        lengths = group_norms(x, starts)
+        slope_norms = group_norms(slopes, starts)
+        entering = (lengths == 0) & (slope_norms > 0)
         most = max(int(np.count_nonzero(lengths)) // 2, 50)
         if np.count_nonzero(entering & (l1 > 0)) > most:  # many would only leave again
-            sizes = pulls * reciprocal(l1) * entering
+            sizes = slope_norms * reciprocal(l1) * entering
             entering &= (l1 == 0) | (sizes >= np.partition(sizes, -most)[-most])
         bounded = (slopes == 0) & ((x <= blocks.lower) | (x >= blocks.upper))
         free = ((lengths > 0) | entering).repeat(counts) & ~bounded
@@ -115,7 +125,8 @@ class MatrixFree:
         anchor = np.where(entering.repeat(counts), slopes / typical, x)
         inverse = reciprocal(group_norms(anchor, starts))
         bend = (alpha * (l1 * (counts > 1) * inverse)).repeat(counts) * free
-        ridge, unit = alpha * l2.repeat(counts) + bend, anchor * inverse.repeat(counts)
+        ridge = alpha * l2.repeat(counts) + bend
+        unit = anchor * inverse.repeat(counts)
 
         def multiply(vector: Vector) -> Vector:
             product = self._product(curvatures, vector) + ridge * vector
@@ -149,7 +160,8 @@ def _conjugate_gradients(
     multiply: Callable[[Vector], Vector], target: Vector, inverse_diagonal: Vector, share: float
 ) -> Vector:
     """Solve until the residual is a `share` of the target. Entries with no diagonal stay at 0."""
-    solution, residual = np.zeros(len(target)), target.copy()
+    solution = np.zeros(len(target))
+    residual = target.copy()
     direction = residual * inverse_diagonal
     square = first = residual @ direction
     for _ in range(_MAX_PRODUCTS):

@@ -126,11 +126,14 @@ class ProximalNewton:
 
     def _by_passes(self, alphas: Vector) -> Outcome:
         """Solve neighbouring alphas side by side, from the line through the solutions before."""
-        problem, warm, found = self.problem, self._warm, list[Outcome]()
+        problem = self.problem
+        warm = self._warm
+        found = list[Outcome]()
 
         def solve(alpha: Vector) -> Outcome:
             weights, nearest = warm.guess(alpha)
-            safe, guess = warm.xs[nearest], weights @ warm.xs
+            safe = warm.xs[nearest]
+            guess = weights @ warm.xs
             assert self._free is not None
             point = problem.evaluate(
                 alpha, self._free.feasible(safe[0], (guess - safe)[0] * (safe[0] != 0))[None]
@@ -154,12 +157,12 @@ class ProximalNewton:
         points, certificates, iterations = outcome
         for lane in np.flatnonzero(~certificates.converged)[:, None]:
             before = points.xs[lane - 1] if lane[0] else self._warm.xs[-1:]
-            own, other = (
-                points.take(lane),
-                self.problem.evaluate(points.alphas[lane], before.copy()),
-            )
+            current = points.take(lane)
+            other = self.problem.evaluate(points.alphas[lane], before.copy())
             found = Outcome(
-                own if own.objectives <= other.objectives else other, certificates, iterations[lane]
+                current if current.objectives <= other.objectives else other,
+                certificates,
+                iterations[lane],
             )
             if self._free:
                 found = self._finish_by_passes(found.points)
@@ -210,7 +213,8 @@ class ProximalNewton:
             if self._pace.stalls >= 5 or certificates.converged.all():
                 break
             lanes = np.flatnonzero(~certificates.converged)
-            now, fresh = points.take(lanes), self._minimise is None
+            now = points.take(lanes)
+            fresh = self._minimise is None
             xs, gradients = now.xs, now.gradients
             if not problem.loss.family.is_quadratic:
                 slopes = problem.local.slopes(points.alphas, points.xs, points.gradients)

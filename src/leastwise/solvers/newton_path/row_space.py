@@ -22,13 +22,15 @@ class RowSpace:
     def __init__(
         self, loss: RowLoss, penalty: NetPenalty, solver: Callable[[Loss, NetPenalty], InnerSolver]
     ) -> None:
-        self._matrix, self._columns = loss.matrix, np.flatnonzero(penalty.movable)
+        self._matrix = loss.matrix
+        self._columns = np.flatnonzero(penalty.movable)
         self._inverse_l2 = reciprocal(penalty.weights.l2) * penalty.movable
         products = loss.matrix.row_products(np.sqrt(self._inverse_l2))
         upper, pivots, rank, _ = lapack.dpstrf(products)
         self._pivots: Indices = pivots[:rank].astype(np.intp) - 1
         factor = np.triu(upper[:rank])
-        self._R, X = factor[:, :rank], factor[:, pivots.argsort()] / loss.matrix.root
+        self._R = factor[:, :rank]
+        X = factor[:, pivots.argsort()] / loss.matrix.root
         rows = loss.batch.with_design(np.asfortranarray(X.T))
         matrix = standardized(rows, loss.fit_intercept)
         self._loss = RowLoss(loss.null_model, loss.family, rows, matrix)
@@ -39,7 +41,8 @@ class RowSpace:
         self._solver = solver(self._loss, settings.penalty(self._loss))
 
     def solve(self, alphas: Vector) -> tuple[Matrix, Indices]:
-        found, m = self._solver.solve(alphas), self._loss.n_scores
+        found = self._solver.solve(alphas)
+        m = self._loss.n_scores
         thetas = np.zeros((len(alphas), (1 + len(self._pivots)) * m))
         thetas[:, found.places] = found.coefs
         thetas = thetas.reshape(len(alphas), -1, m).transpose(0, 2, 1).reshape(len(alphas) * m, -1)

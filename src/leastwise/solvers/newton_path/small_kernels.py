@@ -49,11 +49,13 @@ def _find_slopes(
     """Note the slopes of the blocks in use. Give the steepest of those, and of all, in units."""
     in_use = worst = 0.0
     for b in range(len(starts) - 1):
-        start, stop, threshold = starts[b], starts[b + 1], alpha * weights[L1, b]
+        start = starts[b]
+        stop = starts[b + 1]
+        threshold = alpha * weights[L1, b]
         length = np.sqrt(_dot(x, x, start, stop))
-        pull = alpha * weights[L2, b] + threshold / (length + 1e-200)
+        shrinkage = alpha * weights[L2, b] + threshold / (length + 1e-200)
         for j in range(start, stop):
-            slopes[j] = r[j] - pull * x[j] if length > 0.0 else 0.0
+            slopes[j] = r[j] - shrinkage * x[j] if length > 0.0 else 0.0
         if length > 0.0:
             in_use = max(in_use, np.sqrt(_dot(slopes, slopes, start, stop)) / weights[UNIT, b])
         else:
@@ -67,7 +69,8 @@ def _has_twin(H: Matrix, x: Vector, starts: Indices, weights: Matrix, b: int) ->
 
     The lasso is indifferent between such twins. If both entered, rounding would split their effect.
     """
-    j, close = starts[b], 1e-6 * H[starts[b], starts[b]]
+    j = starts[b]
+    close = 1e-6 * H[starts[b], starts[b]]
     for other in range(len(starts) - 1 if starts[b + 1] == j + 1 and not weights[L2, b] else 0):
         k = starts[other]
         if (
@@ -87,7 +90,9 @@ def _sweep(
 ) -> None:  # fmt: skip
     """Move each block at 0 to its best place along its gradient, and any other to 0 if best."""
     for b in range(len(starts) - 1):
-        start, stop, threshold = starts[b], starts[b + 1], alpha * weights[L1, b]
+        start = starts[b]
+        stop = starts[b + 1]
+        threshold = alpha * weights[L1, b]
         for j in range(start, stop):
             step[j] = r[j] + _dot(H[j], x, start, stop)
         size = np.sqrt(_dot(step, step, start, stop))
@@ -119,7 +124,9 @@ def _factorise(
     while jitter < 1.0:
         k = 0
         for b in range(len(starts) - 1):
-            start, stop, first = starts[b], starts[b + 1], k
+            start = starts[b]
+            stop = starts[b + 1]
+            first = k
             square = _dot(x, x, start, stop)
             bend = alpha * weights[L1, b] / np.sqrt(square + 1e-300) * (stop > start + 1)
             for j in range(start, stop if square > 0.0 else start):
@@ -130,7 +137,9 @@ def _factorise(
                 for i in range(first, k + 1):
                     L[k, i] -= bend * x[j] * x[order[i]] / square
                 k += 1
-        sizes[0], sizes[1], sizes[2] = k, L.shape[1], 0
+        sizes[0] = k
+        sizes[1] = L.shape[1]
+        sizes[2] = 0
         dpotrf(UPPER_HALF.ctypes, sizes.ctypes, L.ctypes, sizes[1:].ctypes, sizes[2:].ctypes)
         if sizes[2] == 0:
             return k
@@ -147,7 +156,8 @@ def _pin(L: Matrix, k: int, at: int, carried: Vector) -> None:
         L[at, i] = 0.0
     for i in range(at + 1, k):
         length = np.sqrt(L[i, i] ** 2 + carried[i] ** 2)
-        cos, sin = L[i, i] / length, carried[i] / length
+        cos = L[i, i] / length
+        sin = carried[i] / length
         for t in range(i, k):
             L[t, i], carried[t] = cos * L[t, i] + sin * carried[t], cos * carried[t] - sin * L[t, i]
 
@@ -161,7 +171,10 @@ def _newton_step(
 
     Give 1 if a block reached 0, 0 for a whole step, and -1 for a shortened one.
     """
-    d, step, change, z = len(x), work[STEP], work[CHANGE], work[SOLVED]
+    d = len(x)
+    step = work[STEP]
+    change = work[CHANGE]
+    z = work[SOLVED]
     for i in range(k):
         z[i] = (work[SLOPES, order[i]] - _dot(L[i], z, FIRST, i)) / L[i, i]
     for j in range(d):
@@ -172,13 +185,15 @@ def _newton_step(
     share, leaving = 1.0, -1
     for b in range(len(starts) - 1):
         start, stop = starts[b], starts[b + 1]
-        square, inward = _dot(x, x, start, stop), -_dot(x, step, start, stop)
+        square = _dot(x, x, start, stop)
+        inward = -_dot(x, step, start, stop)
         if weights[L1, b] > 0.0 and square < share * inward:
             share, leaving = square / inward, b
     first, last = (starts[leaving], starts[leaving + 1]) if leaving >= 0 else (0, 0)
     for attempt in range(30):
         for j in range(d):
-            z[j], change[j] = -x[j] if first <= j < last and attempt == 0 else share * step[j], 0.0
+            z[j] = -x[j] if first <= j < last and attempt == 0 else share * step[j]
+            change[j] = 0.0
         for j in range(d):
             _add(change, z[j], H[j], d)
         rise = _dot(z, change, FIRST, d) / 2 - _dot(z, r, FIRST, d)
@@ -210,7 +225,8 @@ def _minimise(
             return
         if attempt or worst > in_use:
             _sweep(H, x, r, starts, weights, alpha, wanted, work[STEP])
-        k, before = _factorise(H, x, starts, weights, alpha, L, order, sizes), np.inf
+        k = _factorise(H, x, starts, weights, alpha, L, order, sizes)
+        before = np.inf
         for _ in range(k + 10):
             in_use = _find_slopes(x, r, starts, weights, alpha, work[SLOPES])[0]
             if in_use <= wanted or in_use > before * 0.6:
@@ -229,8 +245,10 @@ def _score(A: Matrix, columns: Indices, x: Vector, offset: Vector, scores: Matri
             scores[s, i] = 0.0
         _add(scores[s], 1.0, offset, len(offset))
         for j in range(0, len(columns), 2):
-            a, b = x[j * m + s], x[(j + 1) * m + s] if j < last else 0.0
-            u, v = A[columns[j]], A[columns[min(j + 1, last)]]
+            a = x[j * m + s]
+            b = x[(j + 1) * m + s] if j < last else 0.0
+            u = A[columns[j]]
+            v = A[columns[min(j + 1, last)]]
             for i in range(n if a != 0.0 or b != 0.0 else 0):
                 scores[s, i] += a * u[i] + b * v[i]
 
@@ -241,30 +259,37 @@ def _hessian(
     L: Matrix, sizes: Array,
 ) -> None:  # fmt: skip
     """Find the Hessian: with several scores, minus that of pp' and then each score's own block."""
-    (m, n), d, root = curvatures.shape, len(H), tile[-1]
-    for own in range(-(m > 1), m):
+    (m, n) = curvatures.shape
+    d = len(H)
+    root = tile[-1]
+    for first_class in range(-(m > 1), m):
         for start in range(0, n, _TILE):
             count = min(_TILE, n - start)
-            for s in range(m if own < 0 else 1):
-                w, p = share[start:], curvatures[s if own < 0 else own, start:]
+            for s in range(m if first_class < 0 else 1):
+                w = share[start:]
+                p = curvatures[s if first_class < 0 else first_class, start:]
                 for i in range(count):
-                    other = p[i] if own < 0 else 1.0 - p[i] * (m > 1)
+                    other = p[i] if first_class < 0 else 1.0 - p[i] * (m > 1)
                     root[i] = np.sqrt(w[i] * p[i] * abs(other))
                 for j in range(len(columns)):
-                    column, out = A[columns[j], start:], tile[j * m + s if own < 0 else j]
+                    column = A[columns[j], start:]
+                    out = tile[j * m + s if first_class < 0 else j]
                     for i in range(count):
                         out[i] = column[i] * root[i]
-            sizes[0], sizes[1], sizes[2] = d if own < 0 else len(columns), count, _TILE + 8
+            sizes[0] = d if first_class < 0 else len(columns)
+            sizes[1] = count
+            sizes[2] = _TILE + 8
             sizes[3] = L.shape[1]
             dsyrk(
                 UPPER_HALF.ctypes, TRANSPOSED.ctypes, sizes.ctypes, sizes[1:].ctypes, _ONE.ctypes,
                 tile.ctypes, sizes[2:].ctypes, (_ONE if start else _ZERO).ctypes, L.ctypes,
                 sizes[3:].ctypes,
             )  # fmt: skip
-        stride, offset, sign = (1, 0, -1.0) if own < 0 else (m, own, 1.0)
+        stride, offset, sign = (1, 0, -1.0) if first_class < 0 else (m, first_class, 1.0)
         for a in range(d // stride):
             for b in range(a + 1):
-                row, entry = a * stride + offset, b * stride + offset
+                row = a * stride + offset
+                entry = b * stride + offset
                 H[row, entry] = H[entry, row] = sign * L[a, b]
 
 
@@ -281,10 +306,18 @@ def follow(
     """
     d, n = len(x), len(y)
     m = d // len(columns)
-    L, work, order = np.empty((d, d | 1)), np.empty((8, d)), np.empty(d, np.intp)
-    tile, sizes = np.empty((d + 1, _TILE + 8)), np.empty(4, INTEGER)
-    scores, curvatures, totals = np.empty((m, n)), np.empty((m, n)), np.empty((1, 3 + m * m))
-    old, r, step, change = work[4], work[5], work[6], work[7]
+    L = np.empty((d, d | 1))
+    work = np.empty((8, d))
+    order = np.empty(d, np.intp)
+    tile = np.empty((d + 1, _TILE + 8))
+    sizes = np.empty(4, INTEGER)
+    scores = np.empty((m, n))
+    curvatures = np.empty((m, n))
+    totals = np.empty((1, 3 + m * m))
+    old = work[4]
+    r = work[5]
+    step = work[6]
+    change = work[7]
     known = False  # whether the curvatures are those at x
     for a in range(len(alphas)):
         alpha, before = alphas[a], np.inf
@@ -302,7 +335,9 @@ def follow(
                 _minimise(H, x, gradient, starts, weights, alpha, wanted / 2, L, order, sizes, work)
                 break
             for j in range(d):
-                old[j], r[j], step[j] = x[j], gradient[j], 0.0
+                old[j] = x[j]
+                r[j] = gradient[j]
+                step[j] = 0.0
             bar = np.inf
             if known:
                 if worst <= wanted or iteration == max_steps:
@@ -314,7 +349,8 @@ def follow(
                     state[WASTED] = 0.0
                 bar = state[LOSS] + alpha * _penalty(x, starts, weights, 1.0)
                 bar += 1e-14 * max(null, abs(state[LOSS]))
-                enough, before = max(wanted / 2, worst / 1000), worst
+                enough = max(wanted / 2, worst / 1000)
+                before = worst
                 _minimise(H, x, r, starts, weights, alpha, enough, L, order, sizes, work)
             for attempt in range(32):  # the last one stays where it was
                 _score(A, columns, x, offset, scores)
@@ -325,13 +361,17 @@ def follow(
                 state[WASTED] = np.inf
                 for j in range(d):
                     x[j] = old[j] + (x[j] - old[j]) / (2 + attempt) if attempt < 30 else old[j]
-            state[LOSS], state[LAST_STEP], known = totals[0, 0], 0.0, True
+            state[LOSS] = totals[0, 0]
+            state[LAST_STEP] = 0.0
+            known = True
             for j in range(d):
                 new = _dot(A[columns[j // m]], scores[j % m], FIRST, n)
-                step[j], r[j] = x[j] - old[j], gradient[j] - r[j]
+                step[j] = x[j] - old[j]
+                r[j] = gradient[j] - r[j]
                 change[j], gradient[j] = gradient[j] - new, new
                 state[LAST_STEP] = max(state[LAST_STEP], abs(step[j]))
-            found, expected = _dot(step, change, FIRST, d), _dot(step, r, FIRST, d)
+            found = _dot(step, change, FIRST, d)
+            expected = _dot(step, r, FIRST, d)
             if state[WASTED] < worth and min(found, expected) > 1e-22 * null:
                 for j in range(d):
                     _add(H[j], change[j] / found, change, d)

@@ -21,16 +21,21 @@ class SmallPath:
     """It goes on from its last solution, at first `x`."""
 
     def __init__(self, blocks: Blocks, x: Vector, tol: float, null: float) -> None:
-        self._blocks, self._limits, self._x = blocks, (tol, null), x.copy()
+        self._blocks = blocks
+        self._limits = (tol, null)
+        self._x = x.copy()
         self.state = np.array([0.0, np.inf, 0.0])
 
     def on_rows(self, loss: RowLoss, A: Matrix, columns: Indices) -> "SmallPath":
         """Take the loss of the rows `columns` of A, of which the first is the intercept's."""
-        (kernel, parameter), d, n = loss.family.row_kernel(), len(self._x), len(loss.y)
+        (kernel, parameter) = loss.family.row_kernel()
+        d = len(self._x)
+        n = len(loss.y)
         self._data: tuple[Any, float, Matrix, Indices, Vector, Vector, Vector]
         rows = loss.y, loss.share, loss.offset
         self._data = pointer(kernel, ROW_KERNEL), parameter, A, columns, *rows
-        self._H, self._gradient = np.empty((d, d)), np.zeros(d)
+        self._H = np.empty((d, d))
+        self._gradient = np.zeros(d)
         # In nanoseconds, a step and a Hessian.
         self._cost = n * (d / 3 + 8 * loss.n_scores) + d**3 / 50 + 4 * d**2
         worth = n * d * (d / 35 + 1) / self._cost
@@ -39,16 +44,21 @@ class SmallPath:
 
     def on_quadratic(self, loss: Loss, hessian: Matrix, gradient: Vector) -> "SmallPath":
         """Take the quadratic loss that has this gradient at x."""
-        (kernel, parameter), d, none = loss.family.row_kernel(), len(self._x), np.empty(0)
+        (kernel, parameter) = loss.family.row_kernel()
+        d = len(self._x)
+        none = np.empty(0)
         rows = none, none, none
         self._data = pointer(kernel, ROW_KERNEL), parameter, none[None], np.arange(d), *rows
-        self._H, self._gradient = np.ascontiguousarray(hessian), gradient.copy()
-        self._cost, self._worth = d**3 / 50 + 4 * d**2, 0.0
+        self._H = np.ascontiguousarray(hessian)
+        self._gradient = gradient.copy()
+        self._cost = d**3 / 50 + 4 * d**2
+        self._worth = 0.0
         return self
 
     def follow(self, alphas: Vector, max_steps: int) -> tuple[Matrix, Indices]:
         """Give a solution at each alpha, and the steps taken."""
-        xs, steps = np.empty((len(alphas), len(self._x))), np.zeros(len(alphas), np.intp)
+        xs = np.empty((len(alphas), len(self._x)))
+        steps = np.zeros(len(alphas), np.intp)
         # A lone fit takes a step more, so that it hardly depends on how its rows were stored.
         limits = self._limits[0] * (1e-4 if len(alphas) == 1 else 1.0), self._limits[1]
         count = 1 + int(1e7 / self._cost)  # back in Python a few times a second, for Ctrl-C
@@ -77,7 +87,8 @@ def quick_minimum(loss: RowLoss, A: Matrix, columns: Indices, theta: Matrix) -> 
 
     Where classes are separated, the steps stay long.
     """
-    zeros, room = np.zeros(theta.size), np.full(theta.size, np.inf)
+    zeros = np.zeros(theta.size)
+    room = np.full(theta.size, np.inf)
     room[: loss.n_scores][~loss.free_intercepts()] = 0.0
     blocks = Blocks.of(np.arange(theta.size + 1), zeros, zeros, zeros, -room, room)
     path = SmallPath(blocks, theta.ravel(), 1e-10, 1.0)

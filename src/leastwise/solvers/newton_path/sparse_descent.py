@@ -47,8 +47,10 @@ def descend(
         [gradient[at] + offsets * gradient[scores], l1, l2, lower, upper, 0 * l1, 0 * l1, units]
     )
     wanted = share * np.max(np.abs(slopes[at]) / units)
-    firsts, start = scores.searchsorted(np.arange(m + 1)), x[at]
-    coef, changes = start.copy(), np.zeros(curvatures.shape)
+    firsts = scores.searchsorted(np.arange(m + 1))
+    start = x[at]
+    coef = start.copy()
+    changes = np.zeros(curvatures.shape)
 
     def model(coef: Vector, changes: Matrix) -> float:
         weighted = curvatures * changes
@@ -113,7 +115,9 @@ def _sweep(
     `changes` holds the change in each row's scores, times its root weight.
     """
     (m, n), worst = curvatures.shape, 0.0
-    mean, state, initial = np.zeros(n), np.empty((n, 2)), np.empty(n)
+    mean = np.zeros(n)
+    state = np.empty((n, 2))
+    initial = np.empty(n)
     for k in range(m if m > 1 else 0):
         for i in range(n):
             mean[i] += curvatures[k, i] * changes[k, i]
@@ -127,11 +131,13 @@ def _sweep(
             seen = 0.0
             if columns[e] < 0:
                 for i in range(n):
-                    seen, weight = seen + root[i] * state[i, 0], weight + root[i] ** 2 * state[i, 1]
+                    seen = seen + root[i] * state[i, 0]
+                    weight = weight + root[i] ** 2 * state[i, 1]
                 known[DIAGONAL, e] = weight
                 step = lag = (known[GRADIENT, e] - seen) / weight
             elif wake or coef[e] != 0.0:
-                start, stop = np.uint64(starts[columns[e]]), np.uint64(starts[columns[e] + 1])
+                start = np.uint64(starts[columns[e]])
+                stop = np.uint64(starts[columns[e] + 1])
                 if known[DIAGONAL, e] == 0.0:
                     curve = total = 0.0
                     for at in range(start, stop):

@@ -32,11 +32,15 @@ class NewtonSolver:
         self._choice = choice
         self._max_iter = max_iter
         self._rotated: RotatedColumns | None = None
-        self._loss, self._penalty, self.batch_size = loss, penalty, BATCH
+        self._loss = loss
+        self._penalty = penalty
+        self.batch_size = BATCH
         thetas, gradients = np.zeros((2, 1, 1 + len(loss.stats.scale), loss.n_scores))
-        thetas[0, 0], rows = loss.null, np.append(0, 1 + penalty.columns_of(penalty.unpenalised))
+        thetas[0, 0] = loss.null
+        rows = np.append(0, 1 + penalty.columns_of(penalty.unpenalised))
         null = loss.evaluate(rows[1:] - 1, thetas[:, rows])
-        self.null, gradients[:, rows] = float(null.losses[0]), null.gradients
+        self.null = float(null.losses[0])
+        gradients[:, rows] = null.gradients
         if penalty.unpenalised.any():
             self._warm = WarmStart(np.zeros(1), thetas, gradients, null.losses)
             self._restrict(penalty.unpenalised)
@@ -65,11 +69,10 @@ class NewtonSolver:
         return by_block_descent(local, self._rotated.curvature(local.groups))
 
     def _restrict(self, blocks: Mask, reduced: Shortcut | None = None) -> None:
-        working_set, local = (
-            self._penalty.columns_of(blocks),
-            self._penalty.local(blocks, self.null),
-        )
-        self.held, self._rows = blocks, np.append(0, 1 + working_set)
+        working_set = self._penalty.columns_of(blocks)
+        local = self._penalty.local(blocks, self.null)
+        self.held = blocks
+        self._rows = np.append(0, 1 + working_set)
         alphas, thetas, gradients, losses = self._warm
         xs = local.contract(thetas[:, self._rows].reshape(len(alphas), -1))
         gradients = local.expand(gradients[:, self._rows].reshape(len(alphas), -1))
@@ -94,8 +97,11 @@ class NewtonSolver:
         return np.flatnonzero(self.held & ~self._in_use())
 
     def update(self, joining: Indices, spare: Indices) -> None:
-        blocks, p = self.held.copy(), len(self._loss.stats.scale)
-        blocks[joining], blocks[spare], size = True, False, p * self._loss.n_scores
+        blocks = self.held.copy()
+        p = len(self._loss.stats.scale)
+        blocks[joining] = True
+        blocks[spare] = False
+        size = p * self._loss.n_scores
         has_half = len(self._penalty.columns_of(blocks)) > p / 2
         if size <= (self._choice.affordable if has_half else self._choice.few):
             blocks[:] = True  # then the Hessian can outlive the batch, and nothing is left to check
@@ -104,11 +110,10 @@ class NewtonSolver:
 
     def solve(self, alphas: Vector) -> Solutions:
         self._points, certificates, iterations = self._inner.solve(alphas)
-        self._thetas, self._gradient_errors = (
-            self._inner.problem.thetas(self._points.xs),
-            certificates.gradient_errors,
-        )
-        m, flat = self._loss.n_scores, self._thetas.reshape(len(alphas), -1)
+        self._thetas = self._inner.problem.thetas(self._points.xs)
+        self._gradient_errors = certificates.gradient_errors
+        m = self._loss.n_scores
+        flat = self._thetas.reshape(len(alphas), -1)
         places = (m * self._rows[:, None] + np.arange(m)).ravel()
         return Solutions(places, flat, certificates.gaps, certificates.converged, iterations)
 
@@ -117,7 +122,8 @@ class NewtonSolver:
             return None
         loss, penalty = self._loss, self._penalty
         columns = np.flatnonzero(penalty.movable)
-        rows, local = np.append(0, 1 + columns), penalty.local(penalty.movable, self.null)
+        rows = np.append(0, 1 + columns)
+        local = penalty.local(penalty.movable, self.null)
         problem = Subproblem(loss, local, columns, self.null)
         start = problem.evaluate(np.array([alpha]), self._warm.xs[-1, rows].reshape(1, -1))
         point, certificates, steps = MatrixFree(problem, True).solve(start, min(self._max_iter, 25))
@@ -126,7 +132,9 @@ class NewtonSolver:
         return found if found.converged[0] else None
 
     def full_gradient(self) -> tuple[Array, Vector]:
-        points, thetas, problem = self._points, self._thetas, self._inner.problem
+        points = self._points
+        thetas = self._thetas
+        problem = self._inner.problem
         whole = np.zeros((2, len(thetas), *self._warm.xs.shape[1:]))
         whole[1][:, 1:], errors = self._loss.full_gradient(problem.working_set, thetas)
         whole[0][:, self._rows] = thetas
@@ -142,6 +150,7 @@ class NewtonSolver:
         thetas[:, rows.searchsorted(places // m), places % m] = coefs
         path = self._loss.original_units(rows[1:] - 1, thetas)
         if self._penalty.is_bounded:  # a change of units may round past a bound
-            settings, used = cast(NetPenalty, self._penalty).settings, path.support
+            settings = cast(NetPenalty, self._penalty).settings
+            used = path.support
             path.values.clip(settings.lower[used], settings.upper[used], out=path.values)
         return path

@@ -16,7 +16,8 @@ def group_norms(xs: Array, starts: Indices) -> Array:
 
 def group_slopes(l1_thresholds: Matrix, xs: Matrix, gradients: Matrix, starts: Indices) -> Matrix:
     """Give the steepest way down of loss + Σ kink_g |x_g|₂, for each row."""
-    counts, lengths = np.diff(starts), group_norms(xs, starts)
+    counts = np.diff(starts)
+    lengths = group_norms(xs, starts)
     slopes = gradients - xs * (l1_thresholds * reciprocal(lengths)).repeat(counts, axis=1)
     beyond = np.maximum(1 - l1_thresholds * reciprocal(group_norms(gradients, starts)), 0.0)
     return np.asarray(slopes * np.where(lengths > 0, 1.0, beyond).repeat(counts, axis=1))
@@ -55,7 +56,8 @@ def eigenbases(blocks: Array) -> tuple[Vector, Array]:
     """Give each block's eigenvalues, those lost in rounding as 0, and its eigenvectors as rows."""
     # With the largest column first, LAPACK keeps the digits of columns that are far smaller.
     lengths = np.sqrt(np.abs(np.einsum("gjj->gj", blocks)))
-    order, each = np.argsort(-lengths, axis=1), np.arange(len(blocks))[:, None]
+    order = np.argsort(-lengths, axis=1)
+    each = np.arange(len(blocks))[:, None]
     values, vectors = np.linalg.eigh(blocks[each[:, None], order[:, :, None], order[:, None]])
     bases = vectors[each, order.argsort(axis=1)].transpose(0, 2, 1).copy()
     return values * (values > 1e-13 * (np.abs(bases) @ lengths[:, :, None])[:, :, 0] ** 2), bases

@@ -36,7 +36,9 @@ class NetPenalty:
     is_separable: ClassVar[bool] = True
 
     def __init__(self, loss: Loss, settings: NetSettings) -> None:
-        self._loss, self.settings, scale = loss, settings, loss.stats.scale
+        self._loss = loss
+        self.settings = settings
+        scale = loss.stats.scale
         self.tol = settings.tol
         # From standard coefficients to those that the penalty sees.
         units = np.sign(scale) if settings.standardize else loss.stats.inverse_scale()
@@ -75,7 +77,8 @@ class NetPenalty:
 
     def local(self, blocks: Mask, null: float) -> "LocalNet":
         room = np.where(self._loss.free_intercepts(), np.inf, 0.0)
-        zeros, slack = np.zeros(len(room)), min(self.weights.slack.max(), 100 * self.tol)
+        zeros = np.zeros(len(room))
+        slack = min(self.weights.slack.max(), 100 * self.tol)
         intercepts = zeros, zeros, -room, room, zeros + slack
         pairs = zip(intercepts, self.weights.take(self.columns_of(blocks)), strict=True)
         fields = (np.concatenate([head, tail.repeat(len(head))]) for head, tail in pairs)
@@ -86,7 +89,9 @@ class LocalNet:
     """A `LocalPenalty` whose x is the standard parameters themselves."""
 
     def __init__(self, penalty: NetWeights, tol: float, null: float) -> None:
-        self.weights, self.tol, self._null = penalty, tol, null
+        self.weights = penalty
+        self.tol = tol
+        self._null = null
         self._plain = (penalty.l1 == 0) & (penalty.l2 == 0)
 
     def expand(self, xs: Matrix) -> Matrix:
@@ -117,7 +122,9 @@ class LocalNet:
         return np.asarray(inside & (self._plain | wholly_unpenalised(alphas, xs)))
 
     def certify(self, points: Points, gradient_errors: Vector) -> Certificates:
-        alphas, xs, gradients = points.alphas, points.xs, points.gradients
+        alphas = points.alphas
+        xs = points.xs
+        gradients = points.gradients
         solved = self.unpenalised(alphas, xs)
         worst = np.where(solved, 0.0, gradients + np.copysign(gradient_errors[:, None], gradients))
         extra = gradient_errors * (2 * np.sum(np.abs(xs) * ~solved, axis=1) + 4 * gradient_errors)

@@ -90,7 +90,9 @@ class GroupPenalty:
 
     def _roots(self, loss: Loss) -> tuple[list[tuple[Indices, Array]], ...]:
         """Give the inverse square root of each group's Gram matrix on its range, and the root."""
-        inverses, roots, several = [], [], self._counts > 1
+        inverses = []
+        roots = []
+        several = self._counts > 1
         for at in by_size(self.starts[:-1][several], self._counts[several]):
             values, vectors = np.linalg.eigh([loss.gram(self.order[rows - 1]) for rows in at])
             lengths = np.sqrt(values * (values > 1e-12))[:, None]
@@ -173,7 +175,9 @@ class LocalGroups:
 
     def certify(self, points: Points, gradient_errors: Vector) -> Certificates:
         """The dual point is s * residual, for the largest s that keeps every group in its limit."""
-        xs, gradients, starts = points.xs, points.gradients, self.starts
+        xs = points.xs
+        gradients = points.gradients
+        starts = self.starts
         l1_thresholds = np.outer(points.alphas, self.weights)
         penalised = (self.weights > 0) & ~wholly_unpenalised(points.alphas, xs)
         lengths = group_norms(xs, starts)

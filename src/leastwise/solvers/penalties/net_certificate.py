@@ -97,7 +97,9 @@ def _certify(
         noise = ROUNDING * (target_norm + size)
         s, optimal = 1.0, True
         for j in range(len(l1)):
-            b, g, l1_threshold = coefs[a, j], gradients[a, j], alpha * l1[j]
+            b = coefs[a, j]
+            g = gradients[a, j]
+            l1_threshold = alpha * l1[j]
             room = upper[j] if g > 0.0 else -lower[j]
             if alpha * l2[j] == 0.0 and room == np.inf and abs(g) > l1_threshold + noise:
                 s = min(s, l1_threshold / abs(g))

@@ -54,7 +54,8 @@ class AddTree:
         self._unexplained = (
             float(space.factorization.unexplained[0]) if space.factorization else 0.0
         )
-        self._depth, self.effort = 0 if max_size else -1, 0.0
+        self._depth = 0 if max_size else -1
+        self.effort = 0.0
 
     @property
     def finished(self) -> bool:
@@ -196,7 +197,8 @@ def _search(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Go on from the stack for a while. The last level of `left` is for trials."""
     max_size, length = len(left) - 2, left.shape[2]
-    rows, listed = np.empty(left.shape[1], np.intp), np.empty(terms.shape[1], np.intp)
+    rows = np.empty(left.shape[1], np.intp)
+    listed = np.empty(terms.shape[1], np.intp)
     gains = np.empty(terms.shape[1])
     count = work = 0
     while depth >= 0 and count < len(found) and work < allowed:
@@ -210,7 +212,8 @@ def _search(
                 at, term = c, candidates[c]
                 gain = _gain(left, errors, depth, rank, candidates[c : c + 1], starts, rows)
                 while at > 0 and gains[at - 1] < gain and depth >= n_kept and not is_last:
-                    gains[at], candidates[at] = gains[at - 1], candidates[at - 1]
+                    gains[at] = gains[at - 1]
+                    candidates[at] = candidates[at - 1]
                     at -= 1
                 gains[at], candidates[at] = gain, term
                 bounds[depth, c] = unexplained + (here * (1 - 1e-12) - gain) * is_last
@@ -277,7 +280,9 @@ def _refit(
     coefs: Matrix,
 ) -> None:  # fmt: skip
     p = coefs.shape[1]
-    rows, terms, kept = np.empty(p + 1, np.intp), np.empty(p + 1, np.intp), np.empty(p + 1, np.intp)
+    rows = np.empty(p + 1, np.intp)
+    terms = np.empty(p + 1, np.intp)
+    kept = np.empty(p + 1, np.intp)
     for s in range(len(subsets)):
         count = rank = 0
         for term in range(subsets.shape[1]):

@@ -47,7 +47,9 @@ class Search:
     """The best subsets seen so far, and the limit that a subset of each size must get under."""
 
     def __init__(self, space: Space, rules: Rules, goal: Goal) -> None:
-        self._space, self._rules, self._goal = space, rules, goal
+        self._space = space
+        self._rules = rules
+        self._goal = goal
         self.by_size: list[list[Subset]] = [[] for _ in range(goal.max_size + 1)]
         self.overall: list[Subset] = []
         self._seen: set[bytes] = set()
@@ -120,7 +122,8 @@ class Search:
 
         Only a criterion in log RSS has such ratios, and only where it alone sets the limits.
         """
-        criterion, extra = self._goal.criterion, np.arange(self._space.n_columns + 2)
+        criterion = self._goal.criterion
+        extra = np.arange(self._space.n_columns + 2)
         if self._goal.proved or criterion is None or criterion.name not in ("aic", "bic", "ebic"):
             return np.ones(len(extra))
         n_kept = int(self._rules.keep.sum())
@@ -159,7 +162,8 @@ class Search:
         trees = self._trees()
         # Where only each size's winner matters, a tree can lower a limit as soon as it beats it.
         tighten = goal.n_best == 1 and (self._plain or goal.criterion is None)
-        margin, elapsed = self._margin + TIE * self._space.total, 0.0
+        margin = self._margin + TIE * self._space.total
+        elapsed = 0.0
         with Progress("Searching, as a share of time_limit", goal.time_limit, progress) as counter:
             while trees := [tree for tree in trees if not tree.finished]:  # type: ignore[assignment]
                 if elapsed > goal.time_limit or trees[0].effort >= goal.effort:

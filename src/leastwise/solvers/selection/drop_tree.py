@@ -32,18 +32,27 @@ class DropTree:
     def __init__(
         self, products: Matrix, inverse: Matrix, coef: Vector, squares: float, keep: Mask
     ) -> None:
-        costs, free = coef**2 / inverse.diagonal(), np.flatnonzero(~keep)
+        costs = coef**2 / inverse.diagonal()
+        free = np.flatnonzero(~keep)
         free = free[np.argsort(-costs[free], kind="stable")]
-        m, self._shard, self._depth = len(free), (0, 1), 0
+        m = len(free)
+        self._shard = (0, 1)
+        self._depth = 0
         self.effort = 0.0
-        self._products, self._chain = products, np.append(np.flatnonzero(keep), free)
-        self._C, self._ids = np.empty((m + 1, m, m)), np.empty((m + 1, m), np.intp)
+        self._products = products
+        self._chain = np.append(np.flatnonzero(keep), free)
+        self._C = np.empty((m + 1, m, m))
+        self._ids = np.empty((m + 1, m), np.intp)
         self._b, self._costs = np.empty((2, m + 1, m))
-        self._C[0], self._ids[0] = inverse[np.ix_(free, free)], free
-        self._b[0], self._costs[0] = coef[free], costs[free]
-        self._squares, self._stack = np.full(m + 1, squares), np.zeros((m + 1, 5), np.intp)
+        self._C[0] = inverse[np.ix_(free, free)]
+        self._ids[0] = free
+        self._b[0] = coef[free]
+        self._costs[0] = costs[free]
+        self._squares = np.full(m + 1, squares)
+        self._stack = np.zeros((m + 1, 5), np.intp)
         self._stack[0, :3] = m, len(keep) - m, m - 1
-        root, self._inverse_caps = np.sqrt(self._C[0].diagonal()), np.zeros(len(keep))
+        root = np.sqrt(self._C[0].diagonal())
+        self._inverse_caps = np.zeros(len(keep))
         if m:
             largest = np.linalg.eigvalsh(self._C[0] / root / root[:, None])[-1]
             self._inverse_caps[free] = 1 / (largest * root**2)
@@ -65,8 +74,10 @@ class DropTree:
     def advance(self, limits: Vector, tighten: bool, margin: float, effort: float) -> Mask:
         """Search for some `effort`. Give the subsets found under the limit for their size."""
         p = len(self._chain)
-        found, fits = np.zeros((256 + p, p), np.bool_), np.empty((3, p + 1, p + 1))
-        fits[SQUARES, 0], fits[GRADIENT, 0] = self._products.diagonal(), self._products[p]
+        found = np.zeros((256 + p, p), np.bool_)
+        fits = np.empty((3, p + 1, p + 1))
+        fits[SQUARES, 0] = self._products.diagonal()
+        fits[GRADIENT, 0] = self._products[p]
         self._depth, count, work = _search(
             self._C, self._b, self._costs, self._ids, self._squares, self._stack, self._chain,
             self._inverse_caps, self._products, fits, self._depth, *self._shard, limits,
@@ -90,7 +101,8 @@ class DropTree:
 @subroutine
 def _fit_next(products: Matrix, fits: Matrix, k: int, column: int) -> None:
     """Add a k-th row to the factor, and note what is then left of each column and of the target."""
-    row, target = fits[FACTOR, k], len(products) - 1
+    row = fits[FACTOR, k]
+    target = len(products) - 1
     for j in range(len(row)):
         row[j] = products[column, j]
     for above in range(k):
@@ -126,7 +138,8 @@ def _note_smallest(
     fits: Matrix, fixed: Indices, free: Indices, limits: Vector, margin: float, found: Mask
 ) -> int:
     """Try the fixed columns alone, and with each free one. Count the subsets marked."""
-    squares, gradient = fits[SQUARES, len(fixed)], fits[GRADIENT, len(fixed)]
+    squares = fits[SQUARES, len(fixed)]
+    gradient = fits[GRADIENT, len(fixed)]
     count = int(_note(squares[-1], fixed, free[:0], limits, margin, found[0]))
     for at, column in enumerate(free):
         value = squares[-1] - gradient[column] ** 2 / squares[column]
@@ -165,17 +178,27 @@ def _search(
     n_shards: int, limits: Vector, margin: float, allowed: float, found: Mask,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Go on from the stack for a while, and list the subsets that are under their size's limit."""
-    p, count, work, n_fitted = len(chain), 0, 0, FIRST
-    ratio, moved, singles, shares = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    p = len(chain)
+    count = 0
+    work = 0
+    n_fitted = FIRST
+    ratio = np.empty(p)
+    moved = np.empty(p)
+    singles = np.empty(p)
+    shares = np.empty(p)
     order = np.empty(p, np.uint64)
     while depth >= 0 and count + p + 2 < len(found) and work < allowed:
-        i, free = stack[depth, NEXT], stack[depth, FREE]
+        i = stack[depth, NEXT]
+        free = stack[depth, FREE]
         if i < 0:
             depth -= 1
             continue
         stack[depth, NEXT] = i - 1
-        fixed, size, rest = stack[depth, FIXED] + i, p - depth - 1, free - i - 1
-        value, low = squares[depth] + costs[depth, i], max(stack[depth, LOW], fixed)
+        fixed = stack[depth, FIXED] + i
+        size = p - depth - 1
+        rest = free - i - 1
+        value = squares[depth] + costs[depth, i]
+        low = max(stack[depth, LOW], fixed)
         while low <= size and value >= limits[low]:
             low += 1
         label = (stack[depth, LABEL] * 31 + i) % 1_000_003
@@ -208,7 +231,8 @@ def _search(
         for d in range(size - low):
             total += shares[d]
             if value + max(total, singles[d]) < limits[size - d - 1]:
-                high, least = max(high, size - d - 1), size - d - 1
+                high = max(high, size - d - 1)
+                least = size - d - 1
         work += 20 * rest + 4 * p
         if high < 0:
             continue
@@ -216,10 +240,16 @@ def _search(
         _fill_child(node, i, ratio, order, rest, C[depth + 1])
         for a in range(rest):
             t = order[rest - 1 - a]
-            b[depth + 1, a], costs[depth + 1, a] = moved[t], singles[rest - 1 - a]
+            b[depth + 1, a] = moved[t]
+            costs[depth + 1, a] = singles[rest - 1 - a]
             ids[depth + 1, a] = chain[fixed + a] = ids[depth, t]
         work += rest * rest
-        depth, n_fitted = depth + 1, min(n_fitted, fixed)
-        squares[depth], stack[depth, FREE], stack[depth, FIXED] = value, rest, fixed
-        stack[depth, NEXT], stack[depth, LOW], stack[depth, LABEL] = high - fixed, least, label
+        depth = depth + 1
+        n_fitted = min(n_fitted, fixed)
+        squares[depth] = value
+        stack[depth, FREE] = rest
+        stack[depth, FIXED] = fixed
+        stack[depth, NEXT] = high - fixed
+        stack[depth, LOW] = least
+        stack[depth, LABEL] = label
     return depth, count, work

@@ -26,7 +26,8 @@ OUT, FREE, IN, KEPT = -1, 0, 1, 2  # what a task does with a term. A kept one ma
 def enumerate_models(
     space: Space, rules: Rules, prior: Prior, n_best: int, progress: bool
 ) -> Posterior:
-    (gram, floors), p = augmented_gram(space), space.n_columns
+    (gram, floors) = augmented_gram(space)
+    p = space.n_columns
     needs = np.zeros(rules.n_terms, np.int64)
     for term, other in rules.pairs():
         needs[term] |= 1 << other
@@ -127,7 +128,9 @@ def _visit(
     The upper triangle of `seconds[depth]` sums weight * outer(v, v) over a node's subtree, where v
     is the later coefficients followed by 1. `noise[depth]` sums weight * E[sigma²].
     """
-    p, shrink, charge = len(floors), g / (1 + g), np.log1p(g) / 2
+    p = len(floors)
+    shrink = g / (1 + g)
+    charge = np.log1p(g) / 2
     barrier = np.zeros(p + 1, np.intp)  # one past the first column from j on that must be added
     barrier[p] = p + 1
     for j in range(p - 1, -1, -1):
@@ -135,13 +138,19 @@ def _visit(
     row, image = np.zeros(p + 1), np.zeros(p + 1)
 
     # At each depth: the columns still to try; the column that led there; and the model so far.
-    following, stops = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.intp)
-    columns, pivots = np.zeros(p + 2, np.intp), np.zeros(p + 2)
-    chosen, sizes = np.zeros(p + 2, np.intp), np.zeros(p + 2, np.intp)
+    following = np.zeros(p + 2, np.intp)
+    stops = np.zeros(p + 2, np.intp)
+    columns = np.zeros(p + 2, np.intp)
+    pivots = np.zeros(p + 2)
+    chosen = np.zeros(p + 2, np.intp)
+    sizes = np.zeros(p + 2, np.intp)
     logs, noise = np.zeros(p + 2), np.zeros(p + 2)
     adds_rank = np.zeros(p + 2, np.bool_)
 
-    depth, level, start, fresh = 0, -1e300, 0, True
+    depth = 0
+    level = -1e300
+    start = 0
+    fresh = True
     while True:
         if fresh:  # the node just made has the columns from `start` on left to choose
             fresh = False

@@ -22,7 +22,8 @@ class _Direction:
     """How fast coefficients grow (`rates`) and gradients fall (`slopes`) as alpha falls."""
 
     def __init__(self, space: Space, limits: Vector) -> None:
-        self.span, self._limits = Span.of(space), limits
+        self.span = Span.of(space)
+        self._limits = limits
         self.signs, self.rates, self.slopes, self._u = np.zeros((4, space.n_columns))
 
     def add(self, column: int, sign: float) -> bool:
@@ -38,7 +39,9 @@ class _Direction:
         span = self.span
         for column in columns:
             span.remove(column)
-        k, self.signs[columns], self.rates[columns] = span.size, 0.0, 0.0
+        k = span.size
+        self.signs[columns] = 0.0
+        self.rates[columns] = 0.0
         self._u[:k] = (self.signs * self._limits)[span.active] @ span.S[:k, :k]
         self.slopes = self._u[:k] @ span.W[:k]
         self.rates[span.active] = span.S[:k, :k] @ self._u[:k]
@@ -78,7 +81,8 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
     noise = 1e-14 * space.stats.target_norm
     alpha *= np.abs(gradient).max() > noise
     squares, fits, knots = space.total, [], []
-    tied, everything = np.empty(p, np.intp), np.ones(p, np.bool_)
+    tied = np.empty(p, np.intp)
+    everything = np.ones(p, np.bool_)
     while True:
         checkpoint()
         nonzero = (coef != 0).nonzero()[0]
@@ -106,7 +110,7 @@ def least_angle_path(space: Space, method: str, standardize: bool, max_steps: in
         )
     alphas, left, ranks = map(np.array, zip(*knots, strict=True))
     return with_facts(
-        space.path(*align([(own, coef[None]) for own, coef in fits])),
+        space.path(*align([(active, coef[None]) for active, coef in fits])),
         alpha=alphas,
         rss=space.rss(left),
         rank=ranks,

@@ -28,21 +28,22 @@ def sample_models(
     space: Space, rules: Rules, prior: Prior, n_best: int, n_steps: int, rng: np.random.Generator,
     progress: bool, names: list[str],
 ) -> Posterior:  # fmt: skip
-    (gram, floors), p = augmented_gram(space), space.n_columns
+    (gram, floors) = augmented_gram(space)
+    p = space.n_columns
     free = np.flatnonzero(~rules.keep & ~prior.banned)
     length = -(-n_steps // _BATCHES)
     model = gram, floors, rules.starts, rules.pairs(), rules.keep, prior.by_term, prior.by_size
     df = space.total_weight - space.fit_intercept
     side = min(space.rank, p) + 1
 
-    def chain(own: np.random.Generator) -> tuple[Matrix, list[tuple[Array, Indices]]]:
+    def chain(generator: np.random.Generator) -> tuple[Matrix, list[tuple[Array, Indices]]]:
         chosen = rules.keep.copy()
         sums = np.zeros((_WARM_UP + _BATCHES, 3, p))
         L, visits = np.zeros((side + 1, side + 1)), []
         for batch, total in enumerate(sums):
             for start in range(0, length, 4096):
                 checkpoint()
-                draws = own.random((min(4096, length - start), 4))
+                draws = generator.random((min(4096, length - start), 4))
                 if batch == start == 0:  # accept any first few moves, so that chains start apart
                     draws[: min(len(free), 20), 3] = 0.0
                 states = np.empty((len(draws) + 1, rules.n_terms), np.bool_)
@@ -64,7 +65,9 @@ def sample_models(
     total = N_CHAINS * _BATCHES * length
     inclusion, mean, square = sums.mean(axis=(0, 1))
     errors = _errors(sums[:, :, 0, : rules.n_terms], total / 2 / max(len(free), 1), free, names)
-    states, stays = map(np.concatenate, zip(*(v for _, own in results for v in own), strict=True))
+    states, stays = map(
+        np.concatenate, zip(*(v for _, visits in results for v in visits), strict=True)
+    )
     _, first, which = np.unique(states.view(f"V{states.shape[1]}")[:, 0], True, True)
     shares = np.bincount(which, stays) / total
     models = [
@@ -89,7 +92,8 @@ def _errors(batches: Matrix, n_flips: float, free: Indices, names: list[str]) ->
             SamplingWarning,
         )
     # A term that seldom flipped has a misleadingly small spread, so its error has a floor.
-    errors, share = np.zeros(len(between)), chains.mean(axis=0)
+    errors = np.zeros(len(between))
+    share = chains.mean(axis=0)
     floor = np.sqrt(share * np.abs(1 - share) / n_flips) + 2 / n_flips
     errors[free] = np.maximum(np.maximum(within, between) / np.sqrt(N_CHAINS), floor)[free]
     return errors
@@ -120,7 +124,8 @@ def _factorise(
                     total -= L[k, c] * L[a, c]
                 L[k, a] = total / L[a, a]
                 left -= L[k, a] * L[k, a]
-            L[k, k], columns[k] = np.sqrt(max(left, 0.0)), j
+            L[k, k] = np.sqrt(max(left, 0.0))
+            columns[k] = j
             k += j < p and left > floors[j] and k < len(L) - 2
         if term < len(chosen) and k == before and not keep[term]:
             columns[k] = -1
@@ -184,18 +189,23 @@ def _run(
     total: Matrix, states: Mask, stays: Indices,
 ) -> int:  # fmt: skip
     """Take a step for each row of uniform draws. List the states, and how long each lasted."""
-    columns, work = np.zeros(len(L), np.intp), np.empty(len(L))
+    columns = np.zeros(len(L), np.intp)
+    work = np.empty(len(L))
     inside = np.empty(len(free) + 1, np.intp)
     rank, _ = _factorise(gram, floors, starts, keep, chosen, L, columns, FIRST)
     current = _log_prior(chosen, pairs, by_term, by_size) + _log_evidence(L, rank, g, df)
     n_inside = _note_state(chosen, keep, states[0], inside)
     count = 1
     for step in range(len(draws)):
-        which, kind, partner, luck = draws[step, 0], draws[step, 1], draws[step, 2], draws[step, 3]
+        which = draws[step, 0]
+        kind = draws[step, 1]
+        partner = draws[step, 2]
+        luck = draws[step, 3]
         stays[count - 1] += 1
         if len(free) == 0:
             continue
-        flipped, dropped = free[int(which * len(free))], -1
+        flipped = free[int(which * len(free))]
+        dropped = -1
         if kind < 0.5:  # a swap, which keeps the size and so is symmetric
             if chosen[flipped] or n_inside == 0:
                 continue

@@ -19,10 +19,13 @@ def seeds(products: Matrix, keep: Mask, max_size: int) -> Mask:
 @subroutine
 def _sweep(A: Matrix, j: int, inside: Mask) -> None:
     """Move a column in or out. Inside, A holds minus the inverse, and the coefficients."""
-    pivot, sign = 1.0 / A[j, j], -1.0 if inside[j] else 1.0
+    pivot = 1.0 / A[j, j]
+    sign = -1.0 if inside[j] else 1.0
     for a in range(len(A)):
         if a != j:
-            ratio, row, other = A[a, j] * pivot, A[a], A[j]
+            ratio = A[a, j] * pivot
+            row = A[a]
+            other = A[j]
             for c in range(len(A)):
                 row[c] -= ratio * other[c]
             A[a, j] = sign * ratio
@@ -46,7 +49,8 @@ def _seed(A: Matrix, keep: Mask, found: Mask) -> None:
             out, most = -1, -1e-9 * A[p, p]
             for i in range(p):
                 if inside[i] and not keep[i]:
-                    cost, pivot = -(A[p, i] ** 2) / A[i, i], 1.0 / A[i, i]
+                    cost = -(A[p, i] ** 2) / A[i, i]
+                    pivot = 1.0 / A[i, i]
                     for j in range(p):
                         if inside[j]:
                             continue

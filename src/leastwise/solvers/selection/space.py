@@ -59,7 +59,8 @@ class Space:
     """
 
     def __init__(self, rows: DataSource, fit_intercept: bool, factorised: bool = False) -> None:
-        self.total_weight, self.fit_intercept = rows.total_weight, fit_intercept
+        self.total_weight = rows.total_weight
+        self.fit_intercept = fit_intercept
         self.factorization: Factorization | None = None
         self._matrix: StandardizedMatrix | None = None
         self._gram: Matrix | None = None

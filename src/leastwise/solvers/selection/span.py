@@ -18,9 +18,12 @@ class Span:
     """
 
     def __init__(self, space: Space) -> None:
-        self.space, self.size, p = space, 0, space.n_columns
+        self.space = space
+        self.size = 0
+        p = space.n_columns
         capacity = min(space.rank, 64 if space.factorization is None else p)
-        self.W, self.S = np.empty((capacity, p)), np.zeros((capacity, capacity))
+        self.W = np.empty((capacity, p))
+        self.S = np.zeros((capacity, capacity))
         self.q = np.zeros(p)
         self._coef = np.zeros(p)
         self._active = np.zeros(p, np.intp)
@@ -77,13 +80,15 @@ class Span:
 
     def remove(self, column: int) -> None:
         """Reflect the basis so that only its last vector needs this column, and drop that."""
-        k, at = self.size, int((self.active == column).argmax())
+        k = self.size
+        at = int((self.active == column).argmax())
         mirror = np.empty(k)
         _reflect(at, mirror, self.W, self.S, self.q)
         self._reflected(mirror)
         self.size = last = k - 1
         self._triangular = False
-        self.S[at], self._active[at] = self.S[last], self._active[last]
+        self.S[at] = self.S[last]
+        self._active[at] = self._active[last]
         self.S[last], self.S[:, last] = 0.0, 0.0
         self._coef[:last] = self.S[:last, :last] @ self.q[:last]
         self._release(last)
@@ -206,7 +211,10 @@ def _extend(
 @allocating_kernel
 def _reflect(at: int, mirror: Vector, W: Matrix, S: Matrix, q: Vector) -> None:
     """Find the reflection that leaves row `at` of S on the last axis, and apply it."""
-    k, square, along, mix = len(mirror), 0.0, 0.0, np.zeros(W.shape[1])
+    k = len(mirror)
+    square = 0.0
+    along = 0.0
+    mix = np.zeros(W.shape[1])
     for i in range(k):
         square += S[at, i] ** 2
     last = S[at, k - 1] / np.sqrt(square)
@@ -234,7 +242,8 @@ def _explained(left: Matrix, gradient: Vector, floors: Vector) -> tuple[float, i
     gain, rank = 0.0, 0
     for j in range(len(left)):
         if left[j, j] > floors[j]:
-            gain, rank = gain + gradient[j] ** 2 / left[j, j], rank + 1
+            gain = gain + gradient[j] ** 2 / left[j, j]
+            rank = rank + 1
             for i in range(j + 1, len(left)):
                 ratio = left[j, i] / left[j, j]
                 gradient[i] -= ratio * gradient[j]
@@ -256,7 +265,8 @@ def _projected(rows: Matrix, q: Vector) -> float:
                 rows[a, j] -= overlap * other[j]
         square = along = 0.0
         for j in range(rows.shape[1]):
-            square, along = square + rows[a, j] ** 2, along + rows[a, j] * q[j]
+            square = square + rows[a, j] ** 2
+            along = along + rows[a, j] * q[j]
         for j in range(rows.shape[1]):
             rows[a, j] /= np.sqrt(square)
         total += along * along / square

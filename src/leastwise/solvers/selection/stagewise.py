@@ -16,7 +16,8 @@ def stagewise_path(loss: Loss, total_weight: float, step: float | None, max_step
 
     The fact `correlation` is the largest that is left, as a share of the target's length.
     """
-    usable, norm = loss.stats.scale > 0, loss.stats.target_norm
+    usable = loss.stats.scale > 0
+    norm = loss.stats.target_norm
     p = len(usable)
     too_many = f"A path of max_steps={max_steps:,}", "Lower max_steps, or raise step."
     check_memory(3 * max_steps, *too_many)
@@ -25,7 +26,8 @@ def stagewise_path(loss: Loss, total_weight: float, step: float | None, max_step
     rows, slots = np.empty((8, p)), np.full(p, -1)  # the rows of the Gram matrix in use
     if loss.whole_gram is not None:
         rows, slots = loss.whole_gram, np.arange(p)
-    least, done = max((step or 0.0) / 2, 1e-10 * norm), 0
+    least = max((step or 0.0) / 2, 1e-10 * norm)
+    done = 0
     while True:
         checkpoint()
         stop = min(done + 1 + 100_000_000 // p, max_steps)

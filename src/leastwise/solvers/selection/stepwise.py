@@ -57,7 +57,10 @@ def walk(model: Model, rules: Rules, criterion: Criterion, route: Route) -> list
     """Make the best move, again and again. A tie drops the later term, or adds the earlier."""
     chosen = np.ones(rules.n_terms, np.bool_) if route.from_full else rules.keep.copy()
     model.move(np.flatnonzero(chosen).tolist(), adding=True)
-    size, term, adding, moves = int(chosen.sum()), -1, True, []
+    size = int(chosen.sum())
+    term = -1
+    adding = True
+    moves = []
     value = float(criterion(model.loss, model.rank, size))
     while True:
         checkpoint()
@@ -74,7 +77,9 @@ def walk(model: Model, rules: Rules, criterion: Criterion, route: Route) -> list
             if len(terms):
                 at, rival = _best(criterion, *model.try_adding(terms), size + 1)
                 if rival < best - criterion.rounding:
-                    best, term, adding = rival, int(terms[at]), True
+                    best = rival
+                    term = int(terms[at])
+                    adding = True
         helps = best < value - criterion.rounding if adding else best <= value + criterion.rounding
         if (
             term < 0

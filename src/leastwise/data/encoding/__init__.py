@@ -1,0 +1,1 @@
+"""From a frame and its variables to a design, in training and for new rows."""

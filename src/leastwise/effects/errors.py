@@ -1,0 +1,47 @@
+"""Tables of average predictions, with errors by the delta method where a fit has a covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.types import Indices, Vector
+from leastwise.effects.averaging import Average
+from leastwise.results.result import FitResult
+
+
+def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.DataFrame:
+    """Give a row for each output and, within it, for each average."""
+    if result.inference is None:
+        return _estimates_alone(averages)
+    result.inference.size.check(result.certificate.rank or 0)
+    by_target = result.inference.estimates
+    skip = int(not result.fit_intercept)
+    gradients = np.array([each.gradients for each in averages])
+    tables = []
+    for k, values in enumerate(np.array([each.values for each in averages]).T):
+        estimates = by_target[k % len(by_target)]
+        scores = _free_scores(result, k)
+        lost = np.zeros(gradients.shape[-1] - skip, np.bool_)
+        if result.certificate.separated and (blind := estimates.blind) is not None:
+            # Separated rows add nothing to a derivative. A change in their own columns does.
+            loading = estimates.loading
+            lost = np.asarray(estimates.is_blind_to(loading).reshape(len(scores), -1).any(axis=0))
+            estimates = replace(estimates, loading=loading - loading @ blind @ blind.T, blind=None)
+        errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
+        errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
+        errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
+        tables.append(estimates.table_of(values, errors, level))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _free_scores(result: FitResult, output: int) -> Indices:
+    """Give the rows of `coef` whose parameters a target's or a class's prediction rests on."""
+    if result.class_likelihood is None or result.classes is None or len(result.classes) == 2:
+        return np.array([output])
+    return np.flatnonzero(result.classes != result.class_likelihood.reference)
+
+
+def _estimates_alone(averages: list[Average]) -> pd.DataFrame:
+    values: Vector = np.array([each.values for each in averages]).T.ravel()
+    return pd.DataFrame({"estimate": values})

@@ -1,0 +1,228 @@
+"""Fit any estimator to a formula, on a frame or on a stream."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import clone
+
+from leastwise.core.docstrings import documented
+from leastwise.core.errors import InputError
+from leastwise.core.options import names_its_arguments
+from leastwise.core.threads import using
+from leastwise.core.types import Table
+from leastwise.data.columns.frames import require_frame
+from leastwise.data.formulas.offset import GIVEN, as_offset
+from leastwise.data.streams.tables import TableStream
+from leastwise.estimators.base import LinearModel
+from leastwise.estimators.tuned import Tuned
+from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.inputs.problem import Problem
+from leastwise.preparing.dataset import Dataset
+from leastwise.preparing.gaps import DROP_IF_FEW
+from leastwise.preparing.memory import MemoryDataset
+from leastwise.preparing.spec import ModelSpec
+from leastwise.preparing.streaming.dataset import StreamedDataset, as_stream
+from leastwise.preparing.streaming.stream_plan import StreamPlan, find_task, make_plan
+from leastwise.tuning.folds import leave_each_out
+
+Solve = Callable[[LinearModel, Problem], LinearModel]
+"""Fit an estimator to a problem, and give it back."""
+
+
+@names_its_arguments
+@documented
+def fit(
+    formula: str,
+    data: Table,
+    estimator: Any = None,
+    *,
+    weights: str | None = None,
+    clusters: str | None = None,
+    cv_groups: str | None = None,
+    missing: str = DROP_IF_FEW,
+    positive_class: Any = None,
+    offset: Any = None,
+    use: Sequence[str] = (),
+) -> Any:
+    """Fit a model that is given by a formula.
+
+    The model predicts from a frame by column name, and needs only the columns that it uses.
+    It applies to new rows the transforms and the fills that it learnt.
+
+    Parameters
+    ----------
+    data : data frame
+        The table, from pandas, polars or Arrow.
+    offset : str or array-like
+        A column, an expression such as "log(exposure)", or a number for each row. It is
+        added to the linear predictor, as `offset(...)` in the formula is.
+
+    Returns
+    -------
+    estimator
+        The fitted copy of `estimator`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> model = lw.fit("progression ~ log(bmi) + C(sex)", data)
+    >>> model.coef_names_
+    ['log(bmi)', 'C(sex)[T.2]']
+    """
+    model = unfitted(LinearRegression() if estimator is None else estimator)
+    if not isinstance(offset, str | None):
+        frame = require_frame(data)
+        data = frame.assign(**{GIVEN: as_offset(offset, len(frame))})
+        offset = GIVEN
+    spec = ModelSpec(
+        formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class,
+        offset, model._family, use,
+    )  # fmt: skip
+    return fit_table(data, spec, lambda _: model)[0]
+
+
+@names_its_arguments
+@documented
+def fit_stream(
+    formula: str,
+    source: Any,
+    estimator: Any = None,
+    *,
+    weights: str | None = None,
+    clusters: str | None = None,
+    cv_groups: str | None = None,
+    missing: str = DROP_IF_FEW,
+    offset: str | None = None,
+    use: Sequence[str] = (),
+    progress: bool = False,
+) -> Any:
+    """Fit a model that is given by a formula, reading the data a batch at a time.
+
+    The answer is exact, and memory does not grow with the rows. Least squares and LDA take
+    one pass, and robust errors and leave-one-out take a second. Logistic and generalised
+    linear models take one for each Newton step. The estimator's `cv` must be a number. A
+    row's fold follows from its position and `random_state`, or from its group, and folds
+    are not stratified.
+
+    Parameters
+    ----------
+    source : str, path-like, iterable of data frames or Dask frame
+        A CSV or Parquet file, a folder or a pattern of them, or the batches themselves. A
+        generator can serve only one pass.
+    offset (column)
+
+    Returns
+    -------
+    estimator
+        The fitted copy of `estimator`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> data = lw.read_table("example:diabetes")
+    >>> lw.fit_stream("progression ~ bmi", [data[:200], data[200:]]).coef_.round(2)
+    array([10.23])
+    """
+    model = unfitted(LinearRegression() if estimator is None else estimator)
+    found = as_stream(source) or TableStream.of_frames([source])
+    found.progress = progress
+    spec = ModelSpec(
+        formula, weights, cv_groups, clusters, missing=missing, task=model._family.task,
+        offset=offset, family=model._family, use=use,
+    )  # fmt: skip
+    return fit_table(found, spec, lambda _: model)[0]
+
+
+def fit_table(
+    data: Table, spec: ModelSpec, estimator_for: Callable[[str], LinearModel],
+    solve: Solve = lambda model, problem: model._solve(problem),
+) -> tuple[LinearModel, Dataset]:  # fmt: skip
+    """Plan a table or a stream, and fit it. Unless `spec` has the task, the target decides it."""
+    intercept = spec.task is None or estimator_for(spec.task)._fit_intercept
+    if not isinstance(data, TableStream):
+        dataset = MemoryDataset.of(data, spec, intercept)
+        model = adapted(estimator_for(str(dataset.spec.task)), spec, dataset.formula.intercept)
+        return solve(model, dataset.problem), dataset
+    if spec.task is not None:
+        return _fit_stream(data, spec, estimator_for(spec.task), solve, None)
+    plan = make_plan(data, spec)
+    task = find_task(data, plan)
+    plan = replace(plan, spec=replace(plan.spec, task=task))
+    return _fit_stream(data, spec, estimator_for(task), solve, plan)
+
+
+def _fit_stream(
+    source: TableStream, spec: ModelSpec, estimator: LinearModel, solve: Solve,
+    plan: StreamPlan | None,
+) -> tuple[LinearModel, Dataset]:  # fmt: skip
+    """Refuse what cannot stream before any pass, unless the `plan` has taken one already."""
+    model = adapted(estimator, spec, True)
+    require_passes(model, source.rereadable)
+    n_folds = folds_needed(model)
+    if model._splitter is not None and n_folds < 2:
+        raise InputError(
+            "A streamed fit takes cv as a number of folds, 2 or more, with cv_groups if needed."
+        )
+    if spec.cv_groups is not None and not n_folds:
+        raise InputError("cv_groups needs an estimator that is tuned on folds.")
+    with using(model.n_jobs):
+        seed = model.random_state if n_folds else None
+        plan = plan or make_plan(source, spec, model._fit_intercept)
+        dataset = StreamedDataset.of(source, plan, n_folds or 1, seed)
+        problem = dataset.problem
+        if n_folds:
+            if len(dataset.folds) < 2:
+                raise InputError(f"There are too few rows for {n_folds} folds.")
+            parts = [problem.rows.part(fold) for fold in dataset.folds]
+            problem = problem.within(leave_each_out(problem.rows, parts))
+        return solve(adapted(model, spec, dataset.formula.intercept), problem), dataset
+
+
+def require_passes(model: LinearModel, rereadable: bool) -> None:
+    """Refuse, before the first pass, a model that a stream cannot serve."""
+    if model._passes == "memory":
+        other = {"regression": "Lasso", "glm": "GLMLasso"}.get(model._family.kind, "LogisticLasso")
+        raise InputError(
+            f"{model!r} does not stream, because {model._why_in_memory}. Fit it in memory, or use "
+            f"{other}."
+        )
+    if model._passes == "several" and not rereadable:
+        raise InputError(
+            f"{type(model).__name__} with these settings needs several passes, and this source can "
+            "be read only once. Pass files or a list of frames."
+        )
+
+
+def folds_needed(model: LinearModel) -> int:
+    """Give the number of folds that a model tunes on, or 0 if it is not given by a number."""
+    return int(model._splitter) if isinstance(model._splitter, Integral) else 0
+
+
+def unfitted(estimator: Any) -> LinearModel:
+    if not isinstance(estimator, LinearModel):
+        raise InputError(
+            f"estimator must be one of leastwise's, such as lw.Lasso(), not {estimator!r}."
+        )
+    model: LinearModel = clone(estimator)
+    model._inherited = None
+    return model
+
+
+def adapted(model: LinearModel, spec: ModelSpec, intercept: bool) -> LinearModel:
+    """Set in a model what the formula and the named columns imply."""
+    name = type(model).__name__
+    parameters = model.get_params()
+    if not intercept and "fit_intercept" not in parameters:
+        raise InputError(f"{name} always has an intercept. Remove the - 1 from the formula.")
+    if not intercept:
+        model.set_params(fit_intercept=False)
+    if spec.clusters is not None and "cov_type" not in parameters:
+        raise InputError(f"{name} has no standard errors, so it takes no clusters.")
+    if spec.clusters is not None and parameters["cov_type"] == "classical":
+        model.set_params(cov_type="cluster")
+    if spec.cv_groups is not None and not isinstance(model, Tuned):
+        raise InputError(f"{name} does not cross-validate, so it takes no cv_groups.")
+    return model

@@ -1,0 +1,1 @@
+"""The input step: from what a user passes to a checked problem."""

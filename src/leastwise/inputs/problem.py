@@ -1,0 +1,215 @@
+"""The input step: from what a user passes to a checked `Problem`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.design import Design
+from leastwise.core.errors import InputError, listing
+from leastwise.core.families import family_of_classes
+from leastwise.core.families.base import Family
+from leastwise.core.families.binomial import Binomial
+from leastwise.core.options import option
+from leastwise.core.rows import Rows
+from leastwise.core.source import DataSource, MemorySource
+from leastwise.core.terms import Terms
+from leastwise.core.types import Array, Indices, Table, Vector
+from leastwise.data.columns.arrays import as_labels, as_weights
+from leastwise.data.columns.frames import as_frame, label
+from leastwise.data.encoding.encoder import Encoder, LevelShares
+from leastwise.data.encoding.roles import Roles
+from leastwise.data.formulas.offset import GIVEN, notice_scale
+from leastwise.data.formulas.transforms import reordered
+from leastwise.data.formulas.variables import Variable
+from leastwise.inference.weights import rows_form_a_table
+from leastwise.inputs.targets import check_target, read_target, without_empty_trials
+from leastwise.tuning.folds import Folds, make_folds, split
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Checked data, ready for a solver."""
+
+    rows: DataSource
+    encoder: Encoder
+    terms: Terms
+    family: Family
+    roles: Roles = field(default_factory=Roles)
+    cv_groups: Array | None = None
+    clustered: bool = False
+    folds: Folds | None = None
+    """Folds that replace the estimator's own `cv`, as in a stream or a larger comparison."""
+    target_names: Sequence[str] = ()
+    unit_free: bool = False
+    """Whether, of equally good fits, the shortest in standard units is wanted."""
+    effort: float | None = None
+    """The counted work that a search may do, in nominal seconds, in place of its own limit."""
+    level_shares: Callable[[], LevelShares] = dict
+    """Gives each level's share of the weight, when that is wanted."""
+    only_scored: bool = False
+    """Whether the fit will predict some held-out rows and then be let go."""
+
+    counts_a_table: bool | None = None
+    """Whether the weights are the counts of a table, if more than the design has shown it."""
+
+    def is_table(self) -> bool:
+        if self.counts_a_table is not None or not self.rows.is_weighted:
+            return bool(self.counts_a_table)
+        return rows_form_a_table(self.rows.batch)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.family.classes is None else len(self.family.classes)
+
+    @property
+    def strata(self) -> Array | None:
+        return None if self.family.classes is None else self.rows.batch.all_y.astype(np.intp)
+
+    def split(self, cv: Any, random_state: Any) -> Folds:
+        """Give the folds for tuning, with the pass that they share already made."""
+        folds = self.folds or make_folds(self.rows, self.splits(cv, random_state))
+        folds.prepare()
+        return folds
+
+    def splits(self, cv: Any, random_state: Any) -> list[tuple[Indices, Indices]]:
+        """Give the training and held-out positions of the folds for tuning."""
+        if self.folds is not None:
+            return [(fold.train.batch.index, fold.test.batch.index) for fold in self.folds.folds]
+        return split(self.rows.batch, cv, self.cv_groups, random_state, self.strata)
+
+    def within(self, folds: Folds) -> "Problem":
+        """Give the problem on the rows of `folds`, to be tuned on them."""
+        return replace(self, rows=folds.whole, folds=folds)
+
+
+@dataclass
+class _Shares:
+    """The shares of the levels, counted once and only if they are asked for."""
+
+    encoder: Encoder
+    X: Table
+    weights: Vector | None
+    found: LevelShares | None = None
+
+    def __call__(self) -> LevelShares:
+        if self.found is None:
+            self.found = self.encoder.level_shares(self.X, self.weights)
+        return self.found
+
+
+def prepare(
+    X: Table, y: Any, family: Family, intercept: bool, several: bool = False, **by_row: Any
+) -> Problem:
+    """Check and encode X and y, which may have `several` columns."""
+    _refuse_other_order(X, y=y, **by_row)
+    encoder, design = Encoder.learn(X, intercept, checked=False)
+    if family.has_trials and by_row.get("sample_weight") is not None:
+        y = without_empty_trials(y, as_weights(by_row["sample_weight"], design.shape[0]))
+    target, classes = read_target(y, "y", design.shape[0], family, several)
+    problem = encoded_problem(
+        encoder, X, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
+    )
+    if not encoder.variables:
+        rows = problem.rows.batch
+        rows.check = lambda: encoder.design(design.to_matrix())
+        # Tall rows are about to be summed, and a bad entry shows in their sums at no cost.
+        if (
+            rows.is_sparse
+            or not problem.rows.is_tall
+            or len(rows) < len(target)
+            or prod(design.shape) < 1_000_000
+        ):
+            rows.check()
+    if target.ndim == 1:
+        return problem
+    frame = as_frame(y)
+    return replace(
+        problem,
+        target_names=[f"y{k}" for k in range(target.shape[1])]
+        if frame is None
+        else list(frame.columns),
+    )
+
+
+def encoded_problem(
+    encoder: Encoder, X: Table, design: Design, y: Array, classes: Array | None, family: Family,
+    roles: Roles, rounding: Any = None, sample_weight: Any = None, offset: Any = None,
+    **labels: Any,
+) -> Problem:  # fmt: skip
+    """Join the design of X and its checked target with weights, an offset and labels."""
+    n = design.shape[0]
+    rounding = encoder.rounding(design) if rounding is None else rounding
+    codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+    if classes is None:
+        name = "y" if roles.response is None else f"The target {roles.response.name!r}"
+        check_target(family, y, name, X.index if isinstance(X, pd.DataFrame) else None)
+    roles = roles if offset is None else replace(roles, offset=Variable(GIVEN))
+    if roles.offset is not None:
+        offset = roles.offsets(X, offset, n)
+        notice_scale(roles.offset, offset, y, family.link)
+    if family.is_quadratic and offset is not None:
+        y, offset = (y.T - offset).T, None
+    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"), offset)
+    problem = Problem(
+        MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
+        "clusters" in codes, level_shares=_Shares(encoder, X, rows.all_weights),
+    )  # fmt: skip
+    return with_classes(problem, classes)
+
+
+def _refuse_other_order(X: Table, **by_row: Any) -> None:
+    """Refuse values whose index has the labels of X's rows in another order."""
+    for name, values in by_row.items() if isinstance(X, pd.DataFrame) else ():
+        if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(X.index):
+            continue
+        if len(values) == len(X) and values.index.isin(X.index).all():
+            raise InputError(
+                f"X and {name} have the same row labels in different orders. To match them by "
+                f"label, pass {name}.loc[X.index]. To match them by position, pass "
+                f"{name}.to_numpy()."
+            )
+
+
+def with_classes(problem: Problem, classes: Array | None) -> Problem:
+    """Attach the classes that have weight: a formula's reference first, and the positive last."""
+    if classes is None:
+        return problem
+    rows = problem.rows
+    response = problem.roles.response
+    positive = problem.roles.positive_class
+    order = np.flatnonzero(rows.class_weights(len(classes)))
+    if len(order) < 2:
+        raise InputError(
+            f"The target has only one class, {label(classes[order[0]])!r}. A classifier needs rows "
+            "of at least two classes."
+        )
+    first = [] if response is None else response.leading_levels or []
+    names = [label(each) for each in classes[order]]
+    order = order[[names.index(name) for name in reordered(names, first)]]
+    if positive is not None:
+        names = [label(each).casefold() for each in classes[order]]
+        if first and names[0] == positive.casefold():
+            raise InputError(
+                f"{positive!r} is both the reference and the positive class. Choose one."
+            )
+        if len(order) > 2 or positive.casefold() not in names:
+            raise InputError(
+                f"{option('positive_class')} must be one of exactly two classes. They are "
+                f"{listing(map(label, classes[order]))}, and it is {positive!r}."
+            )
+        order = order if names[1] == positive.casefold() else order[::-1]
+    family = family_of_classes(classes[order])
+    if len(order) > 2 and (rows.has_offset or problem.family.has_trials):
+        raise InputError(
+            f"{'An offset' if rows.has_offset else 'The binomial family'} needs a target of two "
+            f"classes, and these are {listing(map(label, classes[order]))}. Merge some, or leave "
+            "it out."
+        )
+    if problem.family.has_trials:
+        failure, success = map(label, classes[order])
+        family = Binomial(problem.family.link, (failure, success))
+    return replace(problem, rows=rows.recoded(order, len(classes)), family=family)

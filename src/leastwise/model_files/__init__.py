@@ -1,0 +1,1 @@
+"""Models as versioned JSON files."""

@@ -1,0 +1,234 @@
+"""Give each column its role, from a whole table or from a sample of a stream."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, collecting
+from leastwise.core.options import option
+from leastwise.core.types import Array
+from leastwise.data.columns import frames
+from leastwise.data.columns.column import Column
+from leastwise.data.formulas.date_parts import spanned_parts
+from leastwise.data.formulas.formula import Formula
+from leastwise.data.formulas.variables import Variable, sources_of
+from leastwise.data.readers.sheet import Sheet
+from leastwise.inference.weights import forms_a_table
+from leastwise.preparing import codes, gaps, leaks, screening
+from leastwise.preparing.columns import TrainingColumns, Uses, quantities, with_profiles
+from leastwise.preparing.leaks import Leak
+from leastwise.preparing.plan import Plan
+from leastwise.preparing.spec import ModelSpec, choose_task
+
+Extent = Literal["whole", "sample", "start"]
+"""How much of a table some rows are: all, a sample from all over it, or only its first rows."""
+
+
+def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
+    """A frame that comes with a formula is taken as it is."""
+    return isinstance(table, Sheet) or spec.is_by_target(table)
+
+
+def settle(
+    table: Sheet | pd.DataFrame, spec: ModelSpec, intercept: bool = True, extent: Extent = "whole",
+    others: Sequence[str] = (), only_others: bool = False,
+) -> tuple[Plan, pd.DataFrame]:  # fmt: skip
+    """Read the columns that the model needs and, for a bare target, choose and recode them.
+
+    Give the plan, and the columns as they were read, with their gaps.
+    The formulas `others` are read too. If `only_others`, the main one serves only the baseline.
+    """
+    spec = spec.resolved(list(table.columns))
+    formula = spec.formula(table)
+    further = {text: _own_formula(spec, text, table, formula) for text in others}
+    if only_others:
+        asked, formula = formula, further[others[0]]
+        spec = replace(spec, target_or_formula=others[0])
+        if len({each.offset and each.offset.name for each in further.values()}) > 1:
+            formula = replace(formula, offset=asked.offset)
+    by_target = spec.is_by_target(table)
+    if not len(table.index):
+        raise InputError("The data has no rows.")
+    read = _read(table, spec, formula, list(further.values()))
+    frame, columns = read.frame, read.columns
+    if type(formula.response) is Variable and columns[formula.response.name].kind == "date":
+        raise InputError(
+            f"The target {formula.response.name!r} holds dates. Predict the time since some start "
+            f"instead or, if the dates are labels, use {option('factor')}."
+        )
+    has_target = frame[formula.essential].notna().all(axis=1).to_numpy()
+    rows = frame if has_target.all() or not has_target.any() else frame[has_target]
+    further = {text: _completed(each, rows, columns, extent) for text, each in further.items()}
+    marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
+    found = Plan(spec, formula, further, decimal_marks=marks)
+    if by_target:
+        found, columns = _choose(found, rows, read, extent)
+    elif spec.is_comparison and has_target.any():
+        found = replace(found, suspects=_suspects(found, rows, columns))
+    formula = replace(found.formula, intercept=found.formula.intercept and intercept)
+    is_table = spec.weights is not None and _is_table_of_counts(table, frame, formula, spec.weights)
+    found = replace(found, formula=_completed(formula, rows, columns, extent), is_table=is_table)
+    return _with_gaps_settled(found, extent), frame
+
+
+def _with_gaps_settled(plan: Plan, extent: Extent) -> Plan:
+    """Add the indicators of kept gaps. A whole table with no gap has nothing to fill."""
+    if plan.spec.missing is gaps.KEEP and extent == "whole" and not plan.has_gaps:
+        return replace(plan, spec=replace(plan.spec, missing="drop"))
+    if plan.spec.missing != "keep":
+        return plan
+    others = {text: gaps.with_indicators(each) for text, each in plan.others.items()}
+    return replace(plan, formula=gaps.with_indicators(plan.formula), others=others)
+
+
+def _is_table_of_counts(
+    table: Sheet | pd.DataFrame, frame: pd.DataFrame, formula: Formula, weights: str
+) -> bool:
+    """Judge by the unused columns too, since a table's dimensions need not all be in a model."""
+    if frame[weights].dtype.kind not in "fiu" or len(formula.response.sources) > 1:
+        return False
+    counts = frame[weights].to_numpy(np.float64, na_value=0.0)
+    if (counts % 1).any():
+        return False
+    (target,) = formula.response.sources
+    used = set(formula.sources)
+    outcomes = frame[target].to_numpy()
+    dimensions = {}
+    for name in (name for name in table.columns if name not in (weights, target)):
+        cells = table.columns[name].to_pandas() if isinstance(table, Sheet) else table[name]
+        codes, values = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
+        is_dimension = 2 * len(values) <= len(codes)
+        if is_dimension and frame[target].groupby(codes).nunique().max() == 1:
+            outcomes = codes  # the target was made from this column
+        elif is_dimension or name in used:
+            dimensions[name] = codes
+    return forms_a_table(pd.DataFrame(dimensions, range(len(frame))), outcomes, counts)
+
+
+def _read(
+    table: Sheet | pd.DataFrame, spec: ModelSpec, formula: Formula, others: list[Formula]
+) -> TrainingColumns:
+    every = [formula, *others]
+    names = [*(name for each in every for name in each.sources), *spec.labels.values()]
+    variables = [v for each in every for v in each.variables]
+    bare = {v.name for v in (*variables, formula.response) if type(v) is Variable}
+    guessed = optional = set[str]()
+    if spec.is_by_target(table):
+        written = {name for each in others for name in each.sources}
+        optional = {v.name for v in formula.variables} - written - set(spec.use)
+        guessed = {*optional, *spec.use, *formula.response.sources}
+    counted = {formula.response.name, *spec.use}
+    return TrainingColumns(
+        table, list(dict.fromkeys(names)), Uses(bare, guessed, optional, counted)
+    )
+
+
+def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula) -> Formula:
+    """Read another formula for the same response. It has the main offset, unless it has its own."""
+    formula = replace(spec, target_or_formula=text, offset=None).formula(table)
+    if formula.offset is None and main.offset is not None:
+        formula = replace(spec, target_or_formula=text, offset=main.offset.name).formula(table)
+    if formula.response.name != main.response.name:
+        raise InputError(
+            f"The formula {text!r} predicts {formula.response.name!r}, and the comparison is about "
+            f"{main.response.name!r}. Losses compare only for one target, so use that."
+        )
+    if not formula.terms:
+        raise InputError(f"The formula {text!r} has no predictor. The baseline is always compared.")
+    return formula
+
+
+def _target(plan: Plan, rows: pd.DataFrame, as_written: bool) -> tuple[Array, bool] | None:
+    """Give the target's numbers or class codes, and whether it is classes, if it can be read."""
+    response = replace(plan.formula.response)
+    rows = rows.dropna(subset=plan.formula.essential)
+    with collecting():
+        classes = choose_task(plan.spec, response, rows) == "classification"
+    column = response.sources[0] if as_written and len(response.sources) == 1 else None
+    values = response.evaluate(rows) if column is None else rows[column]
+    if not len(rows) or not isinstance(values, pd.Series):
+        return None
+    if classes or frames.holds_levels(response.name, values):
+        return pd.factorize(values)[0], True
+    return frames.to_numbers(response.name, values), False
+
+
+def _choose(
+    plan: Plan, rows: pd.DataFrame, read: TrainingColumns, extent: Extent
+) -> tuple[Plan, dict[str, Column]]:
+    """Leave out the columns that cannot or must not be predictors, and recode the others."""
+    spec = plan.spec
+    formula = plan.formula
+    columns = dict(read.columns)
+    names = [v.name for v in formula.variables]
+    response = formula.response
+    optional = {k: columns[k] for k in names if k not in spec.use and k not in read.unusable}
+    usable, unusable = screening.screened(rows, optional, extent == "whole")
+    if extent == "start" and spec.missing == "drop":  # later rows may fill a column
+        unusable = {name: reason for name, reason in unusable.items() if reason != "empty"}
+    unusable |= read.unusable
+    screening.notice_unusable(unusable)
+    columns |= codes.with_codes(rows, usable)
+    names = [name for name in names if name not in unusable]
+    target = _target(plan, rows, True)
+    if target is not None and names:
+        if not target[1] and response.sources[0] not in spec.use:
+            codes.refuse_target_codes(response.sources[0], target[0])
+        varying = names if extent == "start" else leaks.notice_redundant(rows, names)
+        found = leaks.find_leaks(rows, {name: columns[name] for name in varying}, *target)
+        gone, kept = leaks.leave_out(found, varying, spec.use)
+        left_out = {name for leak in gone for name in leak.names}
+        names = [name for name in names if name not in left_out]
+        plan = replace(plan, left_out=gone, suspects=_worth_saying(kept, names))
+    chosen = replace(Formula.of_columns(response, names), offset=formula.offset)
+    used = {name: columns[name] for name in names}
+    codes.notice_codes(rows, used)
+    chosen = chosen.with_terms(codes.code_indicators(used))
+    return replace(plan, formula=chosen), columns
+
+
+def _suspects(plan: Plan, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
+    """Point out the columns of a formula that may give the target away."""
+    names = sources_of(plan.formula.variables)
+    target = _target(plan, rows, False)
+    if target is None or not names:
+        return []
+    varying = {name: columns[name] for name in leaks.notice_redundant(rows, names)}
+    found = leaks.find_leaks(rows, varying, *target)
+    return _worth_saying([leak for leak in found if set(leak.names) - {*plan.spec.use}], names)
+
+
+def _worth_saying(suspects: list[Leak], predictors: list[str]) -> list[Leak]:
+    """A number that is alone in a model, such as a dose, is expected to fit well."""
+    suspects = [leak for leak in suspects if len(predictors) > 1 or leak.is_certain]
+    leaks.notice_suspects(suspects)
+    return suspects
+
+
+def _completed(
+    formula: Formula, rows: pd.DataFrame, columns: dict[str, Column], extent: Extent
+) -> Formula:
+    """Give a formula its columns' records, and the parts of its dates."""
+    counts = rows[formula.sources].count().to_dict()
+    records = {name: columns[name] for name in formula.sources if counts[name] or extent == "whole"}
+    needed = {*sources_of(formula.variables), *(formula.offset.sources if formula.offset else ())}
+    # The range of a transformed target tells it from its transform, when y is passed to a clone.
+    measured = needed | {*formula.response.sources} - {formula.response.name}
+    records |= with_profiles(
+        rows,
+        {name: column for name, column in records.items() if name in measured},
+        extent != "start",
+    )
+    parts = {}
+    for name, column in records.items():
+        if counts[name] < len(rows) and name in needed:
+            records[name] = replace(column, had_gaps=True)
+        if extent == "start":
+            records[name] = replace(records[name], low=None, high=None)
+        if column.kind == "date":
+            days = quantities(rows, [name], records)[:, 0]
+            parts[name] = spanned_parts(days[~np.isnan(days)], extent == "start")
+    return replace(formula, columns=records).with_date_parts(parts).with_logical_factors(rows)

@@ -1,0 +1,201 @@
+"""What to predict from what, and the reading of the columns that have other jobs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError, listing, warn
+from leastwise.core.families import Family
+from leastwise.core.options import either, option
+from leastwise.data.columns import frames
+from leastwise.data.formulas.formula import Formula
+from leastwise.data.formulas.parser import parse_formula, parse_offset
+from leastwise.data.formulas.variables import Variable
+from leastwise.data.readers.sheet import Sheet
+from leastwise.inputs.arguments import choice
+from leastwise.inputs.targets import read_classes
+from leastwise.preparing.gaps import CHOICES, DROP_IF_FEW
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What to predict, from what, and which columns have other jobs."""
+
+    target_or_formula: str
+    weights: str | None = None
+    cv_groups: str | None = None
+    clusters: str | None = None
+    drop: Sequence[str] = ()
+    missing: str = DROP_IF_FEW
+    task: str | None = None
+    """Either "regression", "classification", or None to go by the target."""
+    positive_class: Any = None
+    offset: str | None = None
+    """A column or an expression, if the formula does not have the offset."""
+    family: Family | None = None
+    """The family, if it does not follow from the task."""
+    use: Sequence[str] = ()
+    """The columns that stay ordinary predictors, whatever they look like."""
+    outliers: str | None = None
+    """Either "auto" or "keep" in a comparison, and None in a single fit."""
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.outliers is not None
+
+    def is_by_target(self, table: Sheet | pd.DataFrame) -> bool:
+        """Say whether only the target is named, so that each other column's role is to be found."""
+        return "~" not in str(self.target_or_formula) or self.target_or_formula in table.columns
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that have other jobs, by job."""
+        jobs = {
+            "sample_weight": self.weights,
+            "cv_groups": self.cv_groups,
+            "clusters": self.clusters,
+        }
+        return {job: name for job, name in jobs.items() if name is not None}
+
+    def resolved(self, names: list[str]) -> "ModelSpec":
+        """Match its column names to a table's, whatever their letter case."""
+        choice("missing", self.missing, CHOICES)
+        jobs: dict[str, Any] = {
+            job.replace("sample_weight", "weights"): frames.find_column(names, name)
+            for job, name in self.labels.items()
+        }
+        drop, use = (
+            [
+                frames.find_column(names, name)
+                for name in ([listed] if isinstance(listed, str) else listed)
+            ]
+            for listed in (self.drop, self.use)
+        )
+        if both := [name for name in use if name in drop]:
+            raise InputError(f"{both[0]!r} is both to be used and to be dropped. Choose one.")
+        target = self.target_or_formula
+        logged = re.fullmatch(r"(log(?:1p|2|10)?)\((.+)\)", str(target))
+        if target in names or not (logged or "~" in str(target)):
+            target = frames.find_column(names, target)
+        elif logged and logged[2] in names and not logged[2].isidentifier():
+            target = f"{logged[1]}(`{logged[2]}`)"
+        return replace(self, target_or_formula=target, drop=drop, use=use, **jobs)
+
+    def formula(self, table: Sheet | pd.DataFrame) -> Formula:
+        """Give the model, in which "." and a bare target take every column with no other job."""
+        names = list(table.columns)
+        target = self.target_or_formula
+        stored = table.by_name_only if isinstance(table, Sheet) else ()
+        index = [name for name in stored if name not in self.use]
+        if not isinstance(self.offset, str | None):
+            raise InputError(
+                'Give the offset as a column or an expression, such as offset="log(exposure)".'
+            )
+        offset = None if self.offset is None else parse_offset(self.offset, names)
+        if type(offset) is Variable:
+            offset = Variable(frames.find_column(names, offset.name))
+        busy = {*self.drop, *self.labels.values(), *(offset.sources if offset else ())}
+        spare = [name for name in names if name not in busy and name not in index]
+        if self.is_by_target(table):
+            response = Variable(target)
+            if target not in names:
+                response = parse_formula(f"{target} ~ 1", spare).response
+            formula = Formula.of_columns(response, [k for k in spare if k not in response.sources])
+        else:
+            formula = parse_formula(target, spare)
+        if offset is not None and formula.offset is not None:
+            raise InputError(f"The formula has an offset already. Leave out {option('offset')}.")
+        formula = replace(formula, offset=offset or formula.offset)
+        unused = [
+            name for name in index if name not in {*busy, *formula.sources, *formula.mentioned}
+        ]
+        if unused and set(spare) <= set(formula.sources):
+            warn(
+                f"The file stores {listing(unused)} as its index, so that is not a predictor. To "
+                "use it, name it in the formula."
+            )
+        frames.require_columns(names, [*formula.sources, *formula.mentioned])
+        clashes = [name for name in self.drop if name in formula.sources]
+        if clashes:
+            raise InputError(
+                f"The formula uses {clashes[0]!r}, which is to be dropped. Choose one."
+            )
+        return formula
+
+
+def choose_task(spec: ModelSpec, response: Variable, frame: pd.DataFrame | None) -> str:
+    """Give the task, and say how it was chosen where the target leaves room for doubt."""
+    task, name = spec.task, response.name
+    if spec.family is not None:
+        task = spec.family.task
+        if spec.task not in (None, task):
+            raise InputError(
+                f"The {spec.family.name} family is for {task}. Leave out {option('task')}."
+            )
+        if spec.family.has_trials and frame is not None:
+            return "regression"  # its target may be two classes, of which one is positive
+    elif task is None and frame is not None:
+        values = pd.Series(np.ravel(replace(response).evaluate(frame)))
+        task = "regression"
+        count = values.nunique()
+        typed = frame[name] if name in frame.columns else values
+        if frames.holds_levels(name, typed) or typed.dtype.kind == "b" or count == 2:
+            task = "classification"
+            warn(
+                f"The target {name!r} is treated as {count:,} classes. "
+                f"{option('task', 'regression')} overrides that."
+            )
+        elif 2 < count <= 20 and (values % 1 == 0).all():
+            warn(
+                f"The target {name!r} has only {count} whole values, and is treated as a quantity. "
+                f"If they are classes, pass {option('task', 'classification')}."
+            )
+    task = choice("task", task or "regression", ("regression", "classification"))
+    if task == "regression" and spec.positive_class is not None:
+        raise InputError(
+            f"{option('positive_class')} needs a target of classes. Use "
+            f"{option('task', 'classification')}."
+        )
+    return task
+
+
+def read_target(
+    response: Variable, frame: pd.DataFrame, task: str | None, learn: bool = True
+) -> tuple[Any, Any]:
+    """Give the response as numbers and None, or as class numbers and the classes."""
+    if learn:
+        response.learn(frame)
+    if response.width > 1:
+        raise InputError(f"The response {response.name!r} has several columns. Use one.")
+    if task == "regression":
+        return _read_numbers(replace(response, levels=None), frame), None
+    values = frames.as_class_labels(np.ravel(response.evaluate(frame)))
+    classes, codes = read_classes(values, repr(response.name), len(frame))
+    return codes, classes
+
+
+def _read_numbers(response: Variable, frame: pd.DataFrame) -> Any:
+    values = response.evaluate(frame)
+    if isinstance(values, pd.Series) and frames.holds_levels(response.name, values):
+        levels = pd.Series(values.dropna().unique(), dtype=object)
+        if pd.to_numeric(levels, errors="coerce").isna().all():
+            raise InputError(
+                f"The target {response.name!r} holds the classes {listing(levels, 4)}, not "
+                "numbers. Use a classifier, such as "
+                f"{either('lw.Logistic()', '--method logistic')}."
+            )
+    return response.read(frame)[:, 0]
+
+
+def read_weights(name: str, frame: pd.DataFrame) -> Any:
+    weights = Variable(name).read(frame)[:, 0]
+    if (weights < 0).any():
+        raise InputError(
+            f"Column {name!r} has the negative weight {weights.min():g} at row "
+            f"{frame.index[int(weights.argmin())]}. Weights must be 0 or more."
+        )
+    return weights

@@ -1,0 +1,1 @@
+"""What repeated fits show: stability, and bias and variance."""

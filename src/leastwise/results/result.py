@@ -1,0 +1,320 @@
+"""What a fit leaves. Reports and model files read this, and a model's public methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leastwise.core.errors import InputError
+from leastwise.core.families.base import Family
+from leastwise.core.options import either, option
+from leastwise.core.path import CoefPath
+from leastwise.core.terms import Terms
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Table, Vector
+from leastwise.data.columns.frames import UnknownLevelError, require_frame
+from leastwise.data.encoding.basis import Basis
+from leastwise.data.encoding.encoder import Encoder, LevelShares
+from leastwise.data.encoding.recoding import Restatement
+from leastwise.data.encoding.review import NO_LEVEL, OddityCount, Review
+from leastwise.data.encoding.roles import Roles
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.data.formulas.variables import Variable
+from leastwise.inference.conformal import Spread
+from leastwise.inference.estimates import Estimates
+from leastwise.inference.nested import NestedDeviances
+from leastwise.inference.weights import SampleSize
+from leastwise.inputs.arguments import choice
+from leastwise.inputs.problem import Problem
+from leastwise.results.sections import (
+    SECTIONS,
+    Assumptions,
+    Certificate,
+    ClassLikelihood,
+    Discriminant,
+    Hyperparameters,
+    MeanLikelihood,
+    Posterior,
+    Search,
+    Shape,
+    Shapes,
+    Squares,
+    Tuning,
+)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What the tests of an unpenalised fit need."""
+
+    estimates: list[Estimates]
+    """One for each target."""
+    size: SampleSize
+    weighted: bool
+    correlations: Vector
+    """Of each column with the first target. They tell whether two fits share a column."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A model whose scores are `design @ coef.T + intercept`, and any offset."""
+
+    encoder: Encoder
+    terms: Terms
+    roles: Roles
+    family: Family
+    n_rows: int
+    target_names: list[str]
+    """Empty, unless y had a second axis."""
+    coef: Array
+    intercept: Any
+    fit_intercept: bool = True
+    selects: bool = False
+    """Whether it keeps only some terms."""
+    certificate: Certificate = field(default_factory=Certificate)
+    hyperparameters: Hyperparameters = field(default_factory=Hyperparameters)
+    tuning: Tuning | None = None
+    search: Search | None = None
+    posterior: Posterior | None = None
+    discriminant: Discriminant | None = None
+    assumptions: Assumptions | None = None
+    squares: Squares | None = None
+    class_likelihood: ClassLikelihood | None = None
+    mean_likelihood: MeanLikelihood | None = None
+    additive: Shapes | None = None
+    path: CoefPath | None = None
+    inference: Inference | None = None
+    basis: Basis | None = None
+    """If there is one, the terms and the coefficients are those of its columns of the design."""
+    predictor: Callable[[AnyMatrix], Array] | None = None
+    """For another library's model, it gives the scores. The coefficients are then NaN."""
+    level_shares: LevelShares | None = None
+    smearing: float | None = None
+    """For a logged response, the mean of the antilogarithms of the training residuals."""
+    residual_quantiles: Matrix | None = None
+    """Of held-out residuals, where `compare` made the fit. See `inference.conformal`."""
+    spread: Spread | None = None
+    """The units of those quantiles. Without it, they are the family's deviations."""
+    nested_deviances: NestedDeviances = field(default_factory=NestedDeviances)
+
+    @classmethod
+    def of(cls, problem: Problem, coef: Array, intercept: Any, **parts: Any) -> "FitResult":
+        """With classes, the coefficients have a row for each score."""
+        if problem.family.classes is not None:
+            coef = np.atleast_2d(coef)
+            intercept = np.atleast_1d(intercept)
+        if "path" in parts:
+            parts["path"] = replace(parts["path"], terms=problem.terms)
+        return cls(
+            problem.encoder, problem.terms, problem.roles, problem.family, len(problem.rows),
+            list(problem.target_names), coef, intercept, **parts,
+        )  # fmt: skip
+
+    @classmethod
+    def on_path(cls, problem: Problem, path: CoefPath, i: int, **parts: Any) -> "FitResult":
+        return cls.of(problem, path.coef(i), path.intercept(i), path=path, **parts)
+
+    @classmethod
+    def of_targets(cls, problem: Problem, fits: CoefPath, **parts: Any) -> "FitResult":
+        """Keep a model for each target, in scikit-learn's shapes."""
+        coef = np.array([fits.coef(k) for k in range(len(fits))]) if len(fits) > 1 else fits.coef(0)
+        intercept = fits.intercepts if problem.rows.target_shape else fits.intercept(0)
+        return cls.of(problem, coef, intercept, **parts)
+
+    def section_values(self, are_hidden: bool) -> dict[str, Any]:
+        """Give the shown or the hidden values of every section that it has."""
+        sections = (vars(self)[name] for name in SECTIONS if vars(self)[name] is not None)
+        return {k: v for section in sections for k, v in section.values(are_hidden).items()}
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The terms of an additive model, the strongest first."""
+        return self.additive.shapes if self.additive else []
+
+    @property
+    def classes(self) -> Array | None:
+        return self.family.classes
+
+    @property
+    def terms_in_use(self) -> list[str]:
+        """The terms that a prediction needs. An average over models needs them all."""
+        return self.terms.used_by(self.coef)
+
+    @property
+    def columns_in_use(self) -> set[str]:
+        """The columns of a frame that have some part in a prediction."""
+        return set(self.needed().encoder.sources)
+
+    def terms_reading(self) -> dict[str, list[int]]:
+        """Give, for each column of a frame, the terms that read it."""
+        by_term = self.encoder.term_sources()
+        if self.basis is not None:
+            by_name = dict(zip(self.encoder.terms().names, by_term, strict=True))
+            by_term = [
+                [s for name in term.variables for s in by_name[name]] for term in self.terms.named
+            ]
+        found: dict[str, list[int]] = {}
+        for t, names in enumerate(by_term):
+            for name in names:
+                found.setdefault(name, []).append(t)
+        return found
+
+    def only(self, terms: Indices) -> tuple["FitResult", Indices]:
+        """Give the part of the scores that some rising terms make, and its columns of the design.
+
+        It can score a frame that has only the columns which those terms read.
+        """
+        if self.predictor is not None or len(terms) == len(self.terms):
+            return self, np.arange(sum(map(self.encoder.size, self.encoder.products)))
+        kept = np.isin(np.arange(len(self.terms)), terms)
+        is_kept = kept[self.terms.owners]
+        columns = np.flatnonzero(is_kept)
+        basis = self.basis
+        if basis is not None:
+            owners = self.encoder.terms().owners
+            terms = np.unique(owners[basis.reads(is_kept)])
+            columns = np.flatnonzero(np.isin(owners, terms))
+            basis = basis.only(kept, columns)
+        parts: dict[str, Any] = {"terms": self.terms.only(kept), "coef": self.coef[..., is_kept]}
+        return replace(self, **parts, encoder=self.encoder.only(terms), basis=basis), columns
+
+    def needed(self) -> "FitResult":
+        """Give the same model without its unused terms. Intervals need them all."""
+        if self.inference is not None or not self.encoder.variables:
+            return self
+        return self.only(np.unique(self.terms.owners[np.atleast_2d(self.coef).any(axis=0)]))[0]
+
+    def review(self, frame: pd.DataFrame, how: str) -> Review:
+        """Hold new rows against training. `how` says what becomes of an unknown level."""
+        gap_levels = {}
+        for variable in self.encoder.variables if self.level_shares else ():
+            if shares := (self.level_shares or {}).get(variable.name):
+                commonest = max(shares, key=shares.__getitem__)
+                gap_levels[variable.sources[0]] = NO_LEVEL if how == "typical" else commonest
+        return Review(frame, self.encoder, self.roles, gap_levels)
+
+    def for_scoring(self, X: Table, unknown_levels: str | None, says: bool) -> tuple[Table, str]:
+        """Give new rows as the model takes them, and what it does with an unknown level."""
+        usual = "typical" if self.roles.answers_every_row else "error"
+        how = choice("unknown_levels", unknown_levels or usual, ("error", "blank", "typical"))
+        X = X if self.roles.response is None else require_frame(X)  # a formula has its own order
+        if not self.roles.answers_every_row or not len(X):
+            return X, how
+        review = self.review(X, how)
+        if says and how != "error":
+            level = "A new level or gap gets" if how == "typical" else "A new gap gets"
+            replaced = any(each.kind != "far" for each in review.oddities)
+            outcome = f"{level} the typical effect." if replaced else "Check those values."
+            OddityCount().add(review).notice(outcome)
+        return review.frame if review.answered.all() else X, how
+
+    def design(
+        self, X: Table, owner: str = "the model", unknown_levels: str | None = None
+    ) -> AnyMatrix:
+        X, how = self.for_scoring(X, unknown_levels, False)
+        return self.encoded(X, owner, how, False)
+
+    def encoded(self, X: Table, owner: str, how: str, offers: bool = True) -> AnyMatrix:
+        """Give the design of what `for_scoring` gave. If it `offers`, an error names choices."""
+        try:
+            return self.encoder.transform(
+                X, owner, None if how == "error" else partial(self._mixture, how)
+            )
+        except UnknownLevelError as error:
+            if not offers:
+                raise
+            blank, typical = (
+                either(f'unknown_levels="{each}"', f"--unknown-levels {each}")
+                for each in ("blank", "typical")
+            )
+            raise InputError(
+                f"{error} Or pass {blank} to leave them empty, or {typical} to give them the mean "
+                "effect of the training rows."
+            ) from None
+
+    def _mixture(self, how: str, factor: Variable) -> Vector:
+        if how == "blank":
+            return np.full(factor.size(True), np.nan)
+        if self.level_shares is None:
+            raise InputError(
+                "This model was saved by an older leastwise, which did not keep the shares of the "
+                "levels. To give an unknown level the typical effect, refit the model."
+            )
+        shares = self.level_shares[factor.name]
+        return np.array([shares.get(level, 0.0) for level in factor.levels or []])
+
+    def scores(self, design: AnyMatrix) -> Array:
+        if self.predictor is not None:
+            return self.predictor(design)
+        if self.basis is not None:
+            return np.asarray(self.basis.times(design, self.coef) + self.intercept)
+        return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)
+
+    def scores_of(
+        self, X: Table, unknown_levels: str | None, offset: Any, owner: str = "the model"
+    ) -> Array:
+        """Give the scores of new rows, with their offset."""
+        X, how = self.for_scoring(X, unknown_levels, True)
+        return self.with_offset(self.scores(self.encoded(X, owner, how)), X, offset)
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """Give them in the order of `classes`."""
+        return self.family.log_probabilities(scores[:, 0] if scores.shape[1] == 1 else scores)
+
+    def with_offset(self, scores: Array, X: Table, given: Any = None) -> Array:
+        """Add to the scores of some rows their offset, if the model has one."""
+        if self.roles.offset is None and given is None:
+            return scores
+        no_exposure = self.family.link == "log"
+        return np.asarray((scores.T + self.roles.offsets(X, given, len(scores), no_exposure)).T)
+
+    def in_original_scale(self, values: Array, are_means: bool = True) -> Array:
+        """Undo the logarithm of the response. A mean needs a correction, and a quantile none."""
+        logarithm = logarithm_of(self.roles.response) if self.family.is_quadratic else None
+        name = either("original_scale", option("original_scale"))
+        if logarithm is None:
+            raise InputError(f"{name} is for least squares on a column's logarithm. Leave it out.")
+        if self.smearing is None:
+            raise InputError(
+                f"{name} needs a correction that this model lacks: it was saved by an older "
+                "leastwise, or fitted to a source that is read only once. Please refit it."
+            )
+        return logarithm.undo(values, self.smearing if are_means else 1.0)
+
+    def coefficients(self) -> "pd.Series[float]":
+        """Give the intercept and the coefficients, by column and by class or target if several."""
+        coef = np.atleast_2d(self.coef)
+        names = self.terms.column_names
+        skip = int("Intercept" in names)  # then the model has none of its own
+        values = np.column_stack([np.broadcast_to(self.intercept, len(coef)), coef])[:, skip:]
+        index = pd.Index(["Intercept", *names][skip:], name="column")
+        if len(coef) > 1:
+            by_class = self.classes is not None
+            labels: Any = self.classes if by_class else self.target_names
+            index = pd.MultiIndex.from_product(
+                [pd.Index(labels, name="class" if by_class else "target"), index]
+            )
+        return pd.Series(values.ravel(), index)
+
+    def restated(self, restatement: Restatement) -> "FitResult":
+        """Give the coefficients and the path under another coding of the terms."""
+        coef, intercept = restatement.models(self.coef, self.intercept)
+        path = self.path
+        if path is not None:
+            coefs = np.array([path.coef(i) for i in range(len(path))])
+            coefs, intercepts = restatement.models(coefs, path.intercepts)
+            support = np.flatnonzero(coefs.reshape(-1, coefs.shape[-1]).any(axis=0))
+            path = CoefPath(coefs.shape[-1], support, coefs[..., support], intercepts, path.facts)
+        return replace(
+            self,
+            coef=coef,
+            intercept=intercept if np.ndim(intercept) else float(intercept),
+            path=path,
+        )
+
+
+def by_target(fits: CoefPath, fact: str) -> Any:
+    """Give a fact about the one target's model, or an array of it for several."""
+    return fits.facts[fact] if len(fits) > 1 else fits.facts[fact].item()

@@ -1,0 +1,1 @@
+"""The search for the curves and pairs of an additive model."""

@@ -1,1 +1,0 @@
-"""Nested cross-validation of many methods, and its verdict."""

@@ -1,1 +1,0 @@
-"""From a table to the rows and terms of a model."""
