@@ -233,7 +233,7 @@ def test_compare_recommends_curves_and_names_the_best_line(classes):
     names = [f"{'logistic-' * classes}{name}" for name in ("additive", "lasso")]
     result = lw.compare(X.assign(y=y), "y", methods=names, cv=4)
     assert result.best_name_ == names[0]
-    assert f"the best straight-line model, {names[1]}" in " ".join(str(result).split())
+    assert f"than {names[1]}, which would otherwise be" in " ".join(str(result).split())
     table = result.coefficients()
     assert table.notna().all(axis=None)
     assert_close(table.loc[result.best_.coef_names_, names[0]], np.ravel(result.best_.coef_))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leastwise.core.errors import InputError, warn
 from leastwise.core.types import Array
-from leastwise.data.columns.column import with_writing, writing_of
+from leastwise.data.columns.column import cell_formats_of, with_cell_formats
 from leastwise.data.columns.frames import find_column, label
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.review import OddityCount, columns_of
@@ -89,9 +89,9 @@ class Scorer:
             expected=expected, keeps_strays=True, expects_commas=result.roles.decimal_comma
         )
         frame = sheet.frame(found.values())
-        writing = writing_of(frame)
+        writing = cell_formats_of(frame)
         frame = frame.set_axis(list(found), axis=1).reindex(sheet.index)
-        return with_writing(
+        return with_cell_formats(
             frame, {k: writing[in_file] for k, in_file in found.items() if in_file in writing}
         )
 

@@ -262,8 +262,8 @@ def held_out_of(comparison: Comparison, name: str) -> HeldOut | None:
 
 
 def evidence_of(comparison: Comparison, name: str, progress: bool) -> Evidence:
-    is_tested = result_of(comparison.models_[name]).inference is not None
-    return measure_evidence(comparison._study, name, is_tested, progress)
+    has_errors = result_of(comparison.models_[name]).inference is not None
+    return measure_evidence(comparison._study, name, has_errors, progress)
 
 
 def log_model_of(comparison: Comparison) -> LogModel | None:

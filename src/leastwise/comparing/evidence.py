@@ -26,9 +26,9 @@ class Evidence(NamedTuple):
     notices: Sequence[str] = ()
 
 
-def measure_evidence(study: Study, name: str, is_tested: bool, progress: bool) -> Evidence:
-    """A model that `is_tested` has its own standard errors, and needs no more."""
-    if is_tested:
+def measure_evidence(study: Study, name: str, has_errors: bool, progress: bool) -> Evidence:
+    """A model that `has_errors` has its own standard errors, and needs no more."""
+    if has_errors:
         return Evidence()
     try:
         with collecting() as notices:

@@ -10,7 +10,7 @@ import pandas as pd
 from leastwise.core.errors import InputError
 from leastwise.core.types import Matrix
 from leastwise.data.columns import dates, frames, rounding
-from leastwise.data.columns.column import Column, writing_of
+from leastwise.data.columns.column import Column, cell_formats_of
 from leastwise.data.columns.replay import Columns
 from leastwise.data.columns.spellings import are_short_codes
 from leastwise.data.columns.written_numbers import stray_cells
@@ -32,7 +32,7 @@ class Uses(NamedTuple):
     """Those that no formula describes, so that their text may prove to be numbers."""
     optional: set[str]
     """Those that are left out if they can be of no use."""
-    counted: set[str]
+    never_dates: set[str]
     """Those whose numbers are never dates."""
 
 
@@ -44,8 +44,8 @@ class TrainingColumns:
         """The optional columns that hold no numbers, dates or levels, each with why."""
         self._is_text = isinstance(table, Sheet) and table.is_text
         self._is_file = isinstance(table, Sheet)
-        self._bare, self._guessed, self._optional, counted = uses
-        self._datable = uses.bare - counted
+        self._bare, self._guessed, self._optional, never_dates = uses
+        self._datable = uses.bare - never_dates
         frame, self._writing = self._typed(table, names)
         self._orders = {each.day_first for each in self._writing.values()} - {None}
         self.columns: dict[str, Column] = {}
@@ -68,12 +68,12 @@ class TrainingColumns:
         self, table: Sheet | pd.DataFrame, names: list[str]
     ) -> tuple[pd.DataFrame, dict[str, Column]]:
         if not isinstance(table, Sheet):
-            return table[names], writing_of(table)
+            return table[names], cell_formats_of(table)
         with suppress(InputError):
             frame = table.frame(names)
-            return frame, writing_of(frame)
+            return frame, cell_formats_of(frame)
         pieces = [self._typed_alone(table, name) for name in names]
-        writing = {name: each for piece in pieces for name, each in writing_of(piece).items()}
+        writing = {name: each for piece in pieces for name, each in cell_formats_of(piece).items()}
         return pd.concat(pieces, axis=1), writing
 
     def _typed_alone(self, sheet: Sheet, name: str) -> pd.DataFrame:

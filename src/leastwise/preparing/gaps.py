@@ -1,4 +1,7 @@
-"""Missing values: leave their rows out, fill them, or keep them as information."""
+"""Missing values: leave their rows out, fill them, or keep them as information.
+
+The value or the level that replaces a gap is learnt with the encoder, by `Formula.fills`.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

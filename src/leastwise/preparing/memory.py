@@ -44,7 +44,8 @@ class MemoryDataset(Dataset):
     ) -> "MemoryDataset":  # fmt: skip
         """Choose the columns and rows.
 
-        The rows must also suit the formulas `others`. If `only_others`, they need suit no more.
+        The rows must also suit the formulas `others`. If `only_others`, the predictors of the
+        main formula are ignored.
         """
         table = data if isinstance(data, Sheet) else frames.require_frame(data)
         table = without_sums(table) if may_hold_sums(table, spec) else table

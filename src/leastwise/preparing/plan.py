@@ -34,7 +34,7 @@ class Plan:
     left_out: Sequence[Leak] = ()
     """The columns that were left out because they give the target away."""
     suspects: Sequence[Leak] = ()
-    """The columns that stay, although they may."""
+    """The columns that stay, although they may give the target away."""
     aside: SetAside | None = None
     is_table: bool = False
     """Whether the weights are the counts of a table."""

@@ -61,7 +61,10 @@ def settle(
         )
     has_target = frame[formula.essential].notna().all(axis=1).to_numpy()
     rows = frame if has_target.all() or not has_target.any() else frame[has_target]
-    further = {text: _completed(each, rows, columns, extent) for text, each in further.items()}
+    further = {
+        text: _with_profiles_and_dates(each, rows, columns, extent)
+        for text, each in further.items()
+    }
     marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
     found = Plan(spec, formula, further, decimal_marks=marks)
     if by_target:
@@ -70,7 +73,9 @@ def settle(
         found = replace(found, suspects=_suspects(found, rows, columns))
     formula = replace(found.formula, intercept=found.formula.intercept and intercept)
     is_table = spec.weights is not None and _is_table_of_counts(table, frame, formula, spec.weights)
-    found = replace(found, formula=_completed(formula, rows, columns, extent), is_table=is_table)
+    found = replace(
+        found, formula=_with_profiles_and_dates(formula, rows, columns, extent), is_table=is_table
+    )
     return _with_gaps_settled(found, extent), frame
 
 
@@ -120,9 +125,9 @@ def _read(
         written = {name for each in others for name in each.sources}
         optional = {v.name for v in formula.variables} - written - set(spec.use)
         guessed = {*optional, *spec.use, *formula.response.sources}
-    counted = {formula.response.name, *spec.use}
+    never_dates = {formula.response.name, *spec.use}
     return TrainingColumns(
-        table, list(dict.fromkeys(names)), Uses(bare, guessed, optional, counted)
+        table, list(dict.fromkeys(names)), Uses(bare, guessed, optional, never_dates)
     )
 
 
@@ -208,7 +213,7 @@ def _worth_saying(suspects: list[Leak], predictors: list[str]) -> list[Leak]:
     return suspects
 
 
-def _completed(
+def _with_profiles_and_dates(
     formula: Formula, rows: pd.DataFrame, columns: dict[str, Column], extent: Extent
 ) -> Formula:
     """Give a formula its columns' records, and the parts of its dates."""

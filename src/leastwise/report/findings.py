@@ -39,6 +39,7 @@ class Findings:
     """The importance of a variable is how far the scores move when its values are shuffled."""
 
     def __init__(self, result: FitResult, sample: pd.DataFrame, most: int) -> None:
+        self._whole_sample = sample
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._result = result
         self._is_weighted = self._result.roles.weights is not None
@@ -206,12 +207,12 @@ class Findings:
 
     def _marked(self, indicator: Indicator) -> tuple[float, str]:
         """Give the size of what a gap or a code for missing does, and say it."""
-        rows, name = self._rows, indicator.sources[0]
+        rows = self._rows
         if (pair := rows.marking(indicator)) is None:
             return 0.0, ""
         values = np.array([w @ self._outcome(rows.changed(cells)[0]) for cells, w in pair])
         output = int(np.ptp(values, axis=0).argmax())
-        share = float(rows.share @ indicator.evaluate(rows.column(name).to_frame(name)))
+        share = self._share_marked(indicator)
         what = (
             "A gap"
             if isinstance(indicator, GapIndicator)
@@ -220,8 +221,15 @@ class Findings:
         change = self._change(
             output, values[0, output], values[1, output], *pair, self._what(output)
         )
-        often = f", as in {percent(share)} of rows," * bool(share)
+        about = "about " * (len(self._whole_sample) < self._result.n_rows)
+        often = f", as in {about}{percent(share)} of rows," * bool(share)
         return float(np.ptp(values[:, output])), f"{what} in place of a value{often} {change}."
+
+    def _share_marked(self, indicator: Indicator) -> float:
+        """Give the share of the weight that an indicator marks, in all the rows at hand."""
+        weights = self._result.roles.weights
+        by_row = None if weights is None else self._whole_sample[weights]
+        return float(np.average(indicator.evaluate(self._whole_sample), weights=by_row))
 
     def _effect(self, name: str) -> tuple[float, str]:
         """Give the size of what a column's values do, and say it."""

@@ -272,10 +272,7 @@ def _why(found: Recommendation, comparison: Comparison) -> str:
         )
     assert rival is not None
     if found.reason == "curves":
-        result = result_of(rival.model)
-        bends = result.predictor is not None or any(v.width > 1 for v in result.encoder.variables)
-        others = "of the other models" if bends else "straight-line model"
-        gain = f"{_cost(best, rival)} than the best {others}, {rival.name}"
+        gain = f"{_cost(best, rival)} than {rival.name}, which would otherwise be recommended"
         return f"With its {_bends(best)}, it has {gain}."
     if found.reason == "better":
         return (

@@ -65,7 +65,7 @@ def checksum(level: str) -> int:
     return zlib.crc32(level.encode(errors="replace"))
 
 
-def with_writing(frame: pd.DataFrame, columns: Mapping[str, Column]) -> pd.DataFrame:
+def with_cell_formats(frame: pd.DataFrame, columns: Mapping[str, Column]) -> pd.DataFrame:
     """Note in a frame's `attrs` how its file wrote each column, for a model to keep."""
     records = {name: record for name, column in columns.items() if (record := column.record())}
     if records:  # as one text, since pandas copies `attrs` at every step
@@ -73,7 +73,7 @@ def with_writing(frame: pd.DataFrame, columns: Mapping[str, Column]) -> pd.DataF
     return frame
 
 
-def writing_of(frame: pd.DataFrame) -> dict[str, Column]:
-    """Give what `with_writing` noted."""
+def cell_formats_of(frame: pd.DataFrame) -> dict[str, Column]:
+    """Give what `with_cell_formats` noted."""
     records = json.loads(frame.attrs.get(_ATTRIBUTE, "{}"))
     return {name: Column.of_record(record) for name, record in records.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.data.columns import dates, frames
-from leastwise.data.columns.column import RARE_LEVEL, Column, checksum, writing_of
+from leastwise.data.columns.column import RARE_LEVEL, Column, cell_formats_of, checksum
 from leastwise.data.columns.spellings import known_spellings
 from leastwise.data.columns.written_numbers import stray_cells
 from leastwise.data.readers.cells import numbers_in
@@ -29,7 +29,7 @@ def read_with_strays(
     frame: pd.DataFrame, columns: Columns
 ) -> tuple[pd.DataFrame, dict[str, "pd.Series[Any]"]]:
     """Make a gap of each cell that cannot be read. Also give those cells, with gaps between."""
-    writing = writing_of(frame)
+    writing = cell_formats_of(frame)
     read = {}
     strays = {}
     for name, dtype in zip(frame.columns, frame.dtypes, strict=True) if columns else ():

@@ -83,12 +83,12 @@ def date_with(part: str, level: str) -> Any:
     return dates.from_days(days)[()]
 
 
-def spanned_parts(days: Vector, goes_on: bool = False) -> list[str]:
-    """Give the parts that some dates can show. If the table `goes_on`, it may span any time."""
+def spanned_parts(days: Vector, more_rows_follow: bool = False) -> list[str]:
+    """Give the parts that some dates can show. If more rows follow, they may span any time."""
     distinct = np.unique(days)
-    if len(distinct) < 2 and not goes_on:
+    if len(distinct) < 2 and not more_rows_follow:
         return ["trend"]
-    span = np.inf if goes_on else float(np.ptp(distinct))
+    span = np.inf if more_rows_follow else float(np.ptp(distinct))
     whole_days = np.unique(np.floor(distinct))
     # The first days of months fall on every weekday, but stand for whole months.
     months = dates.from_days(whole_days).astype("datetime64[M]")
@@ -98,7 +98,7 @@ def spanned_parts(days: Vector, goes_on: bool = False) -> list[str]:
     def can_show(part: str) -> bool:
         """A part needs rows for its columns, and dates that tell it from the trend."""
         count = counts[part]
-        if goes_on and part != "hour":
+        if more_rows_follow and part != "hour":
             return count > 1 or not monthly
         return count > 1 and len(distinct) > count + 1 and len(days) >= _ROWS_PER_COLUMN * count
 
@@ -107,7 +107,7 @@ def spanned_parts(days: Vector, goes_on: bool = False) -> list[str]:
         parts.append("weekday")
     if span >= _NEARLY_A_YEAR and can_show("month"):
         all_year = counts["month"] == 12 and len(whole_days) >= 48
-        parts.append("season" if (all_year or goes_on) and not monthly else "month")
+        parts.append("season" if (all_year or more_rows_follow) and not monthly else "month")
     if span >= 1.5 and can_show("hour"):
         parts.append("hour")
     return parts

@@ -109,7 +109,7 @@ class Formula:
         """Learn transforms and imputed values from the rows `train`, or all.
 
         Levels come from all rows, so that one absent from a training set is only a column of 0.
-        So does what stands in for a kept gap, whose indicator makes that value immaterial.
+        A kept gap's fill also comes from all rows, since its indicator makes the value immaterial.
         As in R, a transform learns from the `whole` table, with the rows that other gaps lost.
         """
         variables = [replace(variable) for variable in self.variables]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from leastwise.core.errors import warn_of_one
 from leastwise.core.types import Array, Mask, Vector
 from leastwise.data.columns import dates, frames
-from leastwise.data.columns.column import Column, with_writing
+from leastwise.data.columns.column import Column, with_cell_formats
 from leastwise.data.columns.spellings import usual_spellings
 from leastwise.data.columns.written_numbers import Numbers, blank, matches, present, stray_cells
 from leastwise.data.readers.layout import ReadOptions
@@ -68,7 +68,7 @@ class Cells:
         read = {name: self._column(name).read(marks) for name in names}
         values = {name: column for name, (column, _) in read.items()}
         frame = pd.DataFrame(values, index=self._index, copy=False)
-        return with_writing(frame, {name: writing for name, (_, writing) in read.items()})
+        return with_cell_formats(frame, {name: writing for name, (_, writing) in read.items()})
 
     def rough_numbers(self, name: str) -> Vector | None:
         """Give a column's numbers, if it has mostly those, with NaN for any other cell."""

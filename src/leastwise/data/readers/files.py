@@ -1,4 +1,4 @@
-"""Reading a whole table from one, from standard input or from an example."""
+"""Read a whole table from a file, from standard input or from an example."""
 
 import bz2
 import gzip

@@ -12,7 +12,7 @@ import pyarrow as pa
 from leastwise.core.errors import InputError
 from leastwise.core.types import Indices, Vector
 from leastwise.data.columns import arrow, frames
-from leastwise.data.columns.column import Column, with_writing
+from leastwise.data.columns.column import Column, with_cell_formats
 from leastwise.data.readers import headers, statistical, sums
 from leastwise.data.readers.cells import Cells, Context, with_usual_spellings
 from leastwise.data.readers.layout import ReadOptions
@@ -79,7 +79,7 @@ class Sheet:
             if special or dtype.kind == "O"
         }
         frame = frames.with_columns(frame, {name: values for name, (values, _) in read.items()})
-        return with_writing(frame, {name: writing for name, (_, writing) in read.items()})
+        return with_cell_formats(frame, {name: writing for name, (_, writing) in read.items()})
 
     def _read_typed(self, name: str, values: "pd.Series[Any]") -> tuple["pd.Series[Any]", Column]:
         options = self.options
