@@ -1,67 +1,193 @@
-"""The additive models beside the Explainable Boosting Machine and histogram boosting."""
+"""The additive models beside CatBoost, the Explainable Boosting Machine and histogram boosting."""
 
+import contextlib
 import json
+import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import workloads
 from race import timed
-from real_tables import ANCHORS, test_loss, warm_up
-from sklearn import ensemble
-from threadpoolctl import threadpool_limits
+from real_tables import ANCHORS, SEEDS, test_loss, warm_up
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 import leastwise as lw
 
-_MOST_FOR_EBM = 500  # columns: on more it takes many minutes
+
+def geometric_mean(values):
+    return np.exp(np.log(values).mean())
 
 
-def contestants(classes, n_columns):
+def has_classes(y):
+    return y.dtype.kind not in "fiu"
+
+
+def fit_ours(train, target):
+    with warnings.catch_warnings(action="ignore"):
+        kind = lw.LogisticAdditive if has_classes(train[target]) else lw.Additive
+        return lw.fit(target, train, kind(), missing="keep")
+
+
+def for_peers(frame, columns):
+    """Give the columns that we use, with each date as a number and its parts, and gaps in text."""
+    found = {}
+    for name in columns:
+        values = frame[name]
+        if f"trend({name})" in columns[name]:
+            days = pd.to_datetime(values)
+            parts = "dayofweek", "dayofyear", "hour"
+            found[name] = (days - pd.Timestamp(0, tz=days.dt.tz)).dt.total_seconds()
+            found |= {f"{name} {part}": getattr(days.dt, part) for part in parts}
+        else:
+            found[name] = (
+                values if values.dtype.kind in "fiub" else values.fillna("").astype(object)
+            )
+    return pd.DataFrame(found)
+
+
+def peers(classes, X):
     kind = "Classifier" if classes else "Regressor"
-    found = {
-        "ours": (lw.LogisticAdditive if classes else lw.Additive)(n_jobs=1),
-        "boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
-    }
-    try:
+    found = {}
+    with contextlib.suppress(ImportError):
+        import catboost
+
+        text = list(X.select_dtypes(object))
+        settings = {"cat_features": text, "verbose": False, "allow_writing_files": False}
+        found["CatBoost"] = getattr(catboost, f"CatBoost{kind}")(**settings)
+    with contextlib.suppress(ImportError):
         from interpret import glassbox
-    except ImportError:
-        return found
-    ebm = getattr(glassbox, f"ExplainableBoosting{kind}")(outer_bags=2, n_jobs=1)
-    return found | ({"EBM": ebm} if n_columns <= _MOST_FOR_EBM else {})
+
+        found["EBM"] = getattr(glassbox, f"ExplainableBoosting{kind}")(n_jobs=-1)
+    return found
 
 
 def against_boosting():
-    """Fit each on one thread to seed 0 of every table, and give the test losses and the times."""
+    """Fit each once to every raw table, at its defaults and on all cores."""
+    import raw_tables
+
+    losses, seconds = {}, {}
+    warm_up()
+    for table in raw_tables.RAW_TABLES:
+        train, test = raw_tables.split(table)
+        y = train[table.target]
+        ours = timed(partial(fit_ours, train, table.target))
+        model, seconds[table.name, "ours"] = ours.answer, ours.seconds
+        losses[table.name, "ours"] = test_loss(model, test, table.target)
+        terms = model._result.encoder.terms().names
+        X, new = (
+            for_peers(each, dict.fromkeys(model.feature_names_in_, terms)) for each in (train, test)
+        )
+        new[table.target] = test[table.target]
+        for name, peer in peers(has_classes(y), X).items():
+            with warnings.catch_warnings(action="ignore"):
+                seconds[table.name, name] = timed(partial(peer.fit, X, y)).seconds
+            losses[table.name, name] = test_loss(peer, new, table.target)
+        keys = [key for key in losses if key[0] == table.name]
+        cells = (f"{key[1]} {losses[key]:.5g} in {seconds[key]:.2f} s" for key in keys)
+        print(f"    {table.name}: {'; '.join(cells)}", flush=True)
+    losses, seconds = (pd.Series(each).unstack() for each in (losses, seconds))
+    for name in losses.columns.drop("ours"):
+        yield f"our loss over {name}'s", geometric_mean(losses["ours"] / losses[name]), None
+        limit = {"CatBoost": 1 / 10, "EBM": 1 / 50}[name]
+        yield f"our time over {name}'s", geometric_mean(seconds["ours"] / seconds[name]), limit
+
+
+def against_the_lasso():
+    """Give the loss of the additive model alone, over the released lasso's."""
     import tables
 
     if not ANCHORS.is_file():
-        print(f"additive: not run, because {ANCHORS} is absent. Set ANCHORS to its path.")
+        print(f"additive-alone: not run, because {ANCHORS} is absent. Set ANCHORS to its path.")
         return
-    anchors, losses, seconds = json.loads(ANCHORS.read_text()), {}, {}
+    anchors, ratios, times = json.loads(ANCHORS.read_text()), [], []
     warm_up()
     for table in tables.TABLES:
-        train, test = tables.split(table)
-        y, text = train.pop(table.target), train.select_dtypes(exclude=["number", "bool"]).columns
-        types = {name: pd.CategoricalDtype(sorted(train[name].unique())) for name in text}
-        train, test, cells = train.astype(types), test.astype(types), []
-        for name, model in contestants(y.dtype.kind not in "fiu", train.shape[1]).items():
-            with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-                time = timed(lambda model=model, X=train, y=y: model.fit(X, y)).seconds
-                loss = test_loss(model, test, table.target)
-            loss /= anchors[table.name]["lasso_loss_by_seed"][0]
-            losses[table.name, name], seconds[table.name, name] = loss, time
-            cells.append(f"{name} {loss:.2f} in {time:.2f} s")
-        print(f"    {table.name}: {'; '.join(cells)}", flush=True)
-    losses, seconds = (pd.Series(each).unstack().dropna() for each in (losses, seconds))
-    for name in losses:
+        for seed in SEEDS:
+            train, test = tables.split(table, seed)
+            fit = timed(partial(fit_ours, train, table.target))
+            anchor = anchors[table.name]["lasso_loss_by_seed"][seed]
+            ratios.append(test_loss(fit.answer, test, table.target) / anchor)
+            times.append(fit.seconds)
+        print(f"    {table.name}: {np.mean(ratios[-3:]):.3f} in {times[-1]:.2f} s", flush=True)
+    yield "loss over the lasso's, geometric mean", geometric_mean(ratios), None
+    yield "the worst table's mean", np.reshape(ratios, (-1, len(SEEDS))).mean(axis=1).max(), 1.15
+    yield "seconds, geometric mean", geometric_mean(times), None
+
+
+def long_table(n, seed):
+    """Give 19 numbers with curves and pairs, and a factor of 100,000 levels; and a target."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({f"x{j}": rng.normal(size=n) for j in range(19)})
+    codes = rng.integers(0, 100_000, n)
+    mean = np.sin(2 * X.x0) + X.x1**2 / 2 + X.x2.abs() + X.x3 * X.x4 + np.tanh(X.x5) * X.x6
+    mean += (
+        X.iloc[:, 7:12].sum(axis=1) / 3 + np.random.default_rng(9).normal(0, 0.5, 100_000)[codes]
+    )
+    X["group"] = pd.Categorical.from_codes(codes, [f"g{k}" for k in range(100_000)])
+    return X, mean + rng.normal(size=n)
+
+
+def on_many_rows():
+    """Histogram boosting takes 255 levels at most, so it is given the factor's codes."""
+    lw.Additive().fit(*long_table(200_000, 2))
+    (X, y), (new, new_y) = long_table(2_000_000, 0), long_table(100_000, 1)
+    ours = timed(partial(lw.Additive().fit, X, y))
+    coded, new_coded = (each.assign(group=each["group"].cat.codes) for each in (X, new))
+    theirs = timed(partial(HistGradientBoostingRegressor(random_state=0).fit, coded, y))
+    yield "seconds", ours.seconds, None
+    yield "our time over histogram boosting's", ours.seconds / theirs.seconds, 1
+    errors = ours.answer.predict(new) - new_y, theirs.answer.predict(new_coded) - new_y
+    yield "our loss over its", np.mean(errors[0] ** 2) / np.mean(errors[1] ** 2), 1
+    tracemalloc.start()
+    lw.Additive().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    yield "memory beyond the table, over the table's", peak / X.memory_usage().sum(), 2
+
+
+CURVES = {
+    "wave": lambda x: np.sin(2 * x),
+    "bowl": lambda x: x**2 / 2 - 0.7,
+    "line": lambda x: x / 2,
+    "step": lambda x: np.tanh(4 * x) / 2,
+    "kink": lambda x: 0.3 * np.maximum(x, 0),
+}
+NOISES = {
+    "normal": (lw.Additive, lambda s: s, lambda rng, m: rng.normal(m)),
+    "gamma": (lw.Additive, lambda s: np.exp(s / 2), lambda rng, m: rng.gamma(5, m / 5)),
+    "Poisson": (lw.GLMAdditive, lambda s: np.exp(1 + s / 2), lambda rng, m: rng.poisson(m)),
+    "binary": (lw.LogisticAdditive, expit, lambda rng, m: rng.random(len(m)) < m),
+}
+
+
+def bands():
+    """Simulate 50 tables of 1,000 rows for each noise, with five curves and six useless columns."""
+
+    def scores(X):
+        return sum(curve(X[name].to_numpy()) for name, curve in CURVES.items())
+
+    for noise, (kind, mean_of, draw) in NOISES.items():
+        covered, p_values = [], []
+        for seed in range(50):
+            rng = np.random.default_rng(seed)
+            X = pd.DataFrame(rng.uniform(-2, 2, (1000, 11)), columns=[*CURVES, *"abcdef"])
+            model = kind().fit(X, draw(rng, mean_of(scores(X))))
+            for name in CURVES:
+                curve = model.effect_curve(X, name)
+                truth = [mean_of(scores(X.assign(**{name: x}))).mean() for x in curve[name]]
+                covered.append(np.mean((curve["lower"] <= truth) & (truth <= curve["upper"])))
+            p_values += list(model.term_tests()["p_value"].reindex([*"abcdef"], fill_value=1.0))
+        by_curve = np.reshape(covered, (-1, len(CURVES))).mean(axis=0).round(3).tolist()
+        print(f"    {noise}: coverage of {dict(zip(CURVES, by_curve, strict=True))}", flush=True)
+        yield f"{noise}: distance of the coverage from 0.95", abs(np.mean(covered) - 0.95), 0.03
         yield (
-            f"{name}: loss over the lasso's, geometric mean",
-            np.exp(np.log(losses[name]).mean()),
-            None,
+            f"{noise}: useless columns with p under 0.05",
+            np.mean(np.array(p_values) < 0.05),
+            0.05,
         )
-        yield f"{name}: mean seconds", seconds[name].mean(), None
-    if "EBM" in seconds:
-        yield "our time over EBM's", seconds["ours"].sum() / seconds["EBM"].sum(), 0.1
 
 
 def on_linear_data():
@@ -76,7 +202,7 @@ def on_linear_data():
         ]
         ratios.append(np.divide(*(np.mean((y[200:] - fit.predict(X[200:])) ** 2) for fit in fits)))
         bent.append(len(fits[0].coef_) > 10 or "clip" in "".join(fits[0].coef_names_))
-    yield "test loss over the lasso's, mean of 200 tables", np.mean(ratios), 1.05
+    yield "test loss over the lasso's, mean of 200 tables", np.mean(ratios), 1.03
     yield "share of them with a curve or a pair", np.mean(bent), None
 
 

@@ -26,16 +26,14 @@ SEEDS = range(3)
 def test_loss(model, test, target):
     X = test.drop(columns=target)
     with warnings.catch_warnings(action="ignore"):
-        if hasattr(model, "classes_"):
+        if hasattr(model, "predict_proba"):
             return log_loss(test[target], model.predict_proba(X), labels=model.classes_)
         return np.mean((test[target].to_numpy() - model.predict(X)) ** 2)
 
 
 def compare(data, target):
     with warnings.catch_warnings(action="ignore"):
-        result = lw.compare(data, target)
-        result.summary()  # the verdict tries the logarithm of a skewed target
-        return result
+        return lw.compare(data, target)
 
 
 def intervals(result, y, test):
@@ -83,7 +81,7 @@ def recommendations():
                 bands.append(intervals(result, train[table.target], test))
             cells.append(f"{ratios[-1]:.3f} by {result.best_name_} in {times[-1]:.1f} s")
         print(f"    {table.name}: {'; '.join(cells)}", flush=True)
-    yield "test loss over the released lasso's, geometric mean", np.exp(np.log(ratios).mean()), 0.8
+    yield "test loss over the released lasso's, geometric mean", np.exp(np.log(ratios).mean()), 0.72
     yield "the same, on the worst split", max(ratios), 1.5
     yield "share of splits over 1.1", np.mean(np.array(ratios) > 1.1), 0.05
     rows = pd.concat(bands)
@@ -118,7 +116,8 @@ def raw():
             f"from {result.n_rows_:,} of {len(train):,} rows",
             flush=True,
         )
-    yield "test loss over CatBoost's, geometric mean", np.exp(np.log(ratios).mean()), 1.3
+    yield "test loss over CatBoost's, geometric mean", np.exp(np.log(ratios).mean()), 0.95
+    yield "the same, on the worst table", max(ratios), 1.25
     yield "seconds, geometric mean", np.exp(np.log(times).mean()), None
 
 
@@ -129,7 +128,7 @@ def noise():
     yield (
         "share of noise tables that do not get the baseline",
         np.mean(np.array(picks) != "baseline"),
-        0.2,
+        0.1,
     )
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from leastwise.comparing.compare import compare
     from leastwise.core.errors import ConvergenceWarning, DataWarning, InputError
     from leastwise.data.readers.files import read_table
-    from leastwise.estimators.additive import Additive, LogisticAdditive
+    from leastwise.estimators.additive import Additive, GLMAdditive, LogisticAdditive
     from leastwise.estimators.components import PCR, PLS
     from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
@@ -57,6 +57,7 @@ __all__ = [
     "DataWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GLMAdditive",
     "GLMLasso",
     "GLMLassoCV",
     "GroupLasso",

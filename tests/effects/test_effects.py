@@ -73,8 +73,9 @@ def test_every_estimator_has_effects_and_tables(kind):
     found = model.effects(frame)
     assert_close(rows_of(found)["estimate"], differences(model, frame).ravel(), 1e-6)
     tested = kind in (lw.LinearRegression, lw.Logistic, lw.GLM)
-    assert list(found.columns) == list(model.coef_table().columns)
-    assert ("p_value" in found) == tested
+    is_additive = "Additive" in kind.__name__
+    assert is_additive or list(found.columns) == list(model.coef_table().columns)
+    assert ("p_value" in found) == (tested or is_additive)
     if hasattr(model, "classes_"):
         odds = [outputs(model, frame[:1].assign(site=level))[0] for level in ("east", "north")]
         ratios = model.odds_ratios()["odds_ratio"].xs("site[T.north]", level=-1)
@@ -117,7 +118,7 @@ def test_an_additive_model_with_pairs():
     model = lw.fit("y ~ age + site + dose + noise", frame, lw.Additive())
     assert {"age:dose", "site:dose"} <= set(model.selected_)
     assert_close(rows_of(model.effects(frame))["estimate"], differences(model, frame)[0], 2e-3)
-    assert model.effect_curve(frame, "site")[["lower", "upper"]].isna().all(axis=None)
+    assert model.effect_curve(frame, "site").eval("lower < estimate < upper").all()
 
 
 def test_arrays_sparse_matrices_and_several_targets():

@@ -81,6 +81,10 @@ Family = Annotated[
 Offset = Annotated[
     str | None, _flag("A known part of each score, such as 'log(exposure)'.", "EXPRESSION")
 ]
+Monotone = Annotated[
+    list[str] | None,
+    _flag("Numbers in which predictions only rise or fall, as in age=+,debt=-.", "COLUMNS"),
+]
 Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
 Report = Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")]
 Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
@@ -139,6 +143,7 @@ def compare(
     outliers: Annotated[
         str, _flag("auto: set aside rows with a wild value. keep: use them.", "HOW")
     ] = "auto",
+    monotone: Monotone = None,
     folds: Folds = 10,
     cv_group: CvGroup = None,
     time_ordered: Annotated[
@@ -184,6 +189,7 @@ def fit(
     ] = None,
     cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, or cluster.", "KIND")] = None,
     cluster: Annotated[str | None, _flag("Errors correlate within this label.", "COLUMN")] = None,
+    monotone: Monotone = None,
     firth: Annotated[bool, _flag("Keep a separated logistic fit finite.", None, "--firth")] = False,
     missing: Missing = None,
     folds: Folds = 10,

@@ -25,7 +25,7 @@ from leastwise.data.streams.tables import TableStream
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.counts import notice_counts
 from leastwise.fitting.fit import fit_table, unfitted
-from leastwise.fitting.methods import USUAL, find_method
+from leastwise.fitting.methods import find_method
 from leastwise.inputs.problem import Problem
 from leastwise.model_files.files import load, save
 from leastwise.preparing.gaps import DROP_IF_FEW, KEEP
@@ -71,6 +71,7 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
         cv_groups=flags.cv_group, time_ordered=flags.time_ordered,
         drop=split_names(flags.drop, names), use=split_names(flags.use, names),
         missing=given.missing(flags, KEEP), outliers=flags.outliers, progress=True,
+        monotone=given.monotone(flags),
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
@@ -156,7 +157,7 @@ def _held_out(
 ) -> Comparison:
     """Fit a model's method again without each fold. A cluster is held out whole."""
     contestant: Any = method
-    if flags.alpha is not None or flags.firth:
+    if flags.alpha is not None or flags.firth or flags.monotone:
         contestant = unfitted(model)
         contestant.set_params(**{"cov_type": "classical"} if flags.firth else {})
     groups = spec.cv_groups or spec.clusters
@@ -183,7 +184,7 @@ def _fit_model(
     )  # fmt: skip
 
     def method_for(task: str) -> str:
-        return flags.method or USUAL[family.kind if family else task]
+        return given.method(flags, family.kind if family else task)
 
     def solve(model: LinearModel, problem: Problem) -> LinearModel:
         if flags.alpha is not None:
@@ -202,7 +203,7 @@ def _fit_model(
 def _describe(model: LinearModel) -> dict[str, Any]:
     result = result_of(model)
     shown = result.section_values(False)
-    wanted = "alpha", "dual_gap", "separated", "n_components", "dispersion"
+    wanted = "alpha", "dual_gap", "separated", "n_components", "dispersion", "equation_residual"
     described = {
         "n_rows": result.n_rows,
         "coefficients": _nested(result.coefficients()),
@@ -213,6 +214,8 @@ def _describe(model: LinearModel) -> dict[str, Any]:
     }
     if result.selects:
         described["selected"] = model.selected_
+    if result.additive is not None:
+        described["terms"] = result.additive.table().reset_index().to_dict("records")
     if result.inference and result.assumptions:
         table = model.coef_table()
         if result.inference.weighted:

@@ -11,11 +11,12 @@ from leastwise.data.output import check_writable
 from leastwise.data.readers import examples
 from leastwise.data.readers.layout import ReadOptions
 from leastwise.estimators.base import LinearModel
-from leastwise.fitting.methods import family_named, find_method
+from leastwise.fitting.methods import ADDITIVE, USUAL, family_named, find_method
 from leastwise.inputs.arguments import choice
 from leastwise.preparing.gaps import NotGiven
 
 Flags = SimpleNamespace
+_SIGNS = {"+": 1, "1": 1, "+1": 1, "-": -1, "-1": -1}
 
 
 def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[str]:
@@ -45,6 +46,23 @@ def target_or_formula(flags: Flags) -> str:
 
 def missing(flags: Flags, default: NotGiven) -> str:
     return default if flags.missing is None else str(flags.missing)
+
+
+def monotone(flags: Flags) -> dict[str, int] | None:
+    signs = {}
+    for item in split_names(flags.monotone):
+        name, _, sign = (part.strip() for part in item.rpartition("="))
+        if not name or sign not in _SIGNS:
+            raise InputError(
+                f"--monotone takes each column with + or -, as in age=+,debt=-, and not {item!r}."
+            )
+        signs[name] = _SIGNS[sign]
+    return signs or None
+
+
+def method(flags: Flags, kind: str) -> str:
+    """Name the method of `fit`, for a kind of family."""
+    return str(flags.method or (ADDITIVE if flags.monotone else USUAL)[kind])
 
 
 def check_outputs(flags: Flags, inputs: list[str]) -> None:
@@ -97,6 +115,7 @@ def estimator(flags: Flags, name: str) -> LinearModel:
         "cov_type": flags.cov_type,
         "weight_type": flags.weight_type,
         "firth": flags.firth or None,
+        "monotone": monotone(flags),
     }
     for option, value in given.items():
         if value is not None and option not in known:

@@ -30,6 +30,25 @@ def _remembering(rows: DataSource) -> DataSource:
     return rows
 
 
+def _as_written(
+    dataset: Dataset,
+    folds: list[Indices],
+    train: Indices | None,
+    is_unpooled: bool,
+    is_in_order: bool,
+) -> Problem:
+    """If `is_in_order`, the reference levels of any interactions are the first to appear."""
+    dataset = dataset.unpooled() if is_unpooled else dataset
+    is_in_order = is_in_order and any(len(term) > 1 for term in dataset.formula.terms)
+    if train is None and not is_in_order:
+        return dataset.problem
+    encoder = dataset.encoder(train)
+    if is_in_order:
+        tables = dataset.level_weights(encoder, folds)
+        encoder = recoding.with_levels(encoder, {v: list(t.index) for v, t in tables.items()})
+    return dataset.encoded(encoder)
+
+
 class Codings:
     """Both designs of every row, with transforms and fills learnt from the rows `train`, or all."""
 
@@ -38,9 +57,7 @@ class Codings:
         self._folds: dict[tuple[tuple[int, ...], int, bool], Fold] = {}
         self._unions: dict[tuple[tuple[int, ...], int], DataSource] = {}
         encoder = dataset.problem.encoder if train is None else dataset.encoder(train)
-        self._as_written = cache(
-            lambda: dataset.problem if train is None else dataset.encoded(encoder)
-        )
+        self._as_written = cache(partial(_as_written, dataset, nested.folds, train))
         tables = dataset.level_weights(encoder, nested.folds)
         self._level_weights = {v: table.to_numpy() for v, table in tables.items()}
         ordered = recoding.with_levels(encoder, {v: list(t.index) for v, t in tables.items()})
@@ -70,12 +87,16 @@ class Codings:
             whole = _remembering(copy(whole))
         return problem.within(Folds(whole, inner, [folds[c] for c in used]))
 
-    def as_written(self, used: Sequence[int], n_folds: int) -> tuple[Problem, DataSource]:
+    def as_written(
+        self, used: Sequence[int], n_folds: int, shrinks_levels: bool
+    ) -> tuple[Problem, DataSource]:
         """Give the problem on some folds in the formula's own coding, and every row in that coding.
 
         The problem has `n_folds` folds of its own.
         """
-        problem = self._as_written()
+        problem = self._as_written(
+            shrinks_levels, shrinks_levels and len(used) < len(self._nested.folds)
+        )
         part = problem.rows.part
         splits = self._nested.coarse(used, n_folds)
         inner = [Fold(part(train), part(test)) for train, test in splits]

@@ -5,7 +5,7 @@ from typing import Any
 
 from leastwise.comparing.comparison import Comparison
 from leastwise.comparing.held_out import with_intervals
-from leastwise.comparing.log_target import better_by_logarithm
+from leastwise.comparing.monotone import held_to, with_monotone
 from leastwise.comparing.nested_cv import nested_cv, pass_on_notices
 from leastwise.comparing.nested_folds import NestedFolds
 from leastwise.comparing.own_models import OwnModel, method_of, read_models, shared_family
@@ -53,6 +53,7 @@ def compare(
     use: Sequence[str] = (),
     missing: str = KEEP,
     outliers: str = "auto",
+    monotone: Mapping[str, int] | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Comparison:
@@ -96,6 +97,10 @@ def compare(
     outliers : {"auto", "keep"}
         Whether to set aside the rows with a wild value that the other rows cannot explain,
         which are 1% at most.
+    monotone : dict
+        The numbers in which the prediction must not fall (1) or must not rise (-1), as in
+        {"age": 1}. The additive model is held to that, and any other that breaks it is left
+        out.
 
     Returns
     -------
@@ -129,12 +134,13 @@ def compare(
             _require_events(scored.problem, nested)
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
             chosen = _contestants(methods, given, dataset, budget)
+            chosen = with_monotone(chosen, monotone, dataset.problem, methods is None)
             formulas = {name: given[name].formula if given else None for name in chosen}
             entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
+            entries = held_to(monotone, entries)
             best = recommend(entries).best.name
             entries = [with_intervals(scored, nested, each, each.name == best) for each in entries]
             found = recommend(entries)
-            log_model = better_by_logarithm(scored, budget, found.best, [BASELINE, *chosen])
             # Of the methods that nobody named, only the one that is recommended has a say.
             pass_on_notices(entries, [best] if methods is None else chosen)
             if family is None:
@@ -143,9 +149,9 @@ def compare(
         said = pass_on(notices)
     study = Study(
         dataset, scored, datasets, chosen, target_or_formula, methods, cv, random_state,
-        time_ordered, n_jobs, budget,
+        time_ordered, n_jobs, budget, monotone,
     )  # fmt: skip
-    return Comparison(study, entries, found, log_model, said)
+    return Comparison(study, entries, found, said)
 
 
 def _contestants(

@@ -12,7 +12,6 @@ from leastwise.comparing.held_out import (
     held_out,
     prediction_frame,
 )
-from leastwise.comparing.log_target import LogModel
 from leastwise.comparing.recommendation import Entry, Recommendation
 from leastwise.comparing.study import Study
 from leastwise.core.docstrings import documented
@@ -34,7 +33,7 @@ class Comparison:
     best_name_ : str
         The recommended method. It is the lasso, unless another method is clearly better, or
         is smaller and surely almost as good. It is the baseline if nothing predicts, and
-        the additive model if curves clearly help.
+        the additive model if that clearly gains.
     best_ : estimator
         The recommended model, refitted on all rows.
     leader_ : str
@@ -66,10 +65,8 @@ class Comparison:
         study: Study,
         entries: list[Entry],
         found: Recommendation,
-        log_model: LogModel | None,
         notices: list[str],
     ) -> None:
-        self._log_model = log_model
         self._study, self._entries = study, entries
         self.n_rows_ = entries[0].model._result.n_rows
         self.notices_ = notices
@@ -262,9 +259,5 @@ def held_out_of(comparison: Comparison, name: str) -> HeldOut | None:
 
 
 def evidence_of(comparison: Comparison, name: str, progress: bool) -> Evidence:
-    has_errors = result_of(comparison.models_[name]).inference is not None
+    has_errors = result_of(comparison.models_[name]).has_errors
     return measure_evidence(comparison._study, name, has_errors, progress)
-
-
-def log_model_of(comparison: Comparison) -> LogModel | None:
-    return comparison._log_model

@@ -113,7 +113,7 @@ def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: 
         _, y, weights, means = found
     elif is_best and problem.rows.rereadable:
         stride = 1 + len(problem.rows) // _MOST_ROWS
-        pieces = problem.rows.each(partial(_some_rows, result.family, stride), entry.fits)
+        pieces = problem.rows.each(partial(_some_rows, problem.family, stride), entry.fits)
         y, weights, means = np.hstack(pieces)
     else:
         return entry

@@ -1,6 +1,6 @@
 """Score every method on the same held-out rows, with all tuning inside each training set."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,11 +18,11 @@ from leastwise.core.progress import Progress
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.threads import using
-from leastwise.core.types import Array, Vector
+from leastwise.core.types import Array, Matrix, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.fitting.fit import adapted, folds_needed, require_passes
-from leastwise.fitting.methods import METHODS, Method
+from leastwise.fitting.methods import Method
 from leastwise.inputs.problem import Problem
 from leastwise.preparing.dataset import Dataset
 from leastwise.preparing.spec import ModelSpec
@@ -71,19 +71,6 @@ def nested_cv(
     _notice_unproved_folds(outcomes)
     weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
     return [_entry(name, each, weights) for name, each in outcomes.items()]
-
-
-def held_out_scores(scored: Dataset, budget: Budget, name: str) -> Iterator[Array]:
-    """Give one method's linear scores for each tested fold in turn, fitting as it goes."""
-    run = _Run(scored, scored, budget, {name: METHODS[name]}, False)
-    tested = list(budget.nested.tested)
-    del run.methods[BASELINE]
-    step = len(tested) if run.sharing else 2
-    for some in (tested[at : at + step] for at in range(0, len(tested), step)):
-        run.fit([*some])
-        if run.failed:
-            raise run.failed[name]
-        yield from (np.asarray(run.outcomes[name, k].predictions) for k in some)
 
 
 class _Run:
@@ -181,20 +168,15 @@ class _Run:
             method = self.methods[name]
             problem = problems[method.every_level]
             if method.own_folds:
-                if not problem.rows.in_memory:
-                    require_passes(method.tuned(), rereadable=True)
-                given = method.as_given and folds_needed(method.tuned())
-                problem, rows = codings.as_written(used, given or _OWN_FOLDS[k is not None])
+                unfitted = method.tuned()
+                n_folds = (method.as_given and folds_needed(unfitted)) or _OWN_FOLDS[k is not None]
+                problem, rows = codings.as_written(used, n_folds, unfitted._shrinks_levels)
             if k is None:
                 self._fit_whole(name, problem)
                 return
             model, notices = self._fit(name, problem, FOLD_EFFORT)
             if method.own_folds:
-                test = rows.part(nested.folds[k])
-                scores = model._result.scores(test.batch.matrix())
-                scores = scores.ravel() if family.n_scores == 1 else scores
-                scores = scores + test.batch.offset if test.has_offset else scores
-                outcome = _of_predictions(test, scores, family, notices)
+                outcome = _scored_as_written(rows.part(nested.folds[k]), model, family, notices)
             else:
                 outcome = _scored(codings, k, family, _as_path(model), method.every_level, notices)
             if model._result.certificate.separated:
@@ -210,7 +192,7 @@ class _Run:
 def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel, list[Warning]]:
     model = adapted(method.tuned(), ModelSpec(""), intercept)
     if not problem.rows.in_memory:
-        require_passes(model, rereadable=True)
+        require_passes(model, problem.rows.rereadable)
     with collecting() as notices:
         method.fit(model, problem)
     return model, notices
@@ -235,6 +217,29 @@ def _scored(
     return Outcome(None, _scores(family, test, path), notices, fit=(test, path))
 
 
+def _scored_as_written(
+    test: DataSource, model: LinearModel, family: Family, notices: list[Warning]
+) -> Outcome:
+    result = model._result
+
+    def scores_of(batch: Rows) -> Matrix:
+        scores = result.scores(batch.matrix()).reshape(len(batch), -1)
+        return result.family.inverse_link(scores) if family.is_quadratic else scores
+
+    if not test.in_memory:
+        fit = test.with_columns(scores_of), _identity(family.n_scores)
+        return Outcome(None, _scores(family, *fit), notices, fit=fit)
+    scores = scores_of(test.batch) + test.batch.offset[:, None]
+    return _of_predictions(test, scores[:, 0] if family.n_scores == 1 else scores, family, notices)
+
+
+def _identity(n_scores: int) -> CoefPath:
+    """Give the model whose scores are its columns."""
+    if n_scores == 1:
+        return dense_path(np.ones((1, 1)), np.zeros(1))
+    return dense_path(np.eye(n_scores)[None], np.zeros((1, n_scores)))
+
+
 def _of_predictions(
     test: DataSource, scores: Array, family: Family, notices: list[Warning]
 ) -> Outcome:
@@ -244,9 +249,7 @@ def _of_predictions(
         loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
         return Outcome(None, {"loss": float(loss), "separated": False}, notices, scores)
     rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
-    same = dense_path(np.ones((1, 1)), np.zeros(1))
-    same = same if m == 1 else dense_path(np.eye(m)[None], np.zeros((1, m)))
-    return Outcome(None, _scores(family, rows, same), notices, scores)
+    return Outcome(None, _scores(family, rows, _identity(m)), notices, scores)
 
 
 def _scores(family: Family, test: DataSource, path: CoefPath) -> dict[str, float]:

@@ -57,8 +57,8 @@ def choose_methods(methods: Sequence[str] | None, problem: Problem, budget: Budg
     for name, method in METHODS.items():
         if not method.suits(problem):
             continue
-        if method.own_folds and not problem.rows.in_memory:
-            why = f"it does not stream, because {method.tuned()._why_in_memory}"
+        if method.tuned()._passes == "several" and not problem.rows.rereadable:
+            why = "it needs several passes, and this stream can be read only once"
         elif size.n_terms > method.max_terms:
             why = f"{size.n_terms:,} terms are too many to finish in reasonable time"
         elif budget.cost(method) > max(most, _WORTH_CURVES * method.own_folds):

@@ -22,6 +22,7 @@ BASELINE = "baseline"
 _NEXT_TO_NOTHING = 0.02  # the most that a smaller model may cost, at the far end of its margin
 _WORTH_NAMING = 0.05  # the most that the smallest of several alternatives may cost
 _TOO_LARGE_TO_IGNORE = 0.1  # a gain over the baseline that counts however noisy the folds are
+_SLIGHT, _ENOUGH_ROWS = 0.01, 100
 OVERWHELMING = 3.0  # a ratio of two losses that is never a close call, however noisy the folds are
 
 Reason = Literal["no gain", "unbeaten", "better", "smaller", "curves"]
@@ -67,9 +68,11 @@ class Entry:
 
     @property
     def shapes(self) -> dict[str, str]:
-        """The curves and the pairs that its model has, the strongest first."""
+        """What its model has beside lines and levels, the strongest first."""
         found = self.model._result.shapes
-        return {shape.name: shape.kind for shape in found if shape.kind in ("curve", "pair")}
+        return {
+            shape.name: shape.kind for shape in found if shape.kind in ("curve", "pair", "labels")
+        }
 
     @cached_property
     def loss(self) -> float:
@@ -116,7 +119,7 @@ class Recommendation:
 def recommend(entries: list[Entry]) -> Recommendation:
     """Choose among entries, of which the first is the baseline.
 
-    The choice is first made among straight lines. Curves and pairs then have to beat it.
+    The choice is first made among straight lines. The additive model then has to beat it.
     """
     lines = [entry for entry in entries if not entry.is_additive]
     if len(lines) in (1, len(entries)):
@@ -125,21 +128,35 @@ def recommend(entries: list[Entry]) -> Recommendation:
     additive = min((entry for entry in entries if entry.is_additive), key=lambda entry: entry.loss)
     found = replace(found, additive=additive)
     rounding = 1e-12 * entries[0].loss
-    gains = _clearly_gains(additive, found.best) and additive.loss < found.leader.loss - rounding
+    gains = _gains_enough(additive, found.best) and additive.loss < found.leader.loss - rounding
     leader = additive if additive.loss < found.leader.loss - rounding else found.leader
     near = [e for e in entries if not e.is_clearly_worse(leader, rounding)]
-    if gains and additive.shapes:
+    if gains and additive.n_terms:
         found = replace(found, best=additive, reason="curves", rival=found.best, simpler=None)
-    contenders = [e for e in entries if e is found.best or (e in near and not e.separated)]
+    contenders = [e for e in entries if e in near and (e is found.best or not e.separated)]
     first = [found.best, entries[0], *filter(None, [found.rival, found.simpler])]
     answers = _answers([*first, *sorted(entries, key=lambda entry: entry.loss)])
     return replace(found, leader=leader, contenders=contenders, answers=answers)
 
 
-def _clearly_gains(entry: Entry, other: Entry) -> bool:
-    """Say whether a richer model gains two paired standard errors, or nearly that and 2%."""
-    gain, margin = other.minus(entry)
-    return other.is_clearly_worse(entry) or gain > max(0.75 * margin, _NEXT_TO_NOTHING * other.loss)
+def _gains_enough(additive: Entry, line: Entry) -> bool:
+    """Say whether an additive model gains two paired standard errors, or nearly that and 2%.
+
+    It is shrunk, and so is not erratic on enough rows. There it needs no such margin, if it
+    multiplies or has a shape whose test is clear. But under 1% is never worth its many terms.
+    """
+    gain, margin = line.minus(additive)
+    result = additive.model._result
+    p_values = (shape.p_value for shape in result.shapes if shape.name in additive.shapes)
+    bends = min(p_values, default=1.0) * len(result.encoder.sources) < 0.05
+    bends = bends or result.family.link != line.model._result.family.link
+    if line.n_terms and gain <= _SLIGHT * line.loss:
+        return False
+    if line.n_terms and bends and result.n_rows >= _ENOUGH_ROWS:
+        return True
+    return line.is_clearly_worse(additive) or gain > max(
+        0.75 * margin, _NEXT_TO_NOTHING * line.loss
+    )
 
 
 def _among(entries: list[Entry]) -> Recommendation:

@@ -26,6 +26,7 @@ class Study:
     time_ordered: bool
     n_jobs: int | None
     budget: Budget
+    monotone: Any
 
     @property
     def nested(self) -> NestedFolds:
@@ -34,7 +35,7 @@ class Study:
     def python_call(self) -> str:
         family = self.dataset.spec.family
         given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
-        given |= {"methods": self.methods, "cv": self.cv}
+        given |= {"methods": self.methods, "cv": self.cv, "monotone": self.monotone}
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
         del given["target_or_formula"]
         named = [

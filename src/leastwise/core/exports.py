@@ -11,7 +11,7 @@ _MODULES = {
     "core.errors": "ConvergenceWarning DataWarning InputError",
     "results.model_path": "ModelPath",
     "data.readers.files": "read_table",
-    "estimators.additive": "Additive LogisticAdditive",
+    "estimators.additive": "Additive GLMAdditive LogisticAdditive",
     "estimators.components": "PCR PLS",
     "estimators.search.bayes": "BayesianSelection",
     "estimators.penalized.group_lasso": "GroupLasso GroupLassoCV",

@@ -138,6 +138,12 @@ stop : {"best", "first"}
     helps, as a search in both directions always does.
 pairs : "auto" or int
     The largest number of two-way interactions. With 0 the model is purely additive.
+monotone : dict
+    The numbers in which the prediction must not fall (1) or must not rise (-1), by name or
+    position, as in {"age": 1}. It holds for every row, whatever its other columns.
+tol (additive) : float
+    Stop when the residual of the penalised equations is under `tol`, as a share of the
+    variation in the target.
 n_components : int
     The number of components. By default it is chosen by cross-validation.
 weights : str
@@ -262,6 +268,11 @@ coef_ (basis) : ndarray
     and 5. In a product, each part is centred at its training mean.
 selected_ (basis) : list of str
     The terms in use, and the pairs, which are written "a:b".
+df_ (basis) : float
+    The effective degrees of freedom, with the intercept.
+equation_residual_ : float
+    How far the coefficients are from solving their penalised equations, as a share of the
+    variation in the target.
 path_ (stepwise) : ModelPath
     Model k has k terms or, for a search in both directions, is the model after k moves.
 df_ : float

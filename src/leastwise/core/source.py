@@ -16,7 +16,7 @@ from leastwise.core.matrix.sparse import sparse_moments
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map
-from leastwise.core.types import Indices, Vector
+from leastwise.core.types import Indices, Matrix, Vector
 
 Result = TypeVar("Result")
 
@@ -84,6 +84,10 @@ class DataSource(ABC):
     @abstractmethod
     def leading(self, n_columns: int) -> Self:
         """Give the data with only its first columns."""
+
+    def with_columns(self, make: Callable[[Rows], Matrix]) -> Self:
+        """Give the data with other columns, which are made from each batch as it passes."""
+        raise NotImplementedError
 
     def recall(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Compute something of these rows that other fits may want too. No caller may change it."""

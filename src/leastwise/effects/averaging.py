@@ -11,7 +11,7 @@ from leastwise.core.types import AnyMatrix, Array, Indices, Table, Vector
 from leastwise.data.columns import dates, frames
 from leastwise.data.columns.arrays import as_weights
 from leastwise.data.columns.replay import read_columns
-from leastwise.data.encoding.basis import Pieces
+from leastwise.data.encoding.basis import Labels, Pieces
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.formulas.date_parts import DatePart, date_with
 from leastwise.data.formulas.expressions import Expression
@@ -33,17 +33,29 @@ Change = tuple[dict[str, Any], Vector]
 """New values for some columns, and the weight of each row's prediction under them."""
 
 
+class _Touched(NamedTuple):
+    """The terms that read some columns, and the rows before any change."""
+
+    part: FitResult
+    coefficients: Indices
+    frame: pd.DataFrame
+    design: AnyMatrix
+    scores: Array
+
+
 class Averager:
     """Only the terms that a change touches are computed again.
 
     Each cycle of a date, such as its weekday, is an input of its own that `names` does not list.
-    So a change to the date itself moves only its trend.
+    So a change to the date itself moves only its trend. Nor does a change move a row's labels,
+    such as its day, since their effects say nothing of the values between.
     """
 
     def __init__(self, result: FitResult, data: Table, offset: Any = None) -> None:
+        result = result.bendable()
         data, offset = result.roles.complete_rows(result.needed().encoder, data, offset)
         frame = None if isinstance(data, np.ndarray) else frames.as_frame(data)
-        self.with_errors = result.inference is not None
+        self.with_errors = result.has_errors
         self._design: AnyMatrix = None
         if frame is None or not result.encoder.variables:
             self._design, frame = result.design(data), None
@@ -85,15 +97,24 @@ class Averager:
             for name in variable.sources * (not isinstance(variable, Indicator)):
                 self._readers.setdefault(name, []).append(variable)
         self._needed = needed
-        self._terms = needed.terms_reading()
-        self._read = set(
-            sources_of([v for v in needed.encoder.variables if not isinstance(v, Indicator)])
-        )
+        parts = needed.basis.parts if needed.basis else []
+        self._labels = {t: part for t, part in enumerate(parts) if isinstance(part, Labels)}
+        self._all_terms = needed.terms_reading()
+        self._terms = {
+            name: [t for t in terms if t not in self._labels]
+            for name, terms in self._all_terms.items()
+        }
+        others = np.setdiff1d(np.arange(len(needed.terms)), list(self._labels)).astype(np.intp)
+        variables = needed.only(others)[0].encoder.variables
+        self._read = set(sources_of([v for v in variables if not isinstance(v, Indicator)]))
+        self._coefficients = np.arange(result.coef.shape[-1])
+        """The places in `result` of the coefficients that are needed."""
+        if result.posteriors is not None and needed is not result:
+            is_needed = np.isin(result.terms.names, needed.terms.names)
+            self._coefficients = np.flatnonzero(is_needed[result.terms.owners])
         self._starts = needed.terms.sizes.cumsum() - needed.terms.sizes
         self._slopes: Array | None = None
-        self._parts: dict[
-            tuple[str, ...], tuple[FitResult, Indices, pd.DataFrame, AnyMatrix, Array]
-        ] = {}
+        self._touched: dict[tuple[Any, ...], _Touched] = {}
 
     def _with_cycles(
         self, result: FitResult, frame: pd.DataFrame
@@ -256,19 +277,37 @@ class Averager:
         readers = (v for v in self._readers.get(name, []) if isinstance(v, Expression))
         return self.result.predictor is not None or any(v.has_steps for v in readers)
 
-    def changed(self, changes: dict[str, Any]) -> tuple[Array, Indices, AnyMatrix, AnyMatrix]:
-        """Give the rows' scores after a change, and some columns of the design before and after."""
-        key = tuple(changes)
-        if key not in self._parts:
-            terms = np.unique([t for name in key for t in self._terms.get(name, [])])
-            part, columns = self._needed.only(terms.astype(np.intp))
+    def label_effects(self, name: str) -> dict[str, Array]:
+        """Give what the labels of a column add to each row's scores, by the part that they are."""
+        needed = self._needed
+        coef = np.atleast_2d(needed.coef)
+        return {
+            self._labels[t].part: self._labels[t].times(
+                self._design, coef[:, needed.terms.owners == t]
+            )
+            for t in self._all_terms.get(name, [])
+            if t in self._labels
+        }
+
+    def _touched_by(self, names: tuple[str, ...], moves_labels: bool) -> _Touched:
+        key = *names, moves_labels
+        if key not in self._touched:
+            reading = self._all_terms if moves_labels else self._terms
+            terms = np.unique([t for name in names for t in reading.get(name, [])])
+            part, coefficients = self._needed.only(terms.astype(np.intp))
             frame = pd.DataFrame(
                 {name: self.column(name).reset_index(drop=True) for name in part.encoder.sources},
                 pd.RangeIndex(len(self.share)),
             )
             design = part.encoder.transform(frame)
-            self._parts = {key: (part, columns, frame, design, part.scores(design))}
-        part, columns, frame, before, scores = self._parts[key]
+            self._touched = {key: _Touched(part, coefficients, frame, design, part.scores(design))}
+        return self._touched[key]
+
+    def changed(
+        self, changes: dict[str, Any], moves_labels: bool = False
+    ) -> tuple[Array, AnyMatrix]:
+        """Give the rows' scores after a change, and the design of the terms that it touches."""
+        part, _, frame, _, scores = self._touched_by(tuple(changes), moves_labels)
         frame = frame.copy(deep=False)
         for name, values in changes.items():
             frame[name] = self._as_cells(name, values)
@@ -278,7 +317,7 @@ class Averager:
             inputs = {name: self.column(name).reset_index(drop=True) for name in self._in_offset}
             moved = self.result.roles.offsets(pd.DataFrame(inputs | changes, frame.index), None, 0)
             shift = shift + (moved - self._offset)[:, None]
-        return self.scores + shift, columns, before, design
+        return self.scores + shift, design
 
     def _as_cells(self, name: str, values: Any) -> Any:
         """Give a level of a cycle, or some days, as dates."""
@@ -301,20 +340,25 @@ class Averager:
         slopes: Any = 0.0
         direct: Any = 0.0
         net = size = np.zeros(1)
+        part, columns, _, before, _ = self._touched_by(tuple(changes[0][0]), False)
         for values, weights in changes:
-            scores, columns, before, after = self.changed(values)
+            scores, after = self.changed(values)
             by_row = by_row + weights[:, None] * self.predictions(scores)
             if self.with_errors:
                 slope = self.result.family.mean_slopes(scores)
                 slope = (weights[:, None, None] * slope).reshape(len(weights), -1)
                 slopes = slopes + slope
-                direct = direct + ((after - before).T @ slope).T
+                direct = direct + part.change_in_sums(before, after, slope)
+            if self.result.inference is not None:
                 net = net + weights @ after
                 size = size + np.abs(weights) @ abs(after)
         total = by_row.sum(axis=0)
         if not self.with_errors:
             return Average(total, None, columns)
-        gradients = np.column_stack([slopes.sum(axis=0), (self._design.T @ slopes).T])
-        gradients[:, 1 + columns] += direct
-        moved = columns[np.abs(net) > 1e-12 * size]
+        by_coefficient = self._needed.transposed_times(self._design, slopes)
+        by_coefficient[columns] += direct
+        gradients = np.zeros((slopes.shape[1], 1 + self.result.coef.shape[-1]))
+        gradients[:, 0] = slopes.sum(axis=0)
+        gradients[:, 1 + self._coefficients] = by_coefficient.T
+        moved = columns[np.abs(net) > 1e-12 * size] if self.result.inference else columns
         return Average(total, gradients.reshape(len(total), self.scores.shape[1], -1), moved)

@@ -7,11 +7,15 @@ import pandas as pd
 
 from leastwise.core.types import Indices, Vector
 from leastwise.effects.averaging import Average
+from leastwise.inference.estimates import table_of
 from leastwise.results.result import FitResult
+from leastwise.results.sections import Posteriors
 
 
 def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.DataFrame:
     """Give a row for each output and, within it, for each average."""
+    if result.posteriors is not None:
+        return _of_posteriors(result.posteriors, level, averages)
     if result.inference is None:
         return _estimates_alone(averages)
     result.inference.size.check(result.certificate.rank or 0)
@@ -31,8 +35,20 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
         errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
         errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
         errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
-        tables.append(estimates.table_of(values, errors, level))
+        tables.append(table_of(values, errors, estimates.df, level))
     return pd.concat(tables, ignore_index=True)
+
+
+def _of_posteriors(posteriors: Posteriors, level: float, averages: list[Average]) -> pd.DataFrame:
+    """A column that the model has dropped has an effect of 0, with no error."""
+    values = np.array([each.values for each in averages]).T
+    errors = np.full(values.shape, np.nan)
+    known = [i for i, each in enumerate(averages) if each.gradients is not None]
+    for k in range(len(values) if known else 0):
+        gradients = np.array([np.asarray(averages[i].gradients)[k] for i in known])
+        errors[k, known] = posteriors.std_errors(list(gradients.swapaxes(0, 1)))
+    errors[(errors == 0) & (values == 0)] = np.nan
+    return table_of(values.ravel(), errors.ravel(), posteriors.residual_df, level)
 
 
 def _free_scores(result: FitResult, output: int) -> Indices:

@@ -1,54 +1,45 @@
 """Additive regression and classification."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from leastwise.additive.model import Options, fit_additive
+from leastwise.additive.monotone import read_signs
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
-from leastwise.core.rows import Rows
-from leastwise.core.types import Indices
-from leastwise.estimators.base import Passes
+from leastwise.core.types import Table
+from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.generalized import Generalized
 from leastwise.estimators.regressor import Regressor
-from leastwise.estimators.tuned import Tuned
-from leastwise.inputs.arguments import MAX_ITER, integer, number
+from leastwise.inputs.arguments import choice, integer, number
 from leastwise.inputs.problem import Problem
-from leastwise.inputs.targets import MAX_CLASSES
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    Certificate,
-    Hyperparameters,
-    Tuning,
-)
-from leastwise.shape_search.assembly import assemble, describe
-from leastwise.shape_search.candidates import Candidates
-from leastwise.shape_search.search import Search
-
-SEARCHED_ROWS = 20_000
-_SMALL = 2_000_000  # entries of a sparse design that is quicker to work on as a dense one
 
 
 @dataclass(eq=False, repr=False)
-class _Additive(Tuned):
+class AdditiveModel(LinearModel):
+    """What the additive estimators share."""
+
     pairs: Any = "auto"
     _: KW_ONLY
-    cv: Any = 5
+    monotone: Mapping[Any, int] | None = None
     tol: float = 1e-06
-    max_iter: int = MAX_ITER
+    max_iter: int = 1000
     n_jobs: int | None = None
     random_state: Any = 0
 
-    _selects, _fit_intercept = True, True
-    _why_in_memory = "it places its knots and tests its pairs on single rows"
+    _selects = True
+    _fit_intercept = True
+    _takes_groups = True
+    _shrinks_levels = True
 
     @property
     def _passes(self) -> Passes:
-        return "memory"
+        return "several"
 
     def _most_pairs(self) -> int:
         if not isinstance(self.pairs, str):
@@ -57,110 +48,108 @@ class _Additive(Tuned):
             raise InputError(f'pairs must be "auto" or a whole number, not {self.pairs!r}.')
         return 1000
 
+    def _scale(self) -> str:
+        """Say whether a target under squared error may be multiplicative."""
+        return "identity"
+
     def _fit(self, problem: Problem) -> FitResult:
-        most = self._most_pairs()
-        tol = number("tol", self.tol)
-        problem.rows.batch.check()
-        given = problem.rows.batch
-        splits = problem.splits(self._splitter, self.random_state)
-        rows = _compact(given)
-        fractional = problem.rows.weight_summary()[0]
-        some = _sample(rows)
-        searched = rows if len(some) == len(rows) else _compact(rows.subset(some))
-        candidates = Candidates(searched, problem.encoder, problem.terms.sizes, fractional)
-        splits = _among(splits, given, given.index[some], problem.n_classes > 0)
-        search = Search(candidates, problem.family, splits, integer("max_iter", self.max_iter, 1))
-        written = (tuple(margins) for margins in problem.terms.margins())
-        trial = search.run(most, {tuple(sorted(each)) for each in written if len(each) == 2})
-        if searched is not rows:
-            trial = search.on_more_rows(trial, rows)
-        fit = trial.solver(tol).solve(np.array([trial.alpha]))
-        lines, *others = search.by_block(trial.blocks, np.atleast_2d(fit.coef(0)))
-        lines = (candidates.lines @ lines.T).T
-        pairs = zip(trial.blocks, others, strict=True)
-        blocks = {block: coef @ block.dictionary.T for block, coef in pairs if coef.any()}
-        basis, coef, intercept = assemble(candidates, problem.terms, lines, blocks)
-        intercept += fit.intercept(0) + lines @ (candidates.stats.mean - search.origin)
-        curve = trial.curve
-        table = {"alpha": trial.alphas, "mean_loss": curve.mean, "std_error": curve.std_error}
-        n_iter = max(int(fit.facts["n_iter"][0]), 1)
-        flat = problem.family.classes is None
-        return FitResult.of(
-            replace(problem, terms=basis.terms),
-            coef[0] if flat else coef,
-            float(intercept[0]) if flat else intercept,
-            certificate=Certificate(float(fit.dual_gaps[0]), n_iter),
-            hyperparameters=Hyperparameters(float(trial.alpha)),
-            tuning=Tuning(pd.DataFrame(table)),
-            additive=None if problem.only_scored else describe(candidates, basis, coef),
-            basis=basis,
+        options = Options(
+            self._most_pairs(),
+            read_signs(self.monotone, problem.encoder, problem.family.n_scores),
+            self._scale(),
+            number("tol", self.tol),
+            integer("max_iter", self.max_iter, 1),
         )
+        if problem.rows.in_memory:
+            problem.rows.batch.check()
+        return fit_additive(problem, options)
 
     def _restate(self, problem: Problem) -> Self:
         return self._adopt(replace(self._result, roles=problem.roles, n_rows=len(problem.rows)))
 
+    @documented
+    def fit(
+        self, X: Table, y: Any, sample_weight: Any = None, *, cv_groups: Any = None,
+        offset: Any = None,
+    ) -> Self:  # fmt: skip
+        """Fit the model.
 
-def _compact(rows: Rows) -> Rows:
-    """Give the rows of positive weight alone, stored by column."""
-    X = rows.matrix()
-    if rows.is_sparse:
-        X = X.toarray() if X.shape[0] * X.shape[1] <= _SMALL else sp.csc_array(X)
-    X = X if sp.issparse(X) else np.asfortranarray(X, np.float64)
-    return rows.with_design(X, rows.rounding)
+        Parameters
+        ----------
+        cv_groups : array-like of shape (n_rows,)
+            A label for each row, such as its subject. What the rows of one group share is then
+            not taken for the effect of a column. Predictions are for new groups.
 
+        Returns
+        -------
+        self
+            The fitted estimator.
 
-def _sample(rows: Rows) -> Indices:
-    """Give the rows to search on: all, or some that include each column's ends and every class."""
-    if len(rows) <= SEARCHED_ROWS or rows.is_sparse or 20 * rows.n_columns > SEARCHED_ROWS:
-        return rows.index
-    values, firsts = np.unique(rows.y, return_index=True)
-    some = np.random.default_rng(0).permutation(len(rows))[:SEARCHED_ROWS]
-    ends = (
-        rows.matrix().argmin(axis=0),
-        rows.matrix().argmax(axis=0),
-        firsts[: MAX_CLASSES * (len(values) <= MAX_CLASSES)],
-    )
-    return np.unique(np.concatenate([some, *ends]))
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> lw.Additive().fit(X[["bmi", "bp"]], y).selected_
+        ['bmi', 'bp']
+        """
+        return self._learn(X, y, sample_weight=sample_weight, cv_groups=cv_groups, offset=offset)
 
+    def term_tests(self) -> pd.DataFrame:
+        """Test each term in use, with the other terms allowed for.
 
-def _among(
-    splits: list[tuple[Indices, Indices]], rows: Rows, kept: Indices, classes: bool
-) -> list[tuple[Indices, Indices]]:
-    """Give splits as positions among the rows `kept`. No class that training lacks is held out."""
-    places = np.full(len(rows.all_y), -1)
-    y = rows.all_y[kept]
-    found = []
-    places[kept] = np.arange(len(kept))
-    for split in splits:
-        train, test = (at[at >= 0] for at in (places[each] for each in split))
-        if classes:
-            lacking = ~np.isin(y, y[train])
-            train = np.append(train, np.flatnonzero(lacking))
-            test = test[~lacking[test]]
-        found.append((train, test))
-    return found
+        The p-values allow for the choice of each curve's smoothness and, for a pair, for the
+        number of pairs that were tried.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each term, the strongest first. It has the term's `shape`, its `share` of
+            the variance that the terms add, its effective degrees of freedom `df`, and a
+            `p_value`.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> X = lw.read_table("example:diabetes")
+        >>> y = X.pop("progression")
+        >>> lw.Additive().fit(X[["bmi", "bp"]], y).term_tests()["shape"].to_dict()
+        {'bmi': 'line', 'bp': 'line'}
+        """
+        assert self._result.additive is not None
+        return self._result.additive.table()
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class Additive(_Additive, Regressor):
+class Additive(AdditiveModel, Regressor):
     """Predict by a sum of lines, curves, levels and a few interactions, all found from the data.
 
-    It fits the lasso to a basis that it builds. Lines enter first. Curves, and then
-    pairs, join them where the held-out residuals call for it and the held-out loss then
-    clearly falls. A curve is straight between knots at the column's quantiles. Past the
-    training range, a line or a curve goes on at a gentle slope for one more width of
-    that range and then stays level, and a pair stays level.
+    It minimises squared error plus a ridge penalty on each block of coefficients: a line, a
+    curve, a factor's levels or a pair. Each block's penalty follows from the marginal
+    likelihood, so there is nothing to tune, and a block that adds nothing is dropped. The
+    same equations give `term_tests`, and the intervals of `effects` and `effect_curve`.
 
-    It needs the rows in memory. For tests and intervals, write the shapes that it finds
-    into a formula, and fit `LinearRegression` to other rows.
+    A curve is straight between knots. Past the training range, a line or a curve goes on at
+    a gentle slope for one more width of that range and then stays level, and a pair stays
+    level. It finds no interaction of three columns.
+
+    Parameters
+    ----------
+    tol (additive)
+    random_state (unused)
+    link : {"auto", "identity", "log"}
+        Whether the terms add up ("identity") or multiply ("log"). "auto" multiplies if the
+        target is positive and skewed, and that gives the smaller leave-one-out error. In
+        each case, `predict` gives the mean in the target's own units.
 
     Attributes
     ----------
     coef_ (basis)
     intercept_, coef_names_, n_features_in_, feature_names_in_
     selected_ (basis)
-    alpha_, dual_gap_, n_iter_, cv_results_
+    df_ (basis)
+    equation_residual_, n_iter_
 
     Examples
     --------
@@ -172,18 +161,25 @@ class Additive(_Additive, Regressor):
     array([1., 2.])
     """
 
+    _: KW_ONLY
+    link: str = "auto"
+
+    def _scale(self) -> str:
+        return choice("link", self.link, ("auto", "identity", "log"))
+
 
 @documented
 @dataclass(eq=False, repr=False)
-class LogisticAdditive(_Additive, Classifier):
+class LogisticAdditive(AdditiveModel, Classifier):
     """Model log-odds by a sum of lines, curves, levels and a few interactions, found from the data.
 
-    It fits the logistic lasso to a basis that it builds. Lines enter first. Curves, and
-    then pairs, join them where the held-out residuals call for it and the held-out loss
-    then clearly falls. A curve is straight between knots at the column's quantiles.
-    Past the training range, a line or a curve goes on at a gentle slope for one more
-    width of that range and then stays level, and a pair stays level. It needs the rows
-    in memory.
+    It is `Additive` with the log loss in place of squared error. With more than two
+    classes, each class has a score, and the scores share each block's penalty.
+
+    Parameters
+    ----------
+    tol (additive)
+    random_state (unused)
 
     Attributes
     ----------
@@ -191,7 +187,8 @@ class LogisticAdditive(_Additive, Classifier):
     coef_ (basis)
     intercept_, coef_names_, n_features_in_, feature_names_in_
     selected_ (basis)
-    alpha_, dual_gap_, n_iter_, cv_results_
+    df_ (basis)
+    equation_residual_, n_iter_
 
     Examples
     --------
@@ -204,9 +201,39 @@ class LogisticAdditive(_Additive, Classifier):
     """
 
 
+@documented
 @dataclass(eq=False, repr=False)
-class GLMAdditive(_Additive, Generalized):
-    """The method "glm-additive": `Additive` on the scale of a generalised linear model's link."""
+class GLMAdditive(AdditiveModel, Generalized):
+    """Model counts, amounts or proportions by lines, curves, levels and a few interactions.
+
+    It is `Additive` with a family's deviance in place of squared error, and its terms add up
+    on the scale of the link. Where the target varies more than the family says, the
+    penalties, the tests and the intervals allow for that.
+
+    Parameters
+    ----------
+    tol (additive)
+    random_state (unused)
+
+    Attributes
+    ----------
+    coef_ (basis)
+    intercept_, coef_names_, n_features_in_, feature_names_in_
+    selected_ (basis)
+    df_ (basis)
+    equation_residual_, n_iter_
+    dispersion_, theta_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import leastwise as lw
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (2000, 2))
+    >>> model = lw.GLMAdditive(family="poisson").fit(X, rng.poisson(1 + X[:, 0] ** 2))
+    >>> model.predict([[0.0, 0.0], [1.75, 0.0]]).round()
+    array([1., 4.])
+    """
 
     _: KW_ONLY
     family: str = "poisson"

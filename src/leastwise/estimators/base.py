@@ -45,6 +45,9 @@ class LinearModel(BaseEstimator):
     _several_targets: ClassVar[bool] = False
     _needs_terms: ClassVar[bool] = True
     _takes_offset: ClassVar[bool] = True
+    _takes_groups: ClassVar[bool] = False
+    _shrinks_levels: ClassVar[bool] = False
+    """Whether it can take every level of a factor, however rare."""
     _why_in_memory: ClassVar[str] = "it refits the rows many times"
     """The reason that a stream is refused, where `_passes` is "memory"."""
 
@@ -255,8 +258,8 @@ class LinearModel(BaseEstimator):
         -------
         pandas.DataFrame
             A row for each number and each level, with the columns of `coef_table()`.
-            Unpenalised models have standard errors, by the delta method. With more than two
-            classes, the rows are also indexed by class.
+            Unpenalised and additive models have standard errors, by the delta method. With
+            more than two classes, the rows are also indexed by class.
 
         Examples
         --------

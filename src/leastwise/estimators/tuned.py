@@ -26,6 +26,7 @@ _EXTENSION = 1e-3  # a grid that ends too soon is continued to this share of its
 class Tuned(LinearModel):
     """A model that can be tuned on folds."""
 
+    _takes_groups = True
     _extends_grid = False
     """Whether `eps` was set by one of our methods, and so may be lowered."""
 

@@ -6,7 +6,6 @@ a clock, so the methods that `compare` runs are the same on every machine.
 
 from dataclasses import dataclass, replace
 
-from leastwise.estimators.additive import SEARCHED_ROWS
 from leastwise.inputs.problem import Problem
 
 
@@ -21,13 +20,15 @@ class Size:
     n_scores: int
     is_tall: bool
     is_sparse: bool
+    in_memory: bool
 
     @classmethod
     def of(cls, problem: Problem) -> "Size":
         rows, sizes = problem.rows, problem.terms.sizes
         counts = len(rows), rows.n_columns, len(sizes), int(sizes.max())
         tall = rows.is_tall or 2 * rows.n_columns <= len(rows)
-        return cls(*counts, problem.family.n_scores, tall, rows.in_memory and rows.batch.is_sparse)
+        is_sparse = rows.in_memory and rows.batch.is_sparse
+        return cls(*counts, problem.family.n_scores, tall, is_sparse, rows.in_memory)
 
     @property
     def side(self) -> int:
@@ -71,15 +72,10 @@ def components(size: Size) -> float:
 
 
 def additive(size: Size) -> float:
-    """A round has a few hundred columns, however many the data has, and a sample of the rows."""
-    added = min(40 * size.n_terms, 600)
-    searched = _searched(size)
-    rows = 1.2e-7 * searched.n + 1e-8 * size.n
-    return 0.03 + 5 * lasso(searched) + rows * (added + size.p * size.is_tall)
-
-
-def _searched(size: Size) -> Size:
-    return size if size.is_sparse else replace(size, n=min(size.n, SEARCHED_ROWS))
+    """Only the strongest terms can bend, and the levels of a factor cost next to nothing."""
+    bent = min(size.n_terms, 100)
+    equations = 0.04 + 5e-3 * bent + 5e-4 * min(size.n_terms, 1200)
+    return equations + size.n * (5e-6 + 1e-6 * bent) * (1 if size.in_memory else 3)
 
 
 def search(size: Size) -> float:
@@ -133,8 +129,7 @@ def logistic_group_lasso(size: Size) -> float:
 
 
 def logistic_additive(size: Size) -> float:
-    rows = 2e-4 * _searched(size).n + 2e-5 * size.n
-    return float(0.05 + 2 * logistic_lasso(_searched(size)) + rows * size.n_scores**1.5)
+    return 1.5 * size.n_scores * additive(size)
 
 
 def logistic_stepwise(size: Size) -> float:

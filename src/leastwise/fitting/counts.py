@@ -36,4 +36,4 @@ def notice_counts(problem: Problem, fits: Iterable[FitResult]) -> None:
 
 
 def _fitted(fit: FitResult, rows: Rows) -> Vector:
-    return np.concatenate(rows.map_blocks(lambda X, _: fit.scores(X)))
+    return np.concatenate(rows.map_blocks(lambda X, _: fit.family.inverse_link(fit.scores(X))))

@@ -16,7 +16,6 @@ from leastwise.data.columns.frames import require_frame
 from leastwise.data.formulas.offset import GIVEN, as_offset
 from leastwise.data.streams.tables import TableStream
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.tuned import Tuned
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.inputs.problem import Problem
 from leastwise.preparing.dataset import Dataset
@@ -145,6 +144,7 @@ def fit_table(
     if not isinstance(data, TableStream):
         dataset = MemoryDataset.of(data, spec, intercept)
         model = adapted(estimator_for(str(dataset.spec.task)), spec, dataset.formula.intercept)
+        dataset = dataset.unpooled() if model._shrinks_levels else dataset
         return solve(model, dataset.problem), dataset
     if spec.task is not None:
         return _fit_stream(data, spec, estimator_for(spec.task), solve, None)
@@ -167,7 +167,7 @@ def _fit_stream(
             "A streamed fit takes cv as a number of folds, 2 or more, with cv_groups if needed."
         )
     if spec.cv_groups is not None and not n_folds:
-        raise InputError("cv_groups needs an estimator that is tuned on folds.")
+        raise InputError("On a stream, cv_groups needs an estimator that is tuned on folds.")
     with using(model.n_jobs):
         seed = model.random_state if n_folds else None
         plan = plan or make_plan(source, spec, model._fit_intercept)
@@ -223,6 +223,6 @@ def adapted(model: LinearModel, spec: ModelSpec, intercept: bool) -> LinearModel
         raise InputError(f"{name} has no standard errors, so it takes no clusters.")
     if spec.clusters is not None and parameters["cov_type"] == "classical":
         model.set_params(cov_type="cluster")
-    if spec.cv_groups is not None and not isinstance(model, Tuned):
+    if spec.cv_groups is not None and not model._takes_groups:
         raise InputError(f"{name} does not cross-validate, so it takes no cv_groups.")
     return model

@@ -223,6 +223,7 @@ METHODS = {
     "glm-additive": Method(GLMAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True),
 }
 USUAL = {"regression": "ols", "classification": "logistic", "glm": "glm"}
+ADDITIVE = {"regression": "additive", "classification": "logistic-additive", "glm": "glm-additive"}
 LASSOS = {"regression": "lasso", "classification": "logistic-lasso", "glm": "glm-lasso"}
 """By the kind of family: the method that is always run."""
 

@@ -81,33 +81,13 @@ class Estimates:
 
     def quantile(self, level: float) -> float:
         """Give the number of standard errors on each side of an interval."""
-        if not 0 < level < 1:
-            raise InputError(f"level must be strictly between 0 and 1, such as 0.95, not {level}.")
-        tail = (1 + level) / 2
-        return float(special.stdtrit(self.df, tail) if self.df < np.inf else special.ndtri(tail))
+        return quantile(self.df, level)
 
     def table(self, index: pd.Index, level: float) -> pd.DataFrame:
         errors = np.where(
             self.identified, np.linalg.norm(self._cov_sqrt(self.loading), axis=1), np.nan
         )
-        return self.table_of(self.values, errors, level).set_axis(index)
-
-    def table_of(self, values: Vector, errors: Vector, level: float) -> pd.DataFrame:
-        """Give the tests against 0 and the intervals of any quantities estimated from these."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = values / errors
-        tail = -np.abs(statistic)
-        margin = self.quantile(level) * errors
-        probability = special.stdtr(self.df, tail) if self.df < np.inf else special.ndtr(tail)
-        columns = {
-            "estimate": values,
-            "std_error": errors,
-            "statistic": statistic,
-            "p_value": 2 * probability,
-            "lower": values - margin,
-            "upper": values + margin,
-        }
-        return pd.DataFrame(columns)
+        return table_of(self.values, errors, self.df, level).set_axis(index)
 
     def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
         """Test that the coordinates are 0 along orthonormal directions (columns)."""
@@ -209,6 +189,32 @@ class Estimates:
         return (
             float(np.linalg.cond(design / np.linalg.norm(design, axis=0))) if design.size else 1.0
         )
+
+
+def quantile(df: float, level: float) -> float:
+    """Give the number of standard errors on each side of an interval."""
+    if not 0 < level < 1:
+        raise InputError(f"level must be strictly between 0 and 1, such as 0.95, not {level}.")
+    tail = (1 + level) / 2
+    return float(special.stdtrit(df, tail) if df < np.inf else special.ndtri(tail))
+
+
+def table_of(values: Vector, errors: Vector, df: float, level: float) -> pd.DataFrame:
+    """Give the tests against 0 and the intervals of some estimates."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = values / errors
+    tail = -np.abs(statistic)
+    margin = quantile(df, level) * errors
+    probability = special.stdtr(df, tail) if df < np.inf else special.ndtr(tail)
+    columns = {
+        "estimate": values,
+        "std_error": errors,
+        "statistic": statistic,
+        "p_value": 2 * probability,
+        "lower": values - margin,
+        "upper": values + margin,
+    }
+    return pd.DataFrame(columns)
 
 
 def _new_directions(columns: Matrix, known: Matrix, floor: float) -> Matrix:

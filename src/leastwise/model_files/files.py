@@ -11,7 +11,6 @@ from leastwise.core.errors import InputError
 from leastwise.core.exports import __version__, exported
 from leastwise.core.options import either
 from leastwise.data.output import replacing
-from leastwise.estimators.additive import GLMAdditive
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.model_files.format_1 import from_format_1
@@ -24,7 +23,7 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 
 def _estimator(name: Any) -> Any:
-    unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline, GLMAdditive)}
+    unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline)}
     found = unlisted.get(name) or exported(name)
     return found if isinstance(found, type) and issubclass(found, LinearModel) else None
 

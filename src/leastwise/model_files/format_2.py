@@ -14,7 +14,22 @@ def as_format_3(body: Json) -> Json:
     """Only a model from `compare` answers every row, and format 2 does not say which those are."""
     request = body["request"] | {"answers_every_row": False}
     added: Json = {"columns": {}, "spread": None, "nested_deviances": None}
+    added["basis"] = body.get("basis") and _by_term(body["basis"])
     return body | added | {"request": request, "state": body["state"] | assumptions_of(body)}
+
+
+def _by_term(basis: Json) -> list[Json]:
+    """Format 2 lists the pieces of all terms together, and the pairs are last."""
+    n_plain = len(basis["first"]) - len(basis["second"])
+    records = []
+    start = 0
+    for term in basis["terms"]:
+        stop = start + len(term["columns"])
+        records.append(term | {"first": basis["first"][start:stop]})
+        if start >= n_plain:
+            records[-1]["second"] = basis["second"][start - n_plain : stop - n_plain]
+        start = stop
+    return records
 
 
 def assumptions_of(body: Json) -> Json:
@@ -36,6 +51,10 @@ def in_todays_terms(body: Json) -> Json:
                 learnt["items"].append(["origin", 0.0])
     if body["estimator"] in _WEIGHT_TYPES:
         body["parameters"]["weight_type"] = _WEIGHT_TYPES[body["estimator"]]
+    if body["estimator"].endswith("Additive"):  # they were tuned on folds
+        del body["parameters"]["cv"]
+    if body["estimator"] == "Additive":
+        body["parameters"]["link"] = "identity"
     return body
 
 

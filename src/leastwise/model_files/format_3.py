@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import GENERALIZED, Family, Gaussian, family_of_classes
+from leastwise.core.families import GENERALIZED, Family, Gaussian, Multiplicative, family_of_classes
 from leastwise.core.path import CoefPath, table_columns
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
 from leastwise.data.columns.column import Column
-from leastwise.data.encoding.basis import Basis, Pieces
+from leastwise.data.encoding.basis import Basis, Labels, Main, Pair, Part, Pieces
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.date_parts import DatePart
@@ -148,7 +148,7 @@ def _read_family(body: Json) -> Family:
     if body["classes"] is not None:
         return family_of_classes(decode(body["classes"]))
     if body["family"] == "gaussian":
-        return Gaussian()
+        return Multiplicative() if body["link"] == "log" else Gaussian()
     return GENERALIZED[body["family"]](**_each(decode, body["family_settings"]))
 
 
@@ -178,26 +178,42 @@ def _read_variable(record: Json) -> Variable:
     return variable
 
 
-def _basis(basis: Basis) -> Json:
-    def pieces(side: Pieces) -> list[list[Any]]:
-        rows = zip(*(each.tolist() for each in side), strict=True)
-        return [[value if np.isfinite(value) else None for value in row] for row in rows]
+def _basis(basis: Basis) -> list[Json]:
+    def rows(pieces: Pieces) -> list[list[Any]]:
+        found = zip(*(each.tolist() for each in pieces), strict=True)
+        return [[value if np.isfinite(value) else None for value in row] for row in found]
 
-    terms = [
+    def fields(part: Part) -> Json:
+        if isinstance(part, Labels):
+            return {"column": part.column, "part": part.part, "labels": part.values.tolist()}
+        if isinstance(part, Pair):
+            return {"first": rows(part.first), "second": rows(part.second)}
+        return {"first": rows(part.pieces)}
+
+    return [
         {"name": term.name, "columns": term.columns, "inputs": sorted(term.variables)}
-        for term in basis.terms.named
+        | fields(part)
+        for term, part in zip(basis.terms.named, basis.parts, strict=True)
     ]
-    return {"terms": terms, "first": pieces(basis.first), "second": pieces(basis.second)}
 
 
-def _read_basis(record: Json, n_columns: int) -> Basis:
+def _read_basis(records: list[Json], n_columns: int) -> Basis:
+    places = np.arange(n_columns)
+
     def pieces(rows: list[list[Any]]) -> Pieces:
         columns, lows, highs, centres = np.array(rows, np.float64).reshape(-1, 4).T
         ends = np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)
-        return Pieces(np.arange(n_columns)[columns.astype(np.intp)], *ends, centres)
+        return Pieces(places[columns.astype(np.intp)], *ends, centres)
 
-    terms = [Term(t["name"], tuple(t["columns"]), frozenset(t["inputs"])) for t in record["terms"]]
-    return Basis(pieces(record["first"]), pieces(record["second"]), Terms(terms))
+    def part(record: Json) -> Part:
+        if "labels" in record:
+            return Labels(int(places[record["column"]]), record["part"], np.array(record["labels"]))
+        if "second" in record:
+            return Pair(pieces(record["first"]), pieces(record["second"]))
+        return Main(pieces(record["first"]))
+
+    terms = [Term(t["name"], tuple(t["columns"]), frozenset(t["inputs"])) for t in records]
+    return Basis(list(map(part, records)), Terms(terms))
 
 
 def _path(path: CoefPath, chosen: Array) -> Json:

@@ -176,6 +176,8 @@ class TrainingColumns:
 
 
 def _are_scalars(values: "pd.Series[Any]") -> bool:
+    if pd.api.types.infer_dtype(values) == "string":
+        return True
     return all(isinstance(cell, str | int | float) for cell in values.dropna())
 
 

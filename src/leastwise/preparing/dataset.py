@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import pandas as pd
 
@@ -66,6 +67,10 @@ class Dataset(ABC):
 
         The levels are in the order in which they first appear.
         """
+
+    def unpooled(self) -> Self:
+        """Give the data with as few levels pooled as can be."""
+        return self
 
     def sample(self) -> pd.DataFrame | None:
         """Give enough rows to draw, if any are kept."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from leastwise.preparing import gaps
 from leastwise.preparing.columns import with_profiles
 from leastwise.preparing.dataset import Dataset
 from leastwise.preparing.plan import Plan, SetAside
+from leastwise.preparing.screening import with_repeated_levels
 from leastwise.preparing.settling import may_hold_sums, settle
 from leastwise.preparing.spec import ModelSpec, choose_task, read_target, read_weights
 from leastwise.preparing.wild import MOST_WILD, WildRow, find_wild, wild_in_words
@@ -113,6 +114,15 @@ class MemoryDataset(Dataset):
         """Give the same rows with one of the plan's other formulas."""
         spec = replace(self.spec, target_or_formula=text)
         return replace(self, plan=replace(self.plan, formula=self.plan.others[text], spec=spec))
+
+    def unpooled(self) -> Self:
+        columns = self.formula.columns
+        pooled = [name for name, column in columns.items() if column.is_pooled]
+        if not pooled:
+            return self
+        finer = {name: with_repeated_levels(self.frame[name], columns[name]) for name in pooled}
+        formula = replace(self.formula, columns={**columns, **finer})
+        return replace(self, plan=replace(self.plan, formula=formula))
 
     def sample(self) -> pd.DataFrame:
         frame = self.frame.iloc[self.problem.rows.batch.index]

@@ -13,10 +13,12 @@ from leastwise.core.options import option
 from leastwise.data.columns import frames
 from leastwise.data.columns.column import RARE_LEVEL, Column, checksum
 from leastwise.data.columns.dates import words_of
+from leastwise.data.formulas.variables import MAX_LEVELS
 
 _ROW_NAME = re.compile(r"(^| )(id|uuid|key|index|idx|row|rownames?|no|nr)$|^id |^unnamed")
 _MANY_LEVELS, _MOST_LEVELS = 100, 1000
 _LEAST_COMMON = 0.1  # the share of the rows that common levels must have
+_FEW_ROWS = 5  # no level with fewer is common
 _LONG_TEXT = 50  # characters
 _IDENTIFIER = "an identifier or free text"
 
@@ -50,7 +52,7 @@ def screened(
             unusable[name] = found
         else:
             usable[name] = found
-    _notice_pooled(frame, usable)
+    _notice_pooled(frame, usable, is_whole)
     return usable, unusable
 
 
@@ -86,13 +88,14 @@ def _pooled(values: "pd.Series[Any]", column: Column, is_whole: bool) -> Column 
     elif not _has_many_levels(column.levels, n):
         return column
     counts = values.value_counts().rename(frames.label)
-    least = np.clip(n / 1000, 5, 30)
+    least = np.clip(n / 1000, _FEW_ROWS, 30)
     if len(counts) > _MOST_LEVELS:
         least = max(least, counts.iloc[_MOST_LEVELS] + 1)
     common = counts[counts >= least]
     words = pd.Series(column.levels)
     is_prose = words.str.len().median() > _LONG_TEXT or words.str.match("https?://").all()
-    if common.sum() < _LEAST_COMMON * n or is_prose:
+    repeated = counts[counts >= _FEW_ROWS] if is_whole else common
+    if repeated.sum() < _LEAST_COMMON * n or is_prose:
         return _IDENTIFIER
     rare = [level for level in column.levels if level not in common.index]
     if not rare:
@@ -105,14 +108,26 @@ def _pooled(values: "pd.Series[Any]", column: Column, is_whole: bool) -> Column 
     )
 
 
-def _notice_pooled(frame: pd.DataFrame, columns: Mapping[str, Column]) -> None:
+def with_repeated_levels(values: "pd.Series[Any]", column: Column) -> Column:
+    """Pool only the levels that have one row. A model file would give that row away."""
+    counts = values.value_counts().rename(frames.label)
+    least = max(2, counts.iloc[MAX_LEVELS - 1] + 1 if len(counts) > MAX_LEVELS else 0)
+    kept = set(counts.index[counts >= least])
+    levels = frames.find_levels(values)
+    rare = tuple(sorted(checksum(level) for level in levels if level not in kept))
+    common = tuple(level for level in levels if level in kept)
+    return replace(column, levels=common, is_pooled=bool(rare), rare=rare or None)
+
+
+def _notice_pooled(frame: pd.DataFrame, columns: Mapping[str, Column], is_whole: bool) -> None:
     pooled = [
         f"{name!r} (all but {len(column.levels):,} of {frame[name].nunique():,})"
         for name, column in columns.items()
         if column.is_pooled
     ]
     if pooled:
-        warn(f"Rare levels are pooled into one, {RARE_LEVEL!r}, in {', '.join(pooled)}.")
+        finer = " An additive model pools only the levels that have a single row." * is_whole
+        warn(f"Rare levels are pooled into one, {RARE_LEVEL!r}, in {', '.join(pooled)}.{finer}")
 
 
 def notice_unusable(reasons: Mapping[str, str]) -> None:

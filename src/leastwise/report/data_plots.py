@@ -44,7 +44,8 @@ def _residuals(model: LinearModel, X: Table, y: Any, offset: Any) -> tuple[Any, 
         return found["fitted"], found["deviance"]
     scores = np.ravel(result.scores_of(X, "error", offset))
     if result.family.is_quadratic:
-        return scores, np.ravel(y) - scores
+        means = result.family.inverse_link(scores)
+        return means, np.ravel(y) - means
     frame = frames.as_frame(X)
     weights = np.ones(len(scores))
     if frame is not None and result.roles.weights in frame.columns:

@@ -59,7 +59,9 @@ class Findings:
             try:
                 moves[name] = (
                     _centred(
-                        rows.changed(dict.fromkeys([name, *rows.cycles_of(name)], shuffled))[0]
+                        rows.changed(dict.fromkeys([name, *rows.cycles_of(name)], shuffled), True)[
+                            0
+                        ]
                     )
                     - now
                 )
@@ -134,6 +136,7 @@ class Findings:
         try:
             parts = [*[name] * self._rows.is_read(name), *self._rows.cycles_of(name)]
             found = [*map(self._effect, parts), *map(self._marked, self._rows.indicators(name))]
+            found += [self._labelled(*each) for each in self._rows.label_effects(name).items()]
             found += [
                 self._with_partner(name, max(size for size, _ in found))
             ] * self._rows.is_read(name)
@@ -225,6 +228,28 @@ class Findings:
         often = f", as in {about}{percent(share)} of rows," * bool(share)
         return float(np.ptp(values[:, output])), f"{what} in place of a value{often} {change}."
 
+    def _labelled(self, part: str, effects: Array) -> tuple[float, str]:
+        """Give the size of what single values or days do, and say it."""
+        rows = self._rows
+        shifts = self._outcome(rows.scores) - self._outcome(rows.scores - effects)
+        sizes = np.sqrt(rows.share @ shifts**2)
+        output = int(sizes.argmax())
+        size = float(sizes[output])
+        logarithm = logarithm_of(self._result.roles.response)
+        amount = rounded(size, 2)
+        if self._in_odds:
+            amount = f"a factor of {rounded(np.exp(min(size, 500)), 2)}"
+        elif self._result.classes is not None:
+            amount = f"{rounded(100 * size, 2)} points"
+        elif logarithm is not None:
+            amount = percent(np.expm1(logarithm.log_base * size))
+        what = (part or "value").replace("_of_", " of the ")
+        # Other effects are sized from one end to the other, which is a few deviations.
+        return 3 * size, (
+            f"Each {what} has an effect of its own, which typically moves {self._what(output)} by "
+            f"{amount}."
+        )
+
     def _share_marked(self, indicator: Indicator) -> float:
         """Give the share of the weight that an indicator marks, in all the rows at hand."""
         weights = self._result.roles.weights
@@ -310,7 +335,7 @@ class Findings:
             return f"{verb} {'them' if what == 'it' else what} by {factor}"
         if rows.with_errors:
             average = rows.average(stop, (start[0], -start[1]))
-            ends = tabulate(self._result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
+            ends = tabulate(rows.result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
         if abs(difference) <= 1e-12 * abs(before):
             return f"leaves {what} unchanged"
         verb = "raises" if difference >= 0 else "lowers"

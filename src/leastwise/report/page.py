@@ -30,6 +30,7 @@ from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted, p_value
 from leastwise.resampling.stability import Stability
+from leastwise.results.result import FitResult
 
 _MOST_VARIABLES, _MOST_PAIRS = 8, 4
 _CAPTIONS = {
@@ -117,6 +118,8 @@ def _answer(subject: Subject) -> list[str]:
 def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability | None) -> str:
     """Give the evidence for a variable and its twins, by the best of the terms that read them."""
     result = result_of(subject.model)
+    if result.posteriors is not None:
+        return _how_sure_by_tests(result, name, twins)
     terms = result.encoder.terms().names
     table = None if stable is None else stable.table()
     if result.inference is not None or table is None:
@@ -137,6 +140,21 @@ def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability |
         found = "under 0.001" if p < 0.001 else p_value(p, 1)
         return f"The evidence is clear (p-value {found}); {kept} of refits on half the rows use it."
     return f"It is used by {kept} of refits on half the rows, but the evidence for it is not clear."
+
+
+def _how_sure_by_tests(result: FitResult, name: str, twins: list[str]) -> str:
+    """Judge by an additive model's own tests, allowing for the number of terms that it had."""
+    sources = result.encoder.term_sources()
+    mine = {t for t, read in enumerate(sources) if {name, *twins} & {*read}}
+    p = min((shape.p_value for shape in result.shapes if mine & {*shape.inputs}), default=1.0)
+    p *= len(sources)
+    if twins:
+        matters = "that one of them matters" if p < 0.05 else "no sure effect of any one of them"
+        return f"The tests show {matters}{', but not which' * (p < 0.05)}."
+    if p < 0.05:
+        found = "under 0.001" if p < 0.001 else p_value(p, 1)
+        return f"The evidence is clear (p-value {found}, allowing for the number of columns)."
+    return "The model uses it, but the evidence for it is not clear."
 
 
 def _effect_picture(model: LinearModel, found: Findings, name: str) -> Picture | None:
@@ -183,9 +201,11 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
             _effect_picture(model, found, each) for each in (name, *found.short_cycles(name))
         )
         cards.append({"title": name, "blocks": [" ".join(texts), *filter(None, pictures)]})
-    pairs = [shape.name for shape in result_of(model).shapes if shape.kind == "pair"]
-    for name in pairs[:_MOST_PAIRS]:
+    pairs = [shape for shape in result_of(model).shapes if shape.kind == "pair"]
+    for name, *_, p in pairs[:_MOST_PAIRS]:
         text = "These two interact: the effect of one depends on the other."
+        if p >= 0.05:
+            text = "The model lets these two interact, but the evidence for that is not clear."
         picture = _picture(
             "What they add to their separate effects", partial(plot_shapes, model, [name])
         )

@@ -6,15 +6,21 @@ import numpy as np
 import scipy.sparse as sp
 from matplotlib.axes import Axes
 
+from leastwise.additive.survey import lone_variables
 from leastwise.core.errors import InputError, listing
 from leastwise.core.types import Matrix
+from leastwise.data.columns.dates import MONTHS
+from leastwise.data.encoding.basis import Labels
+from leastwise.data.formulas.date_parts import DatePart
 from leastwise.estimators.base import LinearModel, result_of
+from leastwise.inference.estimates import quantile
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY
 from leastwise.report.document import number, shorten
 from leastwise.results.result import FitResult
 
 _MOST_PANELS, _MOST_LEVELS = 24, 15
+_MOST_BANDS = 3  # in one panel of a pair: more would hide the lines
 _ADDED = "What the pair adds"
 
 
@@ -34,16 +40,29 @@ def _input(result: FitResult, t: int) -> _Input:
     terms = result.encoder.terms()
     edges, shares = result.additive.spreads[t]
     labels = None
+    cells: Any
+    places: Any
     start = int(terms.sizes[:t].sum())
-    if edges is None:
-        ((v, full),) = result.encoder.by_term()[t][0]
-        variable = result.encoder.variables[v]
-        at = np.argsort(-shares, kind="stable")[:_MOST_LEVELS]
+    variable = lone_variables(result.encoder)[t]
+    if isinstance(variable, DatePart) and variable.part == "season":
+        cells = np.eye(12)[:, 1:]
+        places = np.arange(12)
+        labels = [month[:3] for month in MONTHS]
+    elif edges is None:
+        assert variable is not None
+        full = terms.sizes[t] == variable.size(True)
+        at = np.argsort(-shares, kind="stable")[
+            : 24 if isinstance(variable, DatePart) else _MOST_LEVELS
+        ]
         at = np.sort(at[shares[at] > 0])
         cells = variable.contrasts(full).tocsr()[at]
         places = np.arange(len(at))
         shares = shares[at]
         labels = [(variable.levels or [])[k] for k in at]
+    elif shares is None:
+        places = edges
+        cells = edges[:, None]
+        shares = np.full(2, 0.5)
     elif not shares[1:-1].any():  # a number with two values
         cells = edges[[0, -1], None]
         places = np.arange(2)
@@ -63,9 +82,25 @@ def _input(result: FitResult, t: int) -> _Input:
 def _effects(result: FitResult, name: str, design: Any) -> Matrix:
     """Give one term's part of each score (column) at rows of the design."""
     assert result.basis is not None
-    in_term = result.terms.owners == result.terms.names.index(name)
-    effects = result.basis.times(design, np.atleast_2d(result.coef) * in_term)
+    t = result.terms.names.index(name)
+    coef = np.atleast_2d(result.coef)[:, result.basis.places[t]]
+    effects = result.basis.parts[t].times(design.tocsc(), coef)
     return np.asarray(effects - effects.mean(axis=1, keepdims=True) * (effects.shape[1] > 1))
+
+
+def _margins(result: FitResult, name: str, design: Any, mixtures: Matrix) -> Matrix:
+    """Give half the width of each score's 95% band, for some mixtures (columns) of the rows."""
+    assert result.basis is not None
+    m = len(np.atleast_2d(result.coef))
+    if result.posteriors is None:
+        return np.zeros((mixtures.shape[1], m))
+    t = result.terms.names.index(name)
+    own = sp.coo_array(result.basis.parts[t].transposed_times(design.tocsc(), mixtures).T)
+    places = own.row, 1 + result.basis.places[t].start + own.col
+    gradient = sp.csr_array((own.data, places), (own.shape[0], 1 + result.coef.shape[-1]))
+    contrasts = np.eye(m) - (m > 1) / m
+    errors = [result.posteriors.std_errors([gradient * c for c in row]) for row in contrasts]
+    return quantile(result.posteriors.residual_df, 0.95) * np.column_stack(errors)
 
 
 def _meaning(result: FitResult, score: int | None = None) -> str:
@@ -87,14 +122,24 @@ def _ticks(axis: Any, along: _Input, **style: Any) -> None:
 
 
 def _level_ticks(ax: Axes, along: _Input) -> None:
-    crowded = sum(map(len, along.labels or [])) > 24
+    if along.labels is None:
+        ax.locator_params("x", nbins=4)
+    crowded = sum(map(len, along.labels or [])) > 16
     _ticks(ax.xaxis, along, **({"rotation": 45, "ha": "right"} if crowded else {}))
 
 
 def _draw_main(result: FitResult, name: str, along: _Input, ax: Axes) -> None:
     effects = _effects(result, name, along.design)
     x = along.places
-    effects -= along.shares @ effects / along.shares.sum()
+    shares = along.shares / along.shares.sum()
+    effects -= shares @ effects
+    margins = _margins(result, name, along.design, np.eye(len(x)) - shares[:, None])
+    if not along.labels:
+        for each, margin, colour in zip(effects.T, margins.T, COLOURS, strict=False):
+            ax.fill_between(x, each - margin, each + margin, color=colour, alpha=0.18, linewidth=0)
+    else:
+        for each, margin, colour in zip(effects.T, margins.T, COLOURS, strict=False):
+            ax.vlines(x, each - margin, each + margin, colour, linewidth=1.2)
     canvas.start(
         ax, name, _meaning(result), "Its commonest levels" * bool(along.shares.sum() < 0.999)
     )
@@ -109,7 +154,7 @@ def _draw_main(result: FitResult, name: str, along: _Input, ax: Axes) -> None:
     look: dict[str, Any] = {"color": GREY, "alpha": 0.3, "transform": beneath, "linewidth": 0}
     if along.labels:
         ax.bar(x, heights, 0.7, **look)
-    else:
+    elif np.ptp(along.shares):
         ax.fill_between(x, heights, step="post", **look)
     _level_ticks(ax, along)
     if len(marks) > 1:
@@ -120,13 +165,20 @@ def _draw_pair(result: FitResult, name: str, first: _Input, second: _Input, ax: 
     if first.labels and not second.labels:
         first, second = second, first
     a, b = np.divmod(np.arange(len(first.places) * len(second.places)), len(second.places))
-    effects = _effects(result, name, first.design[a] + second.design[b])
+    design = first.design[a] + second.design[b]
+    effects = _effects(result, name, design)
     score = int(effects.std(axis=0).argmax())
     grid = effects[:, score].reshape(len(first.places), -1).T
     if second.labels and not first.labels and len(second.labels) <= len(COLOURS):
         canvas.start(ax, first.name, _meaning(result, score), _ADDED)
         lines = zip(second.labels, grid, COLOURS, strict=False)
         marks = {k: ax.plot(first.places, each, color=colour)[0] for k, each, colour in lines}
+        margins = _margins(result, name, design, np.eye(len(a)))[:, score].reshape(grid.T.shape).T
+        banded = grid if len(grid) <= _MOST_BANDS else grid[:0]
+        _level_ticks(ax, first)
+        for each, margin, colour in zip(banded, margins, COLOURS, strict=False):
+            band = each - margin, each + margin
+            ax.fill_between(first.places, *band, color=colour, alpha=0.12, linewidth=0)
         canvas.legend(ax, marks, second.name)
         return
     canvas.start(ax, first.name, second.name, _ADDED)
@@ -139,17 +191,37 @@ def _draw_pair(result: FitResult, name: str, first: _Input, second: _Input, ax: 
     _ticks(ax.yaxis, second)
 
 
+def _draw_labels(result: FitResult, name: str, ax: Axes) -> None:
+    """Draw each label's effect as a point. They are too many for bands."""
+    assert result.basis is not None
+    t = result.terms.names.index(name)
+    part = result.basis.parts[t]
+    assert isinstance(part, Labels)
+    effects = np.atleast_2d(result.coef)[:, result.basis.places[t]]
+    score = int(effects.std(axis=1).argmax())
+    canvas.start(ax, name, _meaning(result, score))
+    x: Any = part.values.astype("M8[D]") if part.part == "day" else part.values
+    if part.part not in ("", "day"):
+        months, within = np.divmod(part.values, 100)
+        x = months - 0.5 + within / (32 if part.part == "day_of_year" else 60)
+        ax.set_xticks(np.arange(1, 13), [month[0] for month in MONTHS])
+    ax.plot(x, effects[score], ".", color=BLUE, markersize=3, rasterized=True)
+    ax.axhline(0, color="black", linewidth=0.6)
+    if part.part == "day":
+        ax.tick_params("x", labelrotation=45)
+
+
 def plot_shapes(model: LinearModel, columns: Any, ax: Axes | None) -> Axes:
     """Draw a panel for each term in use, or for `columns`, and give the first panel."""
-    result = result_of(model)
-    shapes = {shape.name: shape.inputs for shape in result.shapes if shape.kind != "as written"}
+    result = result_of(model).bendable()
+    shapes = {shape.name: shape for shape in result.shapes if shape.kind != "as written"}
     names = list(shapes) if columns is None else np.array(columns, dtype=object).ravel().tolist()
     if not set(names) <= set(shapes):
         raise InputError(f"columns must be among the terms in use, {listing(shapes, 20)}.")
     if not names:
         return canvas.start(ax, title="The model has no line, curve, level or pair")
     shown = names[: _MOST_PANELS if ax is None else 1]
-    axes = [ax]
+    axes = [] if ax is None else [ax]
     if ax is None:
         from matplotlib import pyplot
 
@@ -159,7 +231,9 @@ def plot_shapes(model: LinearModel, columns: Any, ax: Axes | None) -> Axes:
         axes = [figure.add_subplot(down, across, k + 1) for k in range(len(shown))]
         figure.suptitle(canvas.top_note(len(shown), len(names)), color=BLUE)
     for name, panel in zip(shown, axes, strict=True):
-        draw: Any = _draw_main if len(shapes[name]) == 1 else _draw_pair
-        draw(result, name, *(_input(result, t) for t in shapes[name]), panel)
-    assert axes[0] is not None
+        if shapes[name].kind == "labels":
+            _draw_labels(result, name, panel)
+        else:
+            draw: Any = _draw_pair if shapes[name].kind == "pair" else _draw_main
+            draw(result, name, *(_input(result, t) for t in shapes[name].inputs), panel)
     return axes[0]

@@ -25,10 +25,7 @@ _WEIGHTS = {
     "row's variance.",
     "sampling": "The weights are taken for sampling weights. The errors hold for precisions too.",
 }
-_READING_A_BASIS = (
-    "The coefficient of clip(x, a, b) is the slope of x between a and b. In a product, each part "
-    "is centred at its mean."
-)
+_READING_A_BASIS = "The coefficient of clip(x, a, b) is the slope of x between a and b."
 _AFTER_SELECTION = (
     "These terms were chosen by looking at the data, so ordinary p-values and intervals do not "
     "hold for them, and none are shown."
@@ -64,6 +61,11 @@ def scale_of(result: FitResult) -> list[str]:
     if family.kind == "glm":
         detail = f" ({family.detail})" if family.detail else ""
         sentences.append(f"The family is {family.name}{detail}, with the {family.link} link.")
+    elif family.link == "log":
+        sentences.append(
+            "The effects multiply: the terms add up to the logarithm of the prediction. "
+            "Predictions are in the target's own units."
+        )
     if offset is not None:
         name = "" if offset.name == GIVEN else f" {offset.name}"
         scale = "prediction" if family.is_quadratic else f"{family.link} of the prediction"
@@ -109,6 +111,7 @@ def _estimates(model: LinearModel) -> list[str | Grid]:
         "shares of the between-class variance": discriminant
         and discriminant.explained_variance_ratio,
         "duality gap": result.certificate.dual_gap,
+        "residual of the equations": result.certificate.equation_residual,
     }
     facts = [
         f"{words} = {', '.join(map(number, np.ravel(value)))}"
@@ -130,10 +133,8 @@ def _estimates(model: LinearModel) -> list[str | Grid]:
     if result.posterior is not None:
         return _posterior(model, table)
     blocks += _search(model)
-    if result_of(model).basis:
-        blocks.append(shapes(model))
-        if any(name.startswith("clip(") or ":" in name for name in model.coef_names_):
-            blocks.append(_READING_A_BASIS)
+    if result.basis:
+        return [*blocks, *_additive(model, table)]
     if result.selects:
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
@@ -149,18 +150,40 @@ def _estimates(model: LinearModel) -> list[str | Grid]:
     return [*blocks, Grid.of(title, table, rest=either("see coef_.", "see --json."))]
 
 
+def _additive(model: LinearModel, table: pd.DataFrame) -> list[str | Grid]:
+    """A curve is better drawn than listed, so only the plain terms show their coefficients."""
+    result = result_of(model)
+    plain = {
+        shape.name for shape in result.shapes if shape.kind in ("line", "levels", "as written")
+    }
+    is_plain = len(plain) == len(result.shapes)  # or the intercept offsets the curves' pieces
+    columns = [name for term in result.terms.named if term.name in plain for name in term.columns]
+    table = table[table.index.get_level_values(-1).isin(["Intercept"] * is_plain + columns)]
+    used = {t for shape in result.shapes for t in shape.inputs}
+    dropped = [name for t, name in enumerate(result.encoder.terms().names) if t not in used]
+    rest = either("see coef_.", "see --json.")
+    drawn = either('plot("shapes") draws', "--report draws")
+    others = f"The other terms have many coefficients each, and {drawn} them. {_READING_A_BASIS}"
+    return [
+        *[shapes(model)] * bool(result.shapes),
+        *[Grid.of("Coefficients of the lines and the levels", table, rest=rest)] * (len(table) > 0),
+        *[others] * (not is_plain),
+        *[f"Left out: {listing(dropped, 20)}."] * bool(dropped),
+    ]
+
+
 def shapes(model: LinearModel) -> Grid:
     """Give each term of an additive model, the strongest first."""
-    found = pd.DataFrame(result_of(model).shapes, columns=["term", "shape", "inputs", "size"])
-    shares = [
-        f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
-        for share in found["size"] / found["size"].sum()
-    ]
-    table = found.assign(**{"share of the fit": shares}).set_index("term")
+    found = result_of(model).additive
+    assert found is not None
+    tests = found.table()
+    shares = [f"{share:.1%}" if share >= 5e-4 else "under 0.1%" for share in tests["share"]]
+    table = tests[["shape"]].assign(**{"share of the fit": shares})
+    if result_of(model).posteriors is not None:
+        table["df"] = [f"{df:.1f}" for df in tests["df"]]
+        table["p-value"] = [p_value(each, 2) for each in tests["p_value"]]
     title = "Shapes, with each one's share of the variance that the terms add"
-    return Grid.of(
-        title, table[["shape", "share of the fit"]], 30, either("see selected_.", "see --json.")
-    )
+    return Grid.of(title, table, 30, either("see term_tests().", "see --json."))
 
 
 def _search(model: LinearModel) -> list[str | Grid]:

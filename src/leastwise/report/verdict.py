@@ -1,6 +1,5 @@
 """A comparison in plain words, and then in tables."""
 
-import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,6 @@ import pandas as pd
 from leastwise.comparing.comparison import (
     Comparison,
     entry_of,
-    log_model_of,
     recommendation_of,
     study_of,
 )
@@ -112,7 +110,6 @@ def verdict(comparison: Comparison) -> list[str]:
         *quality.answer(comparison, best.name),
         *_set_aside(comparison),
         f"{choice} {_why(found, comparison)}",
-        *_logarithm(comparison),
         *cautions(comparison, best.name, best.model),
     ]
 
@@ -211,11 +208,17 @@ def _terms(entry: Entry) -> str:
 def _bends(entry: Entry) -> str:
     """Name an additive model's strongest curves and interactions."""
     parts = []
-    for shape, noun in (("curve", "curve"), ("pair", "interaction")):
+    for shape, noun in (("curve", "curve"), ("pair", "interaction"), ("labels", "set")):
         if names := [name for name, kind in entry.shapes.items() if kind == shape]:
             rest = [f"{len(names) - 3} more"] * (len(names) > 3)
-            parts.append(f"{noun}{'s' * (len(names) > 1)} ({in_words([*names[:3], *rest])})")
-    return " and ".join(parts)
+            what = (
+                "effects of single values" if shape == "labels" else noun + "s" * (len(names) > 1)
+            )
+            parts.append(f"{what} ({in_words([*names[:3], *rest])})")
+    is_product = (
+        result_of(entry.model).family.is_quadratic and result_of(entry.model).family.link == "log"
+    )
+    return in_words(parts or ["effects that multiply" if is_product else "shrunken effects"])
 
 
 def _curves(found: Recommendation) -> list[str]:
@@ -228,19 +231,6 @@ def _curves(found: Recommendation) -> list[str]:
     return [
         f"Curves and interactions do not clearly help: {additive.name} has "
         f"{_cost(additive, found.best)}."
-    ]
-
-
-def _logarithm(comparison: Comparison) -> list[str]:
-    if (found := log_model_of(comparison)) is None:
-        return []
-    best = recommendation_of(comparison).best
-    (entry, formula) = found
-    what = "formula" if "~" in formula else "target"
-    how = either(f"use the {what} {formula!r}", f"run again with --{what} {shlex.quote(formula)}")
-    return [
-        f"The target is skewed, and its logarithm is easier to predict: fitted to that, "
-        f"{entry.name} has {_cost(entry, best)} in the original units. To model it, {how}."
     ]
 
 

@@ -49,16 +49,16 @@ def split_test(model: LinearModel, problem: Problem, index: Indices) -> tuple[Ma
     basis = result.basis
     X = rows.subset(index).matrix()
     kept = np.zeros(len(p_values), np.bool_)
-    used = [basis.terms.owners == t for t in np.unique(basis.terms.owners[coef.any(axis=0)])]
+    used = np.unique(basis.terms.owners[coef.any(axis=0)]).tolist()
     if not used:
         return kept, p_values
-    parts = (basis.times(X, coef * in_term) for in_term in used)
+    parts = (basis.parts[t].times(X, coef[:, basis.places[t]]) for t in used)
     shapes = np.column_stack([each[:, each.var(axis=0).argmax()] for each in parts])
     source = MemorySource(rows.subset(index).with_design(shapes))
     terms = Terms(len(used))
     half = replace(problem, rows=source, terms=terms, encoder=Encoder(len(used)))
-    for places, found in zip(used, _test(half, np.ones((1, len(used))), True, groups), strict=True):
-        inputs = owners[basis.reads(places)]
+    for t, found in zip(used, _test(half, np.ones((1, len(used))), True, groups), strict=True):
+        inputs = owners[basis.parts[t].reads]
         p_values[inputs] = np.where(kept[inputs], np.fmin(p_values[inputs], found), found)
         kept[inputs] = True
     return kept, p_values

@@ -37,6 +37,7 @@ from leastwise.results.sections import (
     Hyperparameters,
     MeanLikelihood,
     Posterior,
+    Posteriors,
     Search,
     Shape,
     Shapes,
@@ -84,6 +85,7 @@ class FitResult:
     class_likelihood: ClassLikelihood | None = None
     mean_likelihood: MeanLikelihood | None = None
     additive: Shapes | None = None
+    posteriors: Posteriors | None = None
     path: CoefPath | None = None
     inference: Inference | None = None
     basis: Basis | None = None
@@ -134,6 +136,10 @@ class FitResult:
         return self.additive.shapes if self.additive else []
 
     @property
+    def has_errors(self) -> bool:
+        return self.inference is not None or self.posteriors is not None
+
+    @property
     def classes(self) -> Array | None:
         return self.family.classes
 
@@ -162,29 +168,41 @@ class FitResult:
         return found
 
     def only(self, terms: Indices) -> tuple["FitResult", Indices]:
-        """Give the part of the scores that some rising terms make, and its columns of the design.
+        """Give the part of the scores that some rising terms make, and its coefficients' places.
 
         It can score a frame that has only the columns which those terms read.
         """
         if self.predictor is not None or len(terms) == len(self.terms):
-            return self, np.arange(sum(map(self.encoder.size, self.encoder.products)))
+            return self, np.arange(self.coef.shape[-1])
         kept = np.isin(np.arange(len(self.terms)), terms)
         is_kept = kept[self.terms.owners]
-        columns = np.flatnonzero(is_kept)
         basis = self.basis
         if basis is not None:
             owners = self.encoder.terms().owners
-            terms = np.unique(owners[basis.reads(is_kept)])
-            columns = np.flatnonzero(np.isin(owners, terms))
-            basis = basis.only(kept, columns)
+            terms = np.unique(owners[basis.reads(kept)])
+            basis = basis.only(kept, np.flatnonzero(np.isin(owners, terms)))
         parts: dict[str, Any] = {"terms": self.terms.only(kept), "coef": self.coef[..., is_kept]}
-        return replace(self, **parts, encoder=self.encoder.only(terms), basis=basis), columns
+        part = replace(self, **parts, encoder=self.encoder.only(terms), basis=basis)
+        return part, np.flatnonzero(is_kept)
 
     def needed(self) -> "FitResult":
         """Give the same model without its unused terms. Intervals need them all."""
         if self.inference is not None or not self.encoder.variables:
             return self
         return self.only(np.unique(self.terms.owners[np.atleast_2d(self.coef).any(axis=0)]))[0]
+
+    def bendable(self) -> "FitResult":
+        """Give the same model with the coefficients that `posteriors` is about."""
+        if self.basis is None or self.posteriors is None:
+            return self
+        basis, sources = self.basis.with_knots(self.posteriors.line_knots)
+        coef = self.coef[..., sources]
+        # Together, the pieces of a line are the line plus its inner knots.
+        inner = np.zeros(self.coef.shape[-1])
+        for t, knots in self.posteriors.line_knots.items():
+            inner[self.basis.places[t]] = knots[1:-1].sum()
+        intercept = self.intercept - self.coef @ inner
+        return replace(self, basis=basis, terms=basis.terms, coef=coef, intercept=intercept)
 
     def review(self, frame: pd.DataFrame, how: str) -> Review:
         """Hold new rows against training. `how` says what becomes of an unknown level."""
@@ -251,6 +269,18 @@ class FitResult:
         if self.basis is not None:
             return np.asarray(self.basis.times(design, self.coef) + self.intercept)
         return np.asarray(design @ np.ascontiguousarray(self.coef).T + self.intercept)
+
+    def transposed_times(self, design: AnyMatrix, values: Matrix) -> Matrix:
+        """Sum over the rows what each coefficient (row) multiplies, times each column of values."""
+        if self.basis is not None:
+            return self.basis.transposed_times(design, values)
+        return np.asarray(design.T @ values)
+
+    def change_in_sums(self, before: AnyMatrix, after: AnyMatrix, values: Matrix) -> Matrix:
+        """Give the change in `transposed_times` from one design to another."""
+        if self.basis is None:  # this keeps more digits
+            return self.transposed_times(after - before, values)
+        return self.transposed_times(after, values) - self.transposed_times(before, values)
 
     def scores_of(
         self, X: Table, unknown_levels: str | None, offset: Any, owner: str = "the model"

@@ -3,13 +3,15 @@
 A model shows each field of a section as an attribute, such as `alpha_`, unless it is `hidden`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
-from leastwise.core.types import Array, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
 from leastwise.tuning.curve import CrossValidation
 
 
@@ -40,6 +42,7 @@ class Certificate(Section):
     rank: int | None = None
     proved: bool | None = None
     separated: bool | None = None
+    equation_residual: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +183,8 @@ class Shape(NamedTuple):
     """The input terms that it is made from."""
     variance: float
     """What it adds to that of the scores."""
+    df: float = np.nan
+    p_value: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +198,54 @@ class Shapes(Section):
     hidden = "shapes", "spreads"
 
     def __post_init__(self) -> None:
-        self.shapes[:] = map(Shape._make, self.shapes)  # a model file has plain tuples
+        self.shapes[:] = (Shape(*each) for each in self.shapes)  # a model file has plain tuples
+
+    def table(self) -> pd.DataFrame:
+        found = pd.DataFrame(
+            self.shapes, columns=["term", "shape", "inputs", "share", "df", "p_value"]
+        )
+        found["share"] /= found["share"].sum() or 1.0
+        return found.drop(columns="inputs").set_index("term")
+
+
+@dataclass(frozen=True, eq=False)
+class Posteriors(Section):
+    """The covariance of an additive model's intercept and coefficients, for each score.
+
+    Those are a sparse loading times some features. The leading features are correlated, and the
+    rest, which are the levels of large factors, are not.
+    """
+
+    line_knots: dict[int, Vector]
+    """By term, the knots at which a line might have bent. It has a slope between each two."""
+    loading_values: Vector
+    loading_columns: Indices
+    loading_starts: Indices
+    feature_errors: Matrix
+    correlation_roots: Matrix
+    """The lower triangle of the Cholesky factor of the leading features' correlations, by row."""
+    residual_df: float
+    hidden = (
+        "line_knots",
+        "loading_values", "loading_columns", "loading_starts", "feature_errors",
+        "correlation_roots", "residual_df",
+    )  # fmt: skip
+
+    def std_errors(self, gradients: Sequence[AnyMatrix]) -> Vector:
+        """Give the errors of some quantities. Each score has a matrix, with a row for each."""
+        shape = len(self.loading_starts) - 1, self.feature_errors.shape[1]
+        loading = sp.csr_array(
+            (self.loading_values, self.loading_columns, self.loading_starts), shape
+        )
+        variances: Any = 0.0
+        by_score = zip(gradients, self.feature_errors, self.correlation_roots, strict=True)
+        for gradient, errors, triangle in by_score:
+            root = np.zeros((int(np.sqrt(2 * len(triangle))),) * 2)
+            root[np.tril_indices_from(root)] = triangle
+            scaled = sp.csc_array(gradient @ loading @ sp.diags_array(errors))
+            variances += np.sum((scaled[:, : len(root)] @ root) ** 2, axis=1)
+            variances += scaled[:, len(root) :].power(2).sum(axis=1)
+        return np.asarray(np.sqrt(variances))
 
 
 SECTIONS: dict[str, type[Section]] = {
@@ -208,6 +260,7 @@ SECTIONS: dict[str, type[Section]] = {
     "class_likelihood": ClassLikelihood,
     "mean_likelihood": MeanLikelihood,
     "additive": Shapes,
+    "posteriors": Posteriors,
 }
 """By their names in a `FitResult`."""
 

@@ -36,6 +36,10 @@ class Block(ABC):
     @abstractmethod
     def to_matrix(self) -> AnyMatrix: ...
 
+    @abstractmethod
+    def collapse(self, owners: Indices, multipliers: Vector, out: Matrix) -> None:
+        """Add each column, times its multiplier, to the row of `out` that owns it, if any does."""
+
     def sandwich(self, weights: Vector, other: "Block") -> Matrix:
         """Give the weighted products of its columns (rows) with those of another block."""
         products = self.to_matrix().T @ (sp.diags_array(weights) @ other.to_matrix())
@@ -63,6 +67,10 @@ class Dense(Block):
 
     def rmatvec(self, vectors: Matrix) -> Matrix:
         return np.asarray(vectors @ self.values)
+
+    def collapse(self, owners: Indices, multipliers: Vector, out: Matrix) -> None:
+        for j in np.flatnonzero(owners >= 0).tolist():
+            out[owners[j]] += multipliers[j] * self.values[:, j]
 
     def to_matrix(self) -> Array:
         return self.values
@@ -92,6 +100,11 @@ class Sparse(Block):
 
     def rmatvec(self, vectors: Matrix) -> Matrix:
         return np.asarray((self.values.T @ vectors.T).T)
+
+    def collapse(self, owners: Indices, multipliers: Vector, out: Matrix) -> None:
+        used = np.flatnonzero(owners >= 0)
+        selector = sp.csr_array((multipliers[used], (owners[used], used)), (len(out), len(owners)))
+        out += (selector @ self.values.T).toarray()
 
     def to_matrix(self) -> AnyMatrix:
         return self.values

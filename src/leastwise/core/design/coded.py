@@ -55,6 +55,12 @@ class Coded(Block):
         _cross_tabulate(self.codes, other.codes, np.ascontiguousarray(weights), table)
         return table[:, :-1]
 
+    def collapse(self, owners: Indices, multipliers: Vector, out: Matrix) -> None:
+        for codes in self.codes:
+            rows = np.flatnonzero(codes < self.n_columns)
+            rows = rows[owners[codes[rows]] >= 0]
+            out[owners[codes[rows]], rows] += multipliers[codes[rows]]
+
     def to_matrix(self) -> AnyMatrix:
         has_column = self.codes < self.n_columns
         places = np.nonzero(has_column)[1], self.codes[has_column].astype(np.intp)

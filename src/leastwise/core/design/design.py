@@ -70,6 +70,15 @@ class Design:
             products[:, at] = block.rmatvec(vectors)
         return products
 
+    def collapse(self, owners: Indices, multipliers: Vector, count: int) -> Matrix:
+        """Give `count` sums of columns, each times its multiplier. A column's owner may be -1."""
+        out = np.zeros((count, self.shape[0]))
+        for block, at in zip(self.blocks, self.places, strict=True):
+            is_run = len(at) and at[-1] - at[0] == len(at) - 1
+            within = slice(at[0], at[-1] + 1) if is_run else at
+            block.collapse(owners[within], multipliers[within], out)
+        return out
+
     def sandwich(self, weights: Vector, other: "Design") -> Matrix:
         """Give the weighted products of its columns (rows) with those of another design."""
         products = np.empty((self.shape[1], other.shape[1]))

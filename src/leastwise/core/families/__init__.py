@@ -2,7 +2,7 @@
 
 from leastwise.core.families.base import Family
 from leastwise.core.families.binomial import Binomial
-from leastwise.core.families.gaussian import Gaussian
+from leastwise.core.families.gaussian import Gaussian, Multiplicative
 from leastwise.core.families.generalized import GeneralizedFamily
 from leastwise.core.families.multinomial import Multinomial, family_of_classes
 from leastwise.core.families.negative_binomial import NegativeBinomial
@@ -15,6 +15,7 @@ __all__ = [
     "Gaussian",
     "GeneralizedFamily",
     "Multinomial",
+    "Multiplicative",
     "NegativeBinomial",
     "Poisson",
     "QuasiPoisson",

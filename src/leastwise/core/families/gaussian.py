@@ -31,6 +31,24 @@ class Gaussian(Family):
         return _squares, 0.0
 
 
+class Multiplicative(Gaussian):
+    """Squared error, for predictions whose logarithm is the score. No solver fits it directly."""
+
+    link = "log"
+
+    def inverse_link(self, scores: Array) -> Array:
+        return np.asarray(np.exp(scores))
+
+    def score_of(self, means: Array) -> Array:
+        return np.asarray(np.log(means))
+
+    def mean_slopes(self, scores: Matrix) -> Array:
+        return np.asarray(np.exp(scores)[:, :, None])
+
+    def deviance(self, y: Vector, scores: Array) -> Matrix:
+        return super().deviance(y, np.exp(scores))
+
+
 @passable_kernel
 def _squares(
     scores: Matrix, y: Vector, share: Vector, _: float, totals: Matrix, curvatures: Matrix

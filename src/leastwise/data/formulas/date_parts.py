@@ -16,6 +16,8 @@ LEVELS = {
     "month": dates.MONTHS,
     "hour": tuple(f"{hour:02}:00" for hour in range(24)),
 }
+CALENDAR = "day", "day_of_year", "weekday_of_month"
+"""The ways in which an additive model may give single days effects of their own."""
 _ROWS_PER_COLUMN = 3
 _NEARLY_A_YEAR = 335  # days: the dates of twelve months span this much
 
@@ -52,7 +54,7 @@ class DatePart(Variable):
         if self.part == "trend":
             return pd.Series(1970 + days / YEAR, frame.index)
         if self.part == "season":
-            months = (12 * days / YEAR - 0.5)[:, None]
+            months = month_positions(1970 + days / YEAR)[:, None]
             distances = np.abs((months - np.arange(1, 12) + 6) % 12 - 6)
             return np.asarray(np.maximum(1 - distances, 0.0))
         levels = pd.Index(LEVELS[self.part])
@@ -74,6 +76,45 @@ def _codes(part: str, days: Vector) -> Any:
     else:
         codes = dates.from_days(known).astype("datetime64[M]").astype(np.intp) % 12
     return np.where(np.isnan(days), -1, codes).astype(np.intp)
+
+
+def month_positions(trend: Vector) -> Vector:
+    """Give the months from the middle of January, which a season repeats every 12."""
+    return 12 * (trend - 1970) - 0.5
+
+
+def calendar_labels(part: str, trend: Vector) -> Vector:
+    """Give a whole number for a part of each date. With no part, the values are their own labels.
+
+    The "day" counts from 1970. The "day_of_year" of 4 July is 704. The "weekday_of_month" of the
+    first Monday in September is 910, and of the last Friday in May it is 554.
+    """
+    if not part:
+        return trend
+    days = np.floor(np.round((trend - 1970) * YEAR, 7))
+    if part == "day":
+        return days
+    known = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
+    months = known.astype("datetime64[M]")
+    day = (known - months).astype(np.int64)
+    week = np.where((known + 7).astype("datetime64[M]") > months, 5, day // 7 + 1)
+    within = day + 1 if part == "day_of_year" else 10 * week + (days + 3) % 7
+    return np.asarray(100 * (months.astype(np.int64) % 12 + 1) + within + 0 * days)
+
+
+def label_names(part: str, labels: Vector) -> list[str]:
+    """Put what `calendar_labels` gives into words."""
+    numbers = labels.astype(np.int64)
+    if part in ("", "day"):
+        return list(map(str, numbers.astype("datetime64[D]") if part else numbers.tolist()))
+    weeks = "first", "second", "third", "fourth", "last"
+    names = []
+    for month, within in zip(numbers // 100 - 1, numbers % 100, strict=True):
+        day = str(within)
+        if part == "weekday_of_month":
+            day = f"{weeks[within // 10 - 1]} {LEVELS['weekday'][within % 10]} of"
+        names.append(f"{day} {dates.MONTHS[month]}")
+    return names
 
 
 def date_with(part: str, level: str) -> Any:

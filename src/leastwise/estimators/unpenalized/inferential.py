@@ -15,7 +15,7 @@ from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Mask, Matri
 from leastwise.data.columns.arrays import as_weights
 from leastwise.data.columns.frames import as_frame
 from leastwise.estimators.base import LinearModel, Passes
-from leastwise.inference.estimates import Estimates, with_intercept
+from leastwise.inference.estimates import Estimates, table_of, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import Inference
@@ -217,7 +217,7 @@ class Inferential(LinearModel):
             A = equations[0]
             if len(A) > 1:
                 return table
-            single = estimates.table_of(A @ estimates.values, estimates.std_errors(A), level)
+            single = table_of(A @ estimates.values, estimates.std_errors(A), estimates.df, level)
             return table.join(single[["estimate", "std_error", "lower", "upper"]])
 
         return self._by_target(build)

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.core.moments import Moments
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import Indices, Vector
+from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.preparing.streaming.passes import Reader, SharedPasses
 
 
@@ -31,6 +31,7 @@ class StreamSource(DataSource):
         self.n_columns = len(by_fold[0][0].origin) - 1
         self._changes: tuple[Callable[[Rows], Rows], ...] = ()
         self.is_weighted, self.rounding = is_weighted, rounding
+        self._has_moments = True
         self._folds = np.arange(len(counts))
         self._order = np.arange(len(by_fold[0]))
 
@@ -82,6 +83,14 @@ class StreamSource(DataSource):
         rows.rounding = np.broadcast_to(self.rounding, self.n_columns)[:n_columns]
         rows.n_columns = n_columns
         return rows
+
+    def with_columns(self, make: Callable[[Rows], Matrix]) -> Self:
+        rows = self._changed(lambda each: each, lambda batch: batch.with_design(make(batch)))
+        rows._has_moments = False
+        return rows
+
+    def known_moments(self) -> Moments | None:
+        return self.moments() if self._has_moments else None
 
     def _changed(
         self, of_moments: Callable[[Moments], Moments], of_rows: Callable[[Rows], Rows]

@@ -1,33 +1,19 @@
 import json
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from curved_tables import curved, shapes
 from helpers import assert_close, noticed, regression
 from matplotlib import pyplot
 from scipy.special import expit, ndtr
 
 import leastwise as lw
-from leastwise.shape_search import search
 
 matplotlib.use("Agg")
-
-
-def curved(n=600, seed=0, noise=0.3):
-    """Give a table with a line, a curve, a factor, a pair, and a useless column; and its mean."""
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        np.round(rng.uniform(-2, 2, (n, 5)) * 256) / 256, columns=["line", "wave", "a", "b", "idle"]
-    ).assign(site=rng.choice(["east", "north", "west"], n))
-    mean = frame["line"] + 2 * np.sin(2 * frame["wave"]) + frame["a"] * frame["b"]
-    mean += frame["site"].map({"east": 0, "north": 2, "west": -1})
-    return frame, mean + noise * rng.normal(size=n), mean
-
-
-def shapes(model):
-    return {shape.name: shape.kind for shape in model._result.shapes}
 
 
 @pytest.fixture(scope="module")
@@ -44,31 +30,6 @@ def test_it_finds_the_curve_and_the_pair(model):
     assert variances["wave"] == pytest.approx(np.var(2 * np.sin(2 * curved()[0]["wave"])), rel=0.05)
     assert "curve" in model.summary()
     assert len(model.coef_) == len(set(model.coef_names_))
-
-
-@pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_the_model_is_the_lasso_on_its_basis(n_classes, monkeypatch):
-    """The rows' own design is rebuilt, and the conditions are worked out from the predictions."""
-    X, y, _ = curved(noise=1.5)
-    y = pd.qcut(y, n_classes, labels=False) if n_classes else y
-    designs, run = [], search.Search.run
-
-    def watched(self, *arguments):
-        trial = run(self, *arguments)
-        designs.append(self._design(trial.blocks))
-        return trial
-
-    monkeypatch.setattr(search.Search, "run", watched)
-    model = (lw.LogisticAdditive if n_classes else lw.Additive)(tol=1e-10).fit(X, y)
-    assert "a:b" in model.selected_
-    if n_classes:
-        residuals = np.eye(n_classes)[y] - model.predict_proba(X)
-    else:
-        residuals = (y - model.predict(X)).to_numpy()[:, None]
-    assert np.abs(residuals.mean(axis=0)).max() < 1e-8
-    steepest = np.abs(designs[0].T @ residuals / len(y)).max()
-    assert steepest == pytest.approx(model.alpha_, rel=1e-6)
-    assert 0 <= model.dual_gap_ < 1e-9
 
 
 @pytest.mark.parametrize("most", [0, 1, 2])
@@ -140,27 +101,40 @@ def test_sum_contrasts_give_the_same_predictions():
     assert_close(fits[1].predict(data), fits[0].predict(data), 1e-6)
 
 
-def test_large_sparse_designs_stay_sparse_and_give_the_same_fit(monkeypatch):
+def test_a_sparse_design_gives_the_same_fit():
     X, y, _ = curved()
     X = np.column_stack([X.iloc[:, :5], pd.get_dummies(X["site"], dtype=float)])
     dense = lw.Additive(tol=1e-12).fit(X, y)
-    monkeypatch.setattr("leastwise.estimators.additive._SMALL", 0)
     sparse = lw.Additive(tol=1e-12).fit(sp.csr_array(X), y)
     assert_close(sparse.predict(sp.csr_array(X)), dense.predict(X), 1e-6)
 
 
 def test_whole_weights_are_repeated_rows():
     X, y, _ = curved()
-    counts, folds = np.arange(len(y)) % 3, np.arange(len(y)) // 3 % 4
+    counts = np.arange(len(y)) % 3
+    rows = np.arange(len(y)).repeat(counts)
+    weighted = lw.Additive(tol=1e-12).fit(X, y, counts)
+    repeated = lw.Additive(tol=1e-12).fit(X.iloc[rows], y.iloc[rows])
+    assert_close(weighted.predict(X), repeated.predict(X), 1e-6)
+    assert_close(weighted.effects(X)["std_error"], repeated.effects(X)["std_error"], 1e-5)
 
-    def fit(rows, weights):
-        cv = [
-            (np.flatnonzero(folds[rows] != k), np.flatnonzero(folds[rows] == k)) for k in range(4)
-        ]
-        return lw.Additive(cv=cv, tol=1e-12).fit(X.iloc[rows], y.iloc[rows], weights)
 
-    every = np.arange(len(y))
-    assert_close(fit(every, counts).predict(X), fit(every.repeat(counts), None).predict(X), 1e-6)
+def test_copies_of_rows_are_not_more_evidence():
+    X, y, _ = curved(150, noise=1.0)
+    once = lw.Additive().fit(X, y)
+    thrice = lw.Additive().fit(pd.concat([X] * 3), np.tile(y, 3))
+    assert_close(thrice.predict(X), once.predict(X), 1e-6)
+    assert_close(thrice.term_tests()["p_value"], once.term_tests()["p_value"], 1e-6)
+
+
+def test_a_table_of_counts_is_its_subjects():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.integers(0, 6, 900), "site": rng.choice(list("abc"), 900)})
+    subjects = X.assign(y=rng.random(900) < expit(abs(X["dose"] - 2) - 1))
+    table = subjects.value_counts().reset_index()
+    counted = lw.fit("y ~ dose + site", table, lw.LogisticAdditive(), weights="count")
+    listed = lw.fit("y ~ dose + site", subjects, lw.LogisticAdditive())
+    assert_close(counted.predict_proba(X), listed.predict_proba(X), 1e-6)
 
 
 def test_the_scale_of_other_weights_does_not_matter():
@@ -192,15 +166,18 @@ def test_a_file_has_all_that_another_program_needs(model, tmp_path):
     body, X = json.loads((tmp_path / "model.json").read_text())["model"], curved(seed=2)[0]
     X["wave"] *= 5
     design = pd.get_dummies(X, drop_first=True, dtype=float).to_numpy()
-    first, second = (
-        np.column_stack([design[:, j].clip(low, high) - centre for j, low, high, centre in pieces])
-        for pieces in (body["basis"]["first"], body["basis"]["second"])
+
+    def values(pieces):
+        return np.column_stack([design[:, j].clip(a, b) - centre for j, a, b, centre in pieces])
+
+    columns = np.hstack(
+        [values(t["first"]) * (values(t["second"]) if "second" in t else 1) for t in body["basis"]]
     )
-    first[:, -second.shape[1] :] *= second
-    assert_close(first @ body["coefficients"] + body["intercept"], model.predict(X), 1e-12)
+    assert_close(columns @ body["coefficients"] + body["intercept"], model.predict(X), 1e-12)
     loaded = lw.load(tmp_path / "model.json")
     assert np.array_equal(loaded.predict(X), model.predict(X))
     assert str(loaded.summary()) == str(model.summary())
+    assert loaded.effect_curve(X, "wave").equals(model.effect_curve(X, "wave"))
     assert len(loaded.plot().figure.axes) >= len(model.selected_)
     pyplot.close("all")
 
@@ -214,15 +191,54 @@ def test_a_curve_is_drawn_as_it_predicts(model):
     pyplot.close("all")
 
 
-def test_bad_arguments_and_streams_are_refused():
+def test_bad_arguments_are_refused():
     X, y, _ = curved(100)
     for pairs in ("all", -1, 1.5):
         with pytest.raises(lw.InputError, match="pairs must be"):
             lw.Additive(pairs=pairs).fit(X, y)
+    with pytest.raises(lw.InputError, match="link must be"):
+        lw.Additive(link="logit").fit(X, y)
+    with pytest.raises(lw.InputError, match="always above 0"):
+        lw.Additive(link="log").fit(X, y)
+
+
+def test_an_unfinished_fit_warns_with_its_residual():
+    X, y, _ = curved()
+    with pytest.warns(lw.ConvergenceWarning, match="residual of .* and tol is 1e-12"):
+        model = lw.LogisticAdditive(tol=1e-12, max_iter=1).fit(X, pd.qcut(y, 3, labels=False))
+    assert model.equation_residual_ > 1e-12
+
+
+@pytest.mark.parametrize("task", ["quantity", "product", "two", "three", "counts"])
+def test_a_stream_gives_the_fit_in_memory(task):
+    X, y, _ = curved(900, noise=1.0)
+    estimator, y = {
+        "quantity": (lw.Additive(), y),
+        "product": (lw.Additive(), np.exp(y / 3)),
+        "two": (lw.LogisticAdditive(), y > 0),
+        "three": (lw.LogisticAdditive(), pd.qcut(y, 3, labels=["a", "b", "c"]).astype(str)),
+        "counts": (lw.GLMAdditive(), np.random.default_rng(0).poisson(np.exp(y / 4))),
+    }[task]
     data = X.assign(y=y)
-    with pytest.raises(lw.InputError, match="does not stream, because"):
-        lw.fit_stream("y ~ .", [data], lw.Additive())
-    assert "additive is left out: it does not stream" in noticed(lambda: lw.compare([data], "y"))[1]
+    estimator.set_params(tol=1e-9)
+    whole = lw.fit("y ~ .", data, estimator)
+    streamed = lw.fit_stream("y ~ .", [data[:250], data[250:700], data[700:]], estimator)
+    assert streamed.selected_ == whole.selected_
+    assert_close(streamed.effects(X).fillna(0), whole.effects(X).fillna(0), 1e-4)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_streamed_comparison_has_the_additive_model(classes):
+    X, y, _ = curved(900)
+    data = X.assign(y=y > 0 if classes else np.exp(y / 3))
+    result = lw.compare([data[:500], data[500:]], "y", cv=3)
+    assert result.best_name_.endswith("additive")
+    if not classes:
+        X, y, _ = curved(2000, 1)
+        bands = result.best_.predict_interval(X)
+        assert 0.92 < np.exp(y / 3).between(bands["lower"], bands["upper"]).mean() < 0.99
+        notices = noticed(lambda: lw.compare(iter([data]), "y", cv=3))[1]
+        assert "additive is left out: it needs several passes" in notices
 
 
 @pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
@@ -250,27 +266,90 @@ def test_scoring_the_search_sees_no_held_out_row():
 
 @pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 @pytest.mark.parametrize("multiplies", [True, False])
-def test_the_verdict_offers_the_logarithm_only_where_it_predicts_better(multiplies):
+def test_a_skewed_target_multiplies_only_where_that_predicts_better(multiplies):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(300, 4))).add_prefix("x").assign(id=range(300))
     y = np.exp(frame.iloc[:, :4].sum(axis=1) / 2 + rng.normal(size=300) / 5)
     if not multiplies:
         frame["x0"] = np.exp(frame["x0"])
         y = 10 + 3 * frame["x0"] + frame["x1"] + rng.normal(size=300)
-    frame["unit price"], formula = y, "log(`unit price`)"
-    text = " ".join(str(lw.compare(frame, "unit price", methods=["lasso", "ols"])).split())
-    assert (formula in text) == ("logarithm" in text) == multiplies
-    assert lw.fit(formula, frame).coef_names_ == ["x0", "x1", "x2", "x3"]
+    result = lw.compare(frame.assign(y=y), "y", methods=["lasso", "additive"], cv=5)
+    model = result.models_["additive"]
+    assert ("The effects multiply" in str(model.summary())) == multiplies
+    assert model.predict(frame).mean() == pytest.approx(y.mean())
+    held_out = result.held_out_predictions()["additive"]
+    assert result.table().loc["additive", "loss"] == pytest.approx(np.mean((held_out - y) ** 2))
+    if multiplies:
+        assert result.best_name_ == "additive"
+        assert_close(model.coef_[:4], [0.5] * 4, 0.1)
 
 
-@pytest.mark.parametrize("classes", [False, True])
-def test_many_rows_are_searched_in_part_and_fitted_whole(classes, monkeypatch):
-    X, y, mean = curved(4000, noise=1.0)
-    kind, y = (lw.LogisticAdditive, 1 * (y > 1)) if classes else (lw.Additive, y)
-    monkeypatch.setattr("leastwise.estimators.additive.SEARCHED_ROWS", 500)
-    model = kind(tol=1e-10).fit(X, y)
-    fitted = model.predict_proba(X)[:, 1] if classes else model.predict(X)
-    assert abs(np.mean(y - fitted)) < 1e-8  # the intercept's condition holds on all the rows
-    assert "a:b" in model.selected_
-    truth, allowed = (ndtr(mean - 1), 0.005) if classes else (mean, 0.05)
-    assert np.mean((fitted - truth) ** 2) < allowed
+def test_a_multiplicative_model_predicts_the_mean_where_the_spread_varies():
+    """A fit to the logarithm would find no effect here."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 20_000)
+    y = np.exp(np.sqrt(x) * rng.normal(size=len(x)))
+    grid = np.array([[0.1], [0.5], [0.9]])
+    predicted = lw.Additive(link="log").fit(x[:, None], y).predict(grid)
+    assert_close(predicted, np.exp(grid[:, 0] / 2), 0.03)
+
+
+def test_a_strong_curve_in_counts_with_an_exposure():
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame(rng.normal(size=(1500, 3))).add_prefix("x")
+    data["time"] = rng.uniform(0.5, 3, len(data))
+    mean = data["time"] * np.exp(0.5 * data["x0"] + 0.3 * data["x1"] ** 2)
+    data["y"] = rng.poisson(mean)
+    result = lw.compare(data, "y", family="poisson", offset="log(time)", cv=5)
+    assert result.best_name_ == "glm-additive"
+    assert np.mean((result.best_.predict(data) - mean) ** 2 / mean) < 0.1  # the noise gives 1
+
+
+@pytest.mark.parametrize("family", ["quasi-poisson", "negative-binomial", "gamma", "tweedie"])
+def test_every_family_finds_the_shapes(family):
+    X, _, mean = curved(3000)
+    rng = np.random.default_rng(0)
+    y = rng.gamma(3, np.exp(1 + mean / 4) / 3)
+    y = y if family == "gamma" else rng.poisson(y)
+    model = lw.GLMAdditive(family=family).fit(X, y)
+    assert {"wave": "curve", "a:b": "pair"}.items() <= shapes(model).items()
+    assert np.mean((np.log(model.predict(X)) - 1 - mean / 4) ** 2) < 0.015
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_proportions_weigh_by_their_trials(link):
+    X, _, mean = curved(400)
+    trials = np.random.default_rng(0).integers(20, 200, len(X))
+    chance = {"logit": expit, "probit": ndtr, "cloglog": lambda s: -np.expm1(-np.exp(s))}[link]
+    y = np.random.default_rng(1).binomial(trials, chance(mean / 4)) / trials
+    model = lw.GLMAdditive(family="binomial", link=link).fit(X, y, trials)
+    assert np.sqrt(np.mean((model.predict(X) - chance(mean / 4)) ** 2)) < 0.018
+
+
+@pytest.mark.parametrize(("strength", "n_curves"), [(1, 1), (20, 2)])
+def test_opposite_curves_of_two_like_columns_must_earn_their_place(strength, n_curves):
+    rng = np.random.default_rng(0)
+    length = rng.uniform(1, 3, 20_000)
+    X = pd.DataFrame({"length": length, "width": length + rng.normal(size=len(length)) / 30})
+    y = (
+        strength * (np.sin(4 * X["length"]) - np.sin(4 * X["width"]))
+        + rng.normal(size=len(X)) / 1.5
+    )
+    found = list(shapes(lw.Additive(pairs=0).fit(X, y + (length - 2) ** 2)).values())
+    assert found.count("curve") == n_curves
+
+
+def test_many_correlated_columns_and_few_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2080, 1)) + rng.normal(size=(2080, 1500))
+    y = X[:, [3, 700, 1400]] @ [2, -2, 1.5] + rng.normal(size=len(X))
+    fits = [each.fit(X[:80], y[:80]) for each in (lw.Additive(), lw.LassoCV(standardize=True))]
+    ours, lasso = (np.mean((y[80:] - fit.predict(X[80:])) ** 2) for fit in fits)
+    assert ours < 1.1 * lasso
+
+
+def test_a_model_tuned_by_an_earlier_release_keeps_its_attributes():
+    model = lw.load(Path(__file__).parents[1] / "format-2" / "additive.json")
+    assert model.alpha_ > 0
+    assert model.get_params()["link"] == "identity"
+    assert model.term_tests()["p_value"].isna().all()

@@ -1,1 +1,0 @@
-"""The search for the curves and pairs of an additive model."""

@@ -1,0 +1,1 @@
+"""Blocks of coefficients, each shrunk by a variance that the marginal likelihood gives it."""

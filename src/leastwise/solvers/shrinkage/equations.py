@@ -1,0 +1,170 @@
+"""The penalised equations (H + diag(1 / variances)) coef = right-hand side.
+
+The coefficients are a dense core, followed by the levels of any large factors. A row has one level
+of each factor, so a factor's own block of H is diagonal, and it is eliminated. With several such
+factors, that elimination preconditions conjugate gradients.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leastwise.core.threads import parallel_map, shares
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
+
+_TOLERANCE, _MOST_STEPS = 1e-8, 200  # of conjugate gradients
+_CELLS = 1_000_000  # of a coupling, that are worked on at once
+
+
+@dataclass
+class CrossProducts:
+    """The matrix H. Those of different rows add up."""
+
+    core: Matrix
+    diagonals: list[Vector]
+    couplings: list[Array]
+    """For each large factor, its levels (rows) by the core. A very large one is in float32."""
+    crossings: dict[tuple[int, int], AnyMatrix]
+    """For each two large factors, the sparse table of their levels."""
+
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(
+            self.core + other.core,
+            list(map(np.add, self.diagonals, other.diagonals)),
+            list(map(np.add, self.couplings, other.couplings)),
+            {key: table + other.crossings[key] for key, table in self.crossings.items()},
+        )
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return np.concatenate([self.core.diagonal(), *self.diagonals])
+
+    @cached_property
+    def factors(self) -> list[slice]:
+        """Where each large factor's levels are among the coefficients."""
+        ends = np.cumsum([len(self.core), *map(len, self.diagonals)])
+        return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    def times(self, coef: Vector) -> Vector:
+        size = len(self.core)
+        product = self.diagonal * coef
+        product[:size] = self.core @ coef[:size]
+        for at, coupling in zip(self.factors, self.couplings, strict=True):
+            product[:size] += _times(coupling.T, coef[at])
+            product[at] += _times(coupling, coef[:size])
+        for (j, k), table in self.crossings.items():
+            product[self.factors[j]] += table @ coef[self.factors[k]]
+            product[self.factors[k]] += table.T @ coef[self.factors[j]]
+        return product
+
+
+def _times(matrix: Array, vector: Vector) -> Vector:
+    """Multiply without a float64 copy of a float32 matrix, and within its range."""
+    if matrix.dtype == np.float64:
+        return np.asarray(matrix @ vector)
+    size = np.abs(vector).max() or 1.0
+    return np.asarray(size * (matrix @ (vector / size).astype(matrix.dtype)).astype(np.float64))
+
+
+class Equations:
+    """A coefficient of variance 0 is held at 0, and one of infinite variance is not penalised."""
+
+    def __init__(self, products: CrossProducts, variances: Vector) -> None:
+        self.products = products
+        self.is_free = variances > 0
+        self.penalties = np.divide(1.0, variances, out=np.zeros(len(variances)), where=self.is_free)
+        self.free: Indices = np.flatnonzero(self.is_free[: len(products.core)])
+        """The free coefficients of the core."""
+        self.level_variances = {
+            k: self.is_free[at] / (products.diagonals[k] + self.penalties[at] + ~self.is_free[at])
+            for k, at in enumerate(products.factors)
+            if self.is_free[at].any()
+        }
+        """For each large factor in use, the variance of each level if all else were known."""
+        core = products.core.take(self.free, axis=0).take(self.free, axis=1)
+        core[np.diag_indices_from(core)] += self.penalties[self.free]
+        inverses = [_inverse(core - self._absorbed(k)) for k in self.level_variances]
+        if len(inverses) != 1:  # what several factors add to the covariance is summed
+            inverses.append((1 - len(inverses)) * _inverse(core))
+        self.covariance: Matrix = sum(inverses[1:], inverses[0])
+        """That of the free coefficients of the core, for a dispersion of 1."""
+
+    def _absorbed(self, k: int) -> Matrix:
+        """Give the part of the core's cross-products that a large factor explains."""
+        coupling = self.products.couplings[k]
+        roots = np.sqrt(self.level_variances[k]).astype(coupling.dtype)
+        step = 1 + _CELLS // coupling.shape[1]
+
+        def of_levels(share: slice) -> Matrix:
+            total = np.zeros((len(self.free), len(self.free)))
+            for start in range(share.start, share.stop, step):
+                at = slice(start, min(start + step, share.stop))
+                scaled = coupling[at].take(self.free, axis=1)
+                scaled *= roots[at, None]
+                total += scaled.T @ scaled
+            return total
+
+        work = len(roots) * len(self.free) ** 2 / 2000
+        return np.asarray(sum(parallel_map(of_levels, shares(len(roots), work))))
+
+    def _eliminated(self, right: Vector) -> Vector:
+        """Solve as if the large factors had nothing to do with one another."""
+        products = self.products
+        size = len(products.core)
+        coef = np.zeros(len(right))
+        reduced = right[:size].copy()
+        for k, variances in self.level_variances.items():
+            at = products.factors[k]
+            coef[at] = variances * right[at]
+            reduced -= _times(products.couplings[k].T, coef[at])
+        coef[self.free] = self.covariance @ reduced[self.free]
+        for k, variances in self.level_variances.items():
+            coef[products.factors[k]] -= variances * _times(products.couplings[k], coef[:size])
+        return coef
+
+    def times(self, coef: Vector) -> Vector:
+        return np.asarray((self.products.times(coef) + self.penalties * coef) * self.is_free)
+
+    def solve(self, right: Vector) -> Vector:
+        direction = self._eliminated(right)
+        if len(self.level_variances) < 2:
+            return direction
+        coef = np.zeros(len(right))
+        residual = right * self.is_free
+        first = size = residual @ direction
+        for _ in range(_MOST_STEPS):
+            if size <= _TOLERANCE**2 * first:
+                break
+            product = self.times(direction)
+            length = size / (direction @ product)
+            coef += length * direction
+            residual -= length * product
+            preconditioned = self._eliminated(residual)
+            size, before = residual @ preconditioned, size
+            direction = preconditioned + size / before * direction
+        return coef
+
+    def information(self) -> Vector:
+        """Give what the rows alone say of each free coefficient, with the others integrated out.
+
+        A large factor's levels are too many to integrate over, so they have their own weight.
+        """
+        information = self.products.diagonal.copy()
+        information[self.free] = 1 / self.covariance.diagonal() - self.penalties[self.free]
+        return np.maximum(information, 1e-14 * self.products.diagonal)
+
+
+def _inverse(matrix: Matrix) -> Matrix:
+    """Invert a positive definite matrix. If rounding has spoilt it, raise its diagonal a little."""
+    for raised in (0.0, *np.logspace(-14, 0, 8)):
+        sound = matrix + np.diag(raised * np.abs(matrix.diagonal()) + 1e-300) if raised else matrix
+        factor, failed = lapack.dpotrf(sound.T, lower=True)
+        if not failed:
+            break
+    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    inverse: Matrix = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
