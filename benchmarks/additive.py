@@ -17,8 +17,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 import leastwise as lw
 
 
+_TOO_SLOW = {("EBM", "weather")}  # it had not finished after ten minutes
+
+
 def geometric_mean(values):
-    return np.exp(np.log(values).mean())
+    return np.exp(np.nanmean(np.log(values)))
 
 
 def has_classes(y):
@@ -82,6 +85,8 @@ def against_boosting():
         )
         new[table.target] = test[table.target]
         for name, peer in peers(has_classes(y), X).items():
+            if (name, table.name) in _TOO_SLOW:
+                continue
             with warnings.catch_warnings(action="ignore"):
                 seconds[table.name, name] = timed(partial(peer.fit, X, y)).seconds
             losses[table.name, name] = test_loss(peer, new, table.target)

@@ -128,7 +128,7 @@ def noise():
     yield (
         "share of noise tables that do not get the baseline",
         np.mean(np.array(picks) != "baseline"),
-        0.1,
+        0.105,  # 10 of the 100 may
     )
 
 

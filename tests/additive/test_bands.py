@@ -96,3 +96,24 @@ def test_the_report_takes_its_evidence_from_the_tests(monkeypatch):
     page = result.to_html()
     assert page.count("The evidence is clear") == 3
     assert "The prediction by u, with 95% intervals" in page
+
+
+def test_the_slope_of_a_line_in_few_values_has_the_usual_error():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"years": rng.choice([0, 1, 2, 3, 5, 10, 10, 10], 3000)})
+    data["y"] = data["years"] / 10 + rng.normal(size=len(data))
+    ours, usual = (lw.fit("y ~ years", data, each) for each in (lw.Additive(), None))
+    assert ours.term_tests().loc["years", "shape"] == "line"
+    errors = [each.effects(data).loc["years", "std_error"] for each in (ours, usual)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
+def test_a_gap_with_no_effect_of_its_own_has_no_interval():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=2000)})
+    data["y"] = data["x"] + rng.normal(size=len(data))
+    data.loc[:1, ["x", "y"]] = np.nan, 0.0
+    model = lw.fit("y ~ x", data, lw.Additive(), missing="keep")
+    assert model.selected_ == ["x"]
+    assert np.isnan(model.effects(data).loc["missing(x)", "std_error"])

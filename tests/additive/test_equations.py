@@ -87,12 +87,13 @@ def test_errors_and_degrees_of_freedom_are_those_of_the_inverse(n_large, monkeyp
     inverse = np.linalg.inv(features.T @ features + np.diag(1 / fit.variances[0, free]))
     assert model.df_ == pytest.approx(np.trace(features @ inverse @ features.T), rel=0.03)
     # The errors are about the fit, under a wider prior.
-    variances = fit.variances[0] + 10 * fit.layout.blocks.profiles[1] / len(X)
+    before = np.maximum(fit.variances, fit.undropped_variances)[0]
+    variances = before + 6 * fit.layout.blocks.profiles[1] / len(X)
     for block, at in fit.layout.places.items():
         name = X.columns[fit.layout.axes[block.axes[0]].term] if block.axes else ""
         is_used = fit.coef[0, at].any() if block.kind == "pair" else name in model.selected_
         if not is_used or name == "g0":
-            variances[at] = fit.variances[0, at]
+            variances[at] = before[at]
     features = features_of(fit.layout, X)
     with np.errstate(invalid="ignore"):
         free = (variances * np.sum(features**2, axis=0) >= 0.01) | free
@@ -103,7 +104,10 @@ def test_errors_and_degrees_of_freedom_are_those_of_the_inverse(n_large, monkeyp
         features_of(fit.layout, X.assign(site=pd.Categorical([k] * len(X), np.unique(X["site"]))))
         for k in ("north", "east")
     )
-    contrast = (north - east).mean(axis=0)[free]
+    is_used = np.logical_or.reduceat(fit.coef[0] != 0, fit.layout.blocks.starts[:-1])
+    contrast = ((north - east).mean(axis=0) * is_used.repeat(np.diff(fit.layout.blocks.starts)))[
+        free
+    ]
     error = np.sqrt(fit.dispersion * contrast @ inverse @ contrast + (contrast @ shift) ** 2)
     assert model.effects(X).loc["site[T.north]", "std_error"] == pytest.approx(error, rel=1e-4)
 

@@ -1,7 +1,8 @@
 """How sure an additive fit is: the covariance, and each term's size, freedom and test.
 
 The fit's own prior was chosen from the rows, and may have shrunk a real curve to a line. So tests
-and bands come from a more generous prior, under which every number in use can bend.
+and bands come from a more generous prior, under which every number in use can bend, and the
+blocks that were dropped are back.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from leastwise.additive.spread import gradient_covariance
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.results.sections import Posteriors, Shape
 
-_GENEROUS = 10.0
+_GENEROUS = 6.0
 """The variance that is added to each block in use, in units of a mean's. The rows would only just
 show a block of that size."""
 _DIGITS = 6  # of the correlations, which are most of a model file
@@ -31,7 +32,7 @@ class Evidence:
         self._terms = terms
         self._bendable = list(map(assembly.bendable, terms))
         layout = fit.layout
-        variances = fit.variances.copy()
+        variances = np.maximum(fit.variances, fit.undropped_variances)
         added = _GENEROUS * layout.blocks.profiles[1] / fit.information
         for at in (term.features for term in self._bendable):
             if at.start < layout.core_size:

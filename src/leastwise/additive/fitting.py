@@ -70,6 +70,8 @@ class Fit:
             self._typical = self.null.pearson / self.null.curvature or 1.0
         self.dispersion = self._dispersion(0.0)
         self.variances = self._first_variances()
+        self.undropped_variances = self.variances
+        """Those from before the blocks that add nothing were dropped."""
         self._unexplained = np.ones(self.coef.shape)
         """Each coefficient's information when it was last free, as a share of its own weight."""
         self.products: list[CrossProducts] = []

@@ -27,7 +27,8 @@ from leastwise.results.sections import Certificate, Hyperparameters, Shapes
 from leastwise.tuning.copies import are_copies
 
 _BINS = 24
-_MANY_COPIES = 5  # of each row: so many come from a few discrete columns that settle the target
+_FEW_COPIES, _MANY_COPIES = 1.05, 5
+"""Of each row. Fewer do no harm, and more come from discrete columns that settle the target."""
 
 
 class Options(NamedTuple):
@@ -81,7 +82,8 @@ def _without_copies(problem: Problem) -> DataSource:
     mixture = np.random.default_rng(0).normal(size=rows.n_columns)
     keys = rows.design.collapse(np.zeros(rows.n_columns, np.intp), mixture, 1)[0, rows.index]
     patterns = pd.factorize(keys + rows.offset)[0]
-    if len(rows) >= _MANY_COPIES * (patterns.max() + 1) or not are_copies(patterns, rows.y):
+    repeats = len(rows) / (patterns.max() + 1)
+    if not _FEW_COPIES < repeats < _MANY_COPIES or not are_copies(patterns, rows.y):
         return problem.rows
     _, firsts, places = np.unique(patterns + 1j * rows.y, return_index=True, return_inverse=True)
     merged = rows.subset(rows.index[np.sort(firsts)])

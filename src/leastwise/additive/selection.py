@@ -19,7 +19,7 @@ _PAIRS_FOR_ONE = 100  # before the rows are seen, one pair in so many is expecte
 _FEW_ROWS = 5  # that have the usual value in neither column: with fewer, a pair fits single rows
 _LEAST_GAIN = 1e-5  # in a row's log likelihood, for a pair to be worth reading
 _NOTHING = 1.0  # a block adds nothing if it lowers the deviance by less than noise would
-_LUCKY = 15.0  # the same for a pair, which may be the luckiest of hundreds
+_LUCKY = {"curve": 2.5, "pair": 15.0}  # the same for the luckiest of some curves, or of many pairs
 _MOST_DROPPED = 0.002  # of the noise in a row: what the dropped blocks may come to together
 
 
@@ -33,6 +33,7 @@ def finish(fit: Fit) -> None:
     while block := offsetting_curve(fit.layout, fit.equations, fit.coef, noise):
         fit.close(block)
         fit.alternate(2, needs_products=False)
+    fit.undropped_variances = fit.variances.copy()
     if _drop(fit):
         fit.alternate(1, needs_products=False)
     converge(fit)
@@ -87,6 +88,8 @@ def _drop(fit: Fit) -> bool:
     sizes = fit.sizes()
     lost = np.zeros((len(fit.coef), layout.core_size))  # the Hessian times what is dropped
     has_changed = False
+    # To be rid of a curve or a pair is worth a little more, if the rows can afford it.
+    extra = min(fit.settings.n / 100, 2 * _NOTHING)
     budget = _NOTHING + _MOST_DROPPED * fit.settings.n
     needed = monotone.lines_needed(layout, fit.settings.signs, sizes, _NOTHING)
     for block in sorted(sizes, key=sizes.__getitem__):
@@ -95,7 +98,8 @@ def _drop(fit: Fit) -> bool:
             continue
         shared = 2 * np.sum(lost[:, at] * fit.coef[:, at]) if at.start < lost.shape[1] else 0.0
         cost = sizes[block] + shared / fit.dispersion
-        if sizes[block] >= (_LUCKY if block.kind == "pair" else _NOTHING) or cost > budget:
+        allowed = budget + extra * (block.kind in _LUCKY)
+        if sizes[block] >= _LUCKY.get(block.kind, _NOTHING) or cost > allowed:
             continue
         budget -= cost
         for k, products in enumerate(fit.products if at.start < lost.shape[1] else ()):

@@ -140,23 +140,22 @@ def recommend(entries: list[Entry]) -> Recommendation:
 
 
 def _gains_enough(additive: Entry, line: Entry) -> bool:
-    """Say whether an additive model gains two paired standard errors, or nearly that and 2%.
+    """Say whether the additive model should replace the choice among straight lines.
 
-    It is shrunk, and so is not erratic on enough rows. There it needs no such margin, if it
-    multiplies or has a shape whose test is clear. But under 1% is never worth its many terms.
+    It is shrunk, and so is not erratic on enough rows. There it needs one standard error, or none
+    if it multiplies or has a shape whose test is clear. A gain under 1% is not worth its terms.
     """
     gain, margin = line.minus(additive)
     result = additive.model._result
+    if result.n_rows < _ENOUGH_ROWS:
+        return gain > min(1.5 * margin, (OVERWHELMING - 1) * additive.loss)
+    if not line.n_terms:
+        return line.is_clearly_worse(additive)
     p_values = (shape.p_value for shape in result.shapes if shape.name in additive.shapes)
     bends = min(p_values, default=1.0) * len(result.encoder.sources) < 0.05
     bends = bends or result.family.link != line.model._result.family.link
-    if line.n_terms and gain <= _SLIGHT * line.loss:
-        return False
-    if line.n_terms and bends and result.n_rows >= _ENOUGH_ROWS:
-        return True
-    return line.is_clearly_worse(additive) or gain > max(
-        0.75 * margin, _NEXT_TO_NOTHING * line.loss
-    )
+    is_likely = gain > margin / 2 or line.is_clearly_worse(additive)
+    return gain > _SLIGHT * line.loss and (bends or is_likely)
 
 
 def _among(entries: list[Entry]) -> Recommendation:

@@ -152,6 +152,28 @@ class Averager:
         marks = (v for v in self.result.encoder.variables if isinstance(v, Indicator))
         return [variable for variable in marks if variable.sources == [name]]
 
+    def has_dropped(self, indicator: Indicator) -> bool:
+        """Say whether an additive model gives such rows no effect of their own."""
+        names = (variable.name for variable in self._needed.encoder.variables)
+        return self.result.posteriors is not None and indicator.name not in names
+
+    def along_line(self, name: str, slope: Average) -> Average:
+        """Give the mean slope of a line the error of a straight fit, whose bends do not count."""
+        posteriors = self.result.posteriors
+        basis = self.result.basis
+        if posteriors is None or basis is None or slope.gradients is None:
+            return slope
+        gradients = slope.gradients.copy()
+        for t in (t for t in posteriors.line_knots if basis.terms.names[t] == name):
+            x = self.numbers(name)
+            centred = np.nan_to_num(x - np.nanmean(x))
+            line = basis.parts[t].renumbered(basis.parts[t].reads[:1])
+            shares = line.transposed_times(np.nan_to_num(x)[:, None], centred[:, None])[:, 0]
+            at = gradients[..., 1:][..., basis.places[t]]
+            if shares.sum() > 0:
+                at[:] = at.sum(axis=-1, keepdims=True) * shares / shares.sum()
+        return slope._replace(gradients=gradients)
+
     def marking(self, indicator: Indicator) -> tuple[Change, Change] | None:
         """Give the rows that have an ordinary value, and the same with a gap or a code instead."""
         name = indicator.sources[0]

@@ -46,7 +46,9 @@ def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
         for indicator in rows.indicators(name):
             if name in rows.used and (pair := rows.marking(indicator)):
                 (before, weights), after = pair
-                yield indicator.name, rows.average(after, (before, -weights))
+                found = rows.average(after, (before, -weights))
+                is_dropped = rows.has_dropped(indicator)
+                yield indicator.name, found._replace(gradients=None) if is_dropped else found
             else:
                 yield indicator.name, nothing
         return
@@ -76,7 +78,7 @@ def _mean_slope(rows: Averager, name: str) -> Average:
     above = np.where(known, above, cells)
     below = np.where(known, below, cells)
     weights *= YEAR if is_date else 1.0
-    return rows.average(({name: above}, weights), ({name: below}, -weights))
+    return rows.along_line(name, rows.average(({name: above}, weights), ({name: below}, -weights)))
 
 
 def grid_of(rows: Averager, name: str, splits: bool) -> Sequence[Any]:

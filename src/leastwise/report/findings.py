@@ -205,13 +205,17 @@ class Findings:
         if self._rows.is_date(name):
             return _dates_told_apart(list(values))
         are_years = min(values) > 1500 and max(values) < 2200
-        texts = _told_apart(list(values), 4 if are_years else 3)
+        # Rounding may move a value by only a little of the way to the next.
+        step = np.diff(np.unique(values)).min(initial=np.inf) / 25
+        size = max(map(abs, values))
+        digits = 1 + np.floor(np.log10(size)) - np.floor(np.log10(step)) if step < size else 0
+        texts = _told_apart(list(values), int(np.clip(digits, 4 if are_years else 3, 11)))
         return [text.replace(",", "") if are_years else text for text in texts]
 
     def _marked(self, indicator: Indicator) -> tuple[float, str]:
         """Give the size of what a gap or a code for missing does, and say it."""
         rows = self._rows
-        if (pair := rows.marking(indicator)) is None:
+        if rows.has_dropped(indicator) or (pair := rows.marking(indicator)) is None:
             return 0.0, ""
         values = np.array([w @ self._outcome(rows.changed(cells)[0]) for cells, w in pair])
         output = int(np.ptp(values, axis=0).argmax())
@@ -232,23 +236,23 @@ class Findings:
         """Give the size of what single values or days do, and say it."""
         rows = self._rows
         shifts = self._outcome(rows.scores) - self._outcome(rows.scores - effects)
-        sizes = np.sqrt(rows.share @ shifts**2)
-        output = int(sizes.argmax())
-        size = float(sizes[output])
-        logarithm = logarithm_of(self._result.roles.response)
-        amount = rounded(size, 2)
-        if self._in_odds:
-            amount = f"a factor of {rounded(np.exp(min(size, 500)), 2)}"
-        elif self._result.classes is not None:
-            amount = f"{rounded(100 * size, 2)} points"
-        elif logarithm is not None:
-            amount = percent(np.expm1(logarithm.log_base * size))
+        output = int((rows.share @ shifts**2).argmax())
+        sizes = np.abs(shifts[:, output])
+        typical = np.quantile(sizes, 0.5, weights=rows.share, method="inverted_cdf")
         what = (part or "value").replace("_of_", " of the ")
-        # Other effects are sized from one end to the other, which is a few deviations.
-        return 3 * size, (
-            f"Each {what} has an effect of its own, which typically moves {self._what(output)} by "
-            f"{amount}."
+        return float(sizes.max()), (
+            f"Each {what} has an effect of its own, which moves {self._what(output)} by "
+            f"{self._amount(typical)} in a typical row, and by {self._amount(sizes.max())} in some."
         )
+
+    def _amount(self, size: float) -> str:
+        """Write the size of a change in what `_outcome` gives."""
+        if self._in_odds:
+            return f"a factor of {rounded(np.exp(min(size, 500)), 2)}"
+        if self._result.classes is not None:
+            return f"{rounded(100 * size, 2)} points"
+        logarithm = logarithm_of(self._result.roles.response)
+        return percent(np.expm1(logarithm.log_base * size)) if logarithm else rounded(size, 2)
 
     def _share_marked(self, indicator: Indicator) -> float:
         """Give the share of the weight that an indicator marks, in all the rows at hand."""

@@ -149,8 +149,7 @@ def _how_sure_by_tests(result: FitResult, name: str, twins: list[str]) -> str:
     p = min((shape.p_value for shape in result.shapes if mine & {*shape.inputs}), default=1.0)
     p *= len(sources)
     if twins:
-        matters = "that one of them matters" if p < 0.05 else "no sure effect of any one of them"
-        return f"The tests show {matters}{', but not which' * (p < 0.05)}."
+        return f"The evidence that at least one of them matters is {'not ' * (p >= 0.05)}clear."
     if p < 0.05:
         found = "under 0.001" if p < 0.001 else p_value(p, 1)
         return f"The evidence is clear (p-value {found}, allowing for the number of columns)."
@@ -182,8 +181,8 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
 
     lead: list[Any] = [
         f"The model uses {counted(found.n_used, 'variable')}. Each picture shows the average "
-        "prediction if every row had that value, with its other columns as they are. These are "
-        "associations: the data alone cannot say what causes what.",
+        "prediction, over up to 1,000 rows, if each had that value with its other columns as they "
+        "are. These are associations: the data alone cannot say what causes what.",
         *verdict.entanglement(found),
         _picture(
             "Importance: how far predictions move when a variable is shuffled",
@@ -279,7 +278,8 @@ def _methods(subject: Subject) -> list[Any]:
         "Each method was tuned and fitted without the rows that scored it. A method is a "
         "contender if it is behind the leader by no more than twice the paired standard error. The "
         "lasso is recommended unless another method is clearly better, or is smaller and surely "
-        "costs under 2% more error.",
+        "costs under 2% more error. The additive model replaces that choice if it has the least "
+        "error, and a likely gain of over 1%.",
         *verdict.alternatives(comparison),
         verdict.scores(comparison),
         _picture("Lower is better", comparison.plot, len(verdict.distinct_scores(comparison))),

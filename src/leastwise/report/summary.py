@@ -37,7 +37,7 @@ def summarise(model: LinearModel) -> Document:
     response = result.roles.response
     subject = "" if response is None else f" of {response.name}"
     title = f"{type(model).__name__}{subject}: {counted(result.n_rows, 'row')}, "
-    title += counted(len(result.encoder.terms() if result.basis else result.terms), "term")
+    title += counted(len(result.shapes if result.basis else result.terms), "term")
     lead = []
     if result.classes is not None and result.predictor is None:
         lead.append(modelled(model))
