@@ -16,7 +16,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import leastwise as lw
 
-
 _TOO_SLOW = {("EBM", "weather")}  # it had not finished after ten minutes
 
 

@@ -312,24 +312,23 @@ def _of_large_factors(
     starts = np.cumsum([0, *(each.size for each in layout.features)])[:-1]
     plan = np.array([layout.small, starts, widths], np.intp).T.copy()
     features = np.concatenate([np.empty(0), *map(np.ravel, layout.features)])
-    levels = []
-    weights = []
+    diagonals = [np.zeros(count) for count in counts]
+    crossed = []
     for chunk in chunks:
-        weights.append(curvatures(chunk))
-        levels.append(chunk.nodes[list(layout.large)])
+        weights = curvatures(chunk)
         dense = columns(chunk, False)
-        for a, coupling in zip(layout.large, couplings, strict=True):
+        for a, diagonal, coupling in zip(layout.large, diagonals, couplings, strict=True):
+            np.add.at(diagonal, chunk.nodes[a], weights)
             kernels.couple(
-                chunk.nodes[a], weights[-1], chunk.nodes, chunk.fraction, plan,
+                chunk.nodes[a], weights, chunk.nodes, chunk.fraction, plan,
                 features.astype(coupling.dtype), dense, coupling,
             )  # fmt: skip
-    codes = np.hstack(levels)
-    every = np.concatenate(weights)
-    crossings = {
-        (j, k): sp.csr_array((every, (codes[j], codes[k])), (counts[j], counts[k]))[:-1, :-1]
-        for j, k in combinations(range(len(counts)), 2)
-    }
-    diagonals = [
-        np.bincount(*each)[:-1] for each in zip(codes, [every] * len(codes), counts, strict=True)
-    ]
-    return diagonals, [coupling[:-1] for coupling in couplings], crossings  # type: ignore[return-value]
+        if len(counts) > 1:
+            crossed.append((weights, chunk.nodes[list(layout.large)]))
+    crossings = {}
+    if crossed:
+        weights, codes = map(np.hstack, zip(*crossed, strict=True))
+        for j, k in combinations(range(len(counts)), 2):
+            table = sp.csr_array((weights, (codes[j], codes[k])), (counts[j], counts[k]))
+            crossings[j, k] = table[:-1, :-1]
+    return [each[:-1] for each in diagonals], [each[:-1] for each in couplings], crossings

@@ -92,7 +92,8 @@ class Codings:
     ) -> tuple[Problem, DataSource]:
         """Give the problem on some folds in the formula's own coding, and every row in that coding.
 
-        The problem has `n_folds` folds of its own.
+        The problem has `n_folds` folds of its own. For a model that `shrinks_levels`, few are
+        pooled, and what a training set gives does not depend on their names.
         """
         problem = self._as_written(
             shrinks_levels, shrinks_levels and len(used) < len(self._nested.folds)

@@ -55,7 +55,7 @@ def _obeys(entry: Entry, monotone: Any) -> bool:
     if entry.is_additive:
         return True
     sources = {name.casefold() for name in result.encoder.sources}
-    read = {name: sign for name, sign in monotone.items() if str(name).casefold() in sources}
+    read = {k: v for k, v in monotone.items() if not isinstance(k, str) or k.casefold() in sources}
     try:
         signs = read_signs(read, result.encoder, 1)
     except InputError:  # its own formula transforms the column

@@ -22,7 +22,8 @@ BASELINE = "baseline"
 _NEXT_TO_NOTHING = 0.02  # the most that a smaller model may cost, at the far end of its margin
 _WORTH_NAMING = 0.05  # the most that the smallest of several alternatives may cost
 _TOO_LARGE_TO_IGNORE = 0.1  # a gain over the baseline that counts however noisy the folds are
-_SLIGHT, _ENOUGH_ROWS = 0.01, 100
+_SLIGHT = 0.01  # the least gain for which the additive model replaces straight lines
+_ENOUGH_ROWS = 100  # with fewer, it needs three standard errors
 OVERWHELMING = 3.0  # a ratio of two losses that is never a close call, however noisy the folds are
 
 Reason = Literal["no gain", "unbeaten", "better", "smaller", "curves"]

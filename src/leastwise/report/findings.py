@@ -57,14 +57,8 @@ class Findings:
         for name in _strongest(self._result, sample, 2 * most):
             shuffled = rows.column(name).iloc[order].reset_index(drop=True)
             try:
-                moves[name] = (
-                    _centred(
-                        rows.changed(dict.fromkeys([name, *rows.cycles_of(name)], shuffled), True)[
-                            0
-                        ]
-                    )
-                    - now
-                )
+                changes = dict.fromkeys([name, *rows.cycles_of(name)], shuffled)
+                moves[name] = _centred(rows.changed(changes, moves_labels=True)[0]) - now
             except InputError:
                 self.tied.append(name)
         sizes = pd.Series(

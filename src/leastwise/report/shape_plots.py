@@ -51,9 +51,8 @@ def _input(result: FitResult, t: int) -> _Input:
     elif edges is None:
         assert variable is not None
         full = terms.sizes[t] == variable.size(True)
-        at = np.argsort(-shares, kind="stable")[
-            : 24 if isinstance(variable, DatePart) else _MOST_LEVELS
-        ]
+        count = len(shares) if isinstance(variable, DatePart) else _MOST_LEVELS
+        at = np.argsort(-shares, kind="stable")[:count]
         at = np.sort(at[shares[at] > 0])
         cells = variable.contrasts(full).tocsr()[at]
         places = np.arange(len(at))
@@ -95,9 +94,9 @@ def _margins(result: FitResult, name: str, design: Any, mixtures: Matrix) -> Mat
     if result.posteriors is None:
         return np.zeros((mixtures.shape[1], m))
     t = result.terms.names.index(name)
-    own = sp.coo_array(result.basis.parts[t].transposed_times(design.tocsc(), mixtures).T)
-    places = own.row, 1 + result.basis.places[t].start + own.col
-    gradient = sp.csr_array((own.data, places), (own.shape[0], 1 + result.coef.shape[-1]))
+    sums = sp.coo_array(result.basis.parts[t].transposed_times(design.tocsc(), mixtures).T)
+    places = sums.row, 1 + result.basis.places[t].start + sums.col
+    gradient = sp.csr_array((sums.data, places), (sums.shape[0], 1 + result.coef.shape[-1]))
     contrasts = np.eye(m) - (m > 1) / m
     errors = [result.posteriors.std_errors([gradient * c for c in row]) for row in contrasts]
     return quantile(result.posteriors.residual_df, 0.95) * np.column_stack(errors)
@@ -134,12 +133,11 @@ def _draw_main(result: FitResult, name: str, along: _Input, ax: Axes) -> None:
     shares = along.shares / along.shares.sum()
     effects -= shares @ effects
     margins = _margins(result, name, along.design, np.eye(len(x)) - shares[:, None])
-    if not along.labels:
-        for each, margin, colour in zip(effects.T, margins.T, COLOURS, strict=False):
-            ax.fill_between(x, each - margin, each + margin, color=colour, alpha=0.18, linewidth=0)
-    else:
-        for each, margin, colour in zip(effects.T, margins.T, COLOURS, strict=False):
+    for each, margin, colour in zip(effects.T, margins.T, COLOURS, strict=False):
+        if along.labels:
             ax.vlines(x, each - margin, each + margin, colour, linewidth=1.2)
+        else:
+            ax.fill_between(x, each - margin, each + margin, color=colour, alpha=0.18, linewidth=0)
     canvas.start(
         ax, name, _meaning(result), "Its commonest levels" * bool(along.shares.sum() < 0.999)
     )

@@ -56,10 +56,10 @@ class Coded(Block):
         return table[:, :-1]
 
     def collapse(self, owners: Indices, multipliers: Vector, out: Matrix) -> None:
-        for codes in self.codes:
-            rows = np.flatnonzero(codes < self.n_columns)
-            rows = rows[owners[codes[rows]] >= 0]
-            out[owners[codes[rows]], rows] += multipliers[codes[rows]]
+        for codes in self.codes if self.n_columns else ():
+            targets = owners.take(codes, mode="clip")
+            rows = np.flatnonzero((codes < self.n_columns) & (targets >= 0))
+            out[targets[rows], rows] += multipliers.take(codes[rows])
 
     def to_matrix(self) -> AnyMatrix:
         has_column = self.codes < self.n_columns
