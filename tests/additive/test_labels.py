@@ -1,5 +1,7 @@
 """Large factors, repeated whole numbers and single days."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,8 @@ def test_a_comparison_pools_no_repeated_level_for_the_additive_model(tmp_path):
     result = lw.compare(data, "y", methods=["lasso", "additive"], cv=3)
     assert result.best_name_ == "additive"
     assert np.mean((result.best_.predict(data) - mean) ** 2) == pytest.approx(1 / 7, rel=0.1)
+    typical = re.search(r"Each level has .*? moves y by ([\d.]+)", " ".join(str(result).split()))
+    assert float(typical[1]) == pytest.approx(0.674 * (6 / 7) ** 0.5, abs=0.06)
     lw.save(result.best_, tmp_path / "model.json")
     assert "a name on one row" not in (tmp_path / "model.json").read_text()
     new = data[:1].assign(shop="new", x=0.0)

@@ -22,6 +22,7 @@ from leastwise.report.partners import find_twins, information_of, strongest_pair
 from leastwise.results.result import FitResult
 
 _MOST_ROWS, _MOST_LEVELS = 1000, 15
+_MANY_LEVELS = 300  # of so many shrunken levels, the commonest few say little
 _FEW_ROWS = 5  # a level with fewer is not worth a word
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
 _SLIGHT = 0.05  # of a variable's largest part
@@ -227,7 +228,7 @@ class Findings:
         return float(np.ptp(values[:, output])), f"{what} in place of a value{often} {change}."
 
     def _labelled(self, part: str, effects: Array) -> tuple[float, str]:
-        """Give the size of what single values or days do, and say it."""
+        """Give the size of what single values, days or levels do, and say it."""
         rows = self._rows
         shifts = self._outcome(rows.scores) - self._outcome(rows.scores - effects)
         output = int((rows.share @ shifts**2).argmax())
@@ -257,6 +258,10 @@ class Findings:
     def _effect(self, name: str) -> tuple[float, str]:
         """Give the size of what a column's values do, and say it."""
         rows = self._rows
+        levels = rows.levels(name) or []
+        if len(levels) > _MANY_LEVELS and self._result.basis is not None:
+            effects = rows.scores - rows.changed({name: levels[0]})[0]
+            return self._labelled("level", effects - rows.share @ effects)
         grid = self.grid(name, 2 if rows.is_straight(name) else 11, 0.05)
         values = np.array([rows.share @ self._outcome(rows.changed({name: v})[0]) for v in grid])
         output = int(np.ptp(values, axis=0).argmax())
