@@ -76,7 +76,7 @@ class Evidence:
         total = 0.0
         for equations in self._fit.equations:
             shares = 1 - equations.covariance.diagonal() * equations.penalties[equations.free]
-            total += shares[(equations.free >= at.start) & (equations.free < at.stop)].sum()
+            total += shares[equations.among_free(at)].sum()
         return float(self._fit.free_share * total)
 
     def _tails(self, squares: Vector, counts: Vector) -> Vector:

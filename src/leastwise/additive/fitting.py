@@ -93,10 +93,17 @@ class Fit:
         return Point(self.layout, self.family, self.coef)
 
     @property
+    def _spare_df(self) -> float:
+        return max(self.settings.n - self._df, self.settings.n / 10)
+
+    @property
+    def family_sets_variance(self) -> bool:
+        return self.family.classes is not None or self.family.fixes_variance
+
+    @property
     def residual_df(self) -> float:
         """Those of the dispersion, if it is estimated, and of any groups' variance."""
-        is_known = self.family.classes is not None or self.family.fixes_variance
-        df = np.inf if is_known else max(self.settings.n - self._df, self.settings.n / 10)
+        df = np.inf if self.family_sets_variance else self._spare_df
         groups = (len(axis.nodes) for axis in self.layout.axes if axis.kind == "groups")
         return float(min([df, *(max(count - 1, 1) for count in groups)]))
 
@@ -132,8 +139,7 @@ class Fit:
         by_design = 1.0 if are_repeats else found.weighted_curvature / found.curvature
         if self.family.classes is not None:
             return by_design
-        n = self.settings.n
-        left = max(1 - fall / (found.pearson or 1.0), 1e-12) * n / max(n - self._df, n / 10)
+        left = max(1 - fall / (found.pearson or 1.0), 1e-12) * self.settings.n / self._spare_df
         estimate = float(found.squares[1 - are_repeats] / found.curvature * left)
         if self.family.fixes_variance:
             return max(estimate, min(by_design, 1.0))

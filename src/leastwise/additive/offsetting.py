@@ -37,6 +37,6 @@ def offsetting_curve(
 
 def _cost(at: slice, equations: Equations, coef: Vector) -> float:
     """Give the rise in the penalised deviance if some coefficients are 0, and the rest refitted."""
-    places = np.flatnonzero((equations.free >= at.start) & (equations.free < at.stop))
+    places = equations.among_free(at)
     values = coef[equations.free[places]]
     return float(values @ np.linalg.solve(equations.covariance[np.ix_(places, places)], values))

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations, pairwise
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,15 +97,10 @@ def _on_batch(task: Callable[[Sequence[Chunk]], Any], survey: Survey, rows: Rows
     return task(Chunks(survey, rows))
 
 
-def shared_out(chunks: Sequence[Chunk], least: int = 1) -> list[Iterator[Chunk]]:
+def shared_out(chunks: Sequence[Chunk], least: int) -> list[Iterator[Chunk]]:
     """Cut chunks into runs for threads, of `least` or more. The cuts ignore their number."""
     runs = spans(len(chunks), min(_MOST_SHARES, len(chunks) // least))
     return [(chunks[k] for k in range(run.start, run.stop)) for run in runs]
-
-
-def added(parts: Iterable[Any]) -> Any:
-    first, *others = parts
-    return sum(others, first)
 
 
 class Derivatives(NamedTuple):
@@ -188,7 +184,7 @@ def slopes(point: Point, chunks: Sequence[Chunk]) -> Slopes:
         gradient[:, layout.plain] = plain
         return Slopes(sums[0], gradient, sums[1], sums[2], sums[3:5], sums[5])
 
-    found: Slopes = added(parallel_map(of_run, shared_out(chunks, 8)))
+    found: Slopes = reduce(add, parallel_map(of_run, shared_out(chunks, 8)))
     return found
 
 
@@ -244,7 +240,8 @@ def cross_products(point: Point, score: int, chunks: Sequence[Chunk]) -> CrossPr
     ]
     tasks += [partial(_by_nodes, layout, columns, curvatures, run) for run in shared_out(chunks, 4)]
     large, *sums = parallel_map(lambda task: task(), tasks)
-    return CrossProducts(_core(layout, *map(added, zip(*sums, strict=True))), *large)
+    totals = (reduce(add, each) for each in zip(*sums, strict=True))
+    return CrossProducts(_core(layout, *totals), *large)
 
 
 def _by_nodes(
@@ -312,17 +309,17 @@ def _of_large_factors(
     starts = np.cumsum([0, *(each.size for each in layout.features)])[:-1]
     plan = np.array([layout.small, starts, widths], np.intp).T.copy()
     features = np.concatenate([np.empty(0), *map(np.ravel, layout.features)])
+    tables = [features.astype(coupling.dtype) for coupling in couplings]
     diagonals = [np.zeros(count) for count in counts]
     crossed = []
     for chunk in chunks:
         weights = curvatures(chunk)
         dense = columns(chunk, False)
-        for a, diagonal, coupling in zip(layout.large, diagonals, couplings, strict=True):
-            np.add.at(diagonal, chunk.nodes[a], weights)
+        for k, levels in enumerate(chunk.nodes[a] for a in layout.large):
+            np.add.at(diagonals[k], levels, weights)
             kernels.couple(
-                chunk.nodes[a], weights, chunk.nodes, chunk.fraction, plan,
-                features.astype(coupling.dtype), dense, coupling,
-            )  # fmt: skip
+                levels, weights, chunk.nodes, chunk.fraction, plan, tables[k], dense, couplings[k]
+            )
         if len(counts) > 1:
             crossed.append((weights, chunk.nodes[list(layout.large)]))
     crossings = {}

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
+from operator import add
 
 import numpy as np
 
+from leastwise.additive.fitting import Fit
 from leastwise.additive.layout import as_blocks, pair_profiles
-from leastwise.additive.passes import Chunk, Point, Sides, added, shared_out
+from leastwise.additive.passes import Chunk, Point, Sides, shared_out
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Matrix, Vector
 from leastwise.solvers.shrinkage.variances import (
     N_PROFILES,
     Evidence,
-    Grid,
     log_bayes_factors,
 )
 
@@ -55,16 +57,14 @@ def scores(point: Point, sides: Sides, labels: list[int], chunks: Sequence[Chunk
                     totals[power, k] += np.bincount(chunk.nodes[a], sums[power, k], totals.shape[2])
         return Scores(of_pairs, of_labels)
 
-    found: Scores = added(parallel_map(of_run, shared_out(chunks, 2)))
+    found: Scores = reduce(add, parallel_map(of_run, shared_out(chunks, 2)))
     return found
 
 
-def log_evidence(
-    point: Point, sides: Sides, found: Scores, dispersion: float, grid: Grid
-) -> dict[tuple[int, ...], float]:
+def log_evidence(fit: Fit, sides: Sides, found: Scores) -> dict[tuple[int, ...], float]:
     """Give the log Bayes factor of each pair of the sides, and of each axis of labels."""
-    axes = point.layout.axes
-    m = point.family.n_scores
+    axes = fit.layout.axes
+    m = fit.family.n_scores
     sums: dict[tuple[int, ...], Matrix] = {}
     profiles = []
     for a, b in combinations(sides.places, 2):
@@ -76,7 +76,7 @@ def log_evidence(
     if not sums:
         return {}
     gradients, information = np.concatenate(list(sums.values()), axis=2)
-    squares: Vector = gradients**2 / (dispersion * information + 1e-300)
-    evidence = Evidence(information, squares, (m - 1) / m if m > 1 else 1.0)
-    logs = log_bayes_factors(as_blocks(profiles, [""] * len(sums)), evidence, grid)
+    squares: Vector = gradients**2 / (fit.dispersion * information + 1e-300)
+    evidence = Evidence(information, squares, fit.free_share)
+    logs = log_bayes_factors(as_blocks(profiles, [""] * len(sums)), evidence, fit.grid(4.0))
     return dict(zip(sums, logs.tolist(), strict=True))

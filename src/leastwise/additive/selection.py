@@ -56,9 +56,8 @@ def _admit(fit: Fit) -> bool:
     labels = [a for a, axis in enumerate(axes) if not axis.blocks and a not in layout.large]
     if len(sides.places) < 2 and not labels:
         return False
-    point = fit.point
-    found = fit.passes.total(partial(screening.scores, point, sides, labels))
-    logs = screening.log_evidence(point, sides, found, fit.dispersion, fit.grid(4.0))
+    found = fit.passes.total(partial(screening.scores, fit.point, sides, labels))
+    logs = screening.log_evidence(fit, sides, found)
     n_pairs = len(logs) - len(labels)
     fit.n_tested_pairs = max(fit.n_tested_pairs, n_pairs)
     new_labels = tuple(a for a in labels if logs[a,] > 0)

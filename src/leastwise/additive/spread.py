@@ -34,8 +34,7 @@ class _Tilted(Point):
 
 def gradient_covariance(fit: Fit, deviation: float) -> Matrix | None:
     """Give the core's, if it clearly differs from the Hessian. The scores have `deviation`."""
-    is_fixed = fit.family.classes is not None or fit.family.fixes_variance
-    if is_fixed or fit.equations[0].level_variances or not deviation > 0:
+    if fit.family_sets_variance or fit.equations[0].level_variances or not deviation > 0:
         return None
     sums = fit.passes.total(partial(_sums, _Tilted(fit, deviation), fit.settings.are_repeats))
     deviances = fit.settings.n * np.log(sums[1:] + 1e-300) + _RATES * sums[0]

@@ -1,6 +1,8 @@
 """The first pass of an additive model: what values each input takes, and how often."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -103,10 +105,9 @@ class Summariser:
             summaries = (
                 self._of(self.reader(rows, at), y[at], weights[at]) for at in pieces[share]
             )
-            return sum(summaries, next(summaries))
+            return reduce(add, summaries)
 
-        first, *others = parallel_map(of_share, shares(len(pieces), 2e6 * len(pieces)))
-        return sum(others, first)
+        return reduce(add, parallel_map(of_share, shares(len(pieces), 2e6 * len(pieces))))
 
     def _of(self, inputs: Matrix, y: Vector, weights: Vector) -> Summary:
         histograms = {}

@@ -48,8 +48,6 @@ class LinearModel(BaseEstimator):
     _takes_groups: ClassVar[bool] = False
     _shrinks_levels: ClassVar[bool] = False
     """Whether it can take every level of a factor, however rare."""
-    _why_in_memory: ClassVar[str] = "it refits the rows many times"
-    """The reason that a stream is refused, where `_passes` is "memory"."""
 
     _fitted: FitResult | None = None
     _inherited: Recipe | None = None

@@ -186,8 +186,8 @@ def require_passes(model: LinearModel, rereadable: bool) -> None:
     if model._passes == "memory":
         other = {"regression": "Lasso", "glm": "GLMLasso"}.get(model._family.kind, "LogisticLasso")
         raise InputError(
-            f"{model!r} does not stream, because {model._why_in_memory}. Fit it in memory, or use "
-            f"{other}."
+            f"{model!r} does not stream, because it refits the rows many times. Fit it in memory, "
+            f"or use {other}."
         )
     if model._passes == "several" and not rereadable:
         raise InputError(

@@ -92,6 +92,10 @@ class Equations:
         self.covariance: Matrix = sum(inverses[1:], inverses[0])
         """That of the free coefficients of the core, for a dispersion of 1."""
 
+    def among_free(self, at: slice) -> Indices:
+        """Give the places in `covariance` of the free coefficients in a run."""
+        return np.flatnonzero((self.free >= at.start) & (self.free < at.stop))
+
     def _absorbed(self, k: int) -> Matrix:
         """Give the part of the core's cross-products that a large factor explains."""
         coupling = self.products.couplings[k]
