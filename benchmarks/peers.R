@@ -44,6 +44,16 @@ if (job %in% c("gaussian", "binomial", "multinomial", "poisson")) {
   need("leaps")
   solve <- function() leaps::regsubsets(X, y, nvmax = ncol(X), method = job, really.big = TRUE)
   answer <- function(fit) fit$ress[, 1]
+} else if (job %in% c("feols", "fepois")) {
+  need("fixest")
+  fixest::setFixest_nthreads(parallel::detectCores())
+  data <- data.frame(y, X[, 1:2], apply(X[, 3:5], 2, as.integer))
+  solve <- function() get(job)(y ~ x1 + x2 | x3 + x4 + x5, data, vcov = ~x4, fixef.tol = tol)
+  answer <- function(fit) c(coef(fit), fixest::se(fit))
+} else if (job == "lmer") {
+  need("lme4")
+  solve <- function() lme4::lmer(y ~ x1 + (1 | x2) + (1 | x3) + (1 | x4), data.frame(y, X))
+  answer <- function(fit) coef(summary(fit))[, 1:2]
 } else if (job == "lmSubsets") {
   need("lmSubsets")
   solve <- function() lmSubsets::lmSubsets(X, y, nbest = 1)

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 
 import additive
+import grouped
 import large
 import neighbours
 import numpy as np
@@ -24,6 +25,9 @@ EXTRAS = {
     "additive-large": additive.on_many_rows,
     "bands": additive.bands,
     "linear": additive.on_linear_data,
+    "panels": grouped.panels,
+    "mixed": grouped.mixed,
+    "treatment": grouped.treatment,
     "components": additive.components,
     "sweep": sweep.sweep,
     "noise": real_tables.noise,

@@ -37,7 +37,9 @@ if TYPE_CHECKING:
     from leastwise.estimators.unpenalized.lda import LDA
     from leastwise.estimators.unpenalized.linear import LinearRegression
     from leastwise.estimators.unpenalized.logistic import Logistic
+    from leastwise.estimators.unpenalized.mixed import Mixed
     from leastwise.fitting.fit import fit, fit_stream
+    from leastwise.fitting.treatment import treatment_effect
     from leastwise.model_files.files import load, save
     from leastwise.report.model_table import model_table
     from leastwise.resampling.bias_variance import bias_variance
@@ -74,6 +76,7 @@ __all__ = [
     "LogisticLasso",
     "LogisticLassoCV",
     "LogisticStepwise",
+    "Mixed",
     "ModelPath",
     "Ridge",
     "RidgeCV",
@@ -93,6 +96,7 @@ __all__ = [
     "save",
     "soft_threshold",
     "stability",
+    "treatment_effect",
 ]
 
 

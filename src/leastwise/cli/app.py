@@ -49,7 +49,14 @@ Data = Annotated[
 Target = Annotated[
     str | None, _flag("The column to predict, or its logarithm: 'log(price)'.", "COLUMN")
 ]
-Formula = Annotated[str | None, _flag('In place of --target: "y ~ . - id + log(x) + a:b".', "TEXT")]
+Formula = Annotated[
+    str | None,
+    _flag(
+        'In place of --target: "y ~ . - id + log(x) + a:b". fit also takes "y ~ x + (1 | g)", and '
+        '"y ~ x | firm + year | d ~ z".',
+        "TEXT",
+    ),
+]
 Drop = Annotated[list[str] | None, _flag("Leave out columns. Repeat it, or use commas.", "COLUMNS")]
 Use = Annotated[list[str] | None, _flag("Keep columns, whatever they look like.", "COLUMNS")]
 Weights = Annotated[str | None, _flag("A column of row weights.", "COLUMN")]
@@ -187,8 +194,15 @@ def fit(
     weight_type: Annotated[
         str | None, _flag("auto (the default), frequency, precision or sampling.", "KIND")
     ] = None,
-    cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, or cluster.", "KIND")] = None,
-    cluster: Annotated[str | None, _flag("Errors correlate within this label.", "COLUMN")] = None,
+    cov_type: Annotated[str | None, _flag("classical, HC0 to HC3, cluster or HAC.", "KIND")] = None,
+    cluster: Annotated[
+        list[str] | None,
+        _flag("Errors correlate within these labels. With HAC, the last is the period.", "COLUMNS"),
+    ] = None,
+    treatment: Annotated[
+        str | None, _flag("Estimate this column's effect, after a choice of controls.", "COLUMN")
+    ] = None,
+    lags: Annotated[int | None, _flag("With HAC, how far apart errors correlate.", "N")] = None,
     monotone: Monotone = None,
     firth: Annotated[bool, _flag("Keep a separated logistic fit finite.", None, "--firth")] = False,
     missing: Missing = None,

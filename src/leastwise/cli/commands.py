@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from leastwise.cli.console import notices_on_stderr, print_json, tell
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.cli.predicting import Scorer
-from leastwise.comparing.compare import compare
+from leastwise.comparing.compare import compare, compare_by
 from leastwise.comparing.comparison import Comparison, evidence_of
 from leastwise.comparing.evidence import Evidence
 from leastwise.core.errors import InputError, collecting, pass_on
@@ -26,6 +27,7 @@ from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.counts import notice_counts
 from leastwise.fitting.fit import fit_table, unfitted
 from leastwise.fitting.methods import find_method
+from leastwise.fitting.treatment import double_selection
 from leastwise.inputs.problem import Problem
 from leastwise.model_files.files import load, save
 from leastwise.preparing.gaps import DROP_IF_FEW, KEEP
@@ -33,6 +35,11 @@ from leastwise.preparing.spec import ModelSpec
 
 if TYPE_CHECKING:
     from leastwise.report.page import Subject
+
+_NOT_WITH_TREATMENT = (
+    "method", "alpha", "task", "family", "offset", "positive_class", "weights", "weight_type",
+    "cov_type", "lags", "monotone", "firth", "cv_group", "report", "save",
+)  # fmt: skip
 
 
 def run(command: str, options: dict[str, Any]) -> int:
@@ -126,6 +133,9 @@ def _classes(model: LinearModel) -> dict[str, Any]:
 
 
 def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
+    if flags.treatment is not None:
+        _treatment_effect(flags, table, names)
+        return
     notices: list[Warning] = []
     try:
         with collecting() as notices:
@@ -152,23 +162,45 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         print(model.summary())
 
 
+def _treatment_effect(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
+    if isinstance(table, TableStream):
+        raise InputError("--treatment refits the rows many times, so it does not stream.")
+    for name in _NOT_WITH_TREATMENT:
+        if getattr(flags, name) not in (None, False, []):
+            raise InputError(f"--treatment takes no --{name.replace('_', '-')}. Leave it out.")
+    spec = ModelSpec(
+        given.target_or_formula(flags), clusters=split_names(flags.cluster, names),
+        drop=split_names(flags.drop, names), missing=given.missing(flags, DROP_IF_FEW),
+        use=split_names(flags.use, names),
+    )  # fmt: skip
+    found = double_selection(table, spec, flags.treatment, 0.95)
+    if flags.as_json:
+        (row,) = found.table.reset_index().to_dict("records")
+        print_json({"n_rows": found.n_rows, "effect": row, "controls": found.controls})
+    else:
+        from leastwise.report.summary import describe_treatment
+
+        print(describe_treatment(found))
+
+
 def _held_out(
     flags: Flags, table: Sheet | TableStream, spec: ModelSpec, method: str, model: LinearModel
 ) -> Comparison:
     """Fit a model's method again without each fold. A cluster is held out whole."""
+    if structure := result_of(model).roles.structure:
+        raise InputError(f"a model with {structure.name} is not cross-validated.")
     contestant: Any = method
     if flags.alpha is not None or flags.firth or flags.monotone:
         contestant = unfitted(model)
-        contestant.set_params(**{"cov_type": "classical"} if flags.firth else {})
-    groups = spec.cv_groups or spec.clusters
+        contestant.set_params(**{"cov_type": "classical", "lags": None} if flags.firth else {})
+    groups = spec.cv_groups or next(iter(spec.clusters), None)
+    is_series = flags.cov_type == "HAC" and groups is None
+    family = spec.family if spec.family and spec.family.kind == "glm" else None
+    spec = replace(spec, cv_groups=groups, clusters=(), family=family, outliers="keep")
     with collecting():  # the fit has said these things already
-        return compare(
-            table, spec.target_or_formula, methods={method: contestant}, cv=flags.folds,
-            random_state=flags.seed, task=spec.task, positive_class=spec.positive_class,
-            weights=spec.weights, cv_groups=groups, drop=spec.drop, missing=spec.missing,
-            family=spec.family.name if spec.family and spec.family.kind == "glm" else None,
-            offset=spec.offset, use=spec.use, outliers="keep", progress=True,
-        )  # fmt: skip
+        return compare_by(
+            table, spec, {method: contestant}, flags.folds, flags.seed, is_series, progress=True
+        )
 
 
 def _fit_model(
@@ -178,9 +210,10 @@ def _fit_model(
     family = given.family(flags)
     task = flags.task or (None if family is None else family.task)
     spec = ModelSpec(
-        given.target_or_formula(flags), flags.weights, flags.cv_group, flags.cluster,
-        split_names(flags.drop, names), given.missing(flags, DROP_IF_FEW), task,
-        flags.positive_class, flags.offset, family, split_names(flags.use, names),
+        given.target_or_formula(flags), flags.weights, flags.cv_group,
+        split_names(flags.cluster, names), split_names(flags.drop, names),
+        given.missing(flags, DROP_IF_FEW), task, flags.positive_class, flags.offset, family,
+        split_names(flags.use, names),
     )  # fmt: skip
 
     def method_for(task: str) -> str:
@@ -194,10 +227,11 @@ def _fit_model(
     model, dataset = fit_table(
         table, spec, lambda task: given.estimator(flags, method_for(task)), solve
     )
-    if flags.family is None:
+    if flags.family is None and not dataset.formula.structure:
         notice_counts(dataset.problem, [result_of(model)])
     sample = dataset.sample() if flags.report else None
-    return method_for(dataset.family.task), model, dataset.spec, sample
+    method = "mixed" if result_of(model).mixed_likelihood else method_for(dataset.family.task)
+    return method, model, dataset.spec, sample
 
 
 def _describe(model: LinearModel) -> dict[str, Any]:
@@ -222,6 +256,20 @@ def _describe(model: LinearModel) -> dict[str, Any]:
             described["weight_type"] = result.assumptions.weight_type
         described |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
         described["statistics"] = model.fit_statistics().to_dict("records")[0]
+    if result.mixed_likelihood is not None:
+        described["variance_components"] = (
+            model.variance_components().reset_index().to_dict("records")
+        )
+    if result.first_stage is not None:
+        described["first_stage"] = model.first_stage().reset_index().to_dict("records")
+    if result.absorption is not None:
+        described["absorbed"] = dict(
+            zip(
+                (each.groups.name for each in result.groups),
+                result.absorption.level_counts,
+                strict=True,
+            )
+        )
     return described
 
 

@@ -113,6 +113,7 @@ def estimator(flags: Flags, name: str) -> LinearModel:
     known = model.get_params()
     given = {
         "cov_type": flags.cov_type,
+        "lags": flags.lags,
         "weight_type": flags.weight_type,
         "firth": flags.firth or None,
         "monotone": monotone(flags),

@@ -9,9 +9,9 @@ import pandas as pd
 from leastwise.core.errors import InputError, warn
 from leastwise.core.types import Array
 from leastwise.data.columns.column import cell_formats_of, with_cell_formats
-from leastwise.data.columns.frames import find_column, label
+from leastwise.data.columns.frames import find_column, label, with_columns
 from leastwise.data.encoding.encoder import Encoder
-from leastwise.data.encoding.review import OddityCount, columns_of
+from leastwise.data.encoding.review import Oddity, OddityCount, columns_of
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.offset import GIVEN
 from leastwise.data.formulas.variables import Variable
@@ -71,7 +71,7 @@ class Scorer:
                 f"The model's offset was given as numbers. Put it in a column named {GIVEN!r}, or "
                 "fit by a formula with offset()."
             )
-        wanted = list(dict.fromkeys([*wanted, *offsets]))
+        wanted = list(dict.fromkeys([*wanted, *offsets, *self._side_columns(names)]))
         found = None
         if plain and not set(wanted) <= set(names):
             if len(names) > len(wanted):
@@ -83,7 +83,7 @@ class Scorer:
                 )
             found = dict(zip(wanted, names, strict=True))
         found = found or {k: k if k in sheet.columns else find_column(names, k) for k in wanted}
-        columns = columns_of(self._encoder, result.roles)
+        columns = {**result.roles.columns, **columns_of(self._encoder, result.roles)}
         expected = {in_file: columns[name] for name, in_file in found.items() if name in columns}
         sheet = sheet.given(
             expected=expected, keeps_strays=True, expects_commas=result.roles.decimal_comma
@@ -94,6 +94,16 @@ class Scorer:
         return with_cell_formats(
             frame, {k: writing[in_file] for k, in_file in found.items() if in_file in writing}
         )
+
+    def _side_columns(self, in_file: list[str]) -> list[str]:
+        """Name the columns that are read beside the design. A file need not have them all."""
+        result = self.model._result
+        present = {name.casefold() for name in in_file}
+        optional = [name for name in result.optional_sources if name.casefold() in present]
+        return [
+            *(name for each in result.groups if each.kind != "subject" for name in each.sources),
+            *optional,
+        ]
 
     @property
     def _encoder(self) -> Encoder:
@@ -120,9 +130,16 @@ class Scorer:
     def predict(self, sheet: Sheet) -> pd.DataFrame:
         """Give the kept columns, the predictions, and a note on what was unusual in each row."""
         result = replace(self.model._result.needed(), encoder=self._encoder)
-        review = result.review(self._read(sheet), self._how)
+        frame = self._read(sheet)
+        review = result.review(frame, self._how)
+        for each in (each for each in result.groups if each.kind != "subject"):
+            is_new = each.groups.find(each.read(frame, result.roles.columns)) < 0
+            review.add(Oddity(each.groups.name, "level", is_new, False))
         self.oddities.add(review, "level" if self.unknown_levels else None)
         rows, weights = review.frame, result.roles.weights
+        rows = with_columns(
+            rows, {k: frame[k][review.answered] for k in frame.columns if k not in rows}
+        )
         if weights in sheet.columns and (found := sheet.rough_numbers(str(weights))) is not None:
             rows = rows.assign(**{str(weights): found[review.answered]})
         columns = self._numbers(rows) if result.classes is None else self._classes(rows)
@@ -170,8 +187,10 @@ class Scorer:
             return {f"prediction_{k}": each for k, each in zip(targets, values, strict=True)}
         columns = {"prediction": self._means(rows, 1)[:, 0]}
         inference = result.inference
-        has_intervals = inference and (
-            result.roles.weights in rows or not model._interval_needs_weights
+        has_intervals = (
+            inference
+            and not result.absorption
+            and (result.roles.weights in rows or not model._interval_needs_weights)
         )
         if has_intervals or result.residual_quantiles is not None:
             bands = pd.DataFrame({"lower": [], "upper": []})

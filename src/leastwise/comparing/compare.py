@@ -5,14 +5,16 @@ from typing import Any
 
 from leastwise.comparing.comparison import Comparison
 from leastwise.comparing.held_out import with_intervals
+from leastwise.comparing.later_rows import with_later_rows
 from leastwise.comparing.monotone import held_to, with_monotone
-from leastwise.comparing.nested_cv import nested_cv, pass_on_notices
+from leastwise.comparing.nested_cv import baseline_of, nested_cv, pass_on_notices
 from leastwise.comparing.nested_folds import NestedFolds
 from leastwise.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.comparing.planning import Budget, choose_methods
 from leastwise.comparing.recommendation import BASELINE, Entry, recommend
 from leastwise.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.comparing.study import Study
+from leastwise.comparing.subject_effects import with_subject_effects
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import either, names_its_arguments
@@ -121,10 +123,31 @@ def compare(
     named = [methods] if isinstance(methods, str) else methods or ()
     models = [each.estimator for each in given.values()] or [m for m in named if m != BASELINE]
     spec = ModelSpec(
-        target_or_formula, weights, cv_groups, None, drop, missing, task, positive_class, offset,
+        target_or_formula, weights, cv_groups, (), drop, missing, task, positive_class, offset,
         family_named(family) or shared_family(models), use,
-        choice("outliers", outliers, ("auto", "keep")),
+        choice("outliers", outliers, ("auto", "keep")), cv_groups is None and not time_ordered,
     )  # fmt: skip
+    return compare_by(
+        data,
+        spec,
+        methods,
+        cv,
+        random_state,
+        time_ordered,
+        monotone,
+        n_jobs,
+        progress,
+        family is None,
+    )
+
+
+def compare_by(
+    data: Table, spec: ModelSpec, methods: Any, cv: int, random_state: Any,
+    time_ordered: bool = False, monotone: Any = None, n_jobs: int | None = None,
+    progress: bool = False, offers_counts: bool = False,
+) -> Comparison:  # fmt: skip
+    """Compare methods on a table, as a specification has it."""
+    given = read_models(methods) if isinstance(methods, Mapping) else {}
     notices: list[Warning] = []
     try:
         with using(n_jobs), collecting() as notices:
@@ -140,15 +163,20 @@ def compare(
             entries = held_to(monotone, entries)
             best = recommend(entries).best.name
             entries = [with_intervals(scored, nested, each, each.name == best) for each in entries]
+            if scored is dataset and isinstance(its_data := datasets[best], MemoryDataset):
+                method = chosen.get(best, baseline_of(dataset.problem)).suited_to(its_data.problem)
+                at = [each.name for each in entries].index(best)
+                entries[at] = with_subject_effects(its_data, nested, entries[at])
+                entries[at] = with_later_rows(its_data, nested, method, entries[at])
             found = recommend(entries)
             # Of the methods that nobody named, only the one that is recommended has a say.
             pass_on_notices(entries, [best] if methods is None else chosen)
-            if family is None:
+            if offers_counts:
                 notice_counts(dataset.problem, _straight(entries, datasets, dataset))
     finally:
         said = pass_on(notices)
     study = Study(
-        dataset, scored, datasets, chosen, target_or_formula, methods, cv, random_state,
+        dataset, scored, datasets, chosen, spec.target_or_formula, methods, cv, random_state,
         time_ordered, n_jobs, budget, monotone,
     )  # fmt: skip
     return Comparison(study, entries, found, said)

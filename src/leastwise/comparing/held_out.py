@@ -16,6 +16,7 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Array, Indices, Vector
 from leastwise.data.columns.frames import class_codes
+from leastwise.data.formulas.date_parts import DatePart
 from leastwise.data.formulas.offset import read_offset
 from leastwise.inference.conformal import Spread, calibrate, residual_quantiles
 from leastwise.preparing.dataset import Dataset
@@ -107,10 +108,18 @@ def prediction_frame(
 def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: bool) -> Entry:
     """Give a regression the spread of its held-out errors. On a stream, only the best gets it."""
     problem, result = scored.problem, entry.model._result
-    if result.classes is not None or (result.inference and not result.family.is_quadratic):
+    has_dates = any(isinstance(each, DatePart) for each in result.encoder.variables)
+    may_depend = nested.time_ordered or problem.cv_groups is not None or has_dates
+    has_its_own = result.inference is not None and not result.family.is_quadratic
+    if result.classes is not None or (has_its_own and not may_depend):
         return entry
+    groups = None
     if (found := held_out(scored, nested, entry)) is not None:
-        _, y, weights, means = found
+        places, y, weights, means = found
+        if nested.time_ordered:
+            groups = np.repeat(nested.tested, [len(nested.folds[k]) for k in nested.tested])
+        elif problem.cv_groups is not None:
+            groups = problem.cv_groups[places]
     elif is_best and problem.rows.rereadable:
         stride = 1 + len(problem.rows) // _MOST_ROWS
         pieces = problem.rows.each(partial(_some_rows, problem.family, stride), entry.fits)
@@ -123,7 +132,7 @@ def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: 
         quantiles = residual_quantiles(np.abs(y - means), weights, len(y))
     else:
         deviations = result.family.deviations(means)
-        spread, quantiles = calibrate(y, means, deviations, weights, problem.is_table())
+        spread, quantiles = calibrate(y, means, deviations, weights, problem.is_table(), groups)
     result = replace(result, residual_quantiles=quantiles, spread=spread)
     return replace(entry, model=entry.model._with_result(result))
 

@@ -89,8 +89,12 @@ class _Run:
         self._nested = budget.nested
         self._intercept = dataset.formula.intercept
         self._original = original = replace(dataset.problem, cv_groups=None, unit_free=True)
-        baseline = Method(ClassBaseline if original.n_classes else Baseline, lambda _: 1e-3)
-        self.methods = {BASELINE: baseline} | {n: m.suited_to(original) for n, m in methods.items()}
+        self._groups = dataset.problem.cv_groups
+        subjects = dataset.plan.subjects
+        self._group_name = dataset.spec.cv_groups or (subjects and subjects.identifier) or "subject"
+        self.methods = {BASELINE: baseline_of(original)} | {
+            n: m.suited_to(original) for n, m in methods.items()
+        }
         self.sharing = [n for n, m in methods.items() if m.shares_folds and not budget.varies]
         self._costs = {name: budget.cost(method) for name, method in self.methods.items()}
         self.counter = Progress("Comparing", sum(self._costs.values()), progress)
@@ -120,15 +124,18 @@ class _Run:
 
     def _fit(self, name: str, problem: Problem, effort: float) -> tuple[LinearModel, list[Warning]]:
         intercept = self._intercept or name == BASELINE
-        return _fit(
-            self.methods[name],
-            replace(problem, effort=effort, only_scored=effort < _EFFORT),
-            intercept,
-        )
+        problem = replace(problem, effort=effort, only_scored=effort < _EFFORT)
+        return fit_method(self.methods[name], problem, intercept)
 
     def _fit_whole(self, name: str, problem: Problem) -> CrossValidation | None:
         """Fit to all rows. Give any fits to its folds, which the model does not keep."""
+        settings = self.methods[name].tuned().get_params()
+        is_classical = settings.get("cov_type") == "classical" and not settings.get("firth")
+        if self._groups is not None and is_classical:
+            problem = _clustered(problem, self._groups, self._group_name)
         model, notices = self._fit(name, problem, _EFFORT)
+        if is_classical:  # a clone of it is given no groups
+            model.set_params(cov_type="classical")
         tuning = model._result.tuning
         if tuning is not None:
             model = model._with_result(replace(model._result, tuning=replace(tuning, runs=None)))
@@ -189,8 +196,21 @@ class _Run:
                 self.counter.advance(self._costs[name] / (1 + len(nested.tested)))
 
 
-def _fit(method: Method, problem: Problem, intercept: bool) -> tuple[LinearModel, list[Warning]]:
-    model = adapted(method.tuned(), ModelSpec(""), intercept)
+def baseline_of(problem: Problem) -> Method:
+    return Method(ClassBaseline if problem.n_classes else Baseline, lambda _: 1e-3)
+
+
+def _clustered(problem: Problem, groups: Array, name: str) -> Problem:
+    rows = problem.rows.batch
+    rows = rows.subset(rows.index)
+    rows.clusters = groups
+    return replace(problem, rows=MemorySource(rows), cluster_names=(name,))
+
+
+def fit_method(
+    method: Method, problem: Problem, intercept: bool
+) -> tuple[LinearModel, list[Warning]]:
+    model = adapted(method.tuned(), ModelSpec("", clusters=problem.cluster_names), intercept)
     if not problem.rows.in_memory:
         require_passes(model, problem.rows.rereadable)
     with collecting() as notices:

@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.core.path import CoefPath
 from leastwise.core.source import DataSource
-from leastwise.core.types import Array, Vector
+from leastwise.core.types import Array, Indices, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.fitting.methods import LASSOS
 from leastwise.tuning.curve import Curve
@@ -36,6 +36,30 @@ class Difference(NamedTuple):
     margin: float
 
 
+class KnownSubjects(NamedTuple):
+    """How held-out rows were predicted, with the help of their subjects' other rows."""
+
+    loss: float
+    places: Indices
+    """Among the held-out rows."""
+    means: Array
+    penalty: float
+    """On a subject's effect. It is infinite if those do not help."""
+
+
+class LaterRows(NamedTuple):
+    """How rows were predicted from earlier ones."""
+
+    column: str
+    loss: float
+    y: Vector
+    means: Array
+    weights: Vector
+    days_ahead: float
+    loss_if_extended: float | None
+    """Where the trend is held at the last date, the loss had it not been."""
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A method's model on all rows, and its scores on each outer fold."""
@@ -50,6 +74,8 @@ class Entry:
     """If they are, each fold's rows and the model that predicts them."""
     notices: Sequence[Warning] = ()
     """What its fit to all rows said."""
+    known: KnownSubjects | None = None
+    later: LaterRows | None = None
 
     def curve(self, score: str = "loss") -> Curve:
         scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC

@@ -25,6 +25,8 @@ def outer_folds(
     problem = dataset.problem
     rows = problem.rows.batch
     free = problem.cv_groups is None and not time_ordered
+    if dataset.plan.subjects is not None and problem.cv_groups is not None:
+        n_folds = min(n_folds, max(len(np.unique(problem.cv_groups[rows.index])), 3))
     patterns = _patterns(dataset)[rows.index]
     if problem.is_table() and free and rows.total_weight >= n_folds and _has_counts(problem):
         return _deal_subjects(dataset, n_folds, random_state)

@@ -37,7 +37,7 @@ class Study:
         given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
         given |= {"methods": self.methods, "cv": self.cv, "monotone": self.monotone}
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
-        del given["target_or_formula"]
+        del given["target_or_formula"], given["finds_subjects"]
         named = [
             f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
         ]

@@ -23,6 +23,7 @@ _MODULES = {
     "estimators.search.least_angle": "LeastAngle",
     "estimators.unpenalized.linear": "LinearRegression",
     "estimators.unpenalized.logistic": "Logistic",
+    "estimators.unpenalized.mixed": "Mixed",
     "estimators.penalized.logistic": (
         "LogisticLasso LogisticLassoCV LogisticGroupLasso LogisticGroupLassoCV"
     ),
@@ -38,6 +39,7 @@ _MODULES = {
     "resampling.bias_variance": "bias_variance",
     "comparing.compare": "compare",
     "fitting.fit": "fit fit_stream",
+    "fitting.treatment": "treatment_effect",
     "model_files.files": "load save",
     "resampling.stability": "stability",
 }

@@ -110,11 +110,15 @@ link : {"log", "logit", "probit", "cloglog"}
 power : float
     For the Tweedie family, the power of the mean to which the variance is proportional,
     from 1 to 2.
-cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
     How standard errors are estimated. Classical errors trust the model's variance.
     "HC0" to "HC3" hold for any variance, and "cluster" also allows for correlation
-    within the `clusters` given to `fit`. With more than two classes, "HC2" and "HC3"
-    are not available.
+    within the `clusters` given to `fit`. "HAC" allows for correlation over nearby periods.
+    With more than two classes, absorbed effects or instruments, "HC2" and "HC3" are not
+    available.
+lags : int
+    With `cov_type="HAC"`, how many periods apart errors may be correlated. By default it
+    grows slowly with the number of periods.
 criterion : {"auto", "bic", "ebic", "aic", "cp", "adj_r2", "cv"}
     What chooses the size of the model. "auto" is BIC or, with more columns than half
     the rows, the extended BIC. "cv" repeats the search in each fold of `cv`.
@@ -148,10 +152,10 @@ n_components : int
     The number of components. By default it is chosen by cross-validation.
 weights : str
     The name of a column of row weights. It is not used as a predictor.
-clusters : str
-    The name of a column within whose labels the errors may be correlated. Naming it
-    gives an unpenalised model cluster-robust standard errors, so leave its `cov_type`
-    alone.
+clusters : str or list of str
+    The column, or the columns, within whose labels the errors may be correlated. Naming
+    them gives an unpenalised model cluster-robust standard errors. If its `cov_type` is
+    "HAC", they are instead the period, or the unit and the period.
 cv_groups : str
     The name of a column of labels. Rows with the same label are held out together.
 missing : str

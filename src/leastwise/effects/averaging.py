@@ -86,6 +86,8 @@ class Averager:
             self.scores = needed.scores(self._design)
         self._offset = result.roles.offsets(data, offset, len(self.scores))
         self.scores = self.scores.reshape(len(self.scores), -1) + self._offset[:, None]
+        if not all(each.kind == "subject" for each in result.groups):
+            self.scores = result.with_groups(self.scores, data, None)
         self._in_offset = set(result.roles.offset_sources if offset is None else ())
         self.used |= self._in_offset & set(self.names)
         self.share: Vector = np.ones(len(self.scores))

@@ -22,6 +22,8 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
     by_target = result.inference.estimates
     skip = int(not result.fit_intercept)
     gradients = np.array([each.gradients for each in averages])
+    if result.absorption is not None:
+        gradients[..., 1:] -= gradients[..., :1] * result.absorption.column_means
     tables = []
     for k, values in enumerate(np.array([each.values for each in averages]).T):
         estimates = by_target[k % len(by_target)]
@@ -32,10 +34,13 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
             loading = estimates.loading
             lost = np.asarray(estimates.is_blind_to(loading).reshape(len(scores), -1).any(axis=0))
             estimates = replace(estimates, loading=loading - loading @ blind @ blind.T, blind=None)
-        errors = estimates.std_errors(gradients[:, k, scores, skip:].reshape(len(values), -1))
+        combinations = gradients[:, k, scores, skip:].reshape(len(values), -1)
+        errors = estimates.std_errors(combinations)
         errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
         errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
-        tables.append(table_of(values, errors, estimates.df, level))
+        tables.append(
+            table_of(values, errors, estimates.df_along(combinations @ estimates.loading), level)
+        )
     return pd.concat(tables, ignore_index=True)
 
 

@@ -18,6 +18,7 @@ from leastwise.core.threads import using
 from leastwise.core.types import AnyMatrix, Array, Table, Vector
 from leastwise.data.encoding.recoding import Restatement
 from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.data.formulas.structure import Structure, refusal_of
 from leastwise.effects import tables as effects
 from leastwise.effects.averaging import Averager
 from leastwise.inference.smearing import smearing_factor
@@ -25,6 +26,7 @@ from leastwise.inputs.problem import Problem, prepare
 from leastwise.inputs.refitting import Recipe
 from leastwise.results import display
 from leastwise.results.class_order import reordered, sorting_order, with_sorted_classes
+from leastwise.results.group_effects import fitted_by_group
 from leastwise.results.model_path import ModelPath
 from leastwise.results.result import FitResult
 
@@ -60,6 +62,10 @@ class LinearModel(BaseEstimator):
     def _fit_in_full(self, problem: Problem) -> FitResult:
         """Do `_fit`, and whatever its result shows to be needed too."""
         return self._fit(problem)
+
+    def _takes(self, structure: Structure) -> bool:
+        """Say whether it can fit what a formula's bars set off."""
+        return False
 
     @property
     def _fit_intercept(self) -> bool:
@@ -130,8 +136,12 @@ class LinearModel(BaseEstimator):
             )
         if problem.rows.has_offset and not self._takes_offset:
             raise InputError(f"{type(self).__name__} takes no offset. Use logistic regression.")
+        structure = problem.roles.structure
+        if structure and not self._takes(structure):
+            raise refusal_of(structure, f"{self!r} cannot fit")
         with using(self.n_jobs):
-            result = replace(self._fit_in_full(problem), fit_intercept=self._fit_intercept)
+            has_intercept = self._fit_intercept and not structure.absorbed
+            result = replace(self._fit_in_full(problem), fit_intercept=has_intercept)
             if not problem.only_scored:
                 shares = problem.level_shares()
                 factor = _smearing(result, problem)
@@ -346,8 +356,8 @@ class LinearModel(BaseEstimator):
         Parameters
         ----------
         kind : str
-            "coefficients", "path", "cv", "subsets", "inclusion" and "shapes" need no data, and
-            exist where the model has such a thing. "effect" needs X. "residuals", "qq",
+            "coefficients", "path", "cv", "subsets", "inclusion", "shapes" and "groups" need no
+            data, and exist where the model has such a thing. "effect" needs X. "residuals", "qq",
             "influence", "fit", "boundary", "roc" and "calibration" need X and y.
         X : array, sparse matrix or data frame
             The rows to draw. Given X, "coefficients" and "path" are drawn for a change of one
@@ -355,7 +365,8 @@ class LinearModel(BaseEstimator):
         y (optional)
         columns : str, int or list
             For "effect", the column to draw along, and perhaps one to split by. For "fit", one
-            column. For "boundary", two. For "shapes", the terms to draw.
+            column. For "boundary", two. For "shapes", the terms to draw. For "groups", the
+            column of the groups, and perhaps a slope.
 
         Returns
         -------
@@ -405,9 +416,12 @@ def _smearing(result: FitResult, problem: Problem) -> float | None:
         return None
     scorer = replace(result, path=None, inference=None)
     base = logarithm.log_base
+    by_group: Any = 0.0
+    if problem.structured is not None:
+        by_group = fitted_by_group(result.groups, problem.structured)
 
     def residuals(rows: Rows) -> Vector:
         scores = np.concatenate(rows.map_blocks(lambda X, _: scorer.scores(X)))
-        return np.asarray(base * (rows.y - scores))
+        return np.asarray(base * (rows.y - scores - by_group))
 
     return smearing_factor(problem.rows, residuals)

@@ -53,7 +53,11 @@ class Generalized(Regressor):
 
     def _ratios(self, name: str, links: tuple[str, ...], level: float) -> pd.DataFrame:
         if (link := self._result.family.link) not in links:
-            other = {"logit": "odds_ratios()", "probit": "effects(data)"}.get(link, "rate_ratios()")
+            other = {
+                "logit": "odds_ratios()",
+                "probit": "effects(data)",
+                "identity": "coef_table()",
+            }.get(link, "rate_ratios()")
             raise InputError(f"A model with the {link} link has no {name}s. Use {other}.")
         table = self.coef_table(level).filter(["estimate", "lower", "upper"])
         with np.errstate(over="ignore"):

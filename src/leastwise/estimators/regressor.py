@@ -12,8 +12,9 @@ from leastwise.core.families.gaussian import Gaussian
 from leastwise.core.types import Array, Matrix, Table, Vector
 from leastwise.data.columns import frames
 from leastwise.data.columns.arrays import as_weights
+from leastwise.data.columns.replay import read_with_strays
 from leastwise.estimators.base import LinearModel
-from leastwise.inference.conformal import Spread, interval
+from leastwise.inference.conformal import Spread, interval, quantile_at
 
 
 def _was_held_out(model: LinearModel) -> bool:
@@ -91,7 +92,8 @@ class Regressor(RegressorMixin, LinearModel):
 
         A model has this method only if it came from `compare`. The interval is wide enough to
         hold `level` of the held-out errors. Its width follows the prediction and the weight as
-        those errors do, and it stays among the target's possible values.
+        those errors do, and it stays among the target's possible values. A row of a known subject,
+        or dated after training, has the errors that such rows had.
 
         Parameters
         ----------
@@ -114,7 +116,7 @@ class Regressor(RegressorMixin, LinearModel):
         """
         centre = self.predict(X, unknown_levels, offset=offset)
         weights = self._new_weights(X, sample_weight, len(centre))
-        lower, upper = self._held_out_interval(centre, level, weights)
+        lower, upper = self._held_out_interval(X, centre, level, weights)
         columns = {"prediction": centre, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -127,9 +129,31 @@ class Regressor(RegressorMixin, LinearModel):
         weights = frames.to_numbers(str(name), frame[name])
         return np.where(weights > 0, weights, np.nan)
 
-    def _held_out_interval(self, means: Vector, level: float, weights: Vector | None) -> Matrix:
+    def _held_out_interval(
+        self, X: Table, means: Vector, level: float, weights: Vector | None
+    ) -> Matrix:
+        """A known subject has errors of its own. A row after the last date also has later ones."""
         result, family = self._result, self._result.family
         assert result.residual_quantiles is not None
-        known = result.spread or Spread.even(), result.residual_quantiles
-        ends = interval(*known, level, means, family.deviations(means), weights)
+        spread, deviations = result.spread or Spread.even(), family.deviations(means)
+        ends = interval(spread, result.residual_quantiles, level, means, deviations, weights)
+        if result.known_errors is not None:
+            (subjects,) = result.groups
+            frame = subjects.read(frames.require_frame(X), result.roles.columns)
+            if (is_known := subjects.groups.find(frame) >= 0).any():
+                ends = np.where(
+                    is_known,
+                    interval(*result.known_errors, level, means, deviations, weights),
+                    ends,
+                )
+        if (later := result.later_errors) is not None:
+            frame = frames.require_frame(X).reindex(columns=[later.column])
+            frame = read_with_strays(frame, result.encoder.columns)[0]
+            ahead = frames.to_quantities(later.column, frame[later.column]) - later.last_day
+            if (ahead > 0).any() and quantile_at(later.quantiles, level) < np.inf:
+                widths = deviations * np.sqrt(1 + later.growth * np.fmax(ahead, 0.0))
+                low, high = interval(spread, later.quantiles, level, means, widths, weights)
+                ends = np.where(
+                    ahead > 0, [np.minimum(low, ends[0]), np.maximum(high, ends[1])], ends
+                )
         return np.clip(ends, *family.target_range)

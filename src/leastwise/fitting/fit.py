@@ -9,14 +9,18 @@ from sklearn.base import clone
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
-from leastwise.core.options import names_its_arguments
+from leastwise.core.options import names_its_arguments, option
 from leastwise.core.threads import using
 from leastwise.core.types import Table
 from leastwise.data.columns.frames import require_frame
 from leastwise.data.formulas.offset import GIVEN, as_offset
+from leastwise.data.formulas.structure import Structure, refusal_of
 from leastwise.data.streams.tables import TableStream
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.unpenalized.inferential import Inferential
 from leastwise.estimators.unpenalized.linear import LinearRegression
+from leastwise.estimators.unpenalized.logistic import Logistic
+from leastwise.estimators.unpenalized.mixed import FAMILIES, Mixed
 from leastwise.inputs.problem import Problem
 from leastwise.preparing.dataset import Dataset
 from leastwise.preparing.gaps import DROP_IF_FEW
@@ -38,7 +42,7 @@ def fit(
     estimator: Any = None,
     *,
     weights: str | None = None,
-    clusters: str | None = None,
+    clusters: str | Sequence[str] | None = None,
     cv_groups: str | None = None,
     missing: str = DROP_IF_FEW,
     positive_class: Any = None,
@@ -77,8 +81,8 @@ def fit(
         data = frame.assign(**{GIVEN: as_offset(offset, len(frame))})
         offset = GIVEN
     spec = ModelSpec(
-        formula, weights, cv_groups, clusters, (), missing, model._family.task, positive_class,
-        offset, model._family, use,
+        formula, weights, cv_groups, listed_clusters(clusters), (), missing, model._family.task,
+        positive_class, offset, model._family, use,
     )  # fmt: skip
     return fit_table(data, spec, lambda _: model)[0]
 
@@ -129,10 +133,19 @@ def fit_stream(
     found = as_stream(source) or TableStream.of_frames([source])
     found.progress = progress
     spec = ModelSpec(
-        formula, weights, cv_groups, clusters, missing=missing, task=model._family.task,
-        offset=offset, family=model._family, use=use,
+        formula, weights, cv_groups, listed_clusters(clusters), missing=missing,
+        task=model._family.task, offset=offset, family=model._family, use=use,
     )  # fmt: skip
     return fit_table(found, spec, lambda _: model)[0]
+
+
+def listed_clusters(clusters: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = (
+        (clusters,) if isinstance(clusters, str) else () if clusters is None else tuple(clusters)
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise InputError('clusters names columns of the data, as in clusters=["firm", "year"].')
+    return names
 
 
 def fit_table(
@@ -143,7 +156,11 @@ def fit_table(
     intercept = spec.task is None or estimator_for(spec.task)._fit_intercept
     if not isinstance(data, TableStream):
         dataset = MemoryDataset.of(data, spec, intercept)
-        model = adapted(estimator_for(str(dataset.spec.task)), spec, dataset.formula.intercept)
+        model = estimator_for(str(dataset.spec.task))
+        if dataset.formula.structure.random and not isinstance(model, Mixed):
+            model = _as_mixed(model, dataset.formula.structure)
+            dataset = dataset.of_family(model._family)
+        model = adapted(model, spec, dataset.formula.intercept)
         dataset = dataset.unpooled() if model._shrinks_levels else dataset
         return solve(model, dataset.problem), dataset
     if spec.task is not None:
@@ -152,6 +169,25 @@ def fit_table(
     task = find_task(data, plan)
     plan = replace(plan, spec=replace(plan.spec, task=task))
     return _fit_stream(data, spec, estimator_for(task), solve, plan)
+
+
+def _as_mixed(model: LinearModel, structure: Structure) -> Mixed:
+    """Give the mixed model that has the family and the settings of an unpenalised one."""
+    family = model._family
+    name = "binomial" if isinstance(model, Logistic) else family.name
+    given = model.get_params()
+    is_canonical = family.link in ("identity", "log", "logit", "softmax")
+    if not (isinstance(model, Inferential) and name in FAMILIES and is_canonical):
+        raise refusal_of(structure, f"{model!r} cannot fit")
+    if given["cov_type"] != "classical" or given.get("firth") or given.get("reference") is not None:
+        raise InputError(
+            "A model with random terms takes no cov_type, firth or reference. Its errors allow for "
+            f"its groups, and {option('positive_class')} picks the class to model."
+        )
+    return Mixed(
+        name,
+        **{key: given[key] for key in Mixed().get_params() if key in given and key != "family"},
+    )
 
 
 def _fit_stream(
@@ -183,6 +219,8 @@ def _fit_stream(
 
 def require_passes(model: LinearModel, rereadable: bool) -> None:
     """Refuse, before the first pass, a model that a stream cannot serve."""
+    if model.get_params().get("cov_type") == "HAC":
+        raise InputError("HAC errors need all the periods in order at once, so they do not stream.")
     if model._passes == "memory":
         other = {"regression": "Lasso", "glm": "GLMLasso"}.get(model._family.kind, "LogisticLasso")
         raise InputError(
@@ -219,9 +257,9 @@ def adapted(model: LinearModel, spec: ModelSpec, intercept: bool) -> LinearModel
         raise InputError(f"{name} always has an intercept. Remove the - 1 from the formula.")
     if not intercept:
         model.set_params(fit_intercept=False)
-    if spec.clusters is not None and "cov_type" not in parameters:
+    if spec.clusters and not isinstance(model, Inferential):
         raise InputError(f"{name} has no standard errors, so it takes no clusters.")
-    if spec.clusters is not None and parameters["cov_type"] == "classical":
+    if spec.clusters and parameters.get("cov_type") == "classical":
         model.set_params(cov_type="cluster")
     if spec.cv_groups is not None and not model._takes_groups:
         raise InputError(f"{name} does not cross-validate, so it takes no cv_groups.")

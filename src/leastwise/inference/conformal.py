@@ -6,13 +6,14 @@ split conformal prediction.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from leastwise.core.errors import InputError, warn
-from leastwise.core.types import Array, Matrix, Vector
+from leastwise.core.types import Array, Indices, Matrix, Vector
 
 _LEVELS = np.union1d(np.arange(1, 100) / 100, [0.975, 0.995, 0.999])
 _N_KNOTS = 13
@@ -57,17 +58,57 @@ class Spread:
         return np.asarray(np.maximum((centre - residuals) / below, (residuals - centre) / above))
 
 
+class Calibration(NamedTuple):
+    spread: Spread
+    quantiles: Matrix
+
+
+class LaterErrors(NamedTuple):
+    """The errors of rows that were predicted from earlier ones, in units of the usual spread."""
+
+    column: str
+    last_day: float
+    """Of training, counted from 1970."""
+    growth: float
+    """The variance is in proportion to 1 plus this times the days after that."""
+    quantiles: Matrix
+
+
+def _shared(residuals: Vector, groups: Indices | None) -> tuple[float, float]:
+    """Give the independent rows that grouped ones are worth, and the df of their variance."""
+    n = len(residuals)
+    counts = np.ones(n) if groups is None else np.bincount(groups)
+    if groups is None or counts.max() < 2 or not 0 < residuals @ residuals < np.inf:
+        return n, np.inf
+    size = float(counts @ counts / n)
+    products = np.sum(np.bincount(groups, residuals) ** 2) / (residuals @ residuals)
+    correlation = float(np.clip((products - 1) / (size - 1), 1e-3, 1.0))
+    return n / (1 + (size - 1) * correlation), max(n / size - 1, 2.0) / correlation**2
+
+
+def widened(quantiles: Matrix, df: float) -> Matrix:
+    """Allow for a scale that rests on few degrees of freedom, as Student's t does."""
+    tails = (1 + quantiles[0]) / 2
+    factors = stdtrit(df, tails) / ndtri(tails) if df < np.inf else 1.0
+    return np.array([quantiles[0], quantiles[1] * factors])
+
+
 def calibrate(
-    y: Vector, means: Vector, deviations: Vector, weights: Vector, are_counts: bool
-) -> tuple[Spread, Matrix]:
-    """Give the spread of held-out residuals, and the quantiles of their scores."""
+    y: Vector, means: Vector, deviations: Vector, weights: Vector, are_counts: bool,
+    groups: Indices | None = None,
+) -> tuple[Spread, Matrix]:  # fmt: skip
+    """Give the spread of held-out residuals, and the quantiles of their scores.
+
+    The residuals of rows in one of some `groups` may be alike.
+    """
     residuals, n = (y - means) / deviations, len(y)
+    worth, df = _shared(residuals, groups)
     spread = Spread.even()
-    if n >= 20 and np.isfinite(residuals).all() and np.quantile(np.abs(residuals), 0.5) > 0:
+    if worth >= 20 and np.isfinite(residuals).all() and np.quantile(np.abs(residuals), 0.5) > 0:
         informative = means.std() > 0.15 * (y - means).std()
-        spread = _fit_spread(residuals, means, weights, are_counts, informative)
+        spread = _fit_spread(residuals, means, weights, are_counts, informative, worth)
     # What was fitted to these same residuals makes their scores a little too small.
-    scores = spread.scores(residuals, means, weights) * (1 + 2 / n * (len(spread.knots) > 1))
+    scores = spread.scores(residuals, means, weights) * (1 + 2 / worth * (len(spread.knots) > 1))
     shares = np.ones(n) if spread.weight_power else weights
     quantiles = residual_quantiles(scores, shares, round(weights.sum()) if are_counts else n)
     if spread.weight_power:
@@ -75,7 +116,7 @@ def calibrate(
         ratio = np.quantile(plain, 0.95) / np.quantile(scores, 0.95)
         spread = replace(spread, unknown_weight=float(ratio ** (1 / spread.weight_power)))
     low, high = _possible_values(y)
-    return replace(spread, low=low, high=high), quantiles
+    return replace(spread, low=low, high=high), widened(quantiles, df)
 
 
 def _possible_values(y: Vector) -> tuple[float, float]:
@@ -90,16 +131,17 @@ def _possible_values(y: Vector) -> tuple[float, float]:
 
 
 def _fit_spread(
-    residuals: Vector, means: Vector, weights: Vector, are_counts: bool, informative: bool
-) -> Spread:
-    n = len(means)
+    residuals: Vector, means: Vector, weights: Vector, are_counts: bool, informative: bool,
+    n: float,
+) -> Spread:  # fmt: skip
+    """The rows are worth `n` independent ones."""
     places = np.linspace(-1, 1, _N_KNOTS) * min(float(ndtri(1 - 2 / n)), 3.0)
     knots, first = np.unique(np.quantile(means, ndtr(places)), return_index=True)
     places = np.add.reduceat(places, first) / np.diff([*first, _N_KNOTS]) * informative
     at_knots, at_rows = (
         hermite_e.hermevander(each, 3) for each in (places, np.interp(means, knots, places))
     )
-    shares = weights * n / weights.sum() if are_counts else np.ones(n)
+    shares = weights * n / weights.sum() if are_counts else np.full(len(means), n / len(means))
     logs = np.log(weights) * (not are_counts)
     coef, power = _fit_size(np.abs(residuals), at_rows, logs - logs.mean(), shares)
     sizes = np.exp(at_rows @ coef + power * (logs - logs.mean()))

@@ -8,6 +8,8 @@ from leastwise.core.errors import warn
 from leastwise.core.families import GeneralizedFamily
 from leastwise.core.families.generalized import is_whole
 from leastwise.core.options import option
+from leastwise.core.rows import Rows
+from leastwise.core.source import MemorySource
 from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Vector
 from leastwise.solvers.likelihood.fit import LikelihoodFit
@@ -32,11 +34,11 @@ class Totals(NamedTuple):
     null_deviance: float
 
 
-def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
-    """Add them up in one pass."""
-    working_set, theta = fit.working_set, fit.maximum.theta
+def _sums(family: GeneralizedFamily, y: Vector, weights: Vector, scores: Vector) -> Vector:
+    """Give all the totals but the last."""
+    whole = is_whole(y)
 
-    def of_rows(y: Vector, weights: Vector, scores: Vector, whole: bool) -> list[Any]:
+    def of_rows(y: Vector, weights: Vector, scores: Vector) -> list[Any]:
         squares = family.pearson(y, scores) ** 2
         counts, precisions = (weights, 1.0) if whole else (np.ones(len(y)), weights)
         sizes = precisions * family.variance(family.inverse_link(scores))
@@ -47,18 +49,31 @@ def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
             counts.sum(), not (whole or is_whole(weights * y, 0.005 * weights)),
         ]  # fmt: skip
 
+    blocks = spans(len(y), -(-len(y) // _BLOCK_ROWS))
+    return np.asarray(
+        np.sum(parallel_map(lambda at: of_rows(y[at], weights[at], scores[at]), blocks), axis=0)
+    )
+
+
+def totals_of(fit: LikelihoodFit, family: GeneralizedFamily) -> Totals:
+    """Add them up in one pass."""
+    working_set, theta = fit.working_set, fit.maximum.theta
+
     def of_batch(loss: RowLoss) -> Vector:
-        y = loss.y
-        weights = loss.batch.weights
         scores = loss.scores(working_set, theta[None])[0]
-        whole = is_whole(y)
-        blocks = spans(len(y), -(-len(y) // _BLOCK_ROWS))
-        parts = parallel_map(lambda at: of_rows(y[at], weights[at], scores[at], whole), blocks)
         null = loss.evaluate(working_set[:0], loss.null[None, None]).losses[0] * loss.unit
-        return np.append(np.sum(parts, axis=0), null)
+        return np.append(_sums(family, loss.y, loss.batch.weights, scores), null)
 
     totals = Totals(*fit.likelihood.over_batches(of_batch).tolist())
     return totals._replace(null_deviance=2 * fit.factorization.total_weight * totals.null_deviance)
+
+
+def totals_at(rows: Rows, family: GeneralizedFamily, scores: Vector) -> Totals:
+    """Give those of rows in memory, whose scores are known."""
+    y, weights = rows.y, rows.weights
+    null = family.null_intercepts(MemorySource(rows))[0] + rows.offset
+    null_deviance = weights @ family.deviance(y, null[:, None])[:, 0]
+    return Totals(*np.append(_sums(family, y, weights, scores), null_deviance).tolist())
 
 
 def overdispersion(family: GeneralizedFamily, totals: Totals, rank: int) -> float | None:

@@ -1,7 +1,7 @@
 """Estimates with their covariance: tables, intervals, and tests of hypotheses and of terms."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from leastwise.core.errors import InputError
 from leastwise.core.terms import Terms
-from leastwise.core.types import AnyMatrix, Indices, Mask, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Mask, Matrix, Vector
 from leastwise.solvers.factorization import Factorization, invert_upper
 
 
@@ -35,6 +35,12 @@ class Estimates:
     blind: Matrix | None = None
     """Orthonormal directions (columns) among the coordinates, along which `cov_sqrt` is
     not valid.
+    """
+    cluster_counts: tuple[int, ...] = ()
+    """Of each column of clusters, or of the periods, that the covariance rests on."""
+    covariance_moves: Array | None = None
+    """How the coordinates' covariance, the identity, moves for one standard error of each of some
+    independent variances. If it is known, `df` gives way to Satterthwaite's.
     """
 
     @classmethod
@@ -81,13 +87,33 @@ class Estimates:
 
     def quantile(self, level: float) -> float:
         """Give the number of standard errors on each side of an interval."""
-        return quantile(self.df, level)
+        return float(quantile(self.df, level))
+
+    def df_along(self, coordinates: Matrix) -> Any:
+        """Give the degrees of freedom of some directions (rows), or one number for them all."""
+        if self.covariance_moves is None:
+            return self.df
+        changes = np.sum(coordinates @ self.covariance_moves * coordinates, axis=2)
+        with np.errstate(invalid="ignore"):
+            return 2 * np.sum(coordinates**2, axis=1) ** 2 / np.sum(changes**2, axis=0)
+
+    def _joint_df(self, basis: Matrix) -> float:
+        """Give those of the F whose mean is that of the directions' squared t."""
+        if self.covariance_moves is None or not basis.size:
+            return self.df
+        each = self.df_along(basis.T)
+        if each.min() <= 2:
+            return float(each.min())
+        mean = np.mean(each / (each - 2))
+        return float(2 * mean / (mean - 1))
 
     def table(self, index: pd.Index, level: float) -> pd.DataFrame:
         errors = np.where(
             self.identified, np.linalg.norm(self._cov_sqrt(self.loading), axis=1), np.nan
         )
-        return table_of(self.values, errors, self.df, level).set_axis(index)
+        df = self.df_along(self.loading)
+        table = table_of(self.values, errors, df, level).set_axis(index)
+        return table if self.covariance_moves is None else table.assign(df=df + 0 * errors)
 
     def _wald(self, basis: Matrix, distance: Vector) -> dict[str, float]:
         """Test that the coordinates are 0 along orthonormal directions (columns)."""
@@ -98,7 +124,7 @@ class Estimates:
                 square = np.sum((distance @ U / d) ** 2)
             elif d[0] == 0 and distance.any():
                 square = np.inf
-        return test_result(square, df, self.df)
+        return test_result(square, df, self._joint_df(basis))
 
     def test(self, combinations: Matrix, constants: Vector) -> dict[str, float]:
         """Test that `combinations @ parameters == constants`."""
@@ -157,7 +183,7 @@ class Estimates:
                 basis = _new_directions(design[:, mine], before, floor)
                 before = np.hstack([before, basis])
             elif identified[mine].all() and not containing:
-                basis = np.linalg.qr(self.loading[mine].T)[0]
+                basis = np.linalg.svd(self.loading[mine].T, full_matrices=False)[0]
             else:
                 others = design[:, (owners >= 0) & ~np.isin(owners, [t, *containing])]
                 basis = _new_directions(
@@ -191,21 +217,21 @@ class Estimates:
         )
 
 
-def quantile(df: float, level: float) -> float:
+def quantile(df: Any, level: float) -> Any:
     """Give the number of standard errors on each side of an interval."""
     if not 0 < level < 1:
         raise InputError(f"level must be strictly between 0 and 1, such as 0.95, not {level}.")
     tail = (1 + level) / 2
-    return float(special.stdtrit(df, tail) if df < np.inf else special.ndtri(tail))
+    return special.ndtri(tail) if np.all(df == np.inf) else special.stdtrit(df, tail)
 
 
-def table_of(values: Vector, errors: Vector, df: float, level: float) -> pd.DataFrame:
+def table_of(values: Vector, errors: Vector, df: Any, level: float) -> pd.DataFrame:
     """Give the tests against 0 and the intervals of some estimates."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = values / errors
     tail = -np.abs(statistic)
     margin = quantile(df, level) * errors
-    probability = special.stdtr(df, tail) if df < np.inf else special.ndtr(tail)
+    probability = special.ndtr(tail) if np.all(df == np.inf) else special.stdtr(df, tail)
     columns = {
         "estimate": values,
         "std_error": errors,

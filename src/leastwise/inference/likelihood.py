@@ -1,7 +1,6 @@
 """The covariance of a maximum-likelihood fit, and the account of its separation."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
@@ -15,7 +14,7 @@ from leastwise.core.terms import Terms
 from leastwise.core.types import Indices, Vector
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.inference.estimates import Estimates, geometry
-from leastwise.inference.sandwich import Scores, robust_cov_sqrt, without_nested
+from leastwise.inference.sandwich import Sandwich, Scores, with_sandwich
 from leastwise.solvers.factorization import invert_upper
 from leastwise.solvers.likelihood.fit import LikelihoodFit
 
@@ -66,14 +65,13 @@ def mean_scores(
 
 
 def robust_estimates(
-    estimates: Estimates, fit: LikelihoodFit, rows: DataSource, cov_type: str,
-    scores: Callable[[Rows], Scores], n: float,
+    estimates: Estimates, fit: LikelihoodFit, rows: DataSource, sandwich: Sandwich,
+    scores: Callable[[Rows], Scores],
 ) -> Estimates:  # fmt: skip
     loadings = np.split(estimates.loading, len(fit.coef))
-    cov_sqrt, n_clusters = robust_cov_sqrt(rows, loadings, scores, cov_type, n)
-    df = n_clusters - 1 if n_clusters and estimates.df < np.inf else estimates.df
-    found = replace(estimates, cov_sqrt=cov_sqrt, df=df)
-    return without_nested(found, rows, geometry(fit.factorization).loading) if n_clusters else found
+    return with_sandwich(
+        estimates, rows, loadings, geometry(fit.factorization).loading, scores, sandwich
+    )
 
 
 def _involved(fit: LikelihoodFit) -> Indices:

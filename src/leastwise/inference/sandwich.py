@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.linalg import orth
 
-from leastwise.core.errors import InputError
+from leastwise.core.errors import InputError, warn
+from leastwise.core.limits import check_memory
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
-from leastwise.core.types import AnyMatrix, Array, Matrix, Vector
+from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
+from leastwise.inference.correlated import lagged_products, multiway_products
 from leastwise.inference.estimates import Estimates, with_intercept
 
-COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
+COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 
 def unit_leverage(rows: Rows, loading: Matrix) -> Vector:
@@ -42,47 +45,88 @@ class Scores(NamedTuple):
         return cls(residuals * weights[:, None], np.ones(len(weights)), weights * information)
 
 
-def robust_cov_sqrt(
-    rows: DataSource,
-    loadings: list[Matrix],
-    scores: Callable[[Rows], Scores],
-    cov_type: str,
-    n: float,
-) -> tuple[Matrix, int]:
-    """Give a square root of the coordinates' sandwich covariance, and the number of clusters."""
-    rank, size = loadings[0].shape[1], 0
-    if cov_type == "cluster":
+class Sandwich(NamedTuple):
+    kind: str | None
+    """One of `COV_TYPES`, or None if there can be no errors."""
+    n: float
+    lags: int = 0
+    n_absorbed: int = 0
+    """The parameters that have no column here, and that the small-sample factor counts."""
+
+
+def with_sandwich(
+    estimates: Estimates, rows: DataSource, loadings: list[Matrix], orthonormal: Matrix,
+    scores: Callable[[Rows], Scores], sandwich: Sandwich,
+) -> Estimates:  # fmt: skip
+    """Give estimates robust errors. `orthonormal` is the loading of least squares on the rows."""
+    n, count = sandwich.n, loadings[0].shape[1] + sandwich.n_absorbed
+    sizes: list[int] = []
+    if sandwich.kind in ("cluster", "HAC"):
+        meat, sizes = _correlated_meat(rows, loadings, scores, sandwich)
+        if min(sizes) < 2:
+            raise InputError("All rows are in one cluster. Cluster-robust errors need at least 2.")
+        meat = meat * min(sizes) / (min(sizes) - 1) * (n - 1) / (n - count)
+    else:
+        meat = _independent_meat(rows, loadings, scores, str(sandwich.kind))
+        meat *= n / (n - count) if sandwich.kind == "HC1" else 1.0
+    values, vectors = np.linalg.eigh(meat)
+    if values[0] < -1e-9 * np.abs(values).max():
+        warn(
+            "Clustering in several ways gave some combination of the coefficients a negative "
+            "variance, which is taken for 0. That happens where the clusters are few for the "
+            "coefficients."
+        )
+    roots = np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0))
+    df = min(sizes) - 1 if sizes and estimates.df < np.inf else estimates.df
+    found = replace(estimates, cov_sqrt=vectors * roots, df=df, cluster_counts=tuple(sizes))
+    for way in range(-len(sizes), 0):
+        found = _without_nested(found, rows, orthonormal, way)
+    return found
+
+
+def _correlated_meat(
+    rows: DataSource, loadings: list[Matrix], scores: Callable[[Rows], Scores], sandwich: Sandwich
+) -> tuple[Matrix, list[int]]:
+    """Also give the number of clusters in each column, or of periods."""
+    if not rows.in_memory:
         sums = rows.map_reduce(
             lambda piece: _cluster_sums(piece, loadings, scores(piece)),
             lambda a, b: a.add(b, fill_value=0.0),
         ).to_numpy()
-        size = len(sums)
-        if size < 2:
-            raise InputError("All rows are in one cluster. Cluster-robust errors need at least 2.")
-        meat = sums.T @ sums * size / (size - 1) * (n - 1) / (n - rank)
-    else:
-
-        def task(piece: Rows) -> Array:
-            (residuals, counts, variances) = scores(piece)
-            power = max(int(cov_type[2]) - 1, 0)
-            slack = (
-                1 - variances * unit_leverage(piece, loadings[0]) if power else np.ones(len(piece))
-            )
-            inflation = counts / np.where(slack < 1e-9, np.inf, slack) ** power
-            meat = _meat(piece, loadings, residuals * np.sqrt(inflation)[:, None])
-            alone = np.sqrt(variances * (slack < 1e-9))[:, None]
-            return np.array([meat, _meat(piece, loadings, alone) if alone.any() else 0 * meat])
-
-        meat, unknown = rows.map_reduce(task)
-        # A row of leverage 1 shows nothing of its own variance, and is given that of the others.
-        meat += unknown * meat.trace() / max(rank - unknown.trace(), 1.0)
-        meat *= n / (n - rank) if cov_type == "HC1" else 1.0
-    values, vectors = np.linalg.eigh(meat)
-    return vectors * np.sqrt(np.where(values > 1e-15 * len(values) * values[-1], values, 0.0)), size
+        return sums.T @ sums, [len(sums)]
+    batch = rows.batch
+    assert batch.clusters is not None
+    labels = batch.clusters[batch.index].reshape(len(batch), -1)
+    sizes = [int(np.count_nonzero(np.bincount(each))) for each in labels.T]
+    if len(sizes) == 1 and sandwich.kind == "cluster":
+        sums = _sums_by(labels[:, 0], batch, loadings, scores(batch))
+        return sums.T @ sums, sizes
+    check_memory(len(batch) * loadings[0].shape[1], "This kind of error", "Cluster in one way.")
+    by_row = _sums_by(np.arange(len(batch)), batch, loadings, scores(batch))
+    if sandwich.kind == "HAC":
+        return lagged_products(by_row, labels, sandwich.lags), sizes[-1:]
+    return multiway_products(by_row, labels), sizes
 
 
-def without_nested(estimates: Estimates, rows: DataSource, loading: Matrix) -> Estimates:
-    """Mark the combinations of columns that are 0 outside one cluster.
+def _independent_meat(
+    rows: DataSource, loadings: list[Matrix], scores: Callable[[Rows], Scores], cov_type: str
+) -> Matrix:
+    def task(piece: Rows) -> Array:
+        residuals, counts, variances = scores(piece)
+        power = max(int(cov_type[2]) - 1, 0)
+        slack = 1 - variances * unit_leverage(piece, loadings[0]) if power else np.ones(len(piece))
+        inflation = counts / np.where(slack < 1e-9, np.inf, slack) ** power
+        meat = _meat(piece, loadings, residuals * np.sqrt(inflation)[:, None])
+        alone = np.sqrt(variances * (slack < 1e-9))[:, None]
+        return np.array([meat, _meat(piece, loadings, alone) if alone.any() else 0 * meat])
+
+    meat, unknown = rows.map_reduce(task)
+    # A row of leverage 1 shows nothing of its own variance, and is given that of the others.
+    return np.asarray(meat + unknown * meat.trace() / max(len(meat) - unknown.trace(), 1.0))
+
+
+def _without_nested(estimates: Estimates, rows: DataSource, loading: Matrix, way: int) -> Estimates:
+    """Mark the combinations of columns that are 0 outside one cluster, of the column `way`.
 
     The residuals sum to 0 along these, so the sandwich finds no variance there. `loading` makes
     the weighted columns orthonormal. Give each cluster a random number s. A unit combination then
@@ -94,7 +138,10 @@ def without_nested(estimates: Estimates, rows: DataSource, loading: Matrix) -> E
 
     def task(piece: Rows) -> Matrix:
         assert piece.clusters is not None
-        s = pd.util.hash_array(piece.clusters[piece.index]) / 2.0**64
+        s = (
+            pd.util.hash_array(piece.clusters[piece.index].reshape(len(piece), -1)[:, way])
+            / 2.0**64
+        )
         roots = np.sqrt(piece.weights * np.array([s, s * s]))
         return np.array([_meat(piece, [loading], root[:, None]) for root in roots])
 
@@ -105,7 +152,10 @@ def without_nested(estimates: Estimates, rows: DataSource, loading: Matrix) -> E
         return estimates
     by_class = np.kron(np.eye(len(estimates.values) // len(loading)), nested)[estimates.kept]
     blind = np.linalg.qr(np.linalg.solve(estimates.loading[estimates.kept], by_class))[0]
-    return replace(estimates, blind=blind)
+    known = estimates.blind
+    return replace(
+        estimates, blind=blind if known is None else orth(np.hstack([known, blind]), 1e-3)
+    )
 
 
 def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
@@ -127,11 +177,15 @@ def _meat(rows: Rows, loadings: list[Matrix], residuals: Matrix) -> Matrix:
 def _cluster_sums(rows: Rows, loadings: list[Matrix], scores: Scores) -> pd.DataFrame:
     assert rows.clusters is not None
     codes, labels = pd.factorize(rows.clusters[rows.index])
+    return pd.DataFrame(_sums_by(codes, rows, loadings, scores), labels)
+
+
+def _sums_by(codes: Indices, rows: Rows, loadings: list[Matrix], scores: Scores) -> Matrix:
     X = rows.matrix()
-    places = (codes, np.arange(len(codes)))
-    total = np.zeros((len(labels), loadings[0].shape[1]))
+    total = np.zeros((codes.max() + 1, loadings[0].shape[1]))
     for residual, loading in zip(scores.residuals.T, loadings, strict=True):
-        adder = sp.csr_array((residual * scores.counts, places))
+        adder = sp.csc_array((residual * scores.counts, codes, np.arange(len(codes) + 1)))
         skip = len(loading) - rows.n_columns
-        total += (adder @ X) @ loading[skip:] + skip * np.outer(adder.sum(axis=1), loading[0])
-    return pd.DataFrame(total, labels)
+        total += (adder @ X) @ loading[skip:]
+        total += np.outer(adder.sum(axis=1), loading[0]) if skip else 0.0
+    return total

@@ -1,7 +1,8 @@
 """The input step: from what a user passes to a checked `Problem`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -18,16 +19,19 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
 from leastwise.core.types import Array, Indices, Table, Vector
-from leastwise.data.columns.arrays import as_labels, as_weights
-from leastwise.data.columns.frames import as_frame, label
+from leastwise.data.columns.arrays import as_column, as_labels, as_weights
+from leastwise.data.columns.frames import as_frame, label, require_columns
 from leastwise.data.encoding.encoder import Encoder, LevelShares
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.offset import GIVEN, notice_scale
 from leastwise.data.formulas.transforms import reordered
 from leastwise.data.formulas.variables import Variable
 from leastwise.inference.weights import rows_form_a_table
+from leastwise.inputs.structured import StructuredRows
 from leastwise.inputs.targets import check_target, read_target, without_empty_trials
 from leastwise.tuning.folds import Folds, make_folds, split
+
+_MOST_WAYS = 4  # of clustering at once
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Problem:
     family: Family
     roles: Roles = field(default_factory=Roles)
     cv_groups: Array | None = None
-    clustered: bool = False
+    cluster_names: tuple[str, ...] = ()
     folds: Folds | None = None
     """Folds that replace the estimator's own `cv`, as in a stream or a larger comparison."""
     target_names: Sequence[str] = ()
@@ -53,6 +57,9 @@ class Problem:
     only_scored: bool = False
     """Whether the fit will predict some held-out rows and then be let go."""
 
+    structured: StructuredRows | None = None
+    cluster_labels: pd.DataFrame | None = None
+    """The clusters as they were given, of which the rows have only codes."""
     counts_a_table: bool | None = None
     """Whether the weights are the counts of a table, if more than the design has shown it."""
 
@@ -138,12 +145,17 @@ def prepare(
 def encoded_problem(
     encoder: Encoder, X: Table, design: Design, y: Array, classes: Array | None, family: Family,
     roles: Roles, rounding: Any = None, sample_weight: Any = None, offset: Any = None,
-    **labels: Any,
+    cv_groups: Any = None, clusters: Any = None,
 ) -> Problem:  # fmt: skip
     """Join the design of X and its checked target with weights, an offset and labels."""
     n = design.shape[0]
     rounding = encoder.rounding(design) if rounding is None else rounding
-    codes = {name: as_labels(v, name, n) for name, v in labels.items() if v is not None}
+    groups = None if cv_groups is None else as_labels(cv_groups, "cv_groups", n)
+    labels = None if clusters is None else _cluster_frame(clusters, n)
+    codes = None
+    if labels is not None:
+        codes = np.column_stack([as_labels(labels[name], "clusters", n) for name in labels])
+        codes = codes if codes.shape[1] > 1 else codes[:, 0]
     if classes is None:
         name = "y" if roles.response is None else f"The target {roles.response.name!r}"
         check_target(family, y, name, X.index if isinstance(X, pd.DataFrame) else None)
@@ -153,12 +165,50 @@ def encoded_problem(
         notice_scale(roles.offset, offset, y, family.link)
     if family.is_quadratic and offset is not None:
         y, offset = (y.T - offset).T, None
-    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes.get("clusters"), offset)
+    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes, offset)
+    terms = encoder.terms()
+    structured = None
+    if roles.structure:
+        structured = StructuredRows.of(roles.structure, X, rows.index, terms)
     problem = Problem(
-        MemorySource(rows), encoder, encoder.terms(), family, roles, codes.get("cv_groups"),
-        "clusters" in codes, level_shares=_Shares(encoder, X, rows.all_weights),
+        MemorySource(rows), encoder, terms, family, roles, groups,
+        () if labels is None else tuple(labels.columns), structured=structured,
+        level_shares=_Shares(encoder, X, rows.all_weights), cluster_labels=labels,
     )  # fmt: skip
     return with_classes(problem, classes)
+
+
+def side_values(frame: pd.DataFrame, jobs: Mapping[str, list[str]]) -> dict[str, Any]:
+    """Give the columns that have other jobs, as the arguments of `fit`."""
+    require_columns(frame, chain(*jobs.values()))
+    return {job: frame[names if job == "clusters" else names[0]] for job, names in jobs.items()}
+
+
+def _cluster_frame(clusters: Any, n_rows: int) -> pd.DataFrame:
+    """Give a column for each way of clustering."""
+    if (
+        isinstance(clusters, list | tuple)
+        and len(clusters) != n_rows
+        and all(np.ndim(each) for each in clusters)
+    ):
+        clusters = np.column_stack(
+            [as_column(each, "clusters", n_rows).astype(object) for each in clusters]
+        )
+    frame = (
+        clusters.to_frame(clusters.name or "clusters")
+        if isinstance(clusters, pd.Series)
+        else clusters
+    )
+    if (frame := as_frame(frame)) is None:
+        frame = pd.DataFrame(as_column(clusters, "clusters", n_rows, True)).infer_objects()
+        frame.columns = pd.Index(
+            [f"clusters[{k}]" for k in frame.columns] if frame.shape[1] > 1 else ["clusters"]
+        )
+    if frame.shape[1] > _MOST_WAYS:
+        raise InputError(
+            f"There are {frame.shape[1]} columns of clusters, and the limit is {_MOST_WAYS}."
+        )
+    return frame
 
 
 def _refuse_other_order(X: Table, **by_row: Any) -> None:

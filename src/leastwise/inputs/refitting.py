@@ -15,7 +15,7 @@ from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.variables import sources_of
-from leastwise.inputs.problem import Problem, encoded_problem
+from leastwise.inputs.problem import Problem, encoded_problem, side_values
 from leastwise.inputs.targets import read_target
 
 
@@ -49,7 +49,8 @@ class Recipe:
         """Refuse an X to which the formula cannot apply, since it may hold the target too."""
         frame = None if isinstance(X, np.ndarray) else frames.as_frame(X)
         names = set[str]() if frame is None else set(frame.columns)
-        lacking = [name for name in sources_of(self.formula.variables) if name not in names]
+        needed = [*sources_of(self.formula.variables), *self.roles.structure.sources]
+        lacking = [name for name in needed if name not in names]
         if frame is None or lacking:
             fault = "is not a frame" if frame is None else f"has no column {listing(lacking)}"
             raise InputError(
@@ -76,10 +77,8 @@ class Recipe:
             )
         else:
             y = found
-        for job, name in roles.labels.items():
-            if given.get(job) is None:
-                frames.require_columns(frame, [name])
-                given[job] = frame[name]
+        wanted = {job: names for job, names in roles.labels.items() if given.get(job) is None}
+        given |= side_values(frame, wanted)
         formula = replace(self.formula, intercept=intercept)
         encoder = formula.learn(frame, None, roles.missing or "drop")
         roles = replace(roles, response=response)

@@ -13,7 +13,7 @@ from leastwise.estimators.search.bayes import median_model
 from leastwise.estimators.search.best_subset import subset_columns
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.weights import SampleSize
-from leastwise.model_files.format_2 import assumptions_of
+from leastwise.model_files.format_2 import assumptions_of, clusters_of
 from leastwise.model_files.format_3 import VARIABLES
 from leastwise.model_files.values import decode
 from leastwise.results.result import FitResult, Inference
@@ -21,8 +21,9 @@ from leastwise.results.sections import sections_among
 from leastwise.solvers.selection.criteria import Criterion
 
 _RECORDS: dict[str, Any] = VARIABLES | {
-    "encoder": Encoder, "roles": Roles, "path": CoefPath, "sample-size": SampleSize,
+    "encoder": Encoder, "path": CoefPath, "sample-size": SampleSize,
     "criterion": Criterion, "term": dict, "terms": dict,
+    "roles": lambda clusters=None, **parts: Roles(clusters=clusters_of(clusters), **parts),
     "estimates": lambda **parts: Estimates(cov_sqrt=parts.pop("spread"), **parts),
 }  # fmt: skip
 _STATE = {

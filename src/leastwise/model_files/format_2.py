@@ -13,9 +13,16 @@ _WEIGHT_TYPES = {"Logistic": "frequency", "GLM": "precision"}
 def as_format_3(body: Json) -> Json:
     """Only a model from `compare` answers every row, and format 2 does not say which those are."""
     request = body["request"] | {"answers_every_row": False}
+    request["clusters"] = clusters_of(request["clusters"])
     added: Json = {"columns": {}, "spread": None, "nested_deviances": None}
+    added |= {"structure": None, "groups": [], "known_errors": None, "later_errors": None}
     added["basis"] = body.get("basis") and _by_term(body["basis"])
     return body | added | {"request": request, "state": body["state"] | assumptions_of(body)}
+
+
+def clusters_of(name: str | None) -> tuple[str, ...]:
+    """An older fit had one column of clusters at most."""
+    return () if name is None else (name,)
 
 
 def _by_term(basis: Json) -> list[Json]:

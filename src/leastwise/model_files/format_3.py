@@ -13,15 +13,19 @@ from leastwise.core.types import Array, Indices, Matrix
 from leastwise.data.columns.column import Column
 from leastwise.data.encoding.basis import Basis, Labels, Main, Pair, Part, Pieces
 from leastwise.data.encoding.encoder import Encoder
+from leastwise.data.encoding.groups import Groups
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.date_parts import DatePart
 from leastwise.data.formulas.expressions import Expression
+from leastwise.data.formulas.structure import Structure
 from leastwise.data.formulas.variables import CodeIndicator, GapIndicator, Variable, sources_of
-from leastwise.inference.conformal import Spread
+from leastwise.inference.conformal import Calibration, LaterErrors, Spread
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.weights import SampleSize
+from leastwise.inputs.structured import Slopes
 from leastwise.model_files.values import decode, encode
+from leastwise.results.group_effects import GroupEffects, RandomEffects
 from leastwise.results.result import FitResult, Inference
 from leastwise.results.sections import sections_among
 
@@ -36,14 +40,25 @@ VARIABLES: dict[str, Any] = {
 _REQUEST = (
     "formula",
     "weights",
-    "clusters",
     "cv_groups",
     "missing",
     "positive_class",
     "decimal_comma",
     "answers_every_row",
 )
-_ESTIMATES = "values", "loading", "kept", "n_intercepts", "nulls", "cov_sqrt", "df", "blind"
+_ESTIMATES = (
+    "values",
+    "loading",
+    "kept",
+    "n_intercepts",
+    "nulls",
+    "cov_sqrt",
+    "df",
+    "blind",
+    "cluster_counts",
+    "covariance_moves",
+)
+_GROUP_ARRAYS = "effects", "typical", "root", "conditional", "shifts"
 
 
 def to_json(result: FitResult) -> Json:
@@ -51,16 +66,11 @@ def to_json(result: FitResult) -> Json:
     roles = result.roles
     inference = result.inference
     classes = result.classes
+    known = result.known_errors
     family: Any = result.family
-    terms = zip(encoder.terms().named, encoder.by_term(), strict=True)
     return {
-        "n_inputs": encoder.n_features,
+        **_encoder(encoder),
         "columns": {k: each.record() for k, each in {**roles.columns, **encoder.columns}.items()},
-        "fills": encoder.fills,
-        "variables": list(map(_variable, encoder.variables)),
-        "terms": [
-            {"name": term.name, "columns": term.columns, "products": parts} for term, parts in terms
-        ],
         "basis": result.basis and _basis(result.basis),
         "response": roles.response and _variable(roles.response),
         "targets": result.target_names,
@@ -79,8 +89,14 @@ def to_json(result: FitResult) -> Json:
         "smearing": encode(result.smearing),
         "residual_quantiles": encode(result.residual_quantiles),
         "spread": result.spread and _each(encode, vars(result.spread)),
+        "known_errors": known
+        and {"spread": _each(encode, vars(known.spread)), "quantiles": encode(known.quantiles)},
+        "later_errors": result.later_errors and _each(encode, result.later_errors._asdict()),
         "nested_deviances": encode(result.nested_deviances.to_keep()),
-        "request": {name: roles.__dict__[name] for name in _REQUEST},
+        "request": {name: roles.__dict__[name] for name in _REQUEST}
+        | {"clusters": list(roles.clusters)},
+        "structure": asdict(roles.structure) if roles.structure else None,
+        "groups": list(map(_groups, result.groups)),
         "details": _each(encode, result.section_values(False)),
         "state": _each(encode, result.section_values(True)),
         "path": result.path and _path(result.path, result.coef),
@@ -99,27 +115,24 @@ def to_json(result: FitResult) -> Json:
 
 
 def from_json(body: Json) -> FitResult:
-    encoder = Encoder(
-        body["n_inputs"], list(map(_read_variable, body["variables"])), fills=body["fills"]
-    )
-    for term in body["terms"]:
-        *margins, whole = ([(v, full) for v, full in product] for product in term["products"])
-        encoder.add_term(margins, whole)
+    encoder = _read_encoder(body)
     terms = encoder.terms()
     intercept = body["intercept"]
-    if [list(term.columns) for term in terms.named] != [term["columns"] for term in body["terms"]]:
-        raise ValueError("its terms do not match its columns")
     response, offset = (body.get(k) and _read_variable(body[k]) for k in ("response", "offset"))
     columns = {name: Column.of_record(record) for name, record in body["columns"].items()}
     encoder.columns = {name: columns[name] for name in encoder.sources if name in columns}
-    essential = sources_of([each for each in (response, offset) if each])
+    structure = Structure.of_record(body["structure"]) if body["structure"] else Structure()
+    groups = tuple(map(_read_groups, body["groups"]))
+    request = body["request"] | {"clusters": tuple(body["request"]["clusters"])}
+    essential = [*sources_of([each for each in (response, offset) if each]), *structure.sources]
+    essential += [name for each in groups for name in each.sources]
     side_columns = {name: columns[name] for name in essential if name in columns}
-    inference = body["inference"]
+    inference, known, later = (body[key] for key in ("inference", "known_errors", "later_errors"))
     basis = body["basis"] and _read_basis(body["basis"], int(terms.sizes.sum()))
     return FitResult(
         encoder,
         basis.terms if basis else terms,
-        Roles(response, offset=offset, columns=side_columns, **body["request"]),
+        Roles(response, offset=offset, structure=structure, columns=side_columns, **request),
         _read_family(body),
         body["n_rows"],
         body["targets"],
@@ -135,13 +148,64 @@ def from_json(body: Json) -> FitResult:
             decode(inference["correlations"]),
         ),
         basis=basis,
+        groups=groups,
         level_shares=body["level_shares"],
         smearing=decode(body["smearing"]),
         residual_quantiles=decode(body["residual_quantiles"]),
         spread=body["spread"] and Spread(**_each(decode, body["spread"])),
+        known_errors=known
+        and Calibration(Spread(**_each(decode, known["spread"])), decode(known["quantiles"])),
+        later_errors=later and LaterErrors(**_each(decode, later)),
         nested_deviances=NestedDeviances(found=decode(body["nested_deviances"])),
         **sections_among(_each(decode, body["details"] | body["state"])),
     )
+
+
+def _encoder(encoder: Encoder) -> Json:
+    terms = zip(encoder.terms().named, encoder.by_term(), strict=True)
+    return {
+        "n_inputs": encoder.n_features,
+        "fills": encoder.fills,
+        "variables": list(map(_variable, encoder.variables)),
+        "terms": [
+            {"name": term.name, "columns": term.columns, "products": parts} for term, parts in terms
+        ],
+    }
+
+
+def _read_encoder(record: Json) -> Encoder:
+    variables = list(map(_read_variable, record["variables"]))
+    encoder = Encoder(record["n_inputs"], variables, fills=record["fills"])
+    for term in record["terms"]:
+        *margins, whole = ([(v, full) for v, full in product] for product in term["products"])
+        encoder.add_term(margins, whole)
+    if [list(term.columns) for term in encoder.terms().named] != [
+        term["columns"] for term in record["terms"]
+    ]:
+        raise ValueError("its terms do not match its columns")
+    return encoder
+
+
+def _groups(effects: GroupEffects) -> Json:
+    groups, slopes = effects.groups, effects.slopes
+    return {
+        "type": effects.kind,
+        "by": list(groups.columns),
+        "levels": encode(groups.values),
+        "mixture": encode(groups.mixture),
+        "slopes": slopes and _encoder(slopes.encoder) | {"has_intercept": slopes.has_intercept},
+    } | {name: encode(vars(effects)[name]) for name in _GROUP_ARRAYS if name in vars(effects)}
+
+
+def _read_groups(record: Json) -> GroupEffects:
+    groups = Groups(tuple(record["by"]), decode(record["levels"]), decode(record["mixture"]))
+    slopes = record["slopes"] and Slopes(
+        _read_encoder(record["slopes"]), record["slopes"]["has_intercept"]
+    )
+    arrays = {name: decode(record[name]) for name in _GROUP_ARRAYS if name in record}
+    kind: Any = RandomEffects if record["type"] == "random" else GroupEffects
+    found: GroupEffects = kind(record["type"], groups, slopes=slopes, **arrays)
+    return found
 
 
 def _read_family(body: Json) -> Family:
@@ -167,7 +231,7 @@ def _variable(variable: Variable) -> Json:
         "precision": variable.precision,
     } | {
         k: encode(vars(variable)[k])
-        for k in ("state", "column", "part", "code")
+        for k in ("state", "column", "part", "last_day", "code")
         if k in vars(variable)
     }
 

@@ -34,6 +34,8 @@ class Uses(NamedTuple):
     """Those that are left out if they can be of no use."""
     never_dates: set[str]
     """Those whose numbers are never dates."""
+    groups: set[str]
+    """Those that only tell groups of rows apart, so that any text will do."""
 
 
 class TrainingColumns:
@@ -44,7 +46,7 @@ class TrainingColumns:
         """The optional columns that hold no numbers, dates or levels, each with why."""
         self._is_text = isinstance(table, Sheet) and table.is_text
         self._is_file = isinstance(table, Sheet)
-        self._bare, self._guessed, self._optional, never_dates = uses
+        self._bare, self._guessed, self._optional, never_dates, self._groups = uses
         self._datable = uses.bare - never_dates
         frame, self._writing = self._typed(table, names)
         self._orders = {each.day_first for each in self._writing.values()} - {None}
@@ -80,11 +82,11 @@ class TrainingColumns:
         try:
             return sheet.frame([name])
         except InputError:
-            if name not in self._optional:
+            if name not in self._optional | self._groups:
                 raise
             options = replace(sheet.options, factor=(name,), case="keep")
             frame = replace(sheet, options=options).frame([name])
-            if not screening.holds_identifiers(name, frame[name]):
+            if name not in self._groups and not screening.holds_identifiers(name, frame[name]):
                 raise
             frame[name] = frame[name].astype(object)
             return frame

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import Weight, warn
+from leastwise.core.families import Family
 from leastwise.core.options import option
 from leastwise.core.types import Indices, Mask, Table
 from leastwise.data.columns import frames
@@ -15,7 +16,7 @@ from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.variables import sources_of
 from leastwise.data.readers.sheet import Sheet, without_sums
-from leastwise.inputs.problem import Problem, encoded_problem
+from leastwise.inputs.problem import Problem, encoded_problem, side_values
 from leastwise.inputs.targets import holds_outcomes
 from leastwise.preparing import gaps
 from leastwise.preparing.columns import with_profiles
@@ -101,7 +102,7 @@ class MemoryDataset(Dataset):
             f"{option('outliers', 'keep')} keeps such rows.",
             weight=Weight.DECISIVE,
         )
-        frame = self.frame.iloc[np.setdiff1d(np.arange(len(self.frame)), places)]
+        frame = self.frame.iloc[np.delete(np.arange(len(self.frame)), places)]
         plan = replace(
             self.plan,
             formula=_with_new_profiles(self.formula, frame),
@@ -114,6 +115,11 @@ class MemoryDataset(Dataset):
         """Give the same rows with one of the plan's other formulas."""
         spec = replace(self.spec, target_or_formula=text)
         return replace(self, plan=replace(self.plan, formula=self.plan.others[text], spec=spec))
+
+    def of_family(self, family: Family) -> "MemoryDataset":
+        """Give the same rows for a model of their mean. Two classes are then 0 and 1."""
+        spec = replace(self.spec, family=family, task="regression")
+        return replace(self, plan=replace(self.plan, spec=spec))
 
     def unpooled(self) -> Self:
         columns = self.formula.columns
@@ -145,9 +151,11 @@ class MemoryDataset(Dataset):
             spec.positive_class is not None or holds_outcomes(self.family, response.evaluate(frame))
         )
         target = read_target(response, frame, "classification" if outcomes else spec.task)
-        labels: dict[str, Any] = {job: frame[name] for job, name in spec.labels.items()}
+        labels: dict[str, Any] = side_values(frame, spec.labels)
         if spec.weights is not None:
             labels["sample_weight"] = read_weights(spec.weights, frame)
+        if self.plan.subjects is not None:
+            labels["cv_groups"] = self.plan.subjects.codes(frame)
         roles = self.plan.roles(response)
         problem = encoded_problem(
             encoder, frame, encoder.design(frame), *target, self.family, roles, **labels

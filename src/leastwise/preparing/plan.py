@@ -12,6 +12,7 @@ from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.variables import Variable
 from leastwise.preparing.leaks import Leak
 from leastwise.preparing.spec import ModelSpec
+from leastwise.preparing.subjects import Subjects
 
 
 class SetAside(NamedTuple):
@@ -36,6 +37,8 @@ class Plan:
     suspects: Sequence[Leak] = ()
     """The columns that stay, although they may give the target away."""
     aside: SetAside | None = None
+    subjects: Subjects | None = None
+    """The rows that belong together, if nobody named them."""
     is_table: bool = False
     """Whether the weights are the counts of a table."""
     decimal_marks: frozenset[str] = frozenset()
@@ -48,7 +51,7 @@ class Plan:
     def essential(self) -> list[str]:
         """The columns whose gaps are never filled."""
         names = [name for formula in self.formulas for name in formula.essential]
-        return list(dict.fromkeys([*names, *self.spec.labels.values()]))
+        return list(dict.fromkeys([*names, *self.spec.side_names]))
 
     @property
     def has_gaps(self) -> bool:
@@ -64,12 +67,13 @@ class Plan:
             decimal_comma="," in self.decimal_marks,
             formula=spec.target_or_formula if spec.target_or_formula != response.name else None,
             missing=None if spec.missing == "drop" else str(spec.missing),
-            clusters=spec.clusters,
+            clusters=tuple(spec.clusters),
             cv_groups=spec.cv_groups,
             positive_class=None
             if spec.positive_class is None
             else frames.label(spec.positive_class),
             offset=formula.offset,
+            structure=formula.structure,
             answers_every_row=spec.is_comparison,
             columns={k: formula.columns[k] for k in formula.essential if k in formula.columns},
         )

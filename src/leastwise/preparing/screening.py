@@ -14,6 +14,7 @@ from leastwise.data.columns import frames
 from leastwise.data.columns.column import RARE_LEVEL, Column, checksum
 from leastwise.data.columns.dates import words_of
 from leastwise.data.formulas.variables import MAX_LEVELS
+from leastwise.preparing.subject_names import fewest_subjects, repeat
 
 _ROW_NAME = re.compile(r"(^| )(id|uuid|key|index|idx|row|rownames?|no|nr)$|^id |^unnamed")
 _MANY_LEVELS, _MOST_LEVELS = 100, 1000
@@ -58,8 +59,9 @@ def screened(
 
 def _as_identifier(name: str, frame: pd.DataFrame, column: Column, is_whole: bool) -> Column | str:
     """Whole numbers that are named like an identifier are no quantity."""
-    is_label = frames.is_named_like_a_label(name)
-    if not (is_label or _ROW_NAME.search(words_of(name))):
+    is_named = frames.is_named_like_a_label(name) or _ROW_NAME.search(words_of(name))
+    fewest = fewest_subjects(name)
+    if not (is_named or fewest):
         return column
     values = frame[name].dropna()
     if len(values) < 10 or (values % 1).any():
@@ -67,7 +69,8 @@ def _as_identifier(name: str, frame: pd.DataFrame, column: Column, is_whole: boo
     if values.is_unique:
         return _IDENTIFIER
     levels = tuple(frames.find_levels(values))
-    if not is_label or len(levels) < 3:
+    are_subjects = fewest and repeat(pd.factorize(values)[0], fewest, 0.0)
+    if not (frames.is_named_like_a_label(name) or are_subjects) or len(levels) < 3:
         return column
     return _pooled(values, replace(column, kind="labels", unit=None, levels=levels), is_whole)
 

@@ -22,6 +22,8 @@ from leastwise.preparing.columns import TrainingColumns, Uses, quantities, with_
 from leastwise.preparing.leaks import Leak
 from leastwise.preparing.plan import Plan
 from leastwise.preparing.spec import ModelSpec, choose_task
+from leastwise.preparing.subject_names import may_identify
+from leastwise.preparing.subjects import find_subjects, notice_subjects
 
 Extent = Literal["whole", "sample", "start"]
 """How much of a table some rows are: all, a sample from all over it, or only its first rows."""
@@ -34,7 +36,7 @@ def may_hold_sums(table: Sheet | pd.DataFrame, spec: ModelSpec) -> bool:
 
 def settle(
     table: Sheet | pd.DataFrame, spec: ModelSpec, intercept: bool = True, extent: Extent = "whole",
-    others: Sequence[str] = (), only_others: bool = False,
+    others: Sequence[str] = (), only_others: bool = False, is_streamed: bool = False,
 ) -> tuple[Plan, pd.DataFrame]:  # fmt: skip
     """Read the columns that the model needs and, for a bare target, choose and recode them.
 
@@ -67,16 +69,54 @@ def settle(
     }
     marks = table.decimal_marks() if isinstance(table, Sheet) else frozenset()
     found = Plan(spec, formula, further, decimal_marks=marks)
+
+    def are_counts(formula: Formula) -> bool:
+        return bool(spec.weights and _is_table_of_counts(table, frame, formula, spec.weights))
+
+    if spec.finds_subjects and has_target.any() and not are_counts(formula):
+        found = _with_subjects(found, rows, read, by_target, is_streamed)
     if by_target:
         found, columns = _choose(found, rows, read, extent)
     elif spec.is_comparison and has_target.any():
         found = replace(found, suspects=_suspects(found, rows, columns))
     formula = replace(found.formula, intercept=found.formula.intercept and intercept)
-    is_table = spec.weights is not None and _is_table_of_counts(table, frame, formula, spec.weights)
+    is_table = are_counts(formula)
     found = replace(
         found, formula=_with_profiles_and_dates(formula, rows, columns, extent), is_table=is_table
     )
     return _with_gaps_settled(found, extent), frame
+
+
+def _with_subjects(
+    plan: Plan, rows: pd.DataFrame, read: TrainingColumns, by_target: bool, is_streamed: bool
+) -> Plan:
+    """Find the subjects. Their identifier is no predictor, and so is taken out of the terms."""
+    spec, formula = plan.spec, plan.formula
+    written = {name for each in plan.formulas[by_target:] for name in each.sources}
+    busy = {*written, *spec.use, *plan.essential, *read.unusable}
+    columns = {
+        k: each for k, each in read.columns.items() if k not in (*plan.essential, *read.unusable)
+    }
+    predictors = [
+        k
+        for k in sources_of(formula.variables)
+        if k in columns and k not in spec.use and not is_streamed
+    ]
+    subjects = find_subjects(
+        rows[[*columns, *formula.response.sources]],
+        columns,
+        [k for k in columns if k not in busy],
+        predictors,
+    )
+    if subjects is None:
+        return plan
+    notice_subjects(subjects, rows)
+    name = subjects.identifier
+    if name not in formula.sources or not by_target:
+        return replace(plan, subjects=subjects._replace(have_effects=by_target and name is None))
+    others = [v.name for v in formula.variables if v.name != name]
+    formula = replace(Formula.of_columns(formula.response, others), offset=formula.offset)
+    return replace(plan, formula=formula, subjects=subjects)
 
 
 def _with_gaps_settled(plan: Plan, extent: Extent) -> Plan:
@@ -117,7 +157,7 @@ def _read(
     table: Sheet | pd.DataFrame, spec: ModelSpec, formula: Formula, others: list[Formula]
 ) -> TrainingColumns:
     every = [formula, *others]
-    names = [*(name for each in every for name in each.sources), *spec.labels.values()]
+    names = [*(name for each in every for name in each.sources), *spec.side_names]
     variables = [v for each in every for v in each.variables]
     bare = {v.name for v in (*variables, formula.response) if type(v) is Variable}
     guessed = optional = set[str]()
@@ -125,10 +165,17 @@ def _read(
         written = {name for each in others for name in each.sources}
         optional = {v.name for v in formula.variables} - written - set(spec.use)
         guessed = {*optional, *spec.use, *formula.response.sources}
+    unused = [
+        k for k in table.columns if spec.finds_subjects and may_identify(k) and k not in names
+    ]
+    names += unused
     never_dates = {formula.response.name, *spec.use}
-    return TrainingColumns(
-        table, list(dict.fromkeys(names)), Uses(bare, guessed, optional, never_dates)
+    groups = {*formula.structure.grouping_columns, *spec.clusters, *filter(None, [spec.cv_groups])}
+    groups |= set(unused)
+    uses = Uses(
+        bare, guessed, optional | set(unused), never_dates, groups - set(sources_of(variables))
     )
+    return TrainingColumns(table, list(dict.fromkeys(names)), uses)
 
 
 def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: Formula) -> Formula:

@@ -12,8 +12,10 @@ from leastwise.core.errors import InputError, listing, warn
 from leastwise.core.families import Family
 from leastwise.core.options import either, option
 from leastwise.data.columns import frames
+from leastwise.data.encoding.roles import side_columns
 from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.parser import parse_formula, parse_offset
+from leastwise.data.formulas.structure import refusal_of
 from leastwise.data.formulas.variables import Variable
 from leastwise.data.readers.sheet import Sheet
 from leastwise.inputs.arguments import choice
@@ -28,7 +30,7 @@ class ModelSpec:
     target_or_formula: str
     weights: str | None = None
     cv_groups: str | None = None
-    clusters: str | None = None
+    clusters: Sequence[str] = ()
     drop: Sequence[str] = ()
     missing: str = DROP_IF_FEW
     task: str | None = None
@@ -42,6 +44,7 @@ class ModelSpec:
     """The columns that stay ordinary predictors, whatever they look like."""
     outliers: str | None = None
     """Either "auto" or "keep" in a comparison, and None in a single fit."""
+    finds_subjects: bool = False
 
     @property
     def is_comparison(self) -> bool:
@@ -52,28 +55,26 @@ class ModelSpec:
         return "~" not in str(self.target_or_formula) or self.target_or_formula in table.columns
 
     @property
-    def labels(self) -> dict[str, str]:
-        """The columns that have other jobs, by job."""
-        jobs = {
-            "sample_weight": self.weights,
-            "cv_groups": self.cv_groups,
-            "clusters": self.clusters,
-        }
-        return {job: name for job, name in jobs.items() if name is not None}
+    def labels(self) -> dict[str, list[str]]:
+        return side_columns(self.weights, self.cv_groups, self.clusters)
+
+    @property
+    def side_names(self) -> list[str]:
+        """The columns that have other jobs."""
+        return [name for names in self.labels.values() for name in names]
 
     def resolved(self, names: list[str]) -> "ModelSpec":
         """Match its column names to a table's, whatever their letter case."""
         choice("missing", self.missing, CHOICES)
-        jobs: dict[str, Any] = {
-            job.replace("sample_weight", "weights"): frames.find_column(names, name)
-            for job, name in self.labels.items()
-        }
-        drop, use = (
+        weights, groups = (
+            each and frames.find_column(names, each) for each in (self.weights, self.cv_groups)
+        )
+        drop, use, clusters = (
             [
                 frames.find_column(names, name)
                 for name in ([listed] if isinstance(listed, str) else listed)
             ]
-            for listed in (self.drop, self.use)
+            for listed in (self.drop, self.use, self.clusters or ())
         )
         if both := [name for name in use if name in drop]:
             raise InputError(f"{both[0]!r} is both to be used and to be dropped. Choose one.")
@@ -83,7 +84,10 @@ class ModelSpec:
             target = frames.find_column(names, target)
         elif logged and logged[2] in names and not logged[2].isidentifier():
             target = f"{logged[1]}(`{logged[2]}`)"
-        return replace(self, target_or_formula=target, drop=drop, use=use, **jobs)
+        return replace(
+            self, target_or_formula=target, drop=drop, use=use, weights=weights, cv_groups=groups,
+            clusters=tuple(dict.fromkeys(clusters)),
+        )  # fmt: skip
 
     def formula(self, table: Sheet | pd.DataFrame) -> Formula:
         """Give the model, in which "." and a bare target take every column with no other job."""
@@ -98,7 +102,7 @@ class ModelSpec:
         offset = None if self.offset is None else parse_offset(self.offset, names)
         if type(offset) is Variable:
             offset = Variable(frames.find_column(names, offset.name))
-        busy = {*self.drop, *self.labels.values(), *(offset.sources if offset else ())}
+        busy = {*self.drop, *self.side_names, *(offset.sources if offset else ())}
         spare = [name for name in names if name not in busy and name not in index]
         if self.is_by_target(table):
             response = Variable(target)
@@ -107,6 +111,8 @@ class ModelSpec:
             formula = Formula.of_columns(response, [k for k in spare if k not in response.sources])
         else:
             formula = parse_formula(target, spare)
+        if formula.structure and self.is_comparison:
+            raise refusal_of(formula.structure, "A comparison cannot have")
         if offset is not None and formula.offset is not None:
             raise InputError(f"The formula has an offset already. Leave out {option('offset')}.")
         formula = replace(formula, offset=offset or formula.offset)

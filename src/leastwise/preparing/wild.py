@@ -124,7 +124,7 @@ def find_wild(problem: Problem) -> list[WildRow]:
     far = np.flatnonzero(np.maximum(in_target, in_predictors))
     if not len(far):
         return []
-    others = np.setdiff1d(np.arange(len(y)), far)
+    others = np.delete(np.arange(len(y)), far)
     if len(others) < _LEAST_ROWS:
         return []
     others = np.sort(np.random.default_rng(0).permutation(others)[:_MOST_ROWS])

@@ -44,6 +44,10 @@ def rounded(value: float, digits: int = 3) -> str:
     return f"{short:,.{max(digits - 1 - int(np.floor(np.log10(abs(short)))), 0)}f}"
 
 
+def p_value(value: float, digits: int = 3) -> str:
+    return "<1e-16" if value < 1e-16 else number(value, digits)
+
+
 def percent(share: float) -> str:
     if np.isnan(share):
         return "-"

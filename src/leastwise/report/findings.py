@@ -40,6 +40,8 @@ class Findings:
     """The importance of a variable is how far the scores move when its values are shuffled."""
 
     def __init__(self, result: FitResult, sample: pd.DataFrame, most: int) -> None:
+        if result.absorption and result.absorption.n_eventless:  # their scores are minus infinity
+            sample = sample[np.isfinite(result.with_groups(np.zeros(len(sample)), sample, None))]
         self._whole_sample = sample
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._result = result

@@ -23,12 +23,14 @@ from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.methods import METHODS
 from leastwise.report import canvas, held_out_plots, plots, quality, verdict
 from leastwise.report.data_plots import has_discriminant_plane
-from leastwise.report.document import Grid, percent, plain, shorten
+from leastwise.report.dependent_rows import known_and_later
+from leastwise.report.document import Grid, p_value, percent, plain, shorten
 from leastwise.report.effect_plots import draw_curve
 from leastwise.report.findings import Findings
+from leastwise.report.group_plots import drawable, plot_groups
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
-from leastwise.report.summary import counted, p_value
+from leastwise.report.summary import counted
 from leastwise.resampling.stability import Stability
 from leastwise.results.result import FitResult
 
@@ -110,6 +112,7 @@ def _answer(subject: Subject) -> list[str]:
     return [
         *verdict.left_out(comparison),
         *quality.answer(comparison, subject.name),
+        *known_and_later(comparison, subject.name),
         model,
         *verdict.cautions(comparison, subject.name, subject.model),
     ]
@@ -266,6 +269,12 @@ def _model_pictures(subject: Subject) -> list[Picture]:
         )
         pictures.append(
             _picture(caption.format(method), draw, min(counts.get(kind, 0), canvas.MAX_BARS))
+        )
+    for key, (effects, _) in list(drawable(result).items())[:_MOST_PAIRS]:
+        what = "effect" if key[1] == "Intercept" else f"slope of {key[1]}"
+        n_rows = len(effects.groups) * (len(effects.groups) <= canvas.MAX_BARS)
+        pictures.append(
+            _picture(f"The {what} of each {key[0]}", partial(plot_groups, result, key), n_rows)
         )
     return pictures
 

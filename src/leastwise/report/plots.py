@@ -16,6 +16,7 @@ from leastwise.estimators.base import LinearModel, result_of
 from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.effect_plots import plot_effect
+from leastwise.report.group_plots import plot_groups
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.summary import loss_name
 from leastwise.report.verdict import distinct_scores
@@ -38,7 +39,9 @@ def kinds(model: LinearModel) -> list[str]:
         "subsets": path is not None and "size" in path.facts,
         "inclusion": result.posterior is not None, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
-        "residuals": True, "qq": True, "fit": True, "influence": bool(result.inference),
+        "residuals": True, "qq": True, "fit": True,
+        "influence": result.inference is not None and not (result.absorption or result.first_stage),
+        "groups": bool(result.groups),
         "effect": bool(result.encoder.n_features),
     }  # fmt: skip
     return [kind for kind, has in offered.items() if has]
@@ -70,6 +73,8 @@ def plot_model(
         return plot_effect(model, X, columns, ax, offset)
     if kind == "shapes":
         return plot_shapes(model, columns, ax)
+    if kind == "groups":
+        return plot_groups(result_of(model), columns, ax)
     if kind == "inclusion":
         return canvas.share_bars(
             model.inclusion_probabilities_, "probability of inclusion", ax, model.inclusion_errors_

@@ -13,6 +13,7 @@ from leastwise.core.types import Array, Vector
 from leastwise.data.columns.frames import label
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
+from leastwise.report.dependent_rows import unseen
 from leastwise.report.document import Grid, number, percent, rounded, shorten
 
 _RARE = 0.25  # a class with a smaller share is rare
@@ -84,7 +85,7 @@ def answer(comparison: Comparison, name: str) -> list[str]:
         right = percent(entry.curve("accuracy").mean[0])
         guess = percent(counts.max() / counts.sum())
         return [
-            f"On rows that it did not see, the model names the right class {right} of the time. "
+            f"{unseen(comparison)}, the model names the right class {right} of the time. "
             f"Always guessing the commonest is right {guess} of the time."
         ]
     if not result.family.is_quadratic:
@@ -103,7 +104,7 @@ def answer(comparison: Comparison, name: str) -> list[str]:
 def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) -> str:
     offset = result_of(entry_of(comparison, BASELINE).model).roles.offset
     return (
-        f"On rows that it did not see, the model's typical error in {target} is {ours}. "
+        f"{unseen(comparison)}, the model's typical error in {target} is {ours}. "
         f"{'The offset alone' if offset else 'Always guessing the mean'} has a typical error of "
         f"{guess}."
     )
@@ -122,7 +123,7 @@ def _deviance_answer(comparison: Comparison, name: str) -> str:
     if errors:
         return _typical_errors(comparison, shorten(result.roles.response_name), *errors)
     return (
-        f"On rows that it did not see, the model's mean deviance is {rounded(entry.loss)}. With "
+        f"{unseen(comparison)}, the model's mean deviance is {rounded(entry.loss)}. With "
         f"{'the offset alone' if result.roles.offset else 'no predictor'} it is "
         f"{rounded(baseline.loss)}."
     )

@@ -99,7 +99,7 @@ def _margins(result: FitResult, name: str, design: Any, mixtures: Matrix) -> Mat
     gradient = sp.csr_array((sums.data, places), (sums.shape[0], 1 + result.coef.shape[-1]))
     contrasts = np.eye(m) - (m > 1) / m
     errors = [result.posteriors.std_errors([gradient * c for c in row]) for row in contrasts]
-    return quantile(result.posteriors.residual_df, 0.95) * np.column_stack(errors)
+    return float(quantile(result.posteriors.residual_df, 0.95)) * np.column_stack(errors)
 
 
 def _meaning(result: FitResult, score: int | None = None) -> str:

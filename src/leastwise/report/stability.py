@@ -1,8 +1,8 @@
 """The stability of a selection, in words and a table."""
 
 from leastwise.core.errors import in_words
-from leastwise.report.document import Document, Grid, percent, rounded
-from leastwise.report.summary import counted, p_value
+from leastwise.report.document import Document, Grid, p_value, percent, rounded
+from leastwise.report.summary import counted
 from leastwise.resampling.stability import Stability, false_selections
 
 _STABLE = 0.75  # the frequency at which the bound is put into words

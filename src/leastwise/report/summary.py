@@ -10,7 +10,9 @@ from leastwise.data.columns.frames import label
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.offset import GIVEN
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.report.document import Document, Grid, number, shorten
+from leastwise.fitting.treatment import TreatmentEffect
+from leastwise.report import grouped
+from leastwise.report.document import Document, Grid, number, p_value, shorten
 from leastwise.results.result import FitResult
 from leastwise.results.sections import Assumptions
 
@@ -46,11 +48,28 @@ def summarise(model: LinearModel) -> Document:
         lead.append(
             f"It predicts the logarithm of {logarithm.column}.{back * result.family.is_quadratic}"
         )
-    lead += scale_of(result)
+    lead += [*scale_of(result), *grouped.absorbed(result)]
     if result.predictor is not None:
         return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])
     blocks = _inference(model, result.assumptions) if result.assumptions else _estimates(model)
     return Document(title, [*lead, *blocks])
+
+
+def describe_treatment(found: TreatmentEffect) -> Document:
+    table = found.table.assign(p_value=found.table["p_value"].map(p_value))
+    chosen = f": {listing(found.controls, 20)}" * bool(found.controls)
+    return Document(
+        f"Double selection: {counted(found.n_rows, 'row')}",
+        [
+            Grid.of(
+                "The treatment's coefficient", table.rename(columns={**_HEADINGS, "statistic": "t"})
+            ),
+            f"The lasso chose {len(found.controls):,} of "
+            f"{counted(found.n_offered, 'control')}{chosen}. The interval allows for that choice. "
+            "It is an effect only if the controls include every confounder, and nothing that the "
+            "treatment causes.",
+        ],
+    )
 
 
 def scale_of(result: FitResult) -> list[str]:
@@ -231,13 +250,14 @@ def _posterior(model: LinearModel, table: pd.DataFrame) -> list[str | Grid]:
 def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
     table = model.coef_table()
     statistics = model.fit_statistics()
-    errors = "" if assumed.cov_type == "classical" else f", with {assumed.cov_type} standard errors"
+    errors = grouped.kind_of_errors(result_of(model))
+    errors = errors and f", with {errors}"
     inference = result_of(model).inference
     link = result_of(model).family.link
     assert inference is not None
     normal = inference.estimates[0].df == np.inf
     caution = list(filter(None, [assumed.caution]))
-    if caution and table["std_error"].isna().all():
+    if caution and len(table) and table["std_error"].isna().all():
         return [
             *caution,
             Grid.of("Coefficients", table[["estimate"]], 200, "see coef_."),
@@ -251,7 +271,8 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
     blocks: list[str | Grid] = [
         *caution,
         *[_WEIGHTS[assumed.weight_type]] * inference.weighted,
-        Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json.")),
+        *[Grid.of(f"Coefficients{errors}", shown, 200, either("see coef_table().", "see --json."))]
+        * (len(shown) > 0),
     ]
     if table["std_error"].isna().any():
         blocks.append(
@@ -259,6 +280,7 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
             "rests on one cluster, its likelihood has no maximum, or no degrees of freedom are "
             "left."
         )
+    blocks += [*grouped.first_stage(model), *grouped.variance_components(model)]
     terms = result_of(model).terms
     if (terms.sizes > 1).any() and len(terms) <= 50 and len(table) <= 1000:
         tests = model.term_tests()[["statistic", "df", "p_value"]]
@@ -269,16 +291,13 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
                 tests.rename(columns={**_HEADINGS, "statistic": "chi-squared" if normal else "F"}),
             )
         )
+    if result_of(model).mixed_likelihood is not None:
+        return [*blocks, grouped.mixed_fit(model)]
     for key, row in statistics.iterrows():
-        blocks.append(
-            (f"{key[0]}: " if len(statistics) > 1 else "")
-            + _fit_sentences(row, result_of(model).fit_intercept, assumed.weight_type == "sampling")
-        )
+        by_wald = assumed.weight_type == "sampling"
+        lead = f"{key[0]}: " if len(statistics) > 1 else ""
+        blocks.append(lead + _fit_sentences(row, result_of(model).has_constant, by_wald))
     return blocks
-
-
-def p_value(value: float, digits: int = 3) -> str:
-    return "<1e-16" if value < 1e-16 else number(value, digits)
 
 
 def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) -> str:
@@ -303,8 +322,10 @@ def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) 
         if fit_intercept
         else "With no intercept, R² is measured from 0 and not from the mean: uncentred R²"
     )
+    within = f", within R² {n['within_r2']}" if "within_r2" in row else ""
     return (
-        f"{r2} {n['r2']} (adjusted {n['adj_r2']}). Residual standard deviation {n['sigma']} on "
-        f"{number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, p-value "
-        f"{p_value(row['f_p_value'])}. {criteria} Condition number {n['condition_number']}."
+        f"{r2} {n['r2']} (adjusted {n['adj_r2']}){within}. Residual standard deviation "
+        f"{n['sigma']} on {number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, "
+        f"p-value {p_value(row['f_p_value'])}. {criteria}{' ' * bool(criteria)}Condition number "
+        f"{n['condition_number']}."
     )

@@ -24,6 +24,7 @@ from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.preparing.leaks import left_out_in_words
 from leastwise.report import quality
+from leastwise.report.dependent_rows import known_and_later
 from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
 from leastwise.report.findings import Findings
 from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
@@ -108,6 +109,7 @@ def verdict(comparison: Comparison) -> list[str]:
     return [
         *left_out(comparison),
         *quality.answer(comparison, best.name),
+        *known_and_later(comparison, best.name),
         *_set_aside(comparison),
         f"{choice} {_why(found, comparison)}",
         *cautions(comparison, best.name, best.model),

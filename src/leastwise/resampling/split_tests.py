@@ -79,7 +79,9 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | N
         if groups is not None:
             model.set_params(cov_type="cluster")
             rows.batch.clusters = groups
-        problem = replace(problem, only_scored=True, clustered=groups is not None)
+        problem = replace(
+            problem, only_scored=True, cluster_names=() if groups is None else ("groups",)
+        )
         tests = model.set_params(fit_intercept=fit_intercept)._solve(problem).term_tests()
         found = tests["p_value"].to_numpy()
         if groups is not None:  # a group's worth of doubt is taken off for each coefficient

@@ -20,22 +20,27 @@ from leastwise.data.encoding.encoder import Encoder, LevelShares
 from leastwise.data.encoding.recoding import Restatement
 from leastwise.data.encoding.review import NO_LEVEL, OddityCount, Review
 from leastwise.data.encoding.roles import Roles
+from leastwise.data.formulas.date_parts import YEAR, DatePart
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.variables import Variable
-from leastwise.inference.conformal import Spread
+from leastwise.inference.conformal import Calibration, LaterErrors, Spread
 from leastwise.inference.estimates import Estimates
 from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.weights import SampleSize
 from leastwise.inputs.arguments import choice
 from leastwise.inputs.problem import Problem
+from leastwise.results.group_effects import GroupEffects
 from leastwise.results.sections import (
     SECTIONS,
+    Absorption,
     Assumptions,
     Certificate,
     ClassLikelihood,
     Discriminant,
+    FirstStage,
     Hyperparameters,
     MeanLikelihood,
+    MixedLikelihood,
     Posterior,
     Posteriors,
     Search,
@@ -60,7 +65,7 @@ class Inference:
 
 @dataclass(frozen=True, eq=False)
 class FitResult:
-    """A model whose scores are `design @ coef.T + intercept`, and any offset."""
+    """A model whose scores are `design @ coef.T + intercept`, any offset and any `groups`."""
 
     encoder: Encoder
     terms: Terms
@@ -84,6 +89,10 @@ class FitResult:
     squares: Squares | None = None
     class_likelihood: ClassLikelihood | None = None
     mean_likelihood: MeanLikelihood | None = None
+    mixed_likelihood: MixedLikelihood | None = None
+    absorption: Absorption | None = None
+    first_stage: FirstStage | None = None
+    groups: tuple[GroupEffects, ...] = ()
     additive: Shapes | None = None
     posteriors: Posteriors | None = None
     path: CoefPath | None = None
@@ -99,6 +108,9 @@ class FitResult:
     """Of held-out residuals, where `compare` made the fit. See `inference.conformal`."""
     spread: Spread | None = None
     """The units of those quantiles. Without it, they are the family's deviations."""
+    known_errors: Calibration | None = None
+    """What takes the place of those two for a known subject."""
+    later_errors: LaterErrors | None = None
     nested_deviances: NestedDeviances = field(default_factory=NestedDeviances)
 
     @classmethod
@@ -138,6 +150,17 @@ class FitResult:
     @property
     def has_errors(self) -> bool:
         return self.inference is not None or self.posteriors is not None
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether an intercept, or absorbed effects, fit the mean."""
+        return self.fit_intercept or self.absorption is not None
+
+    @property
+    def optional_sources(self) -> list[str]:
+        """The columns that improve a prediction or its interval, if a table has them."""
+        names = [name for each in self.groups if each.kind == "subject" for name in each.sources]
+        return [*names, self.later_errors.column] if self.later_errors else names
 
     @property
     def classes(self) -> Array | None:
@@ -203,6 +226,20 @@ class FitResult:
             inner[self.basis.places[t]] = knots[1:-1].sum()
         intercept = self.intercept - self.coef @ inner
         return replace(self, basis=basis, terms=basis.terms, coef=coef, intercept=intercept)
+
+    def with_trend_held(self, date: str, last_day: float) -> "FitResult":
+        """Give the model whose trend stays where it is on some day. Its cycles go on."""
+        name = DatePart.of(date, "trend").name
+        if self.basis is not None:  # its labels of single days read the same column
+            columns = np.flatnonzero(np.array(self.encoder.terms().column_names) == name)
+            return replace(self, basis=self.basis.held(columns, 1970 + last_day / YEAR))
+        variables = [
+            replace(each, last_day=last_day)
+            if isinstance(each, DatePart) and each.name == name
+            else each
+            for each in self.encoder.variables
+        ]
+        return replace(self, encoder=replace(self.encoder, variables=variables))
 
     def review(self, frame: pd.DataFrame, how: str) -> Review:
         """Hold new rows against training. `how` says what becomes of an unknown level."""
@@ -286,8 +323,16 @@ class FitResult:
         self, X: Table, unknown_levels: str | None, offset: Any, owner: str = "the model"
     ) -> Array:
         """Give the scores of new rows, with their offset."""
-        X, how = self.for_scoring(X, unknown_levels, True)
-        return self.with_offset(self.scores(self.encoded(X, owner, how)), X, offset)
+        reviewed, how = self.for_scoring(X, unknown_levels, True)
+        scores = self.with_offset(self.scores(self.encoded(reviewed, owner, how)), reviewed, offset)
+        return self.with_groups(scores, X, unknown_levels)
+
+    def with_groups(self, scores: Array, X: Table, unknown_levels: str | None) -> Array:
+        """Add to the scores of some rows the effects of their groups."""
+        for each in self.groups:
+            values = each.scores(each.read(require_frame(X), self.roles.columns), unknown_levels)
+            scores = scores + values.reshape(scores.shape)
+        return scores
 
     def log_probabilities(self, scores: Array) -> Array:
         """Give them in the order of `classes`."""
@@ -317,7 +362,7 @@ class FitResult:
         """Give the intercept and the coefficients, by column and by class or target if several."""
         coef = np.atleast_2d(self.coef)
         names = self.terms.column_names
-        skip = int("Intercept" in names)  # then the model has none of its own
+        skip = int("Intercept" in names or self.absorption is not None)  # it has none of its own
         values = np.column_stack([np.broadcast_to(self.intercept, len(coef)), coef])[:, skip:]
         index = pd.Index(["Intercept", *names][skip:], name="column")
         if len(coef) > 1:

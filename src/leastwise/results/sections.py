@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from leastwise.core.families import GeneralizedFamily
+from leastwise.core.source import DataSource
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
+from leastwise.inference.deviance import Totals
 from leastwise.tuning.curve import CrossValidation
 
 
@@ -43,6 +46,7 @@ class Certificate(Section):
     proved: bool | None = None
     separated: bool | None = None
     equation_residual: float | None = None
+    criterion_gap: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +118,10 @@ class Assumptions(Section):
     weight_factor: float = 1.0
     """By which the weights were multiplied."""
     caution: str | None = None
-    hidden = "weight_type", "cov_type", "weight_factor", "caution"
+    cluster_names: list[str] | None = None
+    """Under HAC, the last is that of the periods."""
+    lags: int | None = None
+    hidden = "weight_type", "cov_type", "weight_factor", "caution", "cluster_names", "lags"
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +179,67 @@ class MeanLikelihood(Section):
         "deviance", "null_deviance", "pearson", "scale", "interval_scale", "log_likelihood",
         "target", "offset_sums",
     )  # fmt: skip
+
+    @classmethod
+    def of(
+        cls, family: GeneralizedFamily, totals: Totals, scale: float, overdispersion: float | None,
+        rows: DataSource, offset_sums: list[float] | None,
+    ) -> "MeanLikelihood":  # fmt: skip
+        weight = rows.total_weight
+        return cls(
+            dispersion=scale if family.dispersion is None else family.dispersion,
+            deviance=totals.deviance,
+            null_deviance=totals.null_deviance,
+            pearson=totals.pearson,
+            scale=scale,
+            interval_scale=overdispersion or scale,
+            log_likelihood=family.log_likelihood(totals.likelihood, totals.deviance, weight),
+            target=[weight, float(rows.target_moments().mean[0])],
+            offset_sums=offset_sums,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MixedLikelihood(Section):
+    """The sums of a mixed model."""
+
+    mixed_log_likelihood: float
+    residual_variance: float
+    conditional_deviance: float
+    """That of the fitted values, which have the groups' effects."""
+    score_variances: Vector
+    """What the fixed terms, the random terms and the residuals add to the variance."""
+    target_sums: Vector
+    """They tell whether two fits share their rows."""
+    hidden = (
+        "mixed_log_likelihood", "residual_variance", "conditional_deviance", "score_variances",
+        "target_sums",
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Absorption(Section):
+    """What became of the rows and the columns of a fit with absorbed effects."""
+
+    level_counts: list[int]
+    """Of each factor, in the rows that were fitted."""
+    n_singletons: int
+    n_eventless: int
+    """The rows of levels whose targets are all 0."""
+    absorbed_columns: list[str]
+    column_means: Vector
+    """The effects keep the mean prediction as it is, so coefficients pivot about these."""
+    within_squares: float | None = None
+    hidden = (
+        "level_counts", "n_singletons", "n_eventless", "absorbed_columns", "column_means",
+        "within_squares",
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class FirstStage(Section):
+    first_stages: pd.DataFrame
+    hidden = ("first_stages",)
 
 
 class Shape(NamedTuple):
@@ -259,6 +327,9 @@ SECTIONS: dict[str, type[Section]] = {
     "squares": Squares,
     "class_likelihood": ClassLikelihood,
     "mean_likelihood": MeanLikelihood,
+    "mixed_likelihood": MixedLikelihood,
+    "absorption": Absorption,
+    "first_stage": FirstStage,
     "additive": Shapes,
     "posteriors": Posteriors,
 }

@@ -42,7 +42,8 @@ class Poisson(GeneralizedFamily):
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         y, logs = y[:, None], np.log(np.where(y > 0, y, 1.0))[:, None]
         excess = np.minimum(scores, LARGEST_SCORE) - logs
-        return np.asarray(2 * np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(excess)))
+        with np.errstate(invalid="ignore"):  # a level with no events has the score minus infinity
+            return np.asarray(2 * np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(excess)))
 
     def likelihood_sum(self, y: Vector, scores: Vector, weights: Vector) -> float:
         if not is_whole(y):

@@ -177,6 +177,22 @@ class Basis:
     parts: Sequence[Part]
     terms: Terms
 
+    def held(self, columns: Indices, high: float) -> "Basis":
+        """Give the basis whose lines, curves and pairs follow some columns no higher."""
+
+        def cut(pieces: Pieces) -> Pieces:
+            limits = np.where(np.isin(pieces.columns, columns), high, np.inf)
+            return pieces._replace(
+                lows=np.minimum(pieces.lows, limits), highs=np.minimum(pieces.highs, limits)
+            )
+
+        def of_part(part: Part) -> Part:
+            if isinstance(part, Pair):
+                return Pair(cut(part.first), cut(part.second))
+            return Main(cut(part.pieces)) if isinstance(part, Main) else part
+
+        return replace(self, parts=list(map(of_part, self.parts)))
+
     @cached_property
     def places(self) -> list[slice]:
         """Where each term's coefficients are."""

@@ -117,9 +117,9 @@ class Review:
             rows = far[:, j] & ~infinite[:, j] & ~frames.is_among(values[:, j], column.codes)
             is_time = column.kind == "date" or dates.is_named_like_a_time(name)
             is_later = is_time and (values[rows, j] > high[j]).all()
-            self._add(Oddity(name, "far", rows, not is_later, cells.to_numpy(object)))
+            self.add(Oddity(name, "far", rows, not is_later, cells.to_numpy(object)))
 
-    def _add(self, oddity: Oddity) -> None:
+    def add(self, oddity: Oddity) -> None:
         self.oddities += [oddity] * bool(oddity.rows.any())
 
     def _fill_gaps(
@@ -132,10 +132,10 @@ class Review:
             is_filled = name in self._encoder.fills and name not in offsets
             stray = strays[name].notna().to_numpy() if name in strays else gaps & False
             if name in strays:
-                self._add(Oddity(name, "stray", stray, True, strays[name].to_numpy()))
+                self.add(Oddity(name, "stray", stray, True, strays[name].to_numpy()))
             if is_filled and (column.had_gaps or name not in self._encoder.columns):
                 continue
-            self._add(Oddity(name, "gap", gaps & ~stray, not column.had_gaps))
+            self.add(Oddity(name, "gap", gaps & ~stray, not column.had_gaps))
             if column.kind == "labels" and not (is_filled and imputes):
                 self._replace(name, gaps, gap_levels.get(name))
             elif not is_filled:
@@ -157,7 +157,7 @@ class Review:
         defined = np.isfinite(values) | (is_offset & (values < 0))  # an exposure may be 0
         rows = self.answered & ~defined.reshape(len(values), -1).all(axis=1)
         for name in variable.sources if rows.any() else ():
-            self._add(Oddity(name, "undefined", rows, True, self.frame[name].to_numpy(object)))
+            self.add(Oddity(name, "undefined", rows, True, self.frame[name].to_numpy(object)))
             self._replace(name, rows, self._column(name).typical)
 
     def _check_levels(self) -> None:
@@ -173,7 +173,7 @@ class Review:
                 column.is_pooled or column.kind == "date" or variable.size(True) > _FEW_LEVELS
                 or frames.is_named_like_a_subject(name) or dates.is_named_like_a_time(name)
             )  # fmt: skip
-            self._add(Oddity(name, "level", rows & (cells != NO_LEVEL), not may_be_new, cells))
+            self.add(Oddity(name, "level", rows & (cells != NO_LEVEL), not may_be_new, cells))
 
     def notes(self) -> Array:
         """Say of each row what was unusual in it."""

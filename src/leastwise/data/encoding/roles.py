@@ -1,6 +1,8 @@
 """Which columns of a frame played which part in a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from leastwise.data.columns.replay import Columns, read_columns
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.formulas.expressions import Expression
 from leastwise.data.formulas.offset import GIVEN, as_offset, read_offset
+from leastwise.data.formulas.structure import Structure
 from leastwise.data.formulas.variables import Variable
 
 
@@ -26,25 +29,20 @@ class Roles:
     """Whether its file had decimal commas. Then 1.200 in another file is in doubt."""
     formula: str | None = None
     missing: str | None = None
-    clusters: str | None = None
+    clusters: tuple[str, ...] = ()
     cv_groups: str | None = None
     positive_class: str | None = None
     offset: Variable | None = None
     answers_every_row: bool = False
     """Whether a new level or a new gap gets the typical effect unasked, as from `compare`."""
 
+    structure: Structure = field(default_factory=Structure)
     columns: Columns = field(default_factory=dict)
-    """How the columns of the response and of the offset are read."""
+    """How the columns of the response, of the offset and of the groups are read."""
 
     @property
-    def labels(self) -> dict[str, str]:
-        """The columns that have other jobs, by the argument of `fit` that they stand for."""
-        jobs = {
-            "sample_weight": self.weights,
-            "clusters": self.clusters,
-            "cv_groups": self.cv_groups,
-        }
-        return {job: name for job, name in jobs.items() if name is not None}
+    def labels(self) -> dict[str, list[str]]:
+        return side_columns(self.weights, self.cv_groups, self.clusters)
 
     @property
     def response_name(self) -> str:
@@ -118,7 +116,7 @@ class Roles:
         if frame is None or self.response is None:
             return data, *others
         unfilled = [name for name in encoder.sources if name not in encoder.fills]
-        jobs = [*self.labels.values(), *self.offset_sources]
+        jobs = [*chain(*self.labels.values()), *self.offset_sources, *self.structure.sources]
         needed = frame.columns.isin([*unfilled, *self.response.sources, *jobs])
         kept = frame.loc[:, needed].notna().all(axis=1).to_numpy()
         if kept.all():
@@ -128,6 +126,15 @@ class Roles:
             np.asarray(each)[kept] if fits else each
             for each, fits in zip(others, fitting, strict=True)
         )
+
+
+def side_columns(
+    weights: str | None, cv_groups: str | None, clusters: Sequence[str]
+) -> dict[str, list[str]]:
+    """Give the columns that have other jobs, by the argument of `fit` that they stand for."""
+    single = {"sample_weight": weights, "cv_groups": cv_groups}
+    jobs = {job: [name] for job, name in single.items() if name is not None}
+    return jobs | ({"clusters": list(clusters)} if clusters else {})
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -33,6 +33,8 @@ class DatePart(Variable):
 
     column: str = ""
     part: str = "trend"
+    last_day: float | None = None
+    """If there is one, the trend goes no further."""
 
     @classmethod
     def of(cls, column: str, part: str) -> "DatePart":
@@ -47,11 +49,12 @@ class DatePart(Variable):
         return self.part != "trend"
 
     def unlearnt(self) -> "DatePart":
-        return replace(self, levels=None)
+        return replace(self, levels=None, last_day=None)
 
     def evaluate(self, frame: pd.DataFrame) -> "pd.Series[Any] | Array":
         days = dates.to_days(frame[self.column])
         if self.part == "trend":
+            days = days if self.last_day is None else np.minimum(days, self.last_day)
             return pd.Series(1970 + days / YEAR, frame.index)
         if self.part == "season":
             months = month_positions(1970 + days / YEAR)[:, None]

@@ -14,6 +14,7 @@ from leastwise.data.columns.column import Column
 from leastwise.data.columns.replay import recoded
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.formulas.date_parts import DatePart
+from leastwise.data.formulas.structure import Structure
 from leastwise.data.formulas.variables import Variable, sources_of
 
 
@@ -28,6 +29,7 @@ class Formula:
     offset: Variable | None = None
     columns: Mapping[str, Column] = field(default_factory=dict)
     """What was decided about each column that it reads."""
+    structure: Structure = field(default_factory=Structure)
 
     @classmethod
     def of_columns(cls, response: Variable, predictors: list[str]) -> "Formula":
@@ -45,8 +47,9 @@ class Formula:
 
     @property
     def essential(self) -> list[str]:
-        """The columns whose gaps are never filled: those of the response and of the offset."""
-        return sources_of([self.response, *filter(None, [self.offset])])
+        """The columns whose gaps are never filled: the response's, offset's and structure's."""
+        names = sources_of([self.response, *filter(None, [self.offset])])
+        return list(dict.fromkeys([*names, *self.structure.sources]))
 
     def with_terms(self, variables: list[Variable]) -> "Formula":
         """Add each of some variables as a term."""

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from math import prod
 from typing import Any, NamedTuple
@@ -12,7 +13,15 @@ from typing import Any, NamedTuple
 from leastwise.core.errors import InputError, warn
 from leastwise.data.formulas.expressions import QUOTED, Expression, logic_in_signs, logic_in_words
 from leastwise.data.formulas.formula import Formula
-from leastwise.data.formulas.variables import Variable
+from leastwise.data.formulas.structure import (
+    Parts,
+    RandomTerm,
+    Structure,
+    groupings_of,
+    parts_of,
+    split_at,
+)
+from leastwise.data.formulas.variables import Variable, sources_of
 
 MAX_TERMS = 20_000
 MAX_LENGTH = 100_000
@@ -38,24 +47,101 @@ def parse_formula(text: str, available: list[str]) -> Formula:
             f'A formula is text such as "y ~ a + b", of at most {MAX_LENGTH:,} characters.'
         )
     plain = _as_python(text, set(available))
-    tildes = [match.start() for match in re.finditer(f"{QUOTED}|(~)", plain) if match[1]]
-    if len(tildes) != 1:
+    left, *rest = split_at(plain, "~")
+    if not rest:
         raise InputError("A formula has one ~, between its response and its terms.")
-    response = _response(plain[: tildes[0]].strip())
-    sources = set(response.sources)
-    expansion = _Expansion([name for name in available if name not in sources])
-    terms = sorted(expansion.read(plain[tildes[0] + 1 :], text).values(), key=len)
-    if not any(terms) and not (terms and re.search(r"\b1\b", plain[tildes[0] :])):
+    response = _response(left)
+    parts = parts_of("~".join(rest))
+    structure = _structure(parts, text)
+    busy = {*response.sources, *structure.grouping_columns}
+    busy |= set(structure.sources) if parts.instruments else set()
+    expansion = _Expansion([name for name in available if name not in busy])
+    found = expansion.read(parts.main, text)
+    if parts.instruments:
+        found = _with_endogenous(found, parts, text)
+    terms = sorted(found.values(), key=len)
+    if not any(terms) and not (terms and re.search(r"\b1\b", parts.main)):
         raise InputError("The formula has no term. Add a predictor, or 1, on the right of ~.")
     terms, offset = _without_offset(terms, expansion.mentioned, available)
     if not terms:
         raise InputError("The formula has only an offset. Add a predictor, or the intercept.")
+    formula = _formula(response, terms)
+    if response.name in (*(each.name for each in formula.variables), *structure.sources):
+        raise InputError(f"{response.name!r} is on both sides of the formula. Remove it from one.")
+    return replace(
+        formula,
+        intercept=formula.intercept or bool(structure.absorbed),  # the effects have a constant
+        mentioned=tuple(expansion.mentioned),
+        offset=offset,
+        structure=structure,
+    )
+
+
+def parse_terms(text: str) -> Formula:
+    """Read the slopes of a random term, or some instruments, as a formula with no response."""
+    return _formula(Variable(""), sorted(_side_terms(text, text).values(), key=len))
+
+
+def _formula(response: Variable, terms: list[tuple[_Part, ...]]) -> Formula:
     places = {part: v for v, part in enumerate(dict.fromkeys(chain(*terms)))}
     variables = [Variable(name) if is_column else Expression.of(name) for name, is_column in places]
-    if any(variable.name == response.name for variable in variables):
-        raise InputError(f"{response.name!r} is on both sides of the formula. Remove it from one.")
     products = [[places[part] for part in term] for term in terms if term]
-    return Formula(response, variables, products, not terms[0], tuple(expansion.mentioned), offset)
+    return Formula(response, variables, products, not terms[0])
+
+
+def _side_terms(text: str, whole: str) -> _Terms:
+    terms = _Expansion([]).read(text, whole)
+    names = (part.name for term in terms for part in term)
+    if not terms or re.search(r"(^|[\s+])\.($|[\s+-])", text) or "offset(" in " ".join(names):
+        raise InputError(
+            f"Cannot read {text!r} in the formula. Name its terms, with no . or offset."
+        )
+    return terms
+
+
+def _structure(parts: Parts, whole: str) -> Structure:
+    random = [
+        RandomTerm(grouping, each)
+        for slopes, groups, are_correlated in parts.random
+        for grouping in groupings_of(groups)
+        for each in ([slopes] if are_correlated else _apart(_side_terms(slopes, whole)))
+    ]
+    absorbed = groupings_of(parts.absorbed) if parts.absorbed else []
+    sides = [*(term.slopes for term in random), parts.endogenous, parts.instruments]
+    sources = [name for text in sides if text for name in sources_of(parse_terms(text).variables)]
+    sources += chain(*absorbed, *(term.grouping for term in random))
+    endogenous = _side_terms(parts.endogenous, whole).values() if parts.endogenous else ()
+    return Structure(
+        tuple(random), tuple(absorbed),
+        tuple(":".join(part.name for part in term) for term in endogenous if term),
+        parts.instruments, tuple(dict.fromkeys(sources)),
+    )  # fmt: skip
+
+
+def _apart(terms: _Terms) -> list[str]:
+    """Give each of some slopes as a random term of its own."""
+    spelt = (
+        ":".join(f"`{name}`" if is_column else name for name, is_column in term)
+        for term in terms.values()
+    )
+    return [f"0 + {text}" if text else "1" for text in spelt]
+
+
+def _with_endogenous(exogenous: _Terms, parts: Parts, whole: str) -> _Terms:
+    endogenous, instruments = (
+        {key: term for key, term in _side_terms(text, whole).items() if term}
+        for text in (parts.endogenous, parts.instruments)
+    )
+    if not (endogenous and instruments):
+        raise InputError('Instruments need terms on both sides, as in "y ~ x | d ~ z".')
+    for key, term in endogenous.items():
+        if key in exogenous or key in instruments:
+            raise InputError(
+                f"{':'.join(part.name for part in term)!r} is instrumented, so it cannot also be "
+                "an "
+                'instrument or come before the bar. Write it once, as d in "y ~ x | d ~ z".'
+            )
+    return exogenous | endogenous
 
 
 def _without_offset(

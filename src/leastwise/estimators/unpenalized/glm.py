@@ -15,14 +15,18 @@ from leastwise.core.options import either
 from leastwise.core.rows import Rows
 from leastwise.core.types import Table
 from leastwise.data.columns.arrays import as_weights
+from leastwise.data.formulas.structure import Structure
 from leastwise.estimators.generalized import Generalized
+from leastwise.estimators.unpenalized.absorbed import fit_counts
 from leastwise.estimators.unpenalized.inferential import row_index
 from leastwise.estimators.unpenalized.likelihood import (
     MaximumLikelihood,
     certificate_of,
     inference_of,
 )
+from leastwise.estimators.unpenalized.panel import Absorbing
 from leastwise.estimators.unpenalized.weighting import Weighting
+from leastwise.inference.conformal import quantile_at
 from leastwise.inference.deviance import notice_variance, overdispersion, totals_of
 from leastwise.inference.estimates import test_result
 from leastwise.inference.influence import likelihood_influence, mean_residuals
@@ -41,7 +45,7 @@ from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 
 @documented
 @dataclass(eq=False, repr=False)
-class GLM(MaximumLikelihood, Generalized):
+class GLM(MaximumLikelihood, Absorbing, Generalized):
     """Fit a generalised linear model to counts, amounts or proportions, with tests and intervals.
 
     It minimises the deviance of::
@@ -81,12 +85,17 @@ class GLM(MaximumLikelihood, Generalized):
     link: str | None = None
     power: float = 1.5
     cov_type: str = "classical"
+    lags: int | None = None
     weight_type: str = "auto"
     fit_intercept: bool = True
     max_iter: int = 200
     n_jobs: int | None = None
 
     _fixes_dispersion = False
+
+    def _takes(self, structure: Structure) -> bool:
+        is_poisson = self._family.name in ("poisson", "quasi-poisson")
+        return is_poisson and not (structure.random or structure.instruments)
 
     def _maximise(self, problem: Problem) -> LikelihoodFit:
         rows, family = problem.rows, problem.family
@@ -103,7 +112,9 @@ class GLM(MaximumLikelihood, Generalized):
         return fit
 
     def _fit(self, problem: Problem) -> FitResult:
-        weighting = Weighting.of(problem, self.weight_type, self.cov_type)
+        weighting = Weighting.of(problem, self.weight_type, self.cov_type, self.lags)
+        if problem.structured is not None:
+            return fit_counts(weighting, integer("max_iter", self.max_iter, 1))
         problem, n = weighting.problem, weighting.size.n
         rows = problem.rows
         fit = self._maximise(problem)
@@ -128,19 +139,7 @@ class GLM(MaximumLikelihood, Generalized):
         variance = (
             notice_variance(family, totals, ratio) if weighting.cov_type == "classical" else None
         )
-        sums = MeanLikelihood(
-            dispersion=scale if family.dispersion is None else family.dispersion,
-            deviance=totals.deviance,
-            null_deviance=totals.null_deviance,
-            pearson=totals.pearson,
-            scale=scale,
-            interval_scale=ratio or scale,
-            log_likelihood=family.log_likelihood(
-                totals.likelihood, totals.deviance, rows.total_weight
-            ),
-            target=[rows.total_weight, float(rows.target_moments().mean[0])],
-            offset_sums=self._offset_sums(problem),
-        )
+        sums = MeanLikelihood.of(family, totals, scale, ratio, rows, self._offset_sums(problem))
         return FitResult.of(
             replace(problem, family=family),
             fit.coef[0],
@@ -210,7 +209,7 @@ class GLM(MaximumLikelihood, Generalized):
             "log_likelihood": likelihood, "aic": 2 * count - 2 * likelihood,
             "bic": np.log(n) * count - 2 * likelihood,
         }  # fmt: skip
-        df = self.rank_ - self._result.fit_intercept
+        df = self.rank_ - self._result.has_constant
         return pd.DataFrame([self._overall(null - deviance, df, row)])
 
     @documented
@@ -257,7 +256,8 @@ class GLM(MaximumLikelihood, Generalized):
         """Predict the mean, with intervals for it and for a new observation.
 
         The interval for a new observation comes from the family's distribution, widened by the
-        error of the mean, and by any overdispersion that the fit found.
+        error of the mean, and by any overdispersion that the fit found. If `compare` made the model
+        from groups, or from rows in time, it follows the held-out errors instead.
 
         Parameters
         ----------
@@ -280,6 +280,7 @@ class GLM(MaximumLikelihood, Generalized):
            prediction  mean_lower  mean_upper  lower  upper
         0       208.9       195.9       222.8   73.7  413.3
         """
+        self._refuse_intervals()
         family = self._fitted_family
         (estimates,) = self._inference.estimates
         scores = self._scores(X, unknown_levels, offset)
@@ -300,6 +301,11 @@ class GLM(MaximumLikelihood, Generalized):
                 )
             ends = np.array([np.minimum(low, near[0]), np.maximum(high, near[1])])
             ends[:, np.isneginf(scores)] = 0.0  # those rows have no exposure
+        quantiles = self._result.residual_quantiles
+        if quantiles is not None and quantile_at(quantiles, level) < np.inf:
+            ends = self._held_out_interval(
+                X, means, level, self._new_weights(X, sample_weight, len(means))
+            )
         columns = ["prediction", "mean_lower", "mean_upper", "lower", "upper"]
         return pd.DataFrame(np.vstack([means, near, ends]).T, row_index(X), columns)
 
@@ -318,7 +324,8 @@ class GLM(MaximumLikelihood, Generalized):
         -------
         pandas.DataFrame
             It has the `fitted` mean, the `residual`, the `pearson`, `deviance` and
-            `standardized` residuals, `leverage` and `cooks_distance`.
+            `standardized` residuals, `leverage` and `cooks_distance`. With absorbed effects it has
+            only the first two.
 
         Examples
         --------
@@ -330,6 +337,8 @@ class GLM(MaximumLikelihood, Generalized):
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         result = self._result
+        if result.roles.structure:
+            return self._residuals_alone(X, y, offset)
         family = self._fitted_family
         design = self._encode(X)
         scores = result.with_offset(result.scores(design), X, offset)

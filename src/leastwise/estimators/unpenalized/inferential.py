@@ -15,6 +15,7 @@ from leastwise.core.types import EPSILON, AnyMatrix, Array, Indices, Mask, Matri
 from leastwise.data.columns.arrays import as_weights
 from leastwise.data.columns.frames import as_frame
 from leastwise.estimators.base import LinearModel, Passes
+from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.estimates import Estimates, table_of, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
 from leastwise.inputs.problem import Problem
@@ -22,6 +23,8 @@ from leastwise.results.result import Inference
 from leastwise.results.sections import (
     Assumptions,
 )
+
+_FEW_CLUSTERS = 30
 
 
 class Inferential(LinearModel):
@@ -43,9 +46,9 @@ class Inferential(LinearModel):
 
         Parameters
         ----------
-        clusters : array-like of shape (n_rows,)
-            A label for each row. With `cov_type="cluster"`, errors may be correlated within a
-            label.
+        clusters : array-like of shape (n_rows,) or (n_rows, n_ways)
+            A label for each row, or several. With `cov_type="cluster"`, errors may be correlated
+            within a label. With "HAC", the last is the period, and one before it is the unit.
 
         Returns
         -------
@@ -80,13 +83,14 @@ class Inferential(LinearModel):
     def _scores(
         self, X: Table, unknown_levels: str | None, offset: Any = None, only_needed: bool = False
     ) -> Array:
-        X, how = self._result.for_scoring(X, unknown_levels, True)
-        design = self._result.encoded(X, type(self).__name__, how)
-        scores = self._result.scores(design)
-        if len(self._inference.estimates[0].nulls):
+        result = self._result
+        reviewed, how = result.for_scoring(X, unknown_levels, True)
+        design = result.encoded(reviewed, type(self).__name__, how)
+        scores = result.scores(design)
+        if len(self._inference.estimates[0].nulls) and result.absorption is None:
             blank = np.isnan(scores).reshape(len(scores), -1).any(axis=1)
-            self._notice_undetermined(design, row_index(X), blank)
-        return self._result.with_offset(scores, X, offset)
+            self._notice_undetermined(design, row_index(reviewed), blank)
+        return result.with_groups(result.with_offset(scores, reviewed, offset), X, unknown_levels)
 
     @property
     def _interval_needs_weights(self) -> bool:
@@ -135,7 +139,8 @@ class Inferential(LinearModel):
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Give each coefficient with its standard error, its test against 0 and its interval.
 
-        A coefficient that is not identified has NaN for all but its estimate.
+        A coefficient that is not identified has NaN for all but its estimate. One that effects
+        absorb has no estimate either.
 
         Returns
         -------
@@ -155,7 +160,10 @@ class Inferential(LinearModel):
         bmi            8.52    7.13    9.90
         bp             1.38    0.94    1.83
         """
-        return self._by_target(lambda estimates, _: estimates.table(self._parameters(), level))
+        table = self._by_target(lambda estimates, _: estimates.table(self._parameters(), level))
+        if absorption := self._result.absorption:
+            table.loc[absorption.absorbed_columns, "estimate"] = np.nan
+        return table
 
     def covariance(self) -> pd.DataFrame:
         """Give the estimated covariance of the coefficients, of the kind that `cov_type` names.
@@ -217,7 +225,12 @@ class Inferential(LinearModel):
             A = equations[0]
             if len(A) > 1:
                 return table
-            single = table_of(A @ estimates.values, estimates.std_errors(A), estimates.df, level)
+            single = table_of(
+                A @ estimates.values,
+                estimates.std_errors(A),
+                estimates.df_along(A @ estimates.loading),
+                level,
+            )
             return table.join(single[["estimate", "std_error", "lower", "upper"]])
 
         return self._by_target(build)
@@ -315,6 +328,10 @@ class Inferential(LinearModel):
         if type(smaller) is not type(self):
             raise InputError(f"test_against needs another fitted {type(self).__name__}.")
         check_is_fitted(smaller)
+        if self._result.first_stage or smaller._result.first_stage:
+            raise InputError(
+                "Two-stage fits do not compare by their residuals. Use test() or term_tests()."
+            )
         if self._assumptions.cov_type != "classical":
             raise InputError(
                 "Comparing two fits assumes the classical covariance. With robust errors or "
@@ -332,6 +349,11 @@ class Inferential(LinearModel):
         if extra and self._result.encoder.variables:
             raise InputError(f"The models are not nested: only the smaller uses {min(extra)!r}.")
         roles, other = self._result.roles, smaller._result.roles
+        for grouping in other.structure.absorbed:
+            if not any({*grouping} <= {*each} for each in roles.structure.absorbed):
+                raise InputError(
+                    f"The models are not nested: only the smaller absorbs {':'.join(grouping)!r}."
+                )
         modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
         fits = (
             each._result.class_likelihood or each._result.mean_likelihood
@@ -350,7 +372,7 @@ class Inferential(LinearModel):
         if len(mine) and len(theirs):
             shared |= np.abs(theirs[:, None] - mine).min(axis=1) < 1e-9
         missing = [*np.array(smaller.coef_names_)[~shared]]
-        if missing or smaller._result.fit_intercept > self._result.fit_intercept:
+        if missing or smaller._result.has_constant > self._result.has_constant:
             warn(
                 f"The smaller model's {listing(missing or ['Intercept'])} could not be found in "
                 "the larger. The test holds only if that is a linear combination of its columns."
@@ -362,7 +384,17 @@ def row_index(X: Table) -> pd.Index | None:
     return X.index if isinstance(X, pd.DataFrame) else None
 
 
-def warn_of_nested_columns(problem: Problem, estimates: Estimates, fit_intercept: bool) -> None:
+def review_clusters(weighting: Weighting, estimates: Estimates, fit_intercept: bool) -> None:
+    """Warn of few clusters, and of columns that are 0 outside one."""
+    problem, counts = weighting.problem, estimates.cluster_counts
+    if counts and min(counts) < _FEW_CLUSTERS:
+        ways = problem.cluster_names[-len(counts) :]
+        where = f"{ways[counts.index(min(counts))]!r} has" if ways else "There are"
+        unit = "clusters" if weighting.lags is None else "periods"
+        warn(
+            f"{where} only {min(counts)} {unit}. With fewer than {_FEW_CLUSTERS}, these standard "
+            "errors tend to be too small, and the tests too sure."
+        )
     names = (
         ["Intercept"] * fit_intercept + problem.terms.column_names
         if estimates.blind is not None

@@ -17,8 +17,8 @@ from leastwise.core.types import Vector
 from leastwise.data.formulas.offset import GIVEN
 from leastwise.estimators.unpenalized.inferential import (
     Inferential,
+    review_clusters,
     warn_of_dependence,
-    warn_of_nested_columns,
 )
 from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.estimates import Estimates
@@ -47,8 +47,8 @@ class MaximumLikelihood(Inferential):
         if cov_type is None or (not fit.maximum.converged and fit.diverging is None):
             estimates = replace(estimates, cov_sqrt=np.nan)
         elif cov_type != "classical" and n > len(fit.maximum.upper):
-            estimates = robust_estimates(estimates, fit, rows, cov_type, scores, n)
-        warn_of_nested_columns(problem, estimates, self.fit_intercept)
+            estimates = robust_estimates(estimates, fit, rows, weighting.sandwich, scores)
+        review_clusters(weighting, estimates, self.fit_intercept)
         if fit.diverging is not None:
             blind = [each for each in (estimates.blind, fit.diverging) if each is not None]
             estimates = replace(estimates, blind=orth(np.hstack(blind), 1e-3))
@@ -111,7 +111,7 @@ class MaximumLikelihood(Inferential):
     @property
     def _has_likelihood(self) -> bool:
         """Whether falls in its deviance have their usual distribution."""
-        return self._assumptions.cov_type == "classical"
+        return self._assumptions.cov_type == "classical" and self._result.absorption is None
 
     def _overall(self, gain: float, df: int, row: dict[str, Any]) -> dict[str, Any]:
         """Fill in the test against the null model. Under sampling weights, only Wald's holds."""
@@ -148,7 +148,7 @@ class MaximumLikelihood(Inferential):
         >>> model.term_tests()["statistic"].round(1).to_dict()
         {'bmi': 120.0, 'bp': 32.5}
         """
-        table = super().term_tests(sequential).drop(columns="sum_squares")
+        table = super().term_tests(sequential).drop(columns="sum_squares", errors="ignore")
         if not (sequential and self._has_likelihood and len(table)):
             return table
         deviances = self._result.nested_deviances()

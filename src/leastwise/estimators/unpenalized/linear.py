@@ -1,30 +1,33 @@
 """Least squares, with its inference."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from leastwise.core.docstrings import documented
-from leastwise.core.path import dense_path, models_at
+from leastwise.core.errors import InputError
+from leastwise.core.path import dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Table, Vector
 from leastwise.data.columns.arrays import as_numbers
+from leastwise.data.formulas.structure import Structure
 from leastwise.estimators.regressor import Regressor
+from leastwise.estimators.unpenalized.absorbed import fit_least_squares
 from leastwise.estimators.unpenalized.inferential import (
-    Inferential,
+    review_clusters,
     row_index,
     warn_of_dependence,
-    warn_of_nested_columns,
 )
+from leastwise.estimators.unpenalized.panel import Absorbing
 from leastwise.estimators.unpenalized.weighting import Weighting
 from leastwise.inference.conformal import quantile_at
-from leastwise.inference.estimates import Estimates, geometry, test_result
+from leastwise.inference.estimates import Estimates, test_result
 from leastwise.inference.influence import least_squares_influence
-from leastwise.inference.sandwich import Scores, robust_cov_sqrt, unit_leverage, without_nested
+from leastwise.inference.linear import Errors, linear_estimates, variances
+from leastwise.inference.sandwich import unit_leverage
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult, Inference
 from leastwise.results.sections import (
@@ -37,7 +40,7 @@ from leastwise.solvers.selection.criteria import gaussian_log_likelihood
 
 @documented
 @dataclass(eq=False, repr=False)
-class LinearRegression(Inferential, Regressor):
+class LinearRegression(Absorbing, Regressor):
     """Fit least squares, with standard errors, tests and intervals.
 
     With row weights w, it minimises::
@@ -72,16 +75,23 @@ class LinearRegression(Inferential, Regressor):
     _: KW_ONLY
     fit_intercept: bool = True
     cov_type: str = "classical"
+    lags: int | None = None
     weight_type: str = "auto"
     n_jobs: int | None = None
 
+    def _takes(self, structure: Structure) -> bool:
+        return not structure.random
+
     def _fit(self, problem: Problem) -> FitResult:
-        weighting = Weighting.of(problem, self.weight_type, self.cov_type)
+        weighting = Weighting.of(problem, self.weight_type, self.cov_type, self.lags)
+        if problem.structured is not None:
+            return fit_least_squares(weighting, self.fit_intercept)
         rows, size = weighting.problem.rows, weighting.size
         fit = least_squares(rows, self.fit_intercept, problem.unit_free)
         rank = fit.rank + bool(self.fit_intercept)
-        estimates = self._infer(fit, size.n - rank, weighting)
-        warn_of_nested_columns(problem, estimates[0], self.fit_intercept)
+        errors = Errors(weighting.sandwich, weighting.repeats)
+        estimates = linear_estimates(fit, rows, self.fit_intercept, size.n - rank, errors)
+        review_clusters(weighting, estimates[0], self.fit_intercept)
         warn_of_dependence(problem, fit.unidentified, rank)
         correlations = np.empty(0) if fit.factorization is None else fit.factorization.correlations
         model = (
@@ -117,38 +127,32 @@ class LinearRegression(Inferential, Regressor):
 
     @property
     def _variances(self) -> Vector:
-        return _variances(self._squares.rss, self._inference.size.n - self.rank_)
+        return variances(self._squares.rss, self._inference.size.n - self.rank_)
 
-    def _infer(self, fit: LeastSquares, df: float, weighting: Weighting) -> list[Estimates]:
-        rows, cov_type = weighting.problem.rows, weighting.cov_type
-        path = dense_path(fit.coef, fit.intercept)
-        values = np.column_stack([fit.intercept, fit.coef])[:, 0 if self.fit_intercept else 1 :]
-        if (
-            fit.factorization is None
-            or len(fit.factorization.dependent) * rows.n_columns > 25_000_000
-        ):
-            nulls = fit.null_sample[None, 0 if self.fit_intercept else 1 :]
-            return [Estimates.untestable(v, nulls, df) for v in values]
-        shape = geometry(fit.factorization)
-        if cov_type is None or cov_type == "classical" or df <= 0:
-            cov_sqrts = np.sqrt(_variances(fit.rss, df if cov_type else 0)).tolist()
-            return [Estimates(v, *shape, s, df) for v, s in zip(values, cov_sqrts, strict=True)]
+    def first_stage(self) -> pd.DataFrame:
+        """Give how strongly the instruments move each instrumented column.
 
-        repeats = weighting.repeats  # a task is sent to workers, so it must not hold the problem
+        The tests have the model's own kind of standard errors.
 
-        def scores(piece: Rows, k: int) -> Scores:
-            fitted = piece.predictions(models_at(path, np.array([k])))
-            residuals = piece.y.reshape(len(piece), -1)[:, [k]] - fitted
-            return Scores.of(residuals, np.ones(len(piece)), piece.weights, repeats)
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each such column. It has the instruments' `f_statistic`, with its `df`,
+            `df_resid` and `p_value`, and their `partial_r2`. `conditional_f` is the F of Sanderson
+            and Windmeijer, for what the other instrumented columns leave of this one.
 
-        estimates = []
-        for k, v in enumerate(values):
-            cov_sqrt, n_clusters = robust_cov_sqrt(
-                rows, [shape.loading], partial(scores, k=k), cov_type, weighting.size.n
-            )
-            found = Estimates(v, *shape, cov_sqrt, n_clusters - 1 if n_clusters else df)
-            estimates.append(without_nested(found, rows, shape.loading) if n_clusters else found)
-        return estimates
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ age | bp ~ bmi", data)
+        >>> model.first_stage()["f_statistic"].round(1).to_dict()
+        {'bp': 66.6}
+        """
+        stage = self._result.first_stage
+        if stage is None:
+            raise InputError('The model has no instruments. Fit a formula such as "y ~ x | d ~ z".')
+        return stage.first_stages.set_index("column")
 
     def fit_statistics(self) -> pd.DataFrame:
         """Describe the whole fit in one row.
@@ -161,7 +165,8 @@ class LinearRegression(Inferential, Regressor):
         pandas.DataFrame
             It has `n`, `rank`, `df_resid`, `rss`, `mse` (which is `rss` / `df_resid`), `sigma`,
             `r2`, `adj_r2`, `f_statistic`, `f_p_value`, `log_likelihood`, `aic`, `bic` and
-            `condition_number`.
+            `condition_number`. With absorbed effects it also has `within_r2`, `rank` counts their
+            levels, and F tests the coefficients alone.
 
         Examples
         --------
@@ -182,9 +187,10 @@ class LinearRegression(Inferential, Regressor):
                 log_likelihood = (
                     float(gaussian_log_likelihood(rss, n)) + self._squares.log_weights / 2
                 )
+            log_likelihood = np.nan if self._result.first_stage else log_likelihood
             overall = estimates.overall_test()
             unexplained = rss / total if total > 0 else np.nan
-            inflation = (n - self._result.fit_intercept) / (n - rank) if n > rank else np.nan
+            inflation = (n - self._result.has_constant) / (n - rank) if n > rank else np.nan
             row = {
                 "n": n,
                 "rank": rank,
@@ -201,6 +207,8 @@ class LinearRegression(Inferential, Regressor):
                 "bic": np.log(n) * (rank + 1) - 2 * log_likelihood,
                 "condition_number": estimates.condition_number(),
             }
+            if absorption := self._result.absorption:
+                row["within_r2"] = 1 - rss / (absorption.within_squares or np.nan)
             return pd.DataFrame([row])
 
         return self._by_target(build)
@@ -242,6 +250,7 @@ class LinearRegression(Inferential, Regressor):
            prediction  mean_lower  mean_upper  lower  upper
         0       209.7       200.5       218.9   91.3  328.1
         """
+        self._refuse_intervals()
         predictions = self.predict(X, unknown_levels, offset=offset)
         design = self._encode(X, unknown_levels)
         predictions = predictions.reshape(design.shape[0], -1)
@@ -259,7 +268,7 @@ class LinearRegression(Inferential, Regressor):
                 "lower": centre - far, "upper": centre + far,
             }  # fmt: skip
             if is_held_out:
-                ends = self._held_out_interval(centre, level, weights) + 0 * errors
+                ends = self._held_out_interval(X, centre, level, weights) + 0 * errors
                 columns["lower"], columns["upper"] = ends
             return pd.DataFrame(columns, index=row_index(X))
 
@@ -298,7 +307,8 @@ class LinearRegression(Inferential, Regressor):
         -------
         pandas.DataFrame
             It has `fitted`, `residual`, the `standardized` and `studentized` residuals,
-            `leverage` and `cooks_distance`.
+            `leverage` and `cooks_distance`. With absorbed effects or instruments it has only the
+            first two.
 
         Examples
         --------
@@ -309,6 +319,8 @@ class LinearRegression(Inferential, Regressor):
         256
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
+        if self._result.roles.structure:
+            return self._residuals_alone(X, y, offset)
         design = self._encode(X)
         n = design.shape[0]
         fitted = self._result.with_offset(self._result.scores(design), X, offset).reshape(n, -1)
@@ -347,7 +359,7 @@ class LinearRegression(Inferential, Regressor):
             [each._squares.target_means, each._squares.total_squares] for each in (self, other)
         )
         rounding = 1e-12 * np.sqrt(self._squares.total_squares.max())
-        return self._result.fit_intercept != other._result.fit_intercept or np.allclose(
+        return self._result.has_constant != other._result.has_constant or np.allclose(
             mine, theirs, 1e-9, rounding
         )
 
@@ -398,7 +410,3 @@ def _with_plain_variance(sums: Squares, rows: DataSource, fit: LeastSquares, df:
     plain = rows.map_reduce(squares)
     follows = fit.rss * np.exp(-rows.weight_summary()[1] / n) < plain
     return replace(sums, plain_variance=plain / df, follows_weights=follows)
-
-
-def _variances(rss: Vector, df: float) -> Vector:
-    return rss / df if df > 0 else np.full(len(rss), np.nan)

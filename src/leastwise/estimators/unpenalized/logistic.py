@@ -93,6 +93,7 @@ class Logistic(MaximumLikelihood, Classifier):
     reference: Any = None
     firth: bool = False
     cov_type: str = "classical"
+    lags: int | None = None
     weight_type: str = "auto"
     fit_intercept: bool = True
     max_iter: int = 200
@@ -129,7 +130,7 @@ class Logistic(MaximumLikelihood, Classifier):
 
     def _fit(self, problem: Problem) -> FitResult:
         weighting = Weighting.of(
-            self._with_reference_first(problem), self.weight_type, self.cov_type
+            self._with_reference_first(problem), self.weight_type, self.cov_type, self.lags
         )
         problem = weighting.problem
         classes = np.asarray(problem.family.classes)

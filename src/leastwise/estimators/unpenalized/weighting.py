@@ -1,32 +1,46 @@
-"""What a fit's weights are taken to mean, and so which standard errors it gets."""
+"""What a fit's weights and clusters are taken to mean, and so which standard errors it gets."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from leastwise.core.errors import InputError, warn
-from leastwise.core.options import option
-from leastwise.inference.sandwich import COV_TYPES
+from leastwise.core.options import either, option
+from leastwise.core.source import MemorySource
+from leastwise.data.columns.dates import is_named_like_a_time
+from leastwise.inference.correlated import as_periods, usual_lags
+from leastwise.inference.sandwich import COV_TYPES, Sandwich
 from leastwise.inference.weights import WEIGHT_TYPES, SampleSize, assumed_type
-from leastwise.inputs.arguments import choice
+from leastwise.inputs.arguments import choice, integer
 from leastwise.inputs.problem import Problem
-from leastwise.results.sections import (
-    Assumptions,
-)
+from leastwise.results.sections import Assumptions
 
 
 class Weighting(NamedTuple):
     problem: Problem
-    """Under "sampling", its weights have a mean of 1."""
+    """Under "sampling", its weights have a mean of 1. Under HAC, its last clusters are periods."""
     kind: str
     cov_type: str | None
     """None where the errors would need a pass that the source cannot give."""
     factor: float
     """By which the weights were multiplied."""
+    lags: int | None = None
 
     @classmethod
-    def of(cls, problem: Problem, weight_type: Any, cov_type: Any) -> "Weighting":
-        if (choice("cov_type", cov_type, COV_TYPES) == "cluster") != problem.clustered:
+    def of(cls, problem: Problem, weight_type: Any, cov_type: Any, lags: Any) -> "Weighting":
+        if choice("cov_type", cov_type, COV_TYPES) == "HAC":
+            problem, lags = _in_periods(problem, lags)
+        elif (cov_type == "cluster") != bool(problem.cluster_names):
             raise InputError('Cluster-robust errors need both cov_type="cluster" and clusters=.')
+        elif lags is not None:
+            raise InputError(f"{option('lags')} is for {option('cov_type', 'HAC')}. Leave it out.")
+        if problem.structured and cov_type in ("HC2", "HC3"):
+            raise InputError(
+                f"{cov_type} errors need each row's leverage, which a model with "
+                f"{problem.roles.structure.name} does not give. Use {option('cov_type', 'HC1')}."
+            )
         rows = problem.rows
         kind = choice("weight_type", weight_type, WEIGHT_TYPES)
         if kind == "auto":
@@ -35,9 +49,9 @@ class Weighting(NamedTuple):
                 "precision" if is_moot else assumed_type(rows, problem.family, problem.is_table())
             )
         if kind != "sampling":
-            return cls(problem, kind, cov_type, 1.0)
+            return cls(problem, kind, cov_type, 1.0, lags)
         if cov_type == "classical":
-            cov_type = "HC1" if problem.n_classes > 2 else "HC3"
+            cov_type = "HC1" if problem.n_classes > 2 or problem.structured else "HC3"
         others = f"{option('weight_type', 'frequency')} or {option('weight_type', 'precision')}"
         if not rows.rereadable:
             cov_type = None
@@ -53,7 +67,7 @@ class Weighting(NamedTuple):
             )
         factor = len(rows) / rows.total_weight
         scaled = replace(problem, rows=rows.scaled(factor)) if rows.is_weighted else problem
-        return cls(scaled, kind, cov_type, factor)
+        return cls(scaled, kind, cov_type, factor, lags)
 
     @property
     def repeats(self) -> bool:
@@ -63,5 +77,58 @@ class Weighting(NamedTuple):
     def size(self) -> SampleSize:
         return SampleSize.of(self.problem.rows, self.kind)
 
+    @property
+    def sandwich(self) -> Sandwich:
+        return Sandwich(self.cov_type, self.size.n, self.lags or 0)
+
     def assumptions(self, caution: str | None = None) -> Assumptions:
-        return Assumptions(self.kind, self.cov_type or "classical", self.factor, caution)
+        names = list(self.problem.cluster_names) or None
+        return Assumptions(
+            self.kind, self.cov_type or "classical", self.factor, caution, names, self.lags
+        )
+
+
+def _in_periods(problem: Problem, lags: Any) -> tuple[Problem, int]:
+    """Give each row its period, and settle the number of lags."""
+    rows = problem.rows.batch
+    rows = rows.subset(rows.index)
+    labels = problem.cluster_labels
+    if labels is None and problem.structured and problem.structured.absorbed:
+        labels = _absorbed_periods(problem)
+    if labels is not None and labels.shape[1] > 2:
+        raise InputError("HAC errors take two clusters at most: the unit, and then the period.")
+    periods = np.zeros(len(rows.all_y), np.intp)
+    periods[rows.index] = np.arange(len(rows))
+    if labels is not None:
+        in_use = labels.iloc[:, -1] if len(labels) == len(rows) else labels.iloc[rows.index, -1]
+        periods[rows.index] = as_periods(str(labels.columns[-1]), in_use)
+    units = [] if rows.clusters is None or rows.clusters.ndim == 1 else [rows.clusters[:, 0]]
+    rows.clusters = np.column_stack([*units, periods])
+    count = int(periods.max()) + 1
+    lags = (
+        usual_lags(count, count < len(rows))
+        if lags is None
+        else integer(option("lags").rstrip("="), lags, 0)
+    )
+    if lags >= count:
+        raise InputError(f"There are only {count:,} periods, so {option('lags')} must be fewer.")
+    names = () if labels is None else tuple(labels.columns)
+    return replace(problem, rows=MemorySource(rows), cluster_names=names), lags
+
+
+def _absorbed_periods(problem: Problem) -> pd.DataFrame:
+    """Of two absorbed effects that name each row, one that is named like a time is the period."""
+    assert problem.structured is not None
+    absorbed = problem.structured.absorbed
+    times = [
+        each
+        for each in absorbed
+        if len(each.groups.columns) == 1 and is_named_like_a_time(each.groups.name)
+    ]
+    for groups, codes in times if len(times) == 1 else ():
+        if any(pd.Index(other.codes * len(groups) + codes).is_unique for other in absorbed):
+            return pd.DataFrame({groups.name: groups.values[0][codes]})
+    raise InputError(
+        "HAC errors for a panel need its periods. Name their column, as in "
+        f"""{either('clusters="year"', "--cluster year")}, for those of Driscoll and Kraay."""
+    )

@@ -122,8 +122,9 @@ class StreamedDataset(Dataset):
         )  # fmt: skip
         rows.has_offset = plan.formula.offset is not None and not plan.is_quadratic
         roles = plan.roles(plan.formula.response)
-        clustered = spec.clusters is not None
-        problem = Problem(rows, encoder, encoder.terms(), self.family, roles, None, clustered)
+        problem = Problem(
+            rows, encoder, encoder.terms(), self.family, roles, None, tuple(spec.clusters)
+        )
         shares = partial(self._shares, encoder)
         return with_classes(
             replace(problem, level_shares=shares, counts_a_table=plan.is_table), classes
@@ -227,6 +228,6 @@ def _read(
     if folds.dtype == object and not isinstance(next(iter(places)), str):
         folds = plan.deal(folds)
     rows = plan.rows(encoder.transform(frame), y, frame)
-    if plan.spec.clusters is not None:
-        rows.clusters = labels_of(frame[plan.spec.clusters])
+    if plan.spec.clusters:
+        rows.clusters = labels_of(frame[plan.spec.clusters[0]])
     return rows, pd.Series(folds).map(places).to_numpy(np.intp)

@@ -172,6 +172,16 @@ def _needs_sample(spec: ModelSpec, first: Batch) -> bool:
     with collecting():
         spec = spec.resolved(first.names)
         formula = spec.formula(first.table)
+        if formula.structure:
+            raise InputError(
+                f"A model with {formula.structure.name} goes over all its rows many times, and "
+                "keeps a number for each, so it does not stream. Fit it in memory."
+            )
+        if spec.clusters[1:]:
+            raise InputError(
+                "Clustering in several ways keeps a sum for each combination of clusters, which "
+                "may be each row, so it does not stream. Cluster in one way, or fit in memory."
+            )
         if learnt := [v.name for v in (formula.response, *formula.variables) if v.learns]:
             raise InputError(
                 f"{listing(learnt)} would learn from all the rows at once, so it does not stream. "
@@ -215,7 +225,13 @@ def _plan(
     spec: ModelSpec, intercept: bool, table: Sheet | pd.DataFrame, extent: Extent,
     positions: Indices | None,
 ) -> StreamPlan:  # fmt: skip
-    plan, frame = settle(table, spec, intercept, extent)
+    plan, frame = settle(table, spec, intercept, extent, is_streamed=True)
+    if (
+        plan.subjects is not None
+    ):  # a stream holds its subjects out whole, and gives them no effects
+        plan = replace(
+            plan, spec=replace(plan.spec, cv_groups=plan.subjects.identifier), subjects=None
+        )
     spec, formula = plan.spec, plan.formula
     known = frame.dropna(subset=formula.essential)
     if formula.offset and spec.family and len(known):

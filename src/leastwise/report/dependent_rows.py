@@ -1,0 +1,69 @@
+"""What a verdict says of known subjects, and of later rows."""
+
+import numpy as np
+
+from leastwise.comparing.comparison import Comparison, entry_of, held_out_of, study_of
+from leastwise.core.errors import listing
+from leastwise.core.types import Array, Vector
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.estimators.base import result_of
+from leastwise.report.document import percent, rounded, shorten
+from leastwise.results.result import FitResult
+
+
+def unseen(comparison: Comparison) -> str:
+    """Begin a sentence on the rows that were held out."""
+    if study_of(comparison).dataset.plan.subjects is not None:
+        return "For a new subject"
+    return "On rows that it did not see"
+
+
+def _measure(result: FitResult, y: Vector, means: Array, weights: Vector) -> str:
+    """Say how good some predictions are, in the terms of the verdict's first sentence."""
+    if result.classes is not None:
+        right = np.average(means.argmax(axis=1) == y, weights=weights)
+        loss = -np.average(
+            np.log(means[np.arange(len(y)), y.astype(np.intp)] + 1e-300), weights=weights
+        )
+        return f"it is right {percent(right)} of the time, and its log loss is {rounded(loss)}"
+    error = np.sqrt(np.average((y - means) ** 2, weights=weights))
+    logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
+    size = percent(np.expm1(min(logarithm.log_base * error, 500))) if logarithm else rounded(error)
+    return f"its typical error is {size}"
+
+
+def known_and_later(comparison: Comparison, name: str) -> list[str]:
+    entry = entry_of(comparison, name)
+    result = result_of(entry.model)
+    rows = held_out_of(comparison, name)
+    subjects = study_of(comparison).dataset.plan.subjects
+    against = f" (not {rounded(entry.loss)})" * (result.classes is not None)
+    sentences = []
+    if subjects is not None:
+        by = f"rows that share {listing(map(shorten, subjects.columns), 3)}"
+        text = f"A subject is the {by}, and each was held out whole."
+        if entry.known is not None and rows is not None and result.groups:
+            at = entry.known.places
+            found = _measure(result, rows.y[at], entry.known.means, rows.weights[at])
+            text += " For a known subject the model adds what its other rows show, and then "
+            text += f"{found}{against}."
+        elif entry.known is not None:
+            text += " A known subject is predicted no better than a new one."
+        sentences.append(text)
+    if (later := entry.later) is not None:
+        found = _measure(result, later.y, later.means, later.weights)
+        text = (
+            f"On later rows, predicted from earlier ones up to about {_span(later.days_ahead)} "
+            f"ahead by {shorten(later.column)!r}, {found}{against}."
+        )
+        if later.loss_if_extended is not None and later.column in result.columns_in_use:
+            text += " The trend is not extended past the last date, as that did worse."
+        sentences.append(text)
+    return sentences
+
+
+def _span(days: float) -> str:
+    units = (365.25, "year"), (30.44, "month"), (1.0, "day"), (1 / 24, "hour"), (1 / 1440, "minute")
+    size, unit = next((each for each in units if days >= 1.5 * each[0]), units[-1])
+    count = max(round(days / size), 1)
+    return f"{count:,} {unit}{'s' * (count > 1)}"

@@ -1,0 +1,1 @@
+"""Mixed models: blocks of coefficients, each with a covariance of its own."""
