@@ -58,7 +58,8 @@ def test_an_estimator_has_exactly_the_attributes_that_it_lists(kind):
     model, frame = formula_fit(kind)
     fits, known = [model], model.get_params()
     whole = frame.round({"y": 0}) if frame["y"].dtype == float else frame
-    for name, value in {"criterion": "cv", "family": "negative-binomial"}.items():
+    family = "poisson" if kind is lw.Mixed else "negative-binomial"
+    for name, value in {"criterion": "cv", "family": family}.items():
         if name in known:
             other = quick_instance(kind).set_params(**{name: value})
             with warnings.catch_warnings(action="ignore", category=lw.DataWarning):

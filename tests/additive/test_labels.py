@@ -34,6 +34,7 @@ def test_a_hundred_thousand_levels_are_shrunk_as_theory_says():
 def test_a_comparison_pools_no_repeated_level_for_the_additive_model(tmp_path):
     data, mean = shops(1500, 6)
     data.loc[0, "shop"] = "a name on one row"
+    data = data.rename(columns={"shop": "product"})  # or its levels would be subjects
     result = lw.compare(data, "y", methods=["lasso", "additive"], cv=3)
     assert result.best_name_ == "additive"
     assert np.mean((result.best_.predict(data) - mean) ** 2) == pytest.approx(1 / 7, rel=0.1)
@@ -41,7 +42,7 @@ def test_a_comparison_pools_no_repeated_level_for_the_additive_model(tmp_path):
     assert float(typical[1]) == pytest.approx(0.674 * (6 / 7) ** 0.5, abs=0.06)
     lw.save(result.best_, tmp_path / "model.json")
     assert "a name on one row" not in (tmp_path / "model.json").read_text()
-    new = data[:1].assign(shop="new", x=0.0)
+    new = data[:1].assign(product="new", x=0.0)
     assert lw.load(tmp_path / "model.json").predict(new) == pytest.approx(
         data["y"].mean(), abs=0.05
     )

@@ -61,7 +61,8 @@ def test_flags_of_the_folds(cli, frame, flags, options):
     out = cli(
         "compare", "a.csv", "--formula", FORMULA, "--methods", "ols", "--json", *flags.split()
     )
-    result, usual = (lw.compare(frame, FORMULA, methods=["ols"], **each) for each in (options, {}))
+    result = lw.compare(frame, FORMULA, methods=["ols"], **options)
+    usual = lw.compare(frame.drop(columns="person"), FORMULA, methods=["ols"])
     assert_close([row["loss"] for row in json.loads(out.out)["methods"]], result.table()["loss"])
     assert result.table()["loss"]["ols"] != usual.table()["loss"]["ols"]
     assert (result.leader_, result.n_rows_) == ("ols", 120)

@@ -98,7 +98,7 @@ def test_a_factor_with_many_levels_counts_in_a_methods_cost(monkeypatch):
     from leastwise.comparing import compare
 
     monkeypatch.setattr(compare, "nested_cv", lambda *given: pytest.fail(", ".join(given[3])))
-    frame = table(*regression(2000, 3)).assign(shop=pd.Categorical(np.arange(2000) % 550))
+    frame = table(*regression(2000, 3)).assign(brand=pd.Categorical(np.arange(2000) % 550))
     with (
         pytest.warns(lw.DataWarning, match="left out") as notices,
         pytest.raises(pytest.fail.Exception, match=r"^ols, .*lasso") as chosen,

@@ -147,12 +147,16 @@ def test_counts_and_amounts_gain_from_a_known_subject():
 def test_which_columns_are_taken_for_subjects():
     d = visits()
     plain = d.drop(columns=["x1", "x2", "x3"])
-    assert "'patient' names 60" in subjects_of(plain.sample(frac=1, random_state=0))
-    assert "'patient' names 60" in subjects_of(plain, "y ~ dose")
-    assert "'patient' names 60" in subjects_of(plain, drop=["patient"])
-    assert "'q' names 60" in subjects_of(d.rename(columns={"patient": "q"}))
+    assert "'patient' repeats, as if it named 60" in subjects_of(
+        plain.sample(frac=1, random_state=0)
+    )
+    assert "'patient' repeats, as if it named 60" in subjects_of(plain, "y ~ dose")
+    assert "'patient' repeats, as if it named 60" in subjects_of(plain, drop=["patient"])
+    assert "'q' repeats, as if it named 60" in subjects_of(d.rename(columns={"patient": "q"}))
     panel = plain.assign(patient=plain["patient"].map("L{}".format), year=2000 + d.index % 10)
-    assert "'land' names 60" in subjects_of(panel.rename(columns={"patient": "land"}))
+    assert "'land' repeats, as if it named 60" in subjects_of(
+        panel.rename(columns={"patient": "land"})
+    )
     assert "repeat together" in subjects_of(d.drop(columns="patient").round(1))
     assert not subjects_of(plain, use=["patient"])
     assert not subjects_of(plain.assign(site=d.index % 20), cv_groups="site")
@@ -169,6 +173,7 @@ def test_independent_rows_have_no_subjects():
     )  # fmt: skip
     d["bmi"] = (d["weight"] / d["height"] ** 2 * 1e4).round(1)
     assert not subjects_of(d)
+    assert not subjects_of(d.assign(customer_id=rng.integers(900, size=3000)))
     assert "repeat together" not in subjects_of(pd.concat([d[:300]] * 3))
 
 

@@ -72,9 +72,9 @@ def test_every_estimator_has_effects_and_tables(kind):
     model, frame = formula_fit(kind, 3)
     found = model.effects(frame)
     assert_close(rows_of(found)["estimate"], differences(model, frame).ravel(), 1e-6)
-    tested = kind in (lw.LinearRegression, lw.Logistic, lw.GLM)
+    tested = kind in (lw.LinearRegression, lw.Logistic, lw.GLM, lw.Mixed)
     is_additive = "Additive" in kind.__name__
-    assert is_additive or list(found.columns) == list(model.coef_table().columns)
+    assert is_additive or list(found.columns) == list(model.coef_table().columns[:6])
     assert ("p_value" in found) == (tested or is_additive)
     if hasattr(model, "classes_"):
         odds = [outputs(model, frame[:1].assign(site=level))[0] for level in ("east", "north")]

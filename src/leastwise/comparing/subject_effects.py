@@ -24,6 +24,7 @@ from leastwise.results.result import FitResult
 _PARTS = 5  # of a subject's rows
 _PRIOR_ROWS = np.append(np.inf, 2.0 ** np.arange(7, -6, -1))  # how many rows a penalty is worth
 _STEPS, _LAST_STEPS, _LONGEST = 2, 20, 1.5  # of Newton's method
+_SLIGHT = 0.01  # the least gain for which subjects get effects
 _MOST_ROWS = 20_000  # by which the penalty is chosen
 
 
@@ -134,7 +135,7 @@ def with_subject_effects(dataset: MemoryDataset, nested: NestedFolds, entry: Ent
         compared_scores(result, held.scores + each) for each in _of_other_rows(held, penalties)
     ]
     losses = [mean_loss(problem.family, held.y, held.weights, each) for each in trials]
-    best = int(np.argmin(losses))
+    best = int(np.argmin(losses)) if min(losses) < (1 - _SLIGHT) * losses[0] else 0
     means = problem.family.inverse_link(trials[best])
     if problem.family.is_quadratic:  # with any offset put back
         means = means + found.y[usable] - held.y

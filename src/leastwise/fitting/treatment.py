@@ -83,7 +83,7 @@ def treatment_effect(
     >>> lw.treatment_effect(data, "progression", "bmi")[["estimate", "lower", "upper"]].round(1)
             estimate  lower  upper
     column
-    bmi          5.6    4.1    7.0
+    bmi          5.7    4.2    7.2
     """
     spec = ModelSpec(target, clusters=listed_clusters(clusters), drop=drop, missing=missing)
     with using(n_jobs):

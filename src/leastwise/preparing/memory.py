@@ -21,10 +21,12 @@ from leastwise.inputs.targets import holds_outcomes
 from leastwise.preparing import gaps
 from leastwise.preparing.columns import with_profiles
 from leastwise.preparing.dataset import Dataset
+from leastwise.preparing.likeness import are_alike
 from leastwise.preparing.plan import Plan, SetAside
-from leastwise.preparing.screening import with_repeated_levels
+from leastwise.preparing.screening import IDENTIFIER, notice_unusable, with_repeated_levels
 from leastwise.preparing.settling import may_hold_sums, settle
 from leastwise.preparing.spec import ModelSpec, choose_task, read_target, read_weights
+from leastwise.preparing.subjects import notice_subjects
 from leastwise.preparing.wild import MOST_WILD, WildRow, find_wild, wild_in_words
 
 
@@ -56,7 +58,21 @@ class MemoryDataset(Dataset):
             fills = dataset.problem.encoder.fills
             counts = dataset.frame.isna().sum()
             gaps.notice_fills(counts, fills, dataset.formula, dataset.spec.missing)
-        return dataset.with_wild_rows_settled()
+        return dataset.with_wild_rows_settled().with_subjects_settled()
+
+    def with_subjects_settled(self) -> "MemoryDataset":
+        """Take the rows for independent after all, if those of a subject are not alike."""
+        subjects = self.plan.subjects
+        if subjects is None:
+            return self
+        if are_alike(self.problem):
+            notice_subjects(subjects, self.frame)
+            return self
+        if subjects.identifier is not None and subjects.have_effects:
+            notice_unusable({subjects.identifier: IDENTIFIER})
+        dataset = replace(self, plan=replace(self.plan, subjects=None))
+        dataset.problem = replace(self.problem, cv_groups=None)
+        return dataset
 
     @classmethod
     def by_plan(cls, plan: Plan, whole: pd.DataFrame) -> "MemoryDataset":

@@ -21,7 +21,7 @@ _MANY_LEVELS, _MOST_LEVELS = 100, 1000
 _LEAST_COMMON = 0.1  # the share of the rows that common levels must have
 _FEW_ROWS = 5  # no level with fewer is common
 _LONG_TEXT = 50  # characters
-_IDENTIFIER = "an identifier or free text"
+IDENTIFIER = "an identifier or free text"
 
 
 def holds_identifiers(name: str, values: "pd.Series[Any]") -> bool:
@@ -67,7 +67,7 @@ def _as_identifier(name: str, frame: pd.DataFrame, column: Column, is_whole: boo
     if len(values) < 10 or (values % 1).any():
         return column
     if values.is_unique:
-        return _IDENTIFIER
+        return IDENTIFIER
     levels = tuple(frames.find_levels(values))
     are_subjects = fewest and repeat(pd.factorize(values)[0], fewest, 0.0)
     if not (frames.is_named_like_a_label(name) or are_subjects) or len(levels) < 3:
@@ -99,7 +99,7 @@ def _pooled(values: "pd.Series[Any]", column: Column, is_whole: bool) -> Column 
     is_prose = words.str.len().median() > _LONG_TEXT or words.str.match("https?://").all()
     repeated = counts[counts >= _FEW_ROWS] if is_whole else common
     if repeated.sum() < _LEAST_COMMON * n or is_prose:
-        return _IDENTIFIER
+        return IDENTIFIER
     rare = [level for level in column.levels if level not in common.index]
     if not rare:
         return column
@@ -135,10 +135,10 @@ def _notice_pooled(frame: pd.DataFrame, columns: Mapping[str, Column], is_whole:
 
 def notice_unusable(reasons: Mapping[str, str]) -> None:
     """Say which columns are left out, and why."""
-    offer = f" {option('use')} keeps an identifier." * (_IDENTIFIER in reasons.values())
+    offer = f" {option('use')} keeps an identifier." * (IDENTIFIER in reasons.values())
     for reason in dict.fromkeys(reasons.values()):
         names = [name for name in reasons if reasons[name] == reason]
-        verb = {"empty": "is", _IDENTIFIER: "looks like"}.get(reason, "holds")
+        verb = {"empty": "is", IDENTIFIER: "looks like"}.get(reason, "holds")
         item = f"{listing(names, 20)} {'are' if names[1:] else 'is'} left out, as "
         item += f"{'each' if names[1:] else 'it'} {verb} {reason}"
         warn_of_one(

@@ -23,7 +23,7 @@ from leastwise.preparing.leaks import Leak
 from leastwise.preparing.plan import Plan
 from leastwise.preparing.spec import ModelSpec, choose_task
 from leastwise.preparing.subject_names import may_identify
-from leastwise.preparing.subjects import find_subjects, notice_subjects
+from leastwise.preparing.subjects import find_subjects
 
 Extent = Literal["whole", "sample", "start"]
 """How much of a table some rows are: all, a sample from all over it, or only its first rows."""
@@ -110,7 +110,6 @@ def _with_subjects(
     )
     if subjects is None:
         return plan
-    notice_subjects(subjects, rows)
     name = subjects.identifier
     if name not in formula.sources or not by_target:
         return replace(plan, subjects=subjects._replace(have_effects=by_target and name is None))

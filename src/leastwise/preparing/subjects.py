@@ -203,6 +203,6 @@ def notice_subjects(subjects: Subjects, rows: pd.DataFrame) -> None:
         names = listing(subjects.columns, 4)
         found = f"{names} repeat together, as if they described {count:,} subjects"
     else:
-        found = f"{subjects.identifier!r} names {count:,} subjects"
+        found = f"{subjects.identifier!r} repeats, as if it named {count:,} subjects"
         others += f", and {option('use')} makes it an ordinary predictor"
     warn(f"{found}. The rows of each are held out together. {others}.", weight=Weight.OF_ROWS)

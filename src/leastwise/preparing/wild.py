@@ -128,7 +128,7 @@ def find_wild(problem: Problem) -> list[WildRow]:
     if len(others) < _LEAST_ROWS:
         return []
     others = np.sort(np.random.default_rng(0).permutation(others)[:_MOST_ROWS])
-    features = _features(
+    features = strongest_columns(
         X, y, others, far, list(sizes), rows.all_offset is not None and rows.offset
     )
     light = np.sqrt(np.minimum(rows.weights / np.median(rows.weights), 1.0))
@@ -171,7 +171,7 @@ def _far_predictors(problem: Problem, X: Design) -> dict[int, Vector]:
     return {j: sizes for j in places if (sizes := distances(_column(X, j))).any()}
 
 
-def _features(
+def strongest_columns(
     X: Design, y: Array, others: Indices, far: Indices, needed: list[int], offset: Any
 ) -> Matrix:
     """Give the ordinary rows and then the far ones, in the columns that best explain the target."""

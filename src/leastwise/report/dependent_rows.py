@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from leastwise.comparing.comparison import Comparison, entry_of, held_out_of, study_of
+from leastwise.comparing.comparison import (
+    Comparison,
+    entry_of,
+    held_out_of,
+    recommendation_of,
+    study_of,
+)
 from leastwise.core.errors import listing
 from leastwise.core.types import Array, Vector
 from leastwise.data.formulas.logarithm import logarithm_of
@@ -13,7 +19,9 @@ from leastwise.results.result import FitResult
 
 def unseen(comparison: Comparison) -> str:
     """Begin a sentence on the rows that were held out."""
-    if study_of(comparison).dataset.plan.subjects is not None:
+    known = recommendation_of(comparison).best.known
+    are_alike = known is None or known.penalty < np.inf
+    if study_of(comparison).dataset.plan.subjects is not None and are_alike:
         return "For a new subject"
     return "On rows that it did not see"
 
@@ -40,15 +48,20 @@ def known_and_later(comparison: Comparison, name: str) -> list[str]:
     against = f" (not {rounded(entry.loss)})" * (result.classes is not None)
     sentences = []
     if subjects is not None:
-        by = f"rows that share {listing(map(shorten, subjects.columns), 3)}"
-        text = f"A subject is the {by}, and each was held out whole."
+        shared = listing(map(shorten, subjects.columns), 3)
+        text = (
+            f"The rows that share {shared} are taken for one subject, and were held out together."
+        )
         if entry.known is not None and rows is not None and result.groups:
             at = entry.known.places
             found = _measure(result, rows.y[at], entry.known.means, rows.weights[at])
             text += " For a known subject the model adds what its other rows show, and then "
             text += f"{found}{against}."
+            if len(at) < 0.9 * len(rows.y):
+                text += f" That was tried on {percent(len(at) / len(rows.y))} of the rows."
         elif entry.known is not None:
-            text += " A known subject is predicted no better than a new one."
+            text = f"The rows that share {shared} were held out together, but they do not help "
+            text += "to predict one another."
         sentences.append(text)
     if (later := entry.later) is not None:
         found = _measure(result, later.y, later.means, later.weights)

@@ -127,9 +127,20 @@ def as_weights(values: Any, n_rows: int) -> Vector | None:
     return weights
 
 
+def sorted_codes(values: Any) -> tuple[Array, Any]:
+    """Factorise in sorted order. Whole numbers in a short range need no hashing."""
+    is_whole = isinstance(values.dtype, np.dtype) and values.dtype.kind == "i" and len(values)
+    if is_whole and int(values.max()) - (low := int(values.min())) < len(values):
+        places = np.subtract(np.asarray(values), low, dtype=np.intp)
+        is_used = np.bincount(places) > 0
+        codes = places if is_used.all() else (is_used.cumsum() - 1).take(places)
+        return codes, pd.Index(low + np.flatnonzero(is_used))
+    return pd.factorize(values, sort=True)
+
+
 def as_labels(values: Any, name: str, n_rows: int) -> Array:
     """Number each row's group from 0, in the sorted order of the labels."""
-    codes: Array = pd.factorize(as_column(values, name, n_rows), sort=True)[0]
+    codes: Array = sorted_codes(as_column(values, name, n_rows))[0]
     if (codes < 0).any():
         raise InputError(f"{name} is missing (NaN) at row {codes.argmin()}. Label every row.")
     return codes

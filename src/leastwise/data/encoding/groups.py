@@ -8,6 +8,7 @@ import pandas as pd
 
 from leastwise.core.types import Array, Indices, Vector
 from leastwise.data.columns import frames
+from leastwise.data.columns.arrays import sorted_codes
 
 _DECIMALS = 9  # of a fingerprint
 
@@ -86,7 +87,7 @@ def _as_text(values: Any) -> Array:
 
 def _factorised(column: "pd.Series[Any]") -> tuple[Indices, Array]:
     """Give codes, which are -1 for a gap, and the values as plain numbers or as text."""
-    codes, values = pd.factorize(column, sort=True)
+    codes, values = sorted_codes(column)
     if frames.is_number(values.dtype) and values.dtype.kind != "b":
         return codes, values.to_numpy(np.float64 if values.dtype.kind == "f" else np.int64)
     if values.inferred_type == "string":

@@ -10,6 +10,7 @@ from leastwise.core.families import GeneralizedFamily
 from leastwise.core.limits import check_matrix_size
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
+from leastwise.core.threads import parallel_map
 from leastwise.core.types import EPSILON, Indices, Mask, Matrix, Vector
 from leastwise.estimators.unpenalized.inferential import review_clusters, warn_of_dependence
 from leastwise.estimators.unpenalized.weighting import Weighting
@@ -63,8 +64,7 @@ class _Panel:
     @staticmethod
     def _by_column(X: Matrix, at: Indices) -> Matrix:
         columns = np.empty((X.shape[1], len(at)))
-        for j, column in enumerate(X.T):
-            columns[j] = column.take(at)
+        parallel_map(lambda j: X[:, j].take(at, out=columns[j], mode="clip"), range(len(columns)))
         return columns
 
     def instruments(self) -> Matrix:

@@ -147,7 +147,7 @@ class LinearRegression(Absorbing, Regressor):
         >>> data = lw.read_table("example:diabetes")
         >>> model = lw.fit("progression ~ age | bp ~ bmi", data)
         >>> model.first_stage()["f_statistic"].round(1).to_dict()
-        {'bp': 66.6}
+        {'bp': 65.4}
         """
         stage = self._result.first_stage
         if stage is None:

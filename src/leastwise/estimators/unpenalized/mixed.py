@@ -67,13 +67,13 @@ class Mixed(Inferential, Generalized):
     Examples
     --------
     >>> import leastwise as lw
-    >>> data = lw.read_table("example:iris")
-    >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+    >>> data = lw.read_table("example:wine")
+    >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
     >>> model.coef_table()[["estimate", "std_error", "df"]].round(1)
-                  estimate  std_error     df
+                     estimate  std_error     df
     column
-    Intercept          2.5        0.7    2.4
-    petal_length       0.9        0.1  144.2
+    Intercept            12.5        0.4    2.5
+    color_intensity       0.1        0.0  175.8
     """
 
     family: str = "gaussian"
@@ -121,10 +121,10 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> model.variance_components()["std_dev"].round(2).tolist()
-        [1.08, 0.34]
+        [0.61, 0.49]
         """
         rows = []
         for term in self._random:
@@ -162,10 +162,10 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> model.random_effects()["estimate"].round(1).tolist()
-        [1.2, -0.4, -0.8]
+        [0.7, -0.5, -0.1]
         """
         tables = []
         for term in self._random:
@@ -197,10 +197,10 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> model.fit_statistics()["sigma"].round(2).item()
-        0.34
+        0.49
         """
         sums, n = self._sums, self._inference.size.n
         row = {"n": n, "rank": self.rank_}
@@ -235,10 +235,10 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> model.term_tests()["df_resid"].round().item()
-        144.0
+        176.0
         """
         return super().term_tests(sequential).drop(columns="sum_squares", errors="ignore")
 
@@ -258,9 +258,9 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
-        >>> model.test_against(lw.fit("sepal_length ~ petal_length", data, lw.Mixed()))["df"].item()
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
+        >>> model.test_against(lw.fit("alcohol ~ color_intensity", data, lw.Mixed()))["df"].item()
         1
         """
         self._check_comparable(smaller)
@@ -333,11 +333,11 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> model.predict_interval(data[:1])[["lower", "upper"]].round(1)
            lower  upper
-        0    4.3    5.6
+        0   12.8   14.7
         """
         family = self._result.family
         (estimates,) = self._inference.estimates
@@ -389,8 +389,8 @@ class Mixed(Inferential, Generalized):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length + (1 | species)", data)
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity + (1 | cultivar)", data)
         >>> round(float(model.diagnostics(data)["leverage"].sum()), 1)
         4.0
         """

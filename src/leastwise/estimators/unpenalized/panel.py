@@ -26,10 +26,10 @@ class Absorbing(Inferential):
         Examples
         --------
         >>> import leastwise as lw
-        >>> data = lw.read_table("example:iris")
-        >>> model = lw.fit("sepal_length ~ petal_length | species", data)
-        >>> model.fixed_effects().loc["species", "estimate"].round(1).to_dict()
-        {'setosa': 3.7, 'versicolor': 2.1, 'virginica': 1.6}
+        >>> data = lw.read_table("example:wine")
+        >>> model = lw.fit("alcohol ~ color_intensity | cultivar", data)
+        >>> model.fixed_effects().loc["cultivar", "estimate"].round(1).to_dict()
+        {'class_0': 13.1, 'class_1': 11.9, 'class_2': 12.4}
         """
         if self._result.absorption is None:
             raise InputError('The model absorbs no effect. Fit a formula such as "y ~ x | firm".')

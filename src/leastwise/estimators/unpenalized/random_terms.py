@@ -1,5 +1,7 @@
 """From a problem with random terms to its `FitResult`, with what must be said of it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, InputError, listing, warn
@@ -44,15 +46,21 @@ def fit_random_terms(
     check_matrix_size(rows.n_columns)
     factorization = factorize(problem.rows, fit_intercept)
     rank = len(factorization.kept) + bool(fit_intercept)
-    if size.n <= rank:
+    if size.n <= rank and random:
         raise InputError(
-            f"A mixed model needs more rows than its {rank:,} fixed coefficients "
-            f"(n_samples={len(rows)}). Drop terms."
+            f"A mixed model needs more rows than its {rank:,} fixed coefficients. Drop terms."
         )
     X = _orthonormal(rows, factorization)
-    start = _plain_scores(problem, fit_intercept, max_iter) * rows.weights @ X
+    centre = float(factorization.target_mean[0]) * family.is_quadratic
+    rows = rows.with_target(rows.all_y - centre)
+    start = (
+        (rows.y if family.is_quadratic else _plain_scores(problem, fit_intercept, max_iter))
+        * rows.weights
+        @ X
+    )
     designs = [RandomDesign(term.grouped.codes, term.values) for term in random]
-    fit = fit_mixed(rows, X, designs, family, start, size.n, max_iter)
+    fit = fit_mixed(rows, X, designs, family, start, max(size.n, rank + 1), max_iter)
+    fit = replace(fit, scores=fit.scores + centre)
     warn_of_dependence(problem, factorization.unidentified, rank)
 
     # In these coordinates the coefficients are uncorrelated, and the loading stays triangular.
@@ -62,10 +70,11 @@ def fit_random_terms(
     basic = shape.loading @ fit.fixed
     skip = shape.n_intercepts
     (coef,) = shortest(factorization, basic[None, skip:], False)
-    intercept = float(basic[:skip].sum() + (basic[skip:] - coef) @ factorization.mean)
+    intercept = float(centre + basic[:skip].sum() + (basic[skip:] - coef) @ factorization.mean)
     moves = None if fit.covariance_moves is None else inverse @ fit.covariance_moves @ inverse.T
     estimates = Estimates(
-        np.append([intercept] * skip, coef), *shape._replace(loading=shape.loading @ root), 1.0,
+        np.append([intercept] * skip, coef), *shape._replace(loading=shape.loading @ root),
+        1.0 if size.n > rank else np.nan,
         size.n - rank if family.is_quadratic else np.inf, covariance_moves=moves,
     )  # fmt: skip
     groups = tuple(
@@ -143,10 +152,8 @@ def _orthonormal(rows: Rows, factorization: Factorization) -> Matrix:
 
 
 def _plain_scores(problem: Problem, fit_intercept: bool, max_iter: int) -> Vector:
-    """Give values whose projection on the columns is the fit with no random term."""
+    """Give the scores of the fit with no random term, which must have a maximum."""
     rows = problem.rows.batch
-    if problem.family.is_quadratic:
-        return rows.y
     plain = maximum_likelihood(
         problem.rows, problem.family, fit_intercept, max(max_iter, 200), True
     )
@@ -221,7 +228,7 @@ def _overdispersion(problem: Problem, fit: MixedFit, n: float, rank: int) -> lis
     rows, family = problem.rows.batch, problem.family
     if not isinstance(family, GeneralizedFamily) or (family.has_trials and not (rows.y % 1).any()):
         return []
-    ratio = rows.weights @ family.pearson(rows.y, fit.scores + rows.offset) ** 2 / (n - rank)
+    ratio = rows.weights @ family.pearson(rows.y, fit.scores + rows.offset) ** 2 / max(n - rank, 1)
     if ratio < max(_OVERDISPERSED, 1 + _SURE * np.sqrt(2 / n)):
         return []
     return [

@@ -26,6 +26,7 @@ from leastwise.preparing.plan import Plan
 from leastwise.preparing.settling import Extent, may_hold_sums, settle
 from leastwise.preparing.spec import ModelSpec, choose_task, read_target, read_weights
 from leastwise.preparing.streaming.survey import Survey, as_one_table, sample_size
+from leastwise.preparing.subjects import notice_subjects
 
 _POSITION = "(position)"
 
@@ -226,9 +227,8 @@ def _plan(
     positions: Indices | None,
 ) -> StreamPlan:  # fmt: skip
     plan, frame = settle(table, spec, intercept, extent, is_streamed=True)
-    if (
-        plan.subjects is not None
-    ):  # a stream holds its subjects out whole, and gives them no effects
+    if plan.subjects is not None:  # a stream gives them no effects
+        notice_subjects(plan.subjects, frame)
         plan = replace(
             plan, spec=replace(plan.spec, cv_groups=plan.subjects.identifier), subjects=None
         )

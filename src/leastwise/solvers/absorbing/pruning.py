@@ -34,9 +34,9 @@ class Pruned:
     ) -> "Pruned":
         """Only rows that `are_single` observations can be singletons. `events` are counts."""
         edges = np.cumsum([0, *(each.max() + 1 for each in factors)])
-        codes = np.empty((len(factors), len(factors[0])), np.intp)
+        codes = np.empty((len(factors), len(factors[0])), np.uint32)
         for k, each in enumerate(factors):
-            np.add(each, edges[k], codes[k])
+            np.add(each, edges[k], codes[k], casting="unsafe")
         is_kept = np.ones(codes.shape[1], np.bool_)
         is_eventless = np.zeros(edges[-1], np.bool_)
         are_single = is_kept.copy() if are_single is None else are_single
@@ -57,7 +57,10 @@ class Pruned:
         renumbered = self.is_fitted.cumsum() - 1
         for k in self.order:
             renumbered[self.levels_of(k)] -= self.is_fitted[: self.edges[k]].sum()
-        return [renumbered.take(self.codes[k].take(self.kept)) for k in self.order]
+        found = np.empty((len(self.order), len(self.kept)), np.uint32)
+        for codes, k in zip(found, self.order, strict=True):
+            _take_renumbered(self.codes[k], self.kept, renumbered, codes)
+        return list(found)
 
     def all_effects(
         self, fitted: Vector, weights: Vector, remainders: Vector
@@ -72,9 +75,7 @@ class Pruned:
             self.edges[k] + np.flatnonzero(self.is_fitted[self.levels_of(k)]) for k in self.order
         ]
         effects[np.concatenate(places)] = fitted
-        means = (
-            np.array([weights @ effects[each[self.kept]] for each in self.codes]) / weights.sum()
-        )
+        means = np.array([_mean_effect(each, self.kept, weights, effects) for each in self.codes])
         effects -= self.is_fitted * means.repeat(np.diff(self.edges))
         typical = np.append(means.sum(), 0 * means[1:])
         effects[self.levels_of(0)] += typical[0]
@@ -137,6 +138,21 @@ def _prune(
                     n_waiting += 1
         if n_singletons == before:
             return counts, singletons[:n_singletons]
+
+
+@kernel
+def _take_renumbered(codes: Array, kept: Indices, renumbered: Indices, out: Array) -> None:
+    for i in range(len(kept)):
+        out[i] = renumbered[codes[kept[i]]]
+
+
+@kernel
+def _mean_effect(codes: Array, kept: Indices, weights: Vector, effects: Vector) -> float:
+    total = weight = 0.0
+    for i in range(len(kept)):
+        total += weights[i] * effects[codes[kept[i]]]
+        weight += weights[i]
+    return total / weight
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from leastwise.core.jit import kernel
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.types import Mask, Matrix, Vector, reciprocal
@@ -24,16 +25,28 @@ def within_rounding(
 ) -> Vector:  # fmt: skip
     """Give the relative error of what is left of each column. At 1, it is absorbed and set to 0."""
     found = np.ones(len(columns))
-    shares = weights / weights.sum()
     for j, column in enumerate(columns):
-        mean = shares @ column
-        spread, left = (np.sqrt(shares @ each**2) for each in (column - mean, residuals[j]))
+        mean, spread, left = _sizes(column, residuals[j], weights)
         noise = _MARGIN * TOLERANCE * spread + (rounding[j] + 1e-12) * np.hypot(mean, spread)
         if noise < left < 2 * spread:
             found[j] = max(noise / left, _MARGIN * tolerance)
         else:
             residuals[j] = 0.0
     return found
+
+
+@kernel
+def _sizes(column: Vector, residuals: Vector, weights: Vector) -> tuple[float, float, float]:
+    """Give a column's mean and deviation, and the root mean square of its residuals."""
+    total = mean = spread = left = 0.0
+    for i in range(len(column)):
+        total += weights[i]
+        mean += weights[i] * column[i]
+    mean /= total
+    for i in range(len(column)):
+        spread += weights[i] * (column[i] - mean) ** 2
+        left += weights[i] * residuals[i] ** 2
+    return mean, np.sqrt(spread / total), np.sqrt(left / total)
 
 
 class PoissonFit(NamedTuple):

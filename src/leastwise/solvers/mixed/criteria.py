@@ -16,7 +16,7 @@ from leastwise.solvers.factorization import invert_upper
 from leastwise.solvers.mixed.cholesky import Cholesky
 from leastwise.solvers.mixed.layout import Layout
 
-_MOST_STEPS, _SETTLED = 100, 1e-9  # of Newton's method for the modes
+_MOST_STEPS, _SETTLED = 100, 1e-10  # of Newton's method for the modes
 
 
 class Joint(NamedTuple):
@@ -70,7 +70,10 @@ class Criterion(Protocol):
 
 @dataclass
 class Restricted:
-    """The REML criterion of a normal target, with the residual variance profiled out."""
+    """The REML criterion of a normal target, with the residual variance profiled out.
+
+    `y` has the residuals of least squares.
+    """
 
     layout: Layout
     X: Matrix
@@ -79,7 +82,7 @@ class Restricted:
     df: float
 
     def __post_init__(self) -> None:
-        self.start = self.layout.start
+        self.start = self.layout.start(self.weights * self.y)
 
     def at(self, parameters: Vector) -> Point:
         checkpoint()
@@ -120,12 +123,13 @@ class Laplace:
         self._y, self._weights, self._offset = y, weights, offset
         self._modes = np.zeros(layout.pattern.size)
         self._origin = fixed
-        entries = layout.slopes @ layout.root(layout.start)
+        of_terms = layout.start(weights * (y - family.inverse_link(X @ fixed + offset)))
+        entries = layout.slopes @ layout.root(of_terms)
         information = weights * family.information(X @ fixed + offset)
         joint = Joint.of(Cholesky.of(layout.pattern, entries, information), entries, X, information)
         self.axes = np.linalg.cholesky(joint.covariance / 2)
         """They take the last parameters to the change in the fixed coefficients."""
-        self.start = np.append(layout.start, np.zeros(len(fixed)))
+        self.start = np.append(of_terms, np.zeros(len(fixed)))
 
     def _penalised(self, scores: Vector, modes: Vector) -> float:
         deviances = self._family.deviance(self._y, scores[:, None])[:, 0]
@@ -133,7 +137,7 @@ class Laplace:
 
     def at(self, parameters: Vector) -> Point:
         layout, family, weights = self._layout, self._family, self._weights
-        of_terms, moves = np.split(parameters, [len(layout.start)])
+        of_terms, moves = np.split(parameters, [len(layout.units)])
         fixed = self._origin + self.axes @ moves
         entries = layout.slopes @ layout.root(of_terms)
         A = layout.pattern.matrix(entries)

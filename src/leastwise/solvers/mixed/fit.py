@@ -8,15 +8,14 @@ import numpy as np
 
 from leastwise.core.families import Family, GeneralizedFamily
 from leastwise.core.rows import Rows
-from leastwise.core.threads import parallel_map
 from leastwise.core.types import Array, Matrix, Vector
 from leastwise.solvers.mixed.cholesky import Cholesky
 from leastwise.solvers.mixed.criteria import Criterion, Joint, Laplace, Point, Restricted
 from leastwise.solvers.mixed.layout import Layout, RandomDesign
 
 SETTLED = 1e-8  # the most that the criterion may be above its minimum
-_SLOPE = 1e-6  # of the criterion, at which the search stops
-_DIFFERENCE = 1e-3  # of a parameter, for second derivatives
+_SLOPE = 1e-5  # of the criterion, at which the search stops
+_DIFFERENCE = 1e-4  # of a parameter, for second derivatives
 _FLAT = 1e-5  # a second derivative along which the data says nothing
 _NEAR_ZERO = 0.05  # of a parameter, which is then tried at 0
 _MOST_ROUNDS = 4
@@ -67,7 +66,7 @@ def fit_mixed(
         family = cast(GeneralizedFamily, family)
         layout = Layout(terms, weights * family.information(X @ start + rows.offset))
         criterion = Laplace(layout, X, rows.y, weights, rows.offset, family, start)
-    m = len(layout.start)
+    m = len(layout.units)
     parameters, point, curvature, n_iter = _minimise(criterion, m, max_iter)
     root = layout.root(parameters[:m])
     joint = point.joint
@@ -139,25 +138,15 @@ class _Curvature(NamedTuple):
     """The derivative of the fixed coefficients' covariance by each parameter."""
 
     @classmethod
-    def of(cls, criterion: Criterion, parameters: Vector) -> "_Curvature":
-        def facts(move: Vector) -> tuple[Vector, Array]:
-            point = criterion.at(parameters + move)
-            return (
-                point.gradient,
-                point.dispersion * point.joint.covariance if point.joint else np.empty(0),
-            )
+    def of(cls, criterion: Criterion, parameters: Vector, point: Point) -> "_Curvature":
+        def facts(at: Point) -> tuple[Vector, Array]:
+            return at.gradient, at.dispersion * at.joint.covariance if at.joint else np.empty(0)
 
         size = len(parameters)
-        moves = [*(_DIFFERENCE * np.eye(size)), *(-_DIFFERENCE * np.eye(size))]
-        # Laplace's criterion starts from its last modes, so its points are taken in turn.
-        found = (
-            parallel_map(facts, moves)
-            if isinstance(criterion, Restricted)
-            else list(map(facts, moves))
-        )
+        found = [facts(criterion.at(parameters + move)) for move in _DIFFERENCE * np.eye(size)]
         hessian, slopes = (
-            np.array([found[a][k] - found[size + a][k] for a in range(size)]) / (2 * _DIFFERENCE)
-            for k in (0, 1)
+            np.array([(each[k] - here) / _DIFFERENCE for each in found])
+            for k, here in enumerate(facts(point))
         )
         hessian = hessian.reshape(size, size)
         values, vectors = np.linalg.eigh(hessian + hessian.T)
@@ -187,7 +176,7 @@ def _minimise(
                 point
             ) + 0.1 * SETTLED:
                 parameters, point = trial, at_zero
-        curvature = _Curvature.of(criterion, parameters)
+        curvature = _Curvature.of(criterion, parameters, point)
         if curvature.gap(point) <= SETTLED or n_iter >= max_iter or round_ == _MOST_ROUNDS:
             break
         if curvature.downhill is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.types import Indices, Matrix, Vector
+from leastwise.core.types import Indices, Matrix, Vector, reciprocal
 from leastwise.solvers.factorization import invert_upper
 from leastwise.solvers.mixed.cholesky import Pattern
 
@@ -54,8 +54,24 @@ class Layout:
         self.pattern = Pattern(columns, size)
         self.free = np.nonzero(is_free)
         # On this scale, the criterion's second derivatives are near 1 whatever the data.
-        self.units = 1 / np.sqrt(2 * n_groups[self.free[0]])
-        self.start = (self.free[0] == self.free[1]) / self.units
+        self.units = 1 / np.sqrt(4 * n_groups[self.free[0]])
+        self._information = information
+
+    def start(self, residuals: Vector) -> Vector:
+        """Guess each variance, as if it were alone, from the groups' weighted residuals."""
+        dispersion = np.mean(residuals**2 * reciprocal(self._information)) or 1.0
+        guesses = np.zeros(self.whitening.shape)
+        for slot, (places, slopes) in enumerate(
+            zip(self.pattern.columns.T, self.slopes.T, strict=True)
+        ):
+            sums, sizes = (
+                np.bincount(places, slopes * each)
+                for each in (residuals, self._information * slopes)
+            )
+            guesses[slot, slot] = np.sqrt(
+                max((sums @ sums / dispersion - sizes.sum()) / (sizes @ sizes), 0.5)
+            )
+        return np.asarray(np.arcsinh(guesses[self.free]) / self.units)
 
     def root(self, parameters: Vector) -> Matrix:
         """Give the triangles of all the terms, along the diagonal of one matrix."""
