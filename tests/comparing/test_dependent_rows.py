@@ -158,6 +158,9 @@ def test_which_columns_are_taken_for_subjects():
         panel.rename(columns={"patient": "land"})
     )
     assert "repeat together" in subjects_of(d.drop(columns="patient").round(1))
+    assert "'fcode' repeats" in subjects_of(plain.rename(columns={"patient": "fcode"}))
+    ages = d[["dose"]].assign(age=d.index // 10, year=d.index % 10)
+    assert not subjects_of(ages.assign(y=d["dose"] + (ages["age"] - 30) ** 2 / 100))
     assert not subjects_of(plain, use=["patient"])
     assert not subjects_of(plain.assign(site=d.index % 20), cv_groups="site")
 

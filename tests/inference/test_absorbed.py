@@ -121,6 +121,7 @@ def test_absorbed_and_dependent_columns_are_named(data, target, estimator):
     model, notices = said(f"{target} ~ x + age + d1 | firm + year", data, estimator)
     assert "absorb 'age'" in notices
     assert model.coef_table().loc["age"].isna().all()
+    assert model.effects(data).loc["age"].isna().all()
     assert_allclose(model.coef_table().drop("age"), plain, 1e-7)
     model, notices = said(f"{target} ~ x + shifted + d1 | firm + year", data, estimator)
     assert "combinations of one another: 'x', 'shifted'" in notices
@@ -188,6 +189,13 @@ def test_the_fit_ignores_order_names_and_units(data):
     assert_allclose(clone(before).fit(data, None).coef_table(), before.coef_table())
 
 
+def test_the_whole_test_of_a_count_leaves_the_effects_in(data):
+    model = lw.fit("count ~ z3 | firm + year", data, lw.GLM(), clusters="firm")
+    assert model.fit_statistics()["lr_p_value"].item() == pytest.approx(
+        model.coef_table()["p_value"].item()
+    )
+
+
 def test_weak_and_useless_instruments(data):
     assert "weak" not in said("y ~ x | d1 ~ z1 + z2", data)[1]
     assert "instruments are weak for 'd1'" in said("y ~ x | d1 ~ z3", data)[1]
@@ -217,6 +225,8 @@ def test_periods_are_put_in_time_order(data):
     for spelt in (month.map("2020M{}".format), month.map("{}/25/2020".format)):
         found = lw.fit("y ~ x | firm + year", data.assign(when=spelt), estimator, clusters="when")
         assert_allclose(found.covariance(), expected)
+    with pytest.raises(lw.InputError, match="Put 'year' last"):
+        lw.fit("y ~ x | firm + year", data, estimator, clusters="firm")
     with pytest.raises(lw.InputError, match="periods in time order"):
         lw.fit("y ~ x", data, estimator, clusters="kind")
     with pytest.raises(lw.InputError, match="need its periods"):

@@ -1,5 +1,6 @@
 """Mixed models, against lme4, against their likelihood written out, and by simulation."""
 
+import io
 import json
 import warnings
 
@@ -152,12 +153,17 @@ def test_intervals_cover_for_coefficients_and_for_known_and_new_groups():
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
 
 
-def test_two_classes_take_the_binomial_family(data):
+def test_two_classes_take_the_binomial_family(data, cli, tmp_path):
     data["won"] = np.where(data["share"] > 0.5, "yes", "no")
     model = lw.fit("won ~ x + (1 | firm)", data, lw.Logistic())
     numeric = lw.fit("I(share > 0.5) ~ x + (1 | firm)", data, lw.Mixed("binomial"))
     assert isinstance(model, lw.Mixed)
     assert_allclose(model.coef_table(), numeric.coef_table(), 1e-6)
+    lw.save(model, tmp_path / "model.json")
+    printed = cli("predict", tmp_path / "model.json", FOLDER / "data.csv", "--threshold", 0.8).out
+    found = pd.read_csv(io.StringIO(printed))
+    assert_allclose(found["probability_yes"], model.predict(data))
+    assert ((found["prediction"] == "yes") == (found["probability_yes"] >= 0.8)).all()
     new = data[:1].assign(firm=999)
     assert model.predict(new) == pytest.approx(
         1 / (1 + np.exp(-model.intercept_ - model.coef_ * new["x"][0]))

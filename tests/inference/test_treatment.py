@@ -48,7 +48,7 @@ def test_it_is_least_squares_on_the_chosen_controls_in_any_units(cli, tmp_path):
     assert_allclose(
         lw.treatment_effect(rescaled, "y", "d", clusters="site"), plain.loc[["d"]], 1e-6
     )
-    assert "The lasso chose" in cli(*arguments).out
+    assert "It kept" in cli(*arguments).out
 
 
 def test_a_treatment_may_have_two_levels_but_must_vary_on_its_own():
@@ -59,3 +59,13 @@ def test_a_treatment_may_have_two_levels_but_must_vary_on_its_own():
         lw.treatment_effect(data.assign(d=np.resize(list("abc"), 200)), "y", "d")
     with pytest.raises(lw.InputError, match="follows exactly"):
         lw.treatment_effect(data.assign(d=data["x0"] - data["x1"]), "y ~ .", "d")
+
+
+def test_a_factor_of_many_small_confounders_is_kept_whole_or_absorbed():
+    rng = np.random.default_rng(3)
+    data = confounded(rng, 400, 10).assign(g=np.arange(400) // 8)
+    shared = rng.normal(size=50)[data["g"]]
+    data = data.assign(d=data["d"] + shared, y=data["y"] - 2.5 * shared)
+    for formula in ("y ~ . - g + C(g)", "y ~ . | g"):
+        row = lw.treatment_effect(data, formula, "d").iloc[0]
+        assert row["lower"] < 0.5 < row["upper"] < 0.8

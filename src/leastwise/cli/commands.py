@@ -14,7 +14,7 @@ from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.cli.predicting import Scorer
 from leastwise.comparing.compare import compare, compare_by
-from leastwise.comparing.comparison import Comparison, evidence_of
+from leastwise.comparing.comparison import Comparison, evidence_of, recommendation_of, study_of
 from leastwise.comparing.evidence import Evidence
 from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import FLAGS, given_flags, spelling
@@ -106,6 +106,14 @@ def _print_comparison(comparison: Comparison, as_json: bool) -> None:
             for name, model in comparison.models_.items()
         },
     }
+    best, subjects = recommendation_of(comparison).best, study_of(comparison).dataset.plan.subjects
+    if subjects is not None:
+        result["subjects"] = {
+            "columns": list(subjects.columns),
+            "known_loss": best.known and best.known.loss,
+        }
+    if best.later is not None:
+        result["later"] = {"column": best.later.column, "loss": best.later.loss}
     print_json(result | _classes(comparison.best_))
 
 
@@ -231,6 +239,7 @@ def _fit_model(
         notice_counts(dataset.problem, [result_of(model)])
     sample = dataset.sample() if flags.report else None
     method = "mixed" if result_of(model).mixed_likelihood else method_for(dataset.family.task)
+    method = "2sls" if result_of(model).first_stage else method
     return method, model, dataset.spec, sample
 
 

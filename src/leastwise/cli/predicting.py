@@ -40,7 +40,7 @@ class Scorer:
         self.model = self.model._with_result(replace(result, roles=roles))
         if self.threshold is not None:
             number("--threshold", self.threshold, 0.0, 1.0)
-            if result.classes is None or len(result.classes) != 2:
+            if len(self._labels) != 2:
                 raise InputError("--threshold is for a model of two classes. Leave it out.")
         response = result.roles.response
         logarithm = logarithm_of(response) if result.family.is_quadratic else None
@@ -51,6 +51,13 @@ class Scorer:
             )
         elif self.original_scale:
             result.in_original_scale(np.empty(0))
+
+    @property
+    def _labels(self) -> list[str]:
+        """The classes. A mixed model of two gives the chance of the second as its mean."""
+        result = self.model._result
+        labels = result.family.labels if result.mixed_likelihood else result.classes
+        return [] if labels is None else list(map(label, labels))
 
     @property
     def _how(self) -> str:
@@ -142,7 +149,7 @@ class Scorer:
         )
         if weights in sheet.columns and (found := sheet.rough_numbers(str(weights))) is not None:
             rows = rows.assign(**{str(weights): found[review.answered]})
-        columns = self._numbers(rows) if result.classes is None else self._classes(rows)
+        columns = self._classes(rows) if self._labels else self._numbers(rows)
         table = pd.DataFrame(columns, index=np.flatnonzero(review.answered))
         table = table.reindex(range(len(review.answered))).assign(note=review.notes())
         self.oddities.n_empty += int(table.iloc[:, 0].isna().sum())
@@ -170,8 +177,11 @@ class Scorer:
         ).reshape(-1, width)
 
     def _classes(self, rows: pd.DataFrame) -> dict[str, Array]:
-        names = np.array([label(each) for each in self.model._classes], dtype=object)
-        probabilities = self._means(rows, len(names))
+        names = np.array(self._labels, dtype=object)
+        if self.model._result.classes is None:
+            probabilities = np.array([1, 0]) + np.array([-1, 1]) * self._means(rows, 1)
+        else:
+            probabilities = self._means(rows, len(names))
         codes = probabilities.argmax(axis=1)
         if self.threshold is not None:
             codes = 1 * (probabilities[:, 1] >= self.threshold)

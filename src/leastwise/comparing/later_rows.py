@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from leastwise.comparing.nested_cv import FOLD_EFFORT, fit_method
 from leastwise.comparing.nested_folds import NestedFolds
@@ -109,8 +108,7 @@ def with_later_rows(
         sizes = np.abs(
             result.spread.scores((y - means) / result.family.deviations(means), means, rows.weights)
         )
-        growth, quantiles = _growing_errors(sizes, ahead, df)
-        result = replace(result, later_errors=LaterErrors(name, last_day, growth, quantiles))
+        result = replace(result, later_errors=_growing_errors(name, last_day, sizes, ahead, df))
     horizon = float(np.median(np.diff(edges)))
     later = LaterRows(
         name,
@@ -124,15 +122,25 @@ def with_later_rows(
     return replace(entry, model=entry.model._with_result(result), later=later)
 
 
-def _growing_errors(sizes: Vector, ahead: Vector, df: float) -> tuple[float, Array]:
-    """Let the variance grow with the days ahead, as a random walk's does. Give that rate too."""
-    squares = np.minimum(sizes, np.quantile(sizes, 0.99)) ** 2
-    start, slope = nnls(np.column_stack([np.ones(len(ahead)), ahead]), squares)[0]
-    growth = float(slope / max(start, 0.1 * squares.mean(), 1e-300))
-    quantiles = residual_quantiles(
-        sizes / np.sqrt(1 + growth * ahead), np.ones(len(sizes)), len(sizes)
+def _growing_errors(
+    name: str, last_day: float, sizes: Vector, ahead: Vector, df: float
+) -> LaterErrors:
+    """Let the variance grow as that of a random walk or of a wrong trend, whichever fits."""
+    squares = np.minimum(sizes, np.quantile(sizes, 0.99)) ** 2 + 1e-300
+
+    def criterion(errors: LaterErrors) -> float:
+        variances = errors.factors(ahead) ** 2
+        return float(np.log(np.mean(squares / variances)) + np.log(variances).mean())
+
+    growths = np.append(0.0, np.geomspace(0.1, 1000, 25) / ahead.max())
+    trials = (
+        LaterErrors(name, last_day, float(growth), power, np.empty(0))
+        for power in (1.0, 2.0)
+        for growth in growths
     )
-    return growth, widened(quantiles, df)
+    best = min(trials, key=criterion)
+    quantiles = residual_quantiles(sizes / best.factors(ahead), np.ones(len(sizes)), len(sizes))
+    return best._replace(quantiles=widened(quantiles, df))
 
 
 def _earlier_problem(problem: Problem, nested: NestedFolds, earlier: Indices) -> Problem:

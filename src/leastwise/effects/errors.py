@@ -38,6 +38,13 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
         errors = estimates.std_errors(combinations)
         errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
         errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
+        if result.absorption is not None and result.absorption.absorbed_columns:
+            is_absorbed = np.isin(result.terms.column_names, result.absorption.absorbed_columns)
+            values = np.where(
+                np.isnan(errors) & [is_absorbed[each.moved].any() for each in averages],
+                np.nan,
+                values,
+            )
         tables.append(
             table_of(values, errors, estimates.df_along(combinations @ estimates.loading), level)
         )

@@ -151,7 +151,7 @@ class Regressor(RegressorMixin, LinearModel):
             frame = read_with_strays(frame, result.encoder.columns)[0]
             ahead = frames.to_quantities(later.column, frame[later.column]) - later.last_day
             if (ahead > 0).any() and quantile_at(later.quantiles, level) < np.inf:
-                widths = deviations * np.sqrt(1 + later.growth * np.fmax(ahead, 0.0))
+                widths = deviations * later.factors(ahead)
                 low, high = interval(spread, later.quantiles, level, means, widths, weights)
                 ends = np.where(
                     ahead > 0, [np.minimum(low, ends[0]), np.maximum(high, ends[1])], ends

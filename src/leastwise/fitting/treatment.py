@@ -1,5 +1,6 @@
 """One coefficient that is valid after the lasso has chosen among the controls."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import ndtri
+from scipy.special import fdtrc, ndtri
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting, listing, pass_on
@@ -17,9 +18,10 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Term, Terms
 from leastwise.core.threads import using
-from leastwise.core.types import AnyMatrix, Indices, Table, Vector, reciprocal
+from leastwise.core.types import AnyMatrix, Indices, Matrix, Table, Vector, reciprocal
 from leastwise.data.columns import frames
 from leastwise.data.encoding.encoder import Encoder
+from leastwise.data.encoding.roles import Roles
 from leastwise.data.readers.sheet import Sheet
 from leastwise.estimators.penalized.lasso import Lasso
 from leastwise.estimators.unpenalized.linear import LinearRegression
@@ -28,11 +30,15 @@ from leastwise.inputs.problem import Problem
 from leastwise.preparing.gaps import DROP_IF_FEW
 from leastwise.preparing.memory import MemoryDataset
 from leastwise.preparing.spec import ModelSpec
-from leastwise.solvers.least_squares import least_squares
+from leastwise.solvers.absorbing.projection import Absorber
+from leastwise.solvers.absorbing.pruning import Pruned
+from leastwise.solvers.absorbing.within import within_rounding
+from leastwise.solvers.least_squares import LeastSquares, least_squares
 
 _SHARE = 0.9
 """Of the penalty that noise would seldom pass. At 1.1, as the theory has it, a few hundred rows
 often lose confounders. Well under this, the noise that is chosen biases the estimate."""
+_CLEAR = 0.01  # a p-value
 _ROUNDS, _FIRST_COLUMNS = 4, 5
 
 
@@ -48,8 +54,8 @@ class TreatmentEffect(NamedTuple):
 @documented
 def treatment_effect(
     data: Table, target: str, treatment: str, *, clusters: str | Sequence[str] | None = None,
-    drop: Sequence[str] = (), missing: str = DROP_IF_FEW, level: float = 0.95,
-    n_jobs: int | None = None,
+    drop: Sequence[str] = (), use: Sequence[str] = (), missing: str = DROP_IF_FEW,
+    level: float = 0.95, n_jobs: int | None = None,
 ) -> pd.DataFrame:  # fmt: skip
     """Estimate one column's coefficient, with an interval that allows for the choice of controls.
 
@@ -65,7 +71,7 @@ def treatment_effect(
         The table, from pandas, polars or Arrow.
     target : str
         The outcome, for which every other column is a possible control. Or a formula, whose terms
-        are the treatment and the possible controls.
+        are the treatment and the possible controls. Effects after a bar are always absorbed.
     treatment : str
         A column of numbers, or of two levels.
     drop : sequence of str
@@ -85,7 +91,9 @@ def treatment_effect(
     column
     bmi          5.7    4.2    7.2
     """
-    spec = ModelSpec(target, clusters=listed_clusters(clusters), drop=drop, missing=missing)
+    spec = ModelSpec(
+        target, clusters=listed_clusters(clusters), drop=drop, missing=missing, use=use
+    )
     with using(n_jobs):
         return double_selection(data, spec, treatment, level).table
 
@@ -93,40 +101,85 @@ def treatment_effect(
 def double_selection(data: Table, spec: ModelSpec, treatment: str, level: float) -> TreatmentEffect:
     table = data if isinstance(data, Sheet) else frames.require_frame(data)
     treatment = frames.find_column(list(table.columns), treatment)
-    spec = replace(spec, use=[*spec.use, treatment], family=Gaussian())
+    spec = replace(
+        spec,
+        use=[*([spec.use] if isinstance(spec.use, str) else spec.use), treatment],
+        family=Gaussian(),
+    )
     dataset = MemoryDataset.of(table, spec)
     problem = dataset.problem
     j = _column_of(problem, treatment)
     rows = problem.rows.batch
-    X, names = rows.matrix(), np.array(problem.terms.column_names)
-    d = rows.design.take_columns(np.array([j])).to_array()[:, 0]
+    names = np.array(problem.terms.column_names)
+    X, y, groups = _within_effects(problem)
+    d = X[:, [j]].toarray()[:, 0] if sp.issparse(X) else X[:, j]
     others = np.delete(np.arange(len(names)), j)
-    groups = None if rows.clusters is None else rows.clusters.reshape(len(d), -1)[:, 0]
-    chosen = others[np.union1d(*(_chosen(X[:, others], each, groups) for each in (rows.y, d)))]
+    controls, owners = X[:, others], problem.terms.owners[others]
+    chosen = np.union1d(*(_chosen(controls, each, groups) for each in (y, d)))
+    chosen = others[_with_whole_terms(controls, np.column_stack([y, d]), owners, chosen)]
     columns = np.append(j, chosen)
     design = rows.design.take_columns(columns).to_array()
     rounding = np.broadcast_to(rows.rounding, len(names))[columns]
-    last = Problem(
-        MemorySource(Rows(design, rows.y, None, rounding, rows.clusters)), Encoder(len(columns)),
-        Terms([Term(name, (name,)) for name in names[columns].tolist()]), Gaussian(),
-        cluster_names=problem.cluster_names,
-    )  # fmt: skip
+    last = replace(
+        problem,
+        rows=MemorySource(Rows(design, rows.y, None, rounding, rows.clusters)),
+        encoder=Encoder(len(columns)),
+        terms=Terms([Term(name, (name,)) for name in names[columns].tolist()]),
+        roles=Roles(structure=problem.roles.structure),
+        level_shares=dict,
+    )
+    cov_type = "cluster" if spec.clusters else "HC1" if problem.structured else "HC3"
     with collecting() as notices:
-        model = LinearRegression(cov_type="cluster" if spec.clusters else "HC3")._solve(last)
-    row = model.coef_table(level).iloc[[1]]
+        model = LinearRegression(cov_type=cov_type)._solve(last)
+    row = model.coef_table(level).loc[[names[j]]]
     if row["std_error"].isna().all():
         raise InputError(
             f"{treatment!r} is constant, or follows exactly from the controls "
             f"{listing(names[chosen])}, so it has no effect of its own. Leave out the columns "
             "that are made from it."
         )
-    pass_on(notice for notice in notices if "cluster" in str(notice))
-    return TreatmentEffect(row, names[chosen].tolist(), len(others), len(d))
+    pass_on(notice for notice in notices if re.search(r"has only \d|^Left out", str(notice)))
+    return TreatmentEffect(row, names[chosen].tolist(), len(others), model._result.n_rows)
+
+
+def _within_effects(problem: Problem) -> tuple[AnyMatrix, Vector, Indices | None]:
+    """Give the columns, the target and the first clusters, less any absorbed effects."""
+    rows = problem.rows.batch
+    groups = None if rows.clusters is None else rows.clusters.reshape(len(rows), -1)[:, 0]
+    if problem.structured is None:
+        return rows.matrix(), rows.y, groups
+    pruned = Pruned.of([each.codes for each in problem.structured.absorbed], None, None)
+    if not len(kept := pruned.kept):
+        raise InputError("The absorbed effects fit every row exactly. Absorb fewer of them.")
+    given = [*np.ascontiguousarray(rows.design.to_array()[kept].T), rows.y[kept]]
+    weights = np.ones(len(kept))
+    left = Absorber(pruned.factors()).project(given, weights).residuals
+    within_rounding(given, left, weights, np.zeros(len(given)))
+    return left[:-1].T, left[-1], None if groups is None else groups[kept]
+
+
+def _with_whole_terms(X: AnyMatrix, Y: Matrix, owners: Indices, chosen: Indices) -> Indices:
+    """Add each factor or curve that clearly helps as a whole, as the lasso would not see."""
+
+    def fit(columns: Indices) -> LeastSquares:
+        return least_squares(MemorySource(Rows(X[:, columns], Y)), True)
+
+    n = len(Y)
+    for t in np.flatnonzero(np.bincount(owners) > 1):
+        wider = np.union1d(chosen, np.flatnonzero(owners == t))
+        if len(wider) > 0.75 * n:
+            continue
+        before, after = fit(chosen), fit(wider)
+        df, spare = after.rank - before.rank, n - 1 - after.rank
+        statistics = (before.rss - after.rss) * reciprocal(after.rss) * spare / max(df, 1)
+        if df and fdtrc(df, spare, statistics.max()) < _CLEAR:
+            chosen = wider
+    return chosen
 
 
 def _column_of(problem: Problem, treatment: str) -> int:
-    if problem.roles.structure:
-        raise InputError("Double selection takes no bar in its formula. Write a factor as C(g).")
+    if problem.roles.structure.random or problem.roles.structure.instruments:
+        raise InputError("Double selection takes no random terms or instruments. Leave them out.")
     terms = problem.terms
     reading = [
         t for t, sources in enumerate(problem.encoder.term_sources()) if treatment in sources

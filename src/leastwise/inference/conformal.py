@@ -70,8 +70,12 @@ class LaterErrors(NamedTuple):
     last_day: float
     """Of training, counted from 1970."""
     growth: float
-    """The variance is in proportion to 1 plus this times the days after that."""
+    power: float
     quantiles: Matrix
+
+    def factors(self, days_ahead: Vector) -> Vector:
+        """Give how the size of an error grows with the days after the last."""
+        return np.asarray(np.sqrt(1 + (self.growth * np.fmax(days_ahead, 0.0)) ** self.power))
 
 
 def _shared(residuals: Vector, groups: Indices | None) -> tuple[float, float]:

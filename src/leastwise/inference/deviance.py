@@ -85,7 +85,9 @@ def overdispersion(family: GeneralizedFamily, totals: Totals, rank: int) -> floa
     return ratio if sure else None
 
 
-def notice_variance(family: GeneralizedFamily, totals: Totals, ratio: float | None) -> str | None:
+def notice_variance(
+    family: GeneralizedFamily, totals: Totals, ratio: float | None, is_absorbed: bool = False
+) -> str | None:
     """Warn if classical errors rest on a variance that the data does not have. Give the words.
 
     `ratio` is the result of `overdispersion`.
@@ -95,6 +97,9 @@ def notice_variance(family: GeneralizedFamily, totals: Totals, ratio: float | No
     binomial = family.has_trials
     robust = option("cov_type", "HC3")
     others = f"{option('family', 'quasi-poisson')} or {option('family', 'negative-binomial')}"
+    if is_absorbed:
+        robust = option("cov_type", "HC1")
+        others = f"{option('family', 'quasi-poisson')}, {robust} or clusters"
     message = None
     if ratio is not None:
         message = (

@@ -26,7 +26,8 @@ from leastwise.preparing.subject_names import (
 _MANY = 20  # subjects that no name shows, and the values of a column that describes them
 _MOST_CANDIDATES, _MOST_SCREENED = 10, 20_000  # columns, and rows
 _ALIKE = 0.9  # a correlation of ranks, or a ratio of two counts
-_CLEARLY = 5.0  # times as often as chance would have it
+_MOST_UNNAMED = 50  # columns of whole numbers that are tried as identifiers
+_CLEARLY = 5.0  # times as often as chance would have it, or standard errors
 
 
 class Subjects(NamedTuple):
@@ -63,7 +64,10 @@ def find_subjects(
     free: Sequence[str],
     predictors: Sequence[str],
 ) -> Subjects | None:
-    """An identifier is one of the columns that are `free`. Of several, the finest is taken."""
+    """An identifier is one of the columns that are `free`. Of several, the finest is taken.
+
+    The last column of `rows` is the target.
+    """
     times = [k for k in columns if columns[k].kind == "date" or dates.is_named_like_a_time(k)]
     labels = {
         name: pd.factorize(rows[name])[0]
@@ -73,6 +77,14 @@ def find_subjects(
         and _are_labels(rows[name], columns[name])
     }
     found = [k for k in labels if _identifies(k, labels[k], columns[k], rows[times[:5]])]
+    if not found:
+        unnamed = [k for k in free if k not in (*times, *labels) and rows[k].dtype.kind == "i"]
+        labels = {k: pd.factorize(rows[k], sort=True)[0] for k in unnamed[:_MOST_UNNAMED]}
+        target = rows.iloc[:, -1]
+        found = [
+            k for k, codes in labels.items()
+            if _identifies(k, codes, columns[k], rows[times[:5]]) and _is_arbitrary(codes, target)
+        ]  # fmt: skip
     if found:
         name = max(found, key=lambda name: labels[name].max())
         return Subjects({name: columns[name]}, None)
@@ -103,6 +115,19 @@ def _identifies(name: str, codes: Indices, column: Column, times: pd.DataFrame) 
         if is_filled and pd.Index(periods * (count + 1) + codes).is_unique:
             return True
     return False
+
+
+def _is_arbitrary(ranks: Indices, target: "pd.Series[Any]") -> bool:
+    """Say whether a number's values differ much in the target, with no regard to their order."""
+    y = pd.Series(pd.factorize(target, sort=True)[0]).rank().to_numpy()
+    y = y - y.mean()
+    counts = np.bincount(ranks)
+    means = np.bincount(ranks, y) / counts
+    between = counts @ means**2
+    df = len(counts) - 1
+    if len(counts) < _MANY or between < y.var() * (df + _CLEARLY * np.sqrt(2 * df)):
+        return False
+    return bool(means[1:] @ means[:-1] < 0.5 * means @ means)
 
 
 def _repeating_together(

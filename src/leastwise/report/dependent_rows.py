@@ -9,12 +9,15 @@ from leastwise.comparing.comparison import (
     recommendation_of,
     study_of,
 )
+from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.errors import listing
 from leastwise.core.types import Array, Vector
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
 from leastwise.report.document import percent, rounded, shorten
 from leastwise.results.result import FitResult
+
+_AS_BAD = 0.8  # of the baseline's loss
 
 
 def unseen(comparison: Comparison) -> str:
@@ -69,6 +72,10 @@ def known_and_later(comparison: Comparison, name: str) -> list[str]:
             f"On later rows, predicted from earlier ones up to about {_span(later.days_ahead)} "
             f"ahead by {shorten(later.column)!r}, {found}{against}."
         )
+        if result.groups:
+            text += " That uses the earlier rows of each subject."
+        if later.loss > _AS_BAD * entry_of(comparison, BASELINE).loss > entry.loss:
+            text += " Beware: that is little or no better than the baseline does on shuffled rows."
         if later.loss_if_extended is not None and later.column in result.columns_in_use:
             text += " The trend is not extended past the last date, as that did worse."
         sentences.append(text)

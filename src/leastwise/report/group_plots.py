@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from leastwise.core.errors import InputError, listing
 from leastwise.inference.estimates import quantile
 from leastwise.report import canvas
-from leastwise.report.canvas import BLUE, GREY, MAX_BARS
+from leastwise.report.canvas import BLUE, GREY
 from leastwise.results.group_effects import GroupEffects, RandomEffects
 from leastwise.results.result import FitResult
 
-_MOST_DRAWN = 400
+MOST_NAMED, _MOST_DRAWN = 40, 400
 
 
 def drawable(result: FitResult) -> dict[tuple[str, str], tuple[GroupEffects, int]]:
@@ -31,7 +31,8 @@ def plot_groups(result: FitResult, columns: Any, ax: Axes | None) -> Axes:
     key = next((each for each in offered if each[: len(wanted)] == wanted), None)
     if key is None:
         raise InputError(
-            f"columns must name a group, or a group and a slope: {listing(map(list, offered))}."
+            "columns must name a group, or a group and a slope: "
+            f"{listing(map(', '.join, offered))}."
         )
     effects, k = offered[key]
     values = effects.effects[:, k]
@@ -42,7 +43,7 @@ def plot_groups(result: FitResult, columns: Any, ax: Axes | None) -> Axes:
     meaning = "effect" if key[1] == "Intercept" else f"extra slope of {key[1]}"
     meaning += f" on the {result.family.link} scale" * (result.family.link != "identity")
     meaning += ", with its 95% interval" * bool(margins.any())
-    if are_named := len(order) <= MAX_BARS:
+    if are_named := len(order) <= MOST_NAMED:
         ax = canvas.start(ax, meaning, key[0])
         order = order[::-1]
         places: Any = np.arange(len(order))

@@ -55,6 +55,24 @@ def absorbed(result: FitResult) -> list[str]:
     return [" ".join([*sentences, f"The residual of their equations is {residual}."])]
 
 
+def in_brief(result: FitResult) -> list[str]:
+    """Say what a model has beside its terms."""
+    structure = result.roles.structure
+    sentences = absorbed(result)
+    if structure.random:
+        names = dict.fromkeys(
+            f"{plain(each.groups.name)} ({len(each.groups):,} groups)" for each in result.groups
+        )
+        sentences.append(f"It has random terms for {in_words(list(names))}.")
+    if structure.instruments:
+        sentences.append(
+            f"The instruments for {plain(in_words(list(structure.endogenous)))} are "
+            f"{plain(structure.instruments)}. That estimate is an effect only if they bear on the "
+            "target in no other way."
+        )
+    return sentences
+
+
 def first_stage(model: LinearModel) -> list[Grid]:
     result = result_of(model)
     if result.first_stage is None:

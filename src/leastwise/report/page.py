@@ -21,13 +21,13 @@ from leastwise.core.errors import collecting
 from leastwise.core.exports import __version__
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.methods import METHODS
-from leastwise.report import canvas, held_out_plots, plots, quality, verdict
+from leastwise.report import canvas, grouped, held_out_plots, plots, quality, verdict
 from leastwise.report.data_plots import has_discriminant_plane
 from leastwise.report.dependent_rows import known_and_later
 from leastwise.report.document import Grid, p_value, percent, plain, shorten
 from leastwise.report.effect_plots import draw_curve
 from leastwise.report.findings import Findings
-from leastwise.report.group_plots import drawable, plot_groups
+from leastwise.report.group_plots import MOST_NAMED, drawable, plot_groups
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted
@@ -108,7 +108,7 @@ def _answer(subject: Subject) -> list[str]:
     kept = counted(len(result_of(subject.model).terms_in_use), "term")
     model = f"The model is {subject.name}, with {kept}. It was not compared with other methods."
     if comparison is None:
-        return [model]
+        return [model, *grouped.in_brief(result_of(subject.model))]
     return [
         *verdict.left_out(comparison),
         *quality.answer(comparison, subject.name),
@@ -272,7 +272,7 @@ def _model_pictures(subject: Subject) -> list[Picture]:
         )
     for key, (effects, _) in list(drawable(result).items())[:_MOST_PAIRS]:
         what = "effect" if key[1] == "Intercept" else f"slope of {key[1]}"
-        n_rows = len(effects.groups) * (len(effects.groups) <= canvas.MAX_BARS)
+        n_rows = len(effects.groups) * (len(effects.groups) <= MOST_NAMED)
         pictures.append(
             _picture(f"The {what} of each {key[0]}", partial(plot_groups, result, key), n_rows)
         )

@@ -64,7 +64,7 @@ def describe_treatment(found: TreatmentEffect) -> Document:
             Grid.of(
                 "The treatment's coefficient", table.rename(columns={**_HEADINGS, "statistic": "t"})
             ),
-            f"The lasso chose {len(found.controls):,} of "
+            f"It kept {len(found.controls):,} of "
             f"{counted(found.n_offered, 'control')}{chosen}. The interval allows for that choice. "
             "It is an effect only if the controls include every confounder, and nothing that the "
             "treatment causes.",
@@ -295,13 +295,17 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
         return [*blocks, grouped.mixed_fit(model)]
     for key, row in statistics.iterrows():
         by_wald = assumed.weight_type == "sampling"
+        if result_of(model).absorption is not None and "deviance" in row:
+            test = f"Wald's test of the coefficients has the p-value {p_value(row['lr_p_value'])}. "
+            deviance = f"Deviance {number(row['deviance'], 6)}. "
+            blocks.append((deviance + test * (len(table) > 0) + _criteria(row)).rstrip())
+            continue
         lead = f"{key[0]}: " if len(statistics) > 1 else ""
         blocks.append(lead + _fit_sentences(row, result_of(model).has_constant, by_wald))
     return blocks
 
 
-def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) -> str:
-    n = {name: number(value) for name, value in row.items()}
+def _criteria(row: "pd.Series[float]") -> str:
     criteria = f"AIC {number(row['aic'], 6)}, BIC {number(row['bic'], 6)}." * (
         not np.isnan(row["aic"])
     )
@@ -311,6 +315,12 @@ def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) 
             f"Pearson's statistic is {spread} for each of {number(row['df_resid'], 9)} degrees of "
             "freedom. " + criteria
         )
+    return criteria
+
+
+def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) -> str:
+    n = {name: number(value) for name, value in row.items()}
+    criteria = _criteria(row)
     if "deviance" in row:
         return (
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "
@@ -322,7 +332,7 @@ def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) 
         if fit_intercept
         else "With no intercept, R² is measured from 0 and not from the mean: uncentred R²"
     )
-    within = f", within R² {n['within_r2']}" if "within_r2" in row else ""
+    within = f", within R² {n['within_r2']}" if row.get("within_r2", 0) > 1e-12 else ""
     return (
         f"{r2} {n['r2']} (adjusted {n['adj_r2']}){within}. Residual standard deviation "
         f"{n['sigma']} on {number(row['df_resid'], 9)} degrees of freedom. F {n['f_statistic']}, "

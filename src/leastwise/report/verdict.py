@@ -90,7 +90,7 @@ def entanglement(found: Findings) -> list[str]:
 
 def rows_used(model: LinearModel, comparison: Comparison | None) -> str:
     rows = result_of(model).n_rows
-    columns = len(result_of(model).encoder.sources)
+    columns = len({*result_of(model).encoder.sources, *result_of(model).roles.structure.sources})
     used = f"{counted(rows, 'row')} and {counted(columns, 'column')} were used"
     if comparison is None:
         return f"{used}."

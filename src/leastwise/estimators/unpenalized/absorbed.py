@@ -311,7 +311,9 @@ def fit_counts(weighting: Weighting, max_iter: int) -> FitResult:
     )
     absorbed = panel.review(fit, rank, (rounding >= 1) & ~is_separating, is_separating)
     ratio = overdispersion(family, totals, rank)
-    variance = notice_variance(family, totals, ratio) if weighting.cov_type == "classical" else None
+    variance = (
+        notice_variance(family, totals, ratio, True) if weighting.cov_type == "classical" else None
+    )
     sums = MeanLikelihood.of(family, totals, scale, ratio, MemorySource(panel.rows), None)
     result = FitResult.of(
         problem, found.coef, 0.0,

@@ -114,8 +114,13 @@ class MaximumLikelihood(Inferential):
         return self._assumptions.cov_type == "classical" and self._result.absorption is None
 
     def _overall(self, gain: float, df: int, row: dict[str, Any]) -> dict[str, Any]:
-        """Fill in the test against the null model. Under sampling weights, only Wald's holds."""
-        if self._assumptions.weight_type != "sampling":
+        """Fill in the test against the null model. Under sampling weights, only Wald's holds.
+
+        With absorbed effects it is Wald's test of the coefficients, which leaves the effects in.
+        """
+        if self._result.absorption is not None:
+            test = self._inference.estimates[0].overall_test()
+        elif self._assumptions.weight_type != "sampling":
             test = self._test_of_gain(gain, df)
         else:
             test = self._inference.estimates[0].overall_test()

@@ -263,6 +263,11 @@ class Mixed(Inferential, Generalized):
         >>> model.test_against(lw.fit("alcohol ~ color_intensity", data, lw.Mixed()))["df"].item()
         1
         """
+        if not isinstance(smaller, Mixed):
+            raise InputError(
+                "test_against needs another Mixed. For one with no random term, pass lw.Mixed() to "
+                "lw.fit with a plain formula."
+            )
         self._check_comparable(smaller)
         mine, theirs = self._sums, smaller._sums
         is_alike = self._result.family.name == smaller._result.family.name

@@ -9,7 +9,7 @@ import pandas as pd
 from leastwise.core.errors import InputError, warn
 from leastwise.core.options import either, option
 from leastwise.core.source import MemorySource
-from leastwise.data.columns.dates import is_named_like_a_time
+from leastwise.data.columns.dates import holds_dates, is_named_like_a_time
 from leastwise.inference.correlated import as_periods, usual_lags
 from leastwise.inference.sandwich import COV_TYPES, Sandwich
 from leastwise.inference.weights import WEIGHT_TYPES, SampleSize, assumed_type
@@ -97,6 +97,8 @@ def _in_periods(problem: Problem, lags: Any) -> tuple[Problem, int]:
         labels = _absorbed_periods(problem)
     if labels is not None and labels.shape[1] > 2:
         raise InputError("HAC errors take two clusters at most: the unit, and then the period.")
+    if labels is not None:
+        _refuse_unit_for_period(problem, labels)
     periods = np.zeros(len(rows.all_y), np.intp)
     periods[rows.index] = np.arange(len(rows))
     if labels is not None:
@@ -114,6 +116,18 @@ def _in_periods(problem: Problem, lags: Any) -> tuple[Problem, int]:
         raise InputError(f"There are only {count:,} periods, so {option('lags')} must be fewer.")
     names = () if labels is None else tuple(labels.columns)
     return replace(problem, rows=MemorySource(rows), cluster_names=names), lags
+
+
+def _refuse_unit_for_period(problem: Problem, labels: pd.DataFrame) -> None:
+    *units, period = labels.columns
+    absorbed = problem.roles.structure.grouping_columns
+    times = [name for name in (*units, *absorbed) if is_named_like_a_time(name)]
+    is_time = is_named_like_a_time(period) or holds_dates(labels[period])
+    if times and not is_time and (period in absorbed or times[0] in units):
+        raise InputError(
+            f"With HAC errors the last of the clusters is the period, and that is {period!r}. Put "
+            f"{times[0]!r} last or, if {period!r} really is the period, rename it."
+        )
 
 
 def _absorbed_periods(problem: Problem) -> pd.DataFrame:
