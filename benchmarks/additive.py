@@ -2,12 +2,17 @@
 
 import contextlib
 import json
+import os
+import subprocess
+import sys
 import tracemalloc
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import resources
 import workloads
 from race import timed
 from real_tables import ANCHORS, SEEDS, test_loss, warm_up
@@ -119,6 +124,28 @@ def against_the_lasso():
     yield "loss over the lasso's, geometric mean", geometric_mean(ratios), None
     yield "the worst table's mean", np.reshape(ratios, (-1, len(SEEDS))).mean(axis=1).max(), 1.15
     yield "seconds, geometric mean", geometric_mean(times), None
+
+
+def timed_fits():
+    """Give the seconds and the test loss of one fit to each table, by whichever release this is."""
+    import tables
+
+    found = []
+    for table in tables.TABLES:
+        train, test = tables.split(table)
+        fits = [timed(partial(fit_ours, train, table.target)) for _ in range(2)]
+        found.append([fits[1].seconds, test_loss(fits[1].answer, test, table.target)])
+    return found
+
+
+def against_the_last_release():
+    script = "import additive, json; print(json.dumps(additive.timed_fits()))"
+    with resources.last_release() as old:
+        settings = {"cwd": Path(__file__).parent, "env": os.environ | {"PYTHONPATH": old}}
+        theirs = json.loads(subprocess.check_output([sys.executable, "-c", script], **settings))
+    seconds, losses = np.divide(timed_fits(), theirs).T
+    yield f"our time over that of commit {resources.RELEASE}", geometric_mean(seconds), 1
+    yield "our test loss over its", geometric_mean(losses), 1
 
 
 def long_table(n, seed):

@@ -160,5 +160,6 @@ def against_glmnet():
             continue
         ours.append(min(repeat(partial(compare, train, table.target), number=1, repeat=2)))
         print(f"    {table.name}: {ours[-1]:.2f} s, R {theirs[-1]:.2f} s", flush=True)
-    yield "our time over R's, geometric mean", np.exp(np.log(np.divide(ours, theirs)).mean()), 1
+    yield "our time over R's, geometric mean", np.exp(np.log(np.divide(ours, theirs)).mean()), 1 / 3
+    yield "the same, on the worst table", max(np.divide(ours, theirs)), 1 / 0.8
     yield "seconds on the slowest table", max(ours), 15

@@ -6,11 +6,14 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 import scipy.sparse as sp
 import workloads
 
+ROOT, RELEASE = Path(__file__).parents[1], "4313ca0"
 LASSO = (
     "import numpy as np, leastwise as lw; X = np.random.default_rng(0).normal(size=(100, 5)); "
     "lw.Lasso(0.1).fit(X, X[:, 0])"
@@ -33,8 +36,18 @@ def memory_limit(workload, X):
     return size / 4 if workload in ("tall", "million") else max(size, 100)
 
 
-def seconds(*arguments, cache=None, repeats=5):
+@contextmanager
+def last_release():
+    """Give a folder from which the package of the last release can be imported."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield f"{folder}/src"
+
+
+def seconds(*arguments, cache=None, repeats=5, source=None):
     environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    environment |= {"PYTHONPATH": source} if source else {}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     times = []
     for _ in range(repeats):
@@ -60,9 +73,16 @@ def start_up():
                 ours - theirs,
                 limit,
             )
-    with tempfile.TemporaryDirectory() as cache:
-        compare = "-m", "leastwise", "compare", "example:diabetes"
-        yield "first compare, nothing compiled", seconds(*compare, cache=cache, repeats=1), 40
+    with last_release() as old:
+        seconds("-c", "import leastwise.cli.commands", repeats=1, source=old)  # for its bytecode
+        for name in ("diabetes", "wine"):
+            times = []
+            for source in (None, old):
+                with tempfile.TemporaryDirectory() as cache:
+                    compare = "-m", "leastwise", "compare", f"example:{name}"
+                    times.append(seconds(*compare, cache=cache, repeats=1, source=source))
+            yield f"first compare of {name}, nothing compiled", times[0], None
+            yield f"the same, over that of commit {RELEASE}", times[0] / times[1], 0.4
 
 
 def comparisons():

@@ -26,21 +26,21 @@ ROWS = {
     "lasso-sparse": Row("sparse", path_contest(glmnet, adelie, skglm), 2),
     "lasso-tall": Row("tall", path_contest(scikit_learn, adelie, skglm), 1.3),
     "lasso-small": Row("small", path_contest(adelie, glmnet, scikit_learn, skglm), 1.5),
-    "lasso-cv": Row("tall", cv_contest, 10),
+    "lasso-cv": Row("tall", cv_contest, 20),
     "ols": Row("million", fits.ols_contest, 2),
     "ridge": Row("tall", fits.ridge_contest, 50),
     "best-subset-leaps": Row("subsets", searches.leaps_contest, 1200),  # where lmSubsets is absent
     "best-subset-40": Row("subsets", searches.subset_contest, 4),
-    "best-subset-50": Row("subsets", searches.subset_contest, 4, {"p": 50}),
-    "best-subset-60": Row("subsets", searches.subset_contest, 4, {"p": 60}),
+    "best-subset-50": Row("subsets", searches.subset_contest, 15, {"p": 50}),
+    "best-subset-60": Row("subsets", searches.subset_contest, 15, {"p": 60}),
     "forward": Row("steps", searches.forward_contest, 5),
     "lars": Row("steps", searches.lars_contest, 2),
-    "bayes": Row("bayes", searches.bayes_contest, 1000),
+    "bayes": Row("bayes", searches.bayes_contest, 300),
     "group-lasso": Row("groups", path_contest(adelie), 3),
     "logistic": Row("binary-tall", fits.logistic_contest, 2),
     "logistic-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet, skglm), 3),
     "logistic-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 4),
-    "multinomial-lasso": Row("multiclass", path_contest(glmnet), 2),
+    "multinomial-lasso": Row("multiclass", path_contest(glmnet), 4),
     "poisson": Row("million", fits.poisson_contest, 2, _COUNTS),
     "poisson-lasso-tall": Row("binary-tall", path_contest(adelie, glmnet), 3, _COUNTS),
     "poisson-lasso-wide": Row("binary-wide", path_contest(adelie, glmnet), 2, _COUNTS),
@@ -57,5 +57,7 @@ ROWS = {
         "wide", path_contest(glmnet, adelie, l1_ratio=0.5), 3, {"n": 1000, "p": 2000, "eps": 1e-3}
     ),
     "text-2": Row("sparse", path_contest(glmnet, adelie, skglm), 2, {"classes": 2}),
-    "text-20": Row("sparse", path_contest(glmnet), 2, {"classes": 20}),
+    "text-20": Row(
+        "sparse", path_contest(glmnet), 2, {"classes": 20, "n": 2000, "p": 5000, "eps": 0.05}
+    ),
 }

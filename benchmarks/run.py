@@ -6,6 +6,7 @@ from dataclasses import replace
 import additive
 import grouped
 import large
+import main_job
 import neighbours
 import numpy as np
 import real_tables
@@ -19,9 +20,14 @@ from rows import ROWS
 EXTRAS = {
     "tables": real_tables.recommendations,
     "raw": real_tables.raw,
+    "catboost": main_job.on_raw_tables,
+    "shapes": main_job.on_shapes,
+    "cores": main_job.on_two_cores,
+    "compare-sweep": main_job.sweep,
     "nested": real_tables.against_glmnet,
     "additive": additive.against_boosting,
     "additive-alone": additive.against_the_lasso,
+    "additive-release": additive.against_the_last_release,
     "additive-large": additive.on_many_rows,
     "bands": additive.bands,
     "linear": additive.on_linear_data,
@@ -75,7 +81,7 @@ def main():
         if name in ROWS:
             run_row(name, arguments.seed)
         elif name in EXTRAS:
-            for label, value, limit in EXTRAS[name](*[arguments.seed] * (name == "sweep")):
+            for label, value, limit in EXTRAS[name](*[arguments.seed] * name.endswith("sweep")):
                 judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
                 print(f"{label}: {value:.4g}{judged}", flush=True)
         else:

@@ -7,9 +7,9 @@ from helpers import all_subsets, assert_close, classification, regression
 
 import leastwise as lw
 from leastwise.cli import opening
-from leastwise.comparing import shared_tuning
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.selection import best_subset
+from leastwise.tuning import curve
 
 
 def table(X, y):
@@ -35,30 +35,27 @@ def test_each_distinct_training_set_is_fitted_once(lengths, time_ordered, n_fits
     assert len(lengths) == n_fits
 
 
+@pytest.mark.parametrize("name", ["logistic-lasso", "relaxed-lasso"])
 @pytest.mark.filterwarnings("ignore::leastwise.DataWarning")
-def test_only_scoring_paths_stop_early_and_the_forecast_changes_no_score(lengths, monkeypatch):
-    frame = table(*classification(100, 40))
+def test_a_path_ends_where_it_overfits_and_the_choice_is_that_of_the_whole(monkeypatch, name):
+    frame = table(*(classification if name == "logistic-lasso" else regression)(60, 40))
 
-    def loss():
-        return lw.compare(frame, "y", methods=["logistic-lasso"], cv=5).table()["loss"]
+    def model():
+        return lw.compare(frame, "y", methods=[name], cv=5).models_[name]
 
-    expected, turning_point = loss(), shared_tuning.turning_point
-    assert lengths[:6] == [30] * 6
-    assert max(lengths[6:]) < 30
-    for forecast in (None, 1):
-        first = [forecast]
-        monkeypatch.setattr(
-            shared_tuning,
-            "turning_point",
-            lambda *curve, first=first: first.pop() if first else turning_point(*curve),
-        )
-        assert_close(loss(), expected, 1e-12)
+    short = model()
+    monkeypatch.setattr(curve, "turning_point", lambda *_: None)
+    whole = model()
+    assert len(short.alphas_) < len(whole.alphas_)
+    assert short.alpha_ == whole.alpha_
+    losses = short.cv_results_["mean_loss"]
+    assert_close(losses, whole.cv_results_["mean_loss"][: len(losses)], 1e-12)
 
 
 def test_a_curve_turns_only_after_a_run_well_above_its_least():
-    assert shared_tuning.turning_point(np.array([3, 2, 1, 1.1, 1.1, 1.1, 0.5]), 30) == 6
-    assert shared_tuning.turning_point(np.array([3, 1, 1.1, 1.1, 0.9, 1.1, 1.1]), 30) is None
-    assert shared_tuning.turning_point(np.array([3, 1, 1.01, 1.01, 1.01, 1.01]), 30) is None
+    assert curve.turning_point(np.array([3, 2, 1, 1.1, 1.1, 1.1, 0.5]), 30) == 6
+    assert curve.turning_point(np.array([3, 1, 1.1, 1.1, 0.9, 1.1, 1.1]), 30) is None
+    assert curve.turning_point(np.array([3, 1, 1.01, 1.01, 1.01, 1.01]), 30) is None
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -103,7 +100,7 @@ def test_a_factor_with_many_levels_counts_in_a_methods_cost(monkeypatch):
         pytest.warns(lw.DataWarning, match="left out") as notices,
         pytest.raises(pytest.fail.Exception, match=r"^ols, .*lasso") as chosen,
     ):
-        lw.compare(frame, "y")
+        lw.compare(frame, "y", cv=10)
     assert "group-lasso" not in str(chosen.value)
     assert any("group-lasso" in str(n.message) and "has 549" in str(n.message) for n in notices)
 

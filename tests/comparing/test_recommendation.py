@@ -21,7 +21,7 @@ def entries(**methods):
     for k, (name, (n_terms, loss, error)) in enumerate(methods.items()):
         model = lw.LinearRegression().fit(X, (k + 1) * y)
         model.coef_[n_terms:] = 0.0
-        found.append(Entry(name, model, {"loss": loss + error * SWING}, np.ones(10)))
+        found.append(Entry(name, model, {"loss": loss + error * SWING}, np.ones(10), np.ones(10)))
     return found
 
 

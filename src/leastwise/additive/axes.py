@@ -112,7 +112,8 @@ def _features(
 
 def _hats(values: Vector, knots: Vector) -> Matrix:
     """Give the share that each value (row) has in each knot."""
-    return np.column_stack([np.interp(values, knots, each) for each in np.eye(len(knots))])
+    steps = np.arange(len(knots))
+    return np.asarray(np.maximum(1 - np.abs(np.interp(values, knots, steps)[:, None] - steps), 0.0))
 
 
 def _spread_out(ranks: Vector) -> Vector:

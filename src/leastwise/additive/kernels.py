@@ -5,8 +5,12 @@ of one axis is a table of its values at the nodes, and a function of two is a gr
 has one spare node at its end.
 """
 
+import numpy as np
+
 from leastwise.core.jit import kernel
 from leastwise.core.types import Array, Indices, Matrix, Vector
+
+_ONE = np.uintp(1)
 
 
 @kernel
@@ -60,16 +64,19 @@ def tabulate(index: Array, fraction: Matrix, plan: Indices, values: Vector, tabl
         width = plan[t, 3]
         for i in range(len(values) if b < 0 else 0):
             far = fraction[a, i] * values[i]
-            table[index[a, i]] += values[i] - far
-            table[index[a, i] + 1] += far
+            at = np.uintp(index[a, i])  # with no sign, an index needs no check
+            table[at] += values[i] - far
+            table[at + _ONE] += far
         for i in range(len(values) if b >= 0 else 0):
-            at = index[a, i] * width + index[b, i]
+            at = np.uintp(index[a, i] * width + index[b, i])
+            below = at + np.uintp(width)
             far = fraction[a, i] * values[i]
             near = values[i] - far
-            table[at] += near - fraction[b, i] * near
-            table[at + 1] += fraction[b, i] * near
-            table[at + width] += far - fraction[b, i] * far
-            table[at + width + 1] += fraction[b, i] * far
+            across = fraction[b, i]
+            table[at] += near - across * near
+            table[at + _ONE] += across * near
+            table[below] += far - across * far
+            table[below + _ONE] += across * far
 
 
 @kernel

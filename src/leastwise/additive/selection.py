@@ -28,7 +28,8 @@ def finish(fit: Fit) -> None:
     for _ in range(_ROUNDS):
         if not _admit(fit):
             break
-        fit.alternate(_UPDATES)
+        fit.alternate(_UPDATES // 2)  # with pairs, cross-products are most of the work
+        fit.alternate(_UPDATES // 2, needs_products=False)
     noise = fit.dispersion * fit.settings.n
     while block := offsetting_curve(fit.layout, fit.equations, fit.coef, noise):
         fit.close(block)

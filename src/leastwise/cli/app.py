@@ -151,7 +151,9 @@ def compare(
         str, _flag("auto: set aside rows with a wild value. keep: use them.", "HOW")
     ] = "auto",
     monotone: Monotone = None,
-    folds: Folds = 10,
+    folds: Annotated[
+        int | None, _flag("The number of folds: 10, or fewer on many rows.", "N")
+    ] = None,
     cv_group: CvGroup = None,
     time_ordered: Annotated[
         bool, _flag("Test only on later rows.", None, "--time-ordered")

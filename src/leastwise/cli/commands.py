@@ -56,7 +56,7 @@ def run(command: str, options: dict[str, Any]) -> int:
                     flags, table, names
                 )
             sys.stdout.flush()
-    except InputError as error:
+    except (InputError, ChildProcessError) as error:
         tell("error", error)
         return 2
     except BrokenPipeError:

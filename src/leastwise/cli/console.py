@@ -1,6 +1,7 @@
 """Notices, errors and JSON, as the command line writes them."""
 
 import json
+import mmap
 import sys
 import warnings
 from collections.abc import Iterator
@@ -18,11 +19,12 @@ def tell(kind: str, message: object) -> None:
 
 
 class _CompileNotice(event.Listener):
-    told = False
+    def __init__(self) -> None:
+        self._told = mmap.mmap(-1, 1)  # any helping processes see this byte too
 
     def on_start(self, _: Any) -> None:
-        if not self.told:
-            self.told = True
+        if not self._told[0]:
+            self._told[0] = 1
             tell("note", "Compiling for this machine. The result is kept, so later runs are quick.")
 
     def on_end(self, _: Any) -> None:

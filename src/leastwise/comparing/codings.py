@@ -99,7 +99,7 @@ class Codings:
             shrinks_levels, shrinks_levels and len(used) < len(self._nested.folds)
         )
         part = problem.rows.part
-        splits = self._nested.coarse(used, n_folds)
+        splits = self._nested.coarse(used, n_folds) if n_folds else []
         inner = [Fold(part(train), part(test)) for train, test in splits]
         return problem.within(Folds(part(self._nested.rows(used)), inner)), problem.rows
 

@@ -8,7 +8,7 @@ from leastwise.comparing.held_out import with_intervals
 from leastwise.comparing.later_rows import with_later_rows
 from leastwise.comparing.monotone import held_to, with_monotone
 from leastwise.comparing.nested_cv import baseline_of, nested_cv, pass_on_notices
-from leastwise.comparing.nested_folds import NestedFolds
+from leastwise.comparing.nested_folds import USUAL_FOLDS, NestedFolds
 from leastwise.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.comparing.planning import Budget, choose_methods
 from leastwise.comparing.recommendation import BASELINE, Entry, recommend
@@ -18,7 +18,7 @@ from leastwise.comparing.subject_effects import with_subject_effects
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import either, names_its_arguments
-from leastwise.core.threads import using
+from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Table
 from leastwise.data.formulas.formula import Formula
 from leastwise.fitting.costs import Size
@@ -42,7 +42,7 @@ def compare(
     target_or_formula: str,
     *,
     methods: Sequence[str] | Mapping[str, Any] | None = None,
-    cv: int = 10,
+    cv: int | None = None,
     random_state: Any = 0,
     task: str | None = None,
     family: str | None = None,
@@ -74,10 +74,12 @@ def compare(
         then gets the role that suits it. Or a formula, such as "y ~ a + log(b)".
     methods : list of str or dict
         The names of methods, such as "ols" and "lasso". By default all that suit the data
-        are run. A dict compares your own models: it maps a name to a formula, an estimator,
-        or a pair of the two. Any scikit-learn estimator will do.
+        are run, and one that is clearly behind is scored on fewer folds. A dict compares your own
+        models: it maps a name to a formula, an estimator, or a pair of the two. Any scikit-learn
+        estimator will do.
     cv : int
-        The number of outer folds, which is 3 or more.
+        The number of outer folds, which is 3 or more. By default it is 10, or 5 above 1,000
+        rows, or 3 above 5,000.
     random_state : int
         The seed that shuffles the rows into folds.
     task : {"regression", "classification"}
@@ -142,7 +144,7 @@ def compare(
 
 
 def compare_by(
-    data: Table, spec: ModelSpec, methods: Any, cv: int, random_state: Any,
+    data: Table, spec: ModelSpec, methods: Any, cv: int | None, random_state: Any,
     time_ordered: bool = False, monotone: Any = None, n_jobs: int | None = None,
     progress: bool = False, offers_counts: bool = False,
 ) -> Comparison:  # fmt: skip
@@ -159,15 +161,18 @@ def compare_by(
             chosen = _contestants(methods, given, dataset, budget)
             chosen = with_monotone(chosen, monotone, dataset.problem, methods is None)
             formulas = {name: given[name].formula if given else None for name in chosen}
-            entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress)
+            races = methods is None and not monotone and dataset.problem.rows.in_memory
+            entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress, races)
             entries = held_to(monotone, entries)
             best = recommend(entries).best.name
-            entries = [with_intervals(scored, nested, each, each.name == best) for each in entries]
+            entries = parallel_map(
+                lambda each: with_intervals(scored, nested, each, each.name == best), entries
+            )
             if scored is dataset and isinstance(its_data := datasets[best], MemoryDataset):
                 method = chosen.get(best, baseline_of(dataset.problem)).suited_to(its_data.problem)
                 at = [each.name for each in entries].index(best)
                 entries[at] = with_subject_effects(its_data, nested, entries[at])
-                entries[at] = with_later_rows(its_data, nested, method, entries[at])
+                entries[at] = with_later_rows(its_data, budget, method, entries[at])
             found = recommend(entries)
             # Of the methods that nobody named, only the one that is recommended has a say.
             pass_on_notices(entries, [best] if methods is None else chosen)
@@ -207,7 +212,7 @@ def _straight(entries: list[Entry], datasets: dict[str, Dataset], main: Dataset)
 
 def _run(
     dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method],
-    formulas: dict[str, str | None], progress: bool,
+    formulas: dict[str, str | None], progress: bool, races: bool,
 ) -> tuple[list[Entry], dict[str, Dataset]]:  # fmt: skip
     """Score the methods that share a formula together. Give each one's entry, and its data."""
     entries = dict[str, Entry]()
@@ -219,7 +224,9 @@ def _run(
         cut = whole if scored is dataset else _by_formula(scored, text)
         if text is not None:
             its_budget = Budget(Size.of(whole.problem), budget.nested, cut.varies_by_fold)
-        entries = {e.name: e for e in nested_cv(whole, cut, its_budget, some, progress)} | entries
+        entries = {
+            e.name: e for e in nested_cv(whole, cut, its_budget, some, progress, races)
+        } | entries
         datasets |= dict.fromkeys(some, whole)
     return [entries[name] for name in (BASELINE, *methods) if name in entries], datasets
 
@@ -228,13 +235,13 @@ def _open(
     data: Any,
     spec: ModelSpec,
     given: dict[str, OwnModel],
-    cv: int,
+    cv: int | None,
     time_ordered: bool,
     random_state: Any,
     progress: bool,
 ) -> tuple[Dataset, Dataset, NestedFolds]:
     """Give the data, the rows on which methods are scored, and the folds of those rows."""
-    cv = integer(either("cv", "--folds"), cv, 3)
+    cv = None if cv is None else integer(either("cv", "--folds"), cv, 3)
     source = as_stream(data)
     if time_ordered and spec.cv_groups is not None:
         raise InputError("Folds follow either groups or time. Give only one of the two.")
@@ -247,6 +254,7 @@ def _open(
     if any(each.formula or not isinstance(each.estimator, str) for each in given.values()):
         raise InputError("Your own models are compared in memory. Pass the data as one frame.")
     source.progress = progress
+    cv = cv or USUAL_FOLDS
     plan = make_plan(source, spec)
     streamed = StreamedDataset.of(source, plan, cv + 2 * time_ordered, random_state, time_ordered)
     _require_predictor(streamed.formula)

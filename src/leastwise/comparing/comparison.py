@@ -90,6 +90,8 @@ class Comparison:
             `std_error`. `behind` is the loss above the leader's, and `paired_error` is its
             standard error over folds. A regression has `r2`, which is 1 minus its loss over the
             baseline's. Classes have `accuracy`, `auc`, and whether the fit `separated` them.
+            `n_folds` is lower for a method that was clearly behind. Its loss is then that of the
+            recommended method, times their ratio on those folds.
 
         Examples
         --------
@@ -99,9 +101,9 @@ class Comparison:
         >>> result.table()[["loss", "r2"]].round(2)
                      loss    r2
         method
-        ols       2987.29  0.50
-        forward   3008.85  0.49
-        baseline  5941.03  0.00
+        ols       2978.41  0.50
+        forward   3002.48  0.49
+        baseline  5931.47  0.00
         """
         entries = self._entries
         loss = np.array([entry.loss for entry in self._entries])
@@ -111,7 +113,8 @@ class Comparison:
             "std_error": [entry.curve().std_error[0] for entry in entries],
             "r2": 1 - loss / (loss[0] or np.nan),
             "n_terms": [entry.n_terms for entry in entries],
-            "behind": [each.mean for each in behind],
+            "n_folds": [len(entry.fold_weights) for entry in entries],
+            "behind": loss - self._recommendation.leader.loss,
             "paired_error": [each.margin / 2 for each in behind],
         }
         if self.classes_ is not None:
@@ -153,7 +156,8 @@ class Comparison:
     def held_out_predictions(self) -> pd.DataFrame:
         """Give each row's prediction by a fit that did not see it.
 
-        In time order, the first rows are never held out, and have NaN.
+        In time order, the first rows are never held out, and have NaN. So do the rows on which a
+        method was not scored, because it was clearly behind.
 
         Returns
         -------

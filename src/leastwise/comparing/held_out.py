@@ -39,9 +39,8 @@ class HeldOut(NamedTuple):
 def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | None:
     if entry.predictions is None:
         return None
-    rows = scored.problem.rows.batch.subset(
-        np.concatenate([nested.folds[k] for k in nested.tested])
-    )
+    tested = nested.tested[: len(entry.fold_weights)]
+    rows = scored.problem.rows.batch.subset(np.concatenate([nested.folds[k] for k in tested]))
     family = scored.problem.family
     y = rows.y
     offset = entry.model._result.roles.offset
@@ -118,6 +117,7 @@ def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: 
         places, y, weights, means = found
         if nested.time_ordered:
             groups = np.repeat(nested.tested, [len(nested.folds[k]) for k in nested.tested])
+            groups = groups[: len(y)]
         elif problem.cv_groups is not None:
             groups = problem.cv_groups[places]
     elif is_best and problem.rows.rereadable:

@@ -13,9 +13,11 @@ import numpy as np
 
 from leastwise.comparing.nested_cv import FOLD_EFFORT, fit_method
 from leastwise.comparing.nested_folds import NestedFolds
+from leastwise.comparing.planning import Budget
 from leastwise.comparing.recommendation import Entry, LaterRows
 from leastwise.comparing.subject_effects import SubjectRows, compared_scores, mean_loss
 from leastwise.core.errors import InputError
+from leastwise.core.processes import process_map
 from leastwise.core.threads import parallel_map
 from leastwise.core.types import Array, Indices, Vector
 from leastwise.data.columns import dates
@@ -30,7 +32,8 @@ from leastwise.results.result import FitResult
 from leastwise.tuning.folds import Fold, Folds
 
 _ORIGINS = np.array([0.5, 0.6, 0.7, 0.8, 0.9])  # the shares of the rows that come before each
-_MANY_ROWS = 20_000  # with more, the last three origins are enough
+_MANY_ROWS = 2000  # with more, the last three origins are enough
+_MOST_PREDICTED = 20_000
 _LEAST_ROWS, _INNER_FOLDS = 20, 3
 _DRIFTS_PER_BLOCK = 1.5  # the degrees of freedom in the mean square of one random walk
 
@@ -65,9 +68,7 @@ def date_of(dataset: MemoryDataset) -> str | None:
     return max(usable)[1] if usable else None
 
 
-def with_later_rows(
-    dataset: MemoryDataset, nested: NestedFolds, method: Method, entry: Entry
-) -> Entry:
+def with_later_rows(dataset: MemoryDataset, budget: Budget, method: Method, entry: Entry) -> Entry:
     name = date_of(dataset)
     if name is None:
         return entry
@@ -78,9 +79,10 @@ def with_later_rows(
     index = index[~np.isnan(days[index])]
     shares = _ORIGINS[-3:] if len(index) > _MANY_ROWS else _ORIGINS
     edges = np.unique([*np.quantile(days[index], shares, method="lower"), days[index].max()])
-    run = partial(_forecast, dataset, nested, method, entry, name, days, index)
+    run = partial(_forecast, dataset, budget.nested, method, entry, name, days, index)
     spans = [edges[np.minimum([k, k + 1, k + 2], len(edges) - 1)] for k in range(len(edges) - 1)]
-    forecasts = [each for each in parallel_map(run, spans) if each is not None]
+    side_by_side = process_map if budget.forks([method]) else parallel_map
+    forecasts = [each for each in side_by_side(run, spans) if each is not None]
     if len(forecasts) < 2:
         return entry
     places, ahead, is_next = map(
@@ -167,7 +169,7 @@ def _forecast(
     origin, middle, end = span
     earlier = index[days[index] <= origin]
     later = index[(days[index] > origin) & (days[index] <= end)]
-    later = later[:: 1 + len(later) // _MANY_ROWS]
+    later = later[:: 1 + len(later) // _MOST_PREDICTED]
     if len(earlier) < _LEAST_ROWS:
         return None
     batch = dataset.problem.rows.batch

@@ -1,24 +1,22 @@
 """Score every method on the same held-out rows, with all tuning inside each training set."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
-import numpy as np
-
+from leastwise.comparing import racing
 from leastwise.comparing.codings import Codings
+from leastwise.comparing.outcomes import Outcome, as_path, entry_of, of_model, of_path
 from leastwise.comparing.planning import Budget
 from leastwise.comparing.recommendation import BASELINE, Entry
-from leastwise.comparing.shared_tuning import tuned_models
+from leastwise.comparing.shared_tuning import SharedTuning
 from leastwise.core.errors import ConvergenceWarning, InputError, Weight, collecting, warn
-from leastwise.core.families.base import Family
-from leastwise.core.path import CoefPath, dense_path
+from leastwise.core.processes import Crew, Job
 from leastwise.core.progress import Progress
-from leastwise.core.rows import Rows
-from leastwise.core.source import DataSource, MemorySource
-from leastwise.core.threads import using
-from leastwise.core.types import Array, Matrix, Vector
+from leastwise.core.source import MemorySource
+from leastwise.core.threads import available, using
+from leastwise.core.types import Array
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.baseline import Baseline, ClassBaseline
 from leastwise.fitting.fit import adapted, folds_needed, require_passes
@@ -27,50 +25,57 @@ from leastwise.inputs.problem import Problem
 from leastwise.preparing.dataset import Dataset
 from leastwise.preparing.spec import ModelSpec
 from leastwise.solvers.selection.sampling import SamplingWarning
-from leastwise.tuning.class_scores import class_scores
 from leastwise.tuning.curve import CrossValidation
-from leastwise.tuning.scoring import mean_deviance
 
 # The counted work of a search, in nominal seconds: on all rows, and on each training set.
 _EFFORT, FOLD_EFFORT = 0.3, 0.03
 _OWN_FOLDS = 5, 3  # of a method that shares no fits: on all rows, and on each training set
 
 
-class Outcome(NamedTuple):
-    """One fit of a method: on all rows its model, and on a training set its held-out scores."""
-
-    model: LinearModel | None
-    scores: dict[str, float]
-    notices: list[Warning]
-    predictions: Array | None = None
-    """The linear scores of the held-out rows, unless they are streamed."""
-    fit: tuple[DataSource, CoefPath] | None = None
-    """If they are, those rows and the model that predicts them."""
-
-
 def nested_cv(
-    dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method], progress: bool
-) -> list[Entry]:
+    dataset: Dataset, scored: Dataset, budget: Budget, methods: dict[str, Method], progress: bool,
+    races: bool,
+) -> list[Entry]:  # fmt: skip
     """Fit the baseline and every method to each outer training set, and to all rows.
 
     The folds cut the rows of `scored`. That is `dataset`, unless its counts were dealt to folds.
+    If it `races`, a method that is clearly behind after the first folds is scored on no more.
     """
     run = _Run(dataset, scored, budget, methods, progress)
-    nested = budget.nested
-    names = list(methods)
-    run.fit([None, *nested.tested])
-    if len(run.failed) == len(names) > 0 or BASELINE in run.failed:
+    tested = list(budget.nested.tested)
+    first = tested[: racing.n_first_folds(len(tested))] if races else tested
+    rest = tested[len(first) :]
+    behind = set[str]()
+    with run.counter, run.crew:
+        run.fit(list(run.methods), [None, *first])
+        entries = run.entries()
+        if rest and entries:
+            is_behind = racing.judge(scored.problem, budget.nested, first)
+            behind = racing.clearly_behind(entries, is_behind)
+            run.counter.total -= sum(run.cost(name, rest) for name in behind)
+            going = [name for name in run.methods if name not in behind]
+            while going:
+                run.fit(going, [*rest])
+                entries = run.entries()
+                going = racing.back_in_the_race(entries, behind, is_behind)
+                behind -= set(going)
+                run.counter.total += sum(run.cost(name, rest) for name in going)
+    if len(run.failed) == len(methods) > 0 or BASELINE in run.failed:
         raise next(iter(run.failed.values()))
-    for name in (name for name in names if name in run.failed):
+    for name in (name for name in methods if name in run.failed):
         warn(f"{name} is left out: {run.failed[name]}", weight=Weight.OF_METHODS)
-    outcomes = {
-        name: [run.outcomes[name, k] for k in (None, *nested.tested)]
-        for name in run.methods
-        if name not in run.failed
-    }
-    _notice_unproved_folds(outcomes)
-    weights = np.array([run.codings.test_rows(c).total_weight for c in nested.tested])
-    return [_entry(name, each, weights) for name, each in outcomes.items()]
+    _notice_unproved_folds({entry.name: run.outcomes_of(entry.name) for entry in entries})
+    return racing.with_estimated_losses(entries, behind)
+
+
+class _Work(NamedTuple):
+    """Some methods, and the folds on which to test them. None stands for the fit to all rows."""
+
+    names: list[str]
+    folds: list[int | None]
+
+
+_Done = dict[tuple[str, int | None], Outcome | InputError]
 
 
 class _Run:
@@ -97,38 +102,100 @@ class _Run:
         }
         self.sharing = [n for n, m in methods.items() if m.shares_folds and not budget.varies]
         self._costs = {name: budget.cost(method) for name, method in self.methods.items()}
-        self.counter = Progress("Comparing", sum(self._costs.values()), progress)
+        self.counter = Progress("Comparing", sum(self._costs.values()), progress, 1 / available())
+        self._tuners: dict[str, SharedTuning] = {}
         self.codings = Codings(scored, self._nested)
         every = range(len(self._nested.folds))
         self._whole = {each: self.codings.training(every, each) for each in (False, True)}
         if not self.codings.is_original:  # tests and intervals need the formula's own coding
             self._whole[False] = original
+        self._forks = budget.forks(list(methods.values()))
+        self.crew = Crew(self.attempt)
         self.failed: dict[str, InputError] = {}
         self.outcomes: dict[tuple[str, int | None], Outcome] = {}
 
-    def fit(self, folds: list[int | None]) -> None:
-        others = [method for name, method in self.methods.items() if name not in self.sharing]
-        with self.counter:
-            for name in self.sharing:
-                with using(self._budget.threads([self.methods[name]])):
-                    self.attempt(self.on_shared_folds, name)
-            with using(self._budget.threads(others)):
-                self._original.rows.each(self.on_fold, folds)
+    def cost(self, name: str, folds: Sequence[int | None]) -> float:
+        return self._costs[name] * len(folds) / (1 + len(self._nested.tested))
 
-    def attempt(self, task: Callable[[str], None], name: str) -> None:
-        try:
-            if name not in self.failed:
-                task(name)
-        except InputError as error:
-            self.failed.setdefault(name, error)
+    def outcomes_of(self, name: str) -> list[Outcome]:
+        keys = ((name, k) for k in (None, *self._nested.tested))
+        return [self.outcomes[key] for key in keys if key in self.outcomes]
+
+    def entries(self) -> list[Entry]:
+        known = self.codings, self._nested, self._original.family
+        return [
+            entry_of(name, self.outcomes_of(name), *known)
+            for name in self.methods
+            if name not in self.failed
+        ]
+
+    def _works(self, names: list[str], folds: list[int | None]) -> list[_Work]:
+        """Cut the work into jobs: those of all rows first, and then the dearest first."""
+        sharing = [name for name in names if name in self.sharing]
+        others = [name for name in names if name not in sharing]
+        works = [_Work([name], folds) for name in sharing]
+        for k in folds:
+            # Methods that run together on one training set share its factors, or its passes.
+            is_split = self._original.rows.in_memory and not (self._budget.varies and k is not None)
+            apart = [n for n in others if is_split and (k is None or self.methods[n].own_folds)]
+            groups = [*([name] for name in apart), [name for name in others if name not in apart]]
+            works += [_Work(some, [k]) for some in groups if some]
+        return sorted(works, key=lambda work: (None not in work.folds, -self._cost_of(work)))
+
+    def _cost_of(self, work: _Work) -> float:
+        return sum(self.cost(name, work.folds) for name in work.names)
+
+    def fit(self, names: list[str], folds: list[int | None]) -> None:
+        """Share out the work. Folds that would hold up the rest are themselves shared out."""
+        rows = self._original.rows
+        works = self._works([name for name in names if name not in self.failed], folds)
+        fair_share = sum(map(self._cost_of, works)) / available() * rows.in_memory
+
+        def is_long(work: _Work) -> bool:
+            return work.names[0] in self.sharing and self._cost_of(work) >= fair_share
+
+        if self._forks:
+            homes = [work.names[0] if work.names[0] in self.sharing else None for work in works]
+            threads = [available() if is_long(work) else 1 for work in works]
+            self.crew.run(list(map(Job, works, homes, threads)), self._take)
+            return
+        with using(self._budget.threads([self.methods[name] for name in names])):
+            for work in filter(is_long, works):
+                self._take(work, self.attempt(work))
+            short = [work for work in works if not is_long(work)]
+            rows.each(lambda work: self._take(work, self.attempt(work)), short)
+
+    def _take(self, work: _Work, done: _Done) -> None:
+        for (name, k), outcome in done.items():
+            if isinstance(outcome, InputError):
+                self.failed.setdefault(name, outcome)
+            else:
+                self.outcomes[name, k] = outcome
+        self.counter.advance(self._cost_of(work))
+
+    def attempt(self, work: _Work) -> _Done:
+        """This may run in another process, so it gives back all that it finds."""
+        is_shared = work.names[0] in self.sharing
+        run = (
+            partial(self._on_shared_folds, work.folds)
+            if is_shared
+            else self._on_fold(work.folds[0])
+        )
+        done: _Done = {}
+        for name in (name for name in work.names if name not in self.failed):
+            try:
+                done |= {(name, k): each for k, each in zip(work.folds, run(name), strict=True)}
+            except InputError as error:
+                done[name, None] = error
+        return done
 
     def _fit(self, name: str, problem: Problem, effort: float) -> tuple[LinearModel, list[Warning]]:
         intercept = self._intercept or name == BASELINE
         problem = replace(problem, effort=effort, only_scored=effort < _EFFORT)
         return fit_method(self.methods[name], problem, intercept)
 
-    def _fit_whole(self, name: str, problem: Problem) -> CrossValidation | None:
-        """Fit to all rows. Give any fits to its folds, which the model does not keep."""
+    def _fit_whole(self, name: str, problem: Problem) -> tuple[Outcome, CrossValidation | None]:
+        """Fit to all rows. Also give any fits to its folds, which the model does not keep."""
         settings = self.methods[name].tuned().get_params()
         is_classical = settings.get("cov_type") == "classical" and not settings.get("firth")
         if self._groups is not None and is_classical:
@@ -139,61 +206,66 @@ class _Run:
         tuning = model._result.tuning
         if tuning is not None:
             model = model._with_result(replace(model._result, tuning=replace(tuning, runs=None)))
-        self.outcomes[name, None] = Outcome(model._restate(self._original), {}, notices)
-        return tuning.runs if tuning else None
+        return Outcome(model._restate(self._original), {}, notices), tuning.runs if tuning else None
 
-    def on_shared_folds(self, name: str) -> None:
-        """Tune and score one method on every training set."""
+    def _on_shared_folds(self, folds: list[int | None], name: str) -> list[Outcome]:
+        """Tune and score one method on some training sets, after all rows if it is new."""
         method = self.methods[name]
         problem = self._whole[method.every_level]
-        cost = method.cost(self._budget.size)
-        assert problem.folds is not None
-        runs = self._fit_whole(name, problem.within(replace(problem.folds, keeps_paths=True)))
-        assert runs is not None
-        self.counter.advance(cost * (1 + len(problem.folds.folds)))
-        fold = partial(self.codings.fold, every_level=method.every_level)
+        outcomes = []
+        if None in folds:
+            assert problem.folds is not None
+            keeping = problem.within(replace(problem.folds, keeps_paths=True))
+            whole, runs = self._fit_whole(name, keeping)
+            assert runs is not None
+            fold = partial(self.codings.fold, every_level=method.every_level)
+            self._tuners[name] = SharedTuning(runs, self._nested, fold)
+            outcomes.append(whole)
+        tested = [k for k in folds if k is not None]
         with collecting() as notices:
-            paths = tuned_models(runs, self._nested, fold, lambda: self.counter.advance(cost))
-        for k, path in zip(self._nested.tested, paths, strict=True):
-            self.outcomes[name, k] = _scored(
-                self.codings, k, problem.family, path, method.every_level, notices
-            )
+            paths = self._tuners[name].models(tested)
+        return outcomes + [
+            of_path(self.codings, k, problem.family, path, method.every_level, notices)
+            for k, path in zip(tested, paths, strict=True)
+        ]
 
-    def on_fold(self, k: int | None) -> None:
-        """Fit each of the other methods to one training set."""
+    def _on_fold(self, k: int | None) -> Callable[[str], list[Outcome]]:
+        """Give the function that fits any of the other methods to one training set."""
         codings = self.codings
-        problems = self._whole
         nested = self._nested
         used = range(len(nested.folds)) if k is None else nested.training(k)
         family = self._original.family
-        if k is not None:
-            if varies := self._budget.varies:
-                codings = Codings(self._scored, nested, nested.rows(used))
-            problems = {each: codings.training(used, each, varies) for each in (False, True)}
+        varies = self._budget.varies
+        if k is not None and varies:
+            codings = Codings(self._scored, nested, nested.rows(used))
 
-        def run(name: str) -> None:
+        @cache
+        def problem_of(every_level: bool) -> Problem:
+            if k is None:
+                return self._whole[every_level]
+            return codings.training(used, every_level, varies)
+
+        def run(name: str) -> list[Outcome]:
             method = self.methods[name]
-            problem = problems[method.every_level]
             if method.own_folds:
                 unfitted = method.tuned()
                 n_folds = (method.as_given and folds_needed(unfitted)) or _OWN_FOLDS[k is not None]
+                n_folds *= not unfitted._shrinks_levels  # it needs none
                 problem, rows = codings.as_written(used, n_folds, unfitted._shrinks_levels)
+            else:
+                problem = problem_of(method.every_level)
             if k is None:
-                self._fit_whole(name, problem)
-                return
+                return [self._fit_whole(name, problem)[0]]
             model, notices = self._fit(name, problem, FOLD_EFFORT)
             if method.own_folds:
-                outcome = _scored_as_written(rows.part(nested.folds[k]), model, family, notices)
+                outcome = of_model(rows.part(nested.folds[k]), model, family, notices)
             else:
-                outcome = _scored(codings, k, family, _as_path(model), method.every_level, notices)
+                outcome = of_path(codings, k, family, as_path(model), method.every_level, notices)
             if model._result.certificate.separated:
                 outcome.scores["separated"] = True
-            self.outcomes[name, k] = outcome
+            return [outcome]
 
-        for name in self.methods:
-            if name not in self.sharing:
-                self.attempt(run, name)
-                self.counter.advance(self._costs[name] / (1 + len(nested.tested)))
+        return run
 
 
 def baseline_of(problem: Problem) -> Method:
@@ -218,68 +290,6 @@ def fit_method(
     return model, notices
 
 
-def _as_path(model: LinearModel) -> CoefPath:
-    coef = np.atleast_2d(model._result.coef)
-    intercept = np.ravel(model._result.intercept)
-    return (
-        dense_path(coef, intercept) if len(coef) == 1 else dense_path(coef[None], intercept[None])
-    )
-
-
-def _scored(
-    codings: Codings, tested: int, family: Family, path: CoefPath, every_level: bool,
-    notices: list[Warning],
-) -> Outcome:  # fmt: skip
-    test = codings.test_rows(tested)
-    path = codings.for_test(tested)(path, every_level)
-    if test.in_memory:
-        return _of_predictions(test, test.batch.predictions(path)[:, 0], family, notices)
-    return Outcome(None, _scores(family, test, path), notices, fit=(test, path))
-
-
-def _scored_as_written(
-    test: DataSource, model: LinearModel, family: Family, notices: list[Warning]
-) -> Outcome:
-    result = model._result
-
-    def scores_of(batch: Rows) -> Matrix:
-        scores = result.scores(batch.matrix()).reshape(len(batch), -1)
-        return result.family.inverse_link(scores) if family.is_quadratic else scores
-
-    if not test.in_memory:
-        fit = test.with_columns(scores_of), _identity(family.n_scores)
-        return Outcome(None, _scores(family, *fit), notices, fit=fit)
-    scores = scores_of(test.batch) + test.batch.offset[:, None]
-    return _of_predictions(test, scores[:, 0] if family.n_scores == 1 else scores, family, notices)
-
-
-def _identity(n_scores: int) -> CoefPath:
-    """Give the model whose scores are its columns."""
-    if n_scores == 1:
-        return dense_path(np.ones((1, 1)), np.zeros(1))
-    return dense_path(np.eye(n_scores)[None], np.zeros((1, n_scores)))
-
-
-def _of_predictions(
-    test: DataSource, scores: Array, family: Family, notices: list[Warning]
-) -> Outcome:
-    """Judge the linear scores that a model gives to rows in memory."""
-    batch, m = test.batch, family.n_scores
-    if family.classes is None:
-        loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
-        return Outcome(None, {"loss": float(loss), "separated": False}, notices, scores)
-    rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
-    return Outcome(None, _scores(family, rows, _identity(m)), notices, scores)
-
-
-def _scores(family: Family, test: DataSource, path: CoefPath) -> dict[str, float]:
-    deviance = float(mean_deviance(family, test, path, exact=True)[0])
-    if family.classes is None:
-        return {"loss": deviance, "separated": False}
-    (error,), (auc,) = class_scores(family, test, path, ["error", "auc"])
-    return {"loss": deviance / 2, "accuracy": 1 - error, "auc": auc, "separated": False}
-
-
 def _notice_unproved_folds(outcomes: dict[str, list[Outcome]]) -> None:
     """Name each method's first fit to a training set that was left unproved."""
     for name, (final, *folds) in outcomes.items():
@@ -301,19 +311,3 @@ def pass_on_notices(entries: list[Entry], wanted: Collection[str]) -> None:
                 speakers.setdefault((str(notice), type(notice)), []).append(entry.name)
     for (message, kind), names in speakers.items():
         warn(f"{', '.join(dict.fromkeys(names))}: {message}", kind, Weight.OF_METHODS)
-
-
-def _entry(name: str, outcomes: list[Outcome], weights: Vector) -> Entry:
-    final, *folds = outcomes
-    assert final.model is not None
-    scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
-    held_out = [fold.predictions for fold in folds if fold.predictions is not None]
-    return Entry(
-        name,
-        final.model,
-        scores,
-        weights,
-        np.concatenate(held_out) if held_out else None,
-        [fold.fit for fold in folds if fold.fit],
-        final.notices,
-    )

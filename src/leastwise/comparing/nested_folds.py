@@ -15,6 +15,22 @@ from leastwise.data.columns.frames import label
 from leastwise.inputs.problem import Problem
 from leastwise.tuning.folds import split
 
+USUAL_FOLDS = 10
+_FEW_ROWS, _MANY_ROWS = 300, 5000
+_ROWS_A_GROUP, _ROWS_AN_EVENT = 50, 20  # the most that each is worth
+
+
+def usual_folds(problem: Problem, time_ordered: bool) -> int:
+    """Many rows need fewer folds. They count for less in a few groups, or beside a rare class."""
+    n = len(problem.rows)
+    most = USUAL_FOLDS
+    if problem.cv_groups is not None:
+        n_groups = pd.unique(problem.cv_groups[problem.rows.batch.index]).size
+        n, most = min(n, _ROWS_A_GROUP * n_groups), max(n_groups, 3)
+    if problem.strata is not None:
+        n = min(n, _ROWS_AN_EVENT * int(len(problem.strata) - np.bincount(problem.strata).max()))
+    return min(most, USUAL_FOLDS if n <= _FEW_ROWS else 5 if n <= _MANY_ROWS or time_ordered else 3)
+
 
 @dataclass(frozen=True)
 class NestedFolds:
@@ -22,13 +38,20 @@ class NestedFolds:
 
     folds: list[Indices]
     time_ordered: bool
-    grouped: bool = False
-    """Whether rows that belong together, such as copies, were kept in one fold."""
+    groups: Indices | None = None
+    """Each row's, where rows that belong together, such as copies, were kept in one fold."""
+    n_blocks: int = 1
+    """Into which each held-out fold is cut, so that few folds still give a standard error."""
 
     @classmethod
     def of(cls, problem: Problem, cv: Any, time_ordered: bool, random_state: Any) -> "NestedFolds":
+        """If `cv` is None, the rows decide the number of folds."""
         rows = problem.rows.batch
         index = rows.index
+        n_blocks = 1
+        if cv is None:
+            cv = usual_folds(problem, time_ordered)
+            n_blocks = -(-USUAL_FOLDS // cv) if len(index) > _FEW_ROWS else 1
         wanted = cv + 2 * time_ordered
         if len(index) < wanted:
             raise InputError(
@@ -36,7 +59,9 @@ class NestedFolds:
                 f"rows, or ask for fewer folds ({option('cv')}, 3 or more)."
             )
         if time_ordered:  # the first outer fold needs two earlier folds, to tune on
-            return cls(np.array_split(index, wanted), True).with_every_class(problem)
+            return cls(np.array_split(index, wanted), True, None, n_blocks).with_every_class(
+                problem
+            )
         groups = problem.cv_groups
         groups = None if groups is None else pd.factorize(groups[index])[0]  # whatever their names
         stand_in = Rows(np.empty((len(index), 0)), rows.y)
@@ -48,7 +73,7 @@ class NestedFolds:
             None if problem.strata is None else problem.strata[index],
         )
         folds = [index[test] for _, test in pairs if len(test)]
-        return cls(folds, False, groups is not None).with_every_class(problem)
+        return cls(folds, False, problem.cv_groups, n_blocks).with_every_class(problem)
 
     def with_every_class(self, problem: Problem) -> "NestedFolds":
         """Refuse folds in which a method would be scored on a class that it never saw."""
@@ -65,6 +90,16 @@ class NestedFolds:
                         "remove it."
                     )
         return self
+
+    def units(self, index: Indices) -> Indices:
+        """Number the groups that some rows are in or, with none, the rows."""
+        return np.arange(len(index)) if self.groups is None else pd.factorize(self.groups[index])[0]
+
+    def blocks(self, index: Indices) -> Indices:
+        """Give the block of each row of a fold."""
+        units = self.units(index)
+        count = min(self.n_blocks, units.max() + 1)
+        return np.asarray(units * count // len(units) if self.time_ordered else units % count)
 
     @property
     def tested(self) -> range:

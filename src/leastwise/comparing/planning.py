@@ -7,6 +7,7 @@ from leastwise.comparing.nested_folds import NestedFolds
 from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.errors import Weight, in_words, warn_of_one
 from leastwise.core.options import option
+from leastwise.core.processes import can_fork
 from leastwise.fitting.costs import Size
 from leastwise.fitting.methods import LASSOS, METHODS, Method, find_method
 from leastwise.inputs.problem import Problem
@@ -15,6 +16,8 @@ _AFFORDABLE = 10.0  # the cost up to which a method always runs
 _WORTH_CURVES = 120.0  # the same for the additive models, for which no other method can stand in
 _DEAREST = 1.25  # beyond that, the most that it may cost for each unit that the lasso does
 _BRIEF, _BRIEF_SEARCH = 0.008, 0.15  # a search spends more of its time in Python
+_WORTH_FORKS = 0.5
+_MOST_FORKED = 5_000_000  # cells. On more, threads spend little time in Python, and share more
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ class Budget:
         elif method.shares_folds:
             fits = k if nested.time_ordered else fits + k * (k - 1) // 2
         return fits * method.cost(self.size)
+
+    def forks(self, methods: Sequence[Method]) -> bool:
+        """Say whether processes suit the work. A user's estimator may not survive a fork."""
+        size = self.size
+        is_ours = not any(method.as_given for method in methods)
+        is_worth = sum(map(self.cost, methods)) > _WORTH_FORKS
+        is_small = size.in_memory and size.n * size.n_terms <= _MOST_FORKED
+        return is_ours and is_worth and is_small and can_fork()
 
     def threads(self, methods: Sequence[Method]) -> int | None:
         """Give 1 where fits are so brief that threads would only wait for Python's lock."""

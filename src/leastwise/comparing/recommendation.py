@@ -68,19 +68,31 @@ class Entry:
     model: LinearModel
     scores: dict[str, Vector]
     weights: Vector
+    """Of each loss. Few folds are cut into blocks, which then have a loss each."""
+    fold_weights: Vector
     predictions: Array | None = None
     """The held-out linear scores, fold after fold, unless the rows are streamed."""
     fits: Sequence[tuple[DataSource, CoefPath]] = ()
     """If they are, each fold's rows and the model that predicts them."""
     notices: Sequence[Warning] = ()
     """What its fit to all rows said."""
+    loss_factor: float | None = None
+    """If it was scored on only the first folds, what puts its loss on the scale of them all."""
     known: KnownSubjects | None = None
     later: LaterRows | None = None
 
     def curve(self, score: str = "loss") -> Curve:
         scored = ~np.isnan(self.scores[score])  # a fold of one class has no AUC
         scored |= ~scored.any()
-        return Curve(self.scores[score][None, scored], self.weights[scored])
+        if score != "loss":
+            return Curve(self.scores[score][None, scored], self.fold_weights[scored])
+        return Curve(
+            (self.loss_factor or 1.0) * self.scores[score][None, scored], self.weights[scored]
+        )
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.loss_factor is not None
 
     @property
     def separated(self) -> bool:
@@ -110,7 +122,11 @@ class Entry:
         return len(self.model._result.terms_in_use)
 
     def minus(self, other: "Entry") -> Difference:
-        curve = Curve((self.scores["loss"] - other.scores["loss"])[None], self.weights)
+        """Compare on the folds that both were scored on."""
+        count = min(len(self.weights), len(other.weights))
+        differences = self.scores["loss"][:count] - other.scores["loss"][:count]
+        factor = self.loss_factor or other.loss_factor or 1.0
+        curve = Curve(factor * differences[None], self.weights[:count])
         return Difference(float(curve.mean[0]), 2 * float(curve.std_error[0]))
 
     def is_clearly_worse(self, other: "Entry", rounding: float = 0.0) -> bool:
@@ -144,10 +160,21 @@ class Recommendation:
 
 
 def recommend(entries: list[Entry]) -> Recommendation:
-    """Choose among entries, of which the first is the baseline.
+    """Choose among entries, of which the first is the baseline. Any that were stopped are shown."""
+    found = _with_curves([entry for entry in entries if not entry.is_stopped])
+    stopped = [entry for entry in entries if entry.is_stopped]
+    if not stopped:
+        return found
+    shown = [entry for name in found.answers for entry in entries if entry.name == name]
+    return replace(
+        found,
+        answers=_answers([*shown, *sorted(entries, key=lambda entry: entry.loss)]),
+        additive=found.additive or next((entry for entry in stopped if entry.is_additive), None),
+    )
 
-    The choice is first made among straight lines. The additive model then has to beat it.
-    """
+
+def _with_curves(entries: list[Entry]) -> Recommendation:
+    """The choice is first made among straight lines. The additive model then has to beat it."""
     lines = [entry for entry in entries if not entry.is_additive]
     if len(lines) in (1, len(entries)):
         return _among(entries)

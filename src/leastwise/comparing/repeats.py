@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from leastwise.comparing.nested_folds import NestedFolds
+from leastwise.comparing.nested_folds import USUAL_FOLDS, NestedFolds
 from leastwise.core.errors import warn
 from leastwise.core.rows import Rows
 from leastwise.core.types import Indices, Mask
@@ -19,21 +19,20 @@ _MANY_COPIES = 0.25  # from this share of the rows on, the tests that count them
 
 
 def outer_folds(
-    dataset: MemoryDataset, n_folds: int, time_ordered: bool, random_state: Any
+    dataset: MemoryDataset, cv: int | None, time_ordered: bool, random_state: Any
 ) -> tuple[MemoryDataset, NestedFolds]:
     """Give the rows on which methods are scored, and their folds."""
     problem = dataset.problem
     rows = problem.rows.batch
     free = problem.cv_groups is None and not time_ordered
-    if dataset.plan.subjects is not None and problem.cv_groups is not None:
-        n_folds = min(n_folds, max(len(np.unique(problem.cv_groups[rows.index])), 3))
+    n_folds = cv or USUAL_FOLDS
     patterns = _patterns(dataset)[rows.index]
     if problem.is_table() and free and rows.total_weight >= n_folds and _has_counts(problem):
         return _deal_subjects(dataset, n_folds, random_state)
     notice_whole_rows(
         problem, "they do not form a table of counts" if free else "of the folds chosen"
     )
-    nested = NestedFolds.of(problem, n_folds, time_ordered, random_state)
+    nested = NestedFolds.of(problem, cv, time_ordered, random_state)
     copied = _copied_rows(patterns, rows, nested)
     if not copied.any():
         return dataset, nested
@@ -52,7 +51,7 @@ def outer_folds(
         )
     groups = np.zeros(len(rows.all_y), np.intp)
     groups[rows.index] = patterns
-    return dataset, NestedFolds.of(replace(problem, cv_groups=groups), n_folds, False, random_state)
+    return dataset, NestedFolds.of(replace(problem, cv_groups=groups), cv, False, random_state)
 
 
 def _has_counts(problem: Problem) -> bool:

@@ -7,76 +7,57 @@ choice among those is made from each outer training set's own folds.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 
 from leastwise.comparing.nested_folds import NestedFolds
 from leastwise.core.path import CoefPath, models_at
 from leastwise.core.types import Vector
-from leastwise.tuning.curve import CrossValidation, Curve, curve_of, fold_losses
+from leastwise.tuning.curve import CrossValidation, curve_of, fold_losses
 from leastwise.tuning.folds import Fold
 
-_RISE = 0.02  # of the least loss
 Split = tuple[tuple[int, ...], int]
 
 
-def turning_point(losses: Vector, n_candidates: int) -> int | None:
-    """Count the candidates up to where a tenth of them in a row are well above the least loss."""
-    run = max(n_candidates // 10, 3)
-    least = np.fmin.accumulate(losses)
-    above = (losses > least + _RISE * np.abs(least)).cumsum()
-    ends = np.flatnonzero(above[run:] - above[:-run] == run)
-    return int(ends[0]) + run + 1 if len(ends) else None
+class SharedTuning:
+    """One method's fits to the inner training sets, which are made as they are wanted."""
 
+    def __init__(
+        self,
+        tuning: CrossValidation,
+        nested: NestedFolds,
+        fold: Callable[[Sequence[int], int], Fold],
+    ) -> None:
+        self._tuning, self._nested, self._fold = tuning, nested, fold
+        trains = (tuple(train) for train, _ in nested.inner(range(len(nested.folds))))
+        self._paths = dict(zip(trains, tuning.paths, strict=True))
+        self._inner = {
+            k: [(tuple(train), test) for train, test in nested.inner(nested.training(k))]
+            for k in nested.tested
+        }
+        self._tests = defaultdict[tuple[int, ...], list[int]](list)
+        """The folds that each inner training set is scored on."""
+        for train, test in dict.fromkeys(chain(*self._inner.values())):
+            self._tests[train].append(test)
+        self._losses = dict[Split, Vector]()
 
-def tuned_models(
-    tuning: CrossValidation, nested: NestedFolds, fold: Callable[[Sequence[int], int], Fold],
-    advance: Callable[[], None],
-) -> list[CoefPath]:  # fmt: skip
-    """Give the tuned model of each outer training set. `advance` follows each new fit."""
-    trains = (tuple(train) for train, _ in nested.inner(range(len(nested.folds))))
-    paths = dict(zip(trains, tuning.paths, strict=True))
-    inner = {
-        k: [(tuple(train), test) for train, test in nested.inner(nested.training(k))]
-        for k in nested.tested
-    }
-    total = len(tuning.curve.losses)
-    losses = dict[Split, Vector]()
+    def _score(self, train: tuple[int, ...]) -> None:
+        folds = [self._fold(train, test) for test in self._tests[train]]
+        path = self._paths.get(train) or self._tuning.fit(folds[0].train)
+        for test, each in zip(self._tests[train], folds, strict=True):
+            self._losses[train, test] = fold_losses(each, path, self._tuning.loss)
 
-    def score(outer: Sequence[int], count: int) -> None:
-        tests = defaultdict(list)
-        for train, test in dict.fromkeys(split for k in outer for split in inner[k]):
-            tests[train].append(test)
+    def _model(self, k: int) -> CoefPath:
+        splits = self._inner[k]
+        folds = [self._fold(*each) for each in splits]
+        chosen = curve_of([self._losses[each] for each in splits], folds).choose()
+        path = self._paths[tuple(self._nested.training(k))]
+        return models_at(path, np.array([min(chosen, len(path) - 1)]))
 
-        def run(train: tuple[int, ...]) -> None:
-            folds = [fold(train, test) for test in tests[train]]
-            path = paths.get(train)
-            if path is None:
-                short = tuning.fit_first if count < total else None
-                path = short(folds[0].train, count) if short else tuning.fit(folds[0].train)
-                advance()
-            for test, each in zip(tests[train], folds, strict=True):
-                losses[train, test] = fold_losses(each, path, tuning.loss)[:count]
-
-        fold(*inner[outer[0]][0]).train.each(run, list(tests))
-
-    def choose(k: int, count: int) -> int | None:
-        curve = curve_of([losses[split] for split in inner[k]], [fold(*s) for s in inner[k]])
-        stop = tuning.fit_first and turning_point(curve.mean, total)
-        if not stop and count < total:
-            return None
-        return Curve(curve.losses[:stop], curve.weights).choose()
-
-    # The curve of all rows only forecasts how far to go. A set that has not turned by then goes on.
-    turn = tuning.fit_first and turning_point(tuning.curve.mean, total)
-    count = min(turn + total // 7, total) if turn else total
-    score(nested.tested, count)
-    chosen = {k: choose(k, count) for k in nested.tested}
-    if unturned := [k for k in chosen if chosen[k] is None]:
-        score(unturned, total)
-        chosen |= {k: choose(k, total) for k in unturned}
-    outer = [paths[tuple(nested.training(k))] for k in chosen]
-    return [
-        models_at(path, np.array([min(at or 0, len(path) - 1)]))
-        for path, at in zip(outer, chosen.values(), strict=True)
-    ]
+    def models(self, outer: Sequence[int]) -> list[CoefPath]:
+        """Give the tuned model of some outer training sets."""
+        splits = [split for k in outer for split in self._inner[k]]
+        wanted = dict.fromkeys(train for train, test in splits if (train, test) not in self._losses)
+        self._fold(*splits[0]).train.each(self._score, list(wanted))
+        return list(map(self._model, outer))

@@ -21,7 +21,7 @@ class Study:
     contestants: dict[str, Method]
     target: str
     methods: Any
-    cv: int
+    cv: int | None
     random_state: Any
     time_ordered: bool
     n_jobs: int | None

@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.comparing.held_out import held_out
 from leastwise.comparing.nested_folds import NestedFolds
+from leastwise.comparing.outcomes import row_losses
 from leastwise.comparing.recommendation import Entry, KnownSubjects
 from leastwise.core.families import Family, GeneralizedFamily, QuasiPoisson
 from leastwise.core.rows import Rows
@@ -93,8 +94,7 @@ def compared_scores(result: FitResult, scores: Matrix) -> Array:
 
 
 def mean_loss(family: Family, y: Vector, weights: Vector, scores: Array) -> float:
-    losses = family.deviance(y, scores[:, None])[:, 0]
-    return float(weights @ losses / weights.sum() / (1 if family.classes is None else 2))
+    return float(weights @ row_losses(family, y, scores) / weights.sum())
 
 
 def _of_other_rows(held: SubjectRows, penalties: Vector) -> list[Matrix]:

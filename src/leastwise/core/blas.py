@@ -33,6 +33,34 @@ _dsyrk, dsyrk = _routine("blas", "dsyrk", 10)
 _dpotrf, dpotrf = _routine("lapack", "dpotrf", 5)
 
 
+_dtrtri, _dlauum = (
+    _routine("lapack", name, count)[0] for name, count in (("dtrtri", 6), ("dlauum", 5))
+)
+
+
+def _on_square(routine: Any, matrix: Matrix, *options: bytes) -> bool:
+    """Run a routine on the upper half of a contiguous matrix. Say whether it succeeded."""
+    size, failed = ctypes.byref(_Integer(len(matrix))), _Integer(0)
+    if len(matrix):
+        routine(b"L", *options, size, matrix.ctypes.data, size, ctypes.byref(failed))
+    return not failed.value
+
+
+def factorise(matrix: Matrix) -> bool:
+    """Put R, for which R'R is the matrix, in its upper half. Say whether there is one."""
+    return _on_square(_dpotrf, matrix)
+
+
+def invert_factor(matrix: Matrix) -> None:
+    """Invert the triangle in its upper half."""
+    _on_square(_dtrtri, matrix, b"N")
+
+
+def square_factor(matrix: Matrix) -> None:
+    """Replace the triangle U in its upper half by that half of UU'."""
+    _on_square(_dlauum, matrix)
+
+
 def add_cross_products(block: Matrix, total: Matrix) -> None:
     """Add `block.T @ block` to the lower triangle of `total`. Both must be contiguous."""
     n_rows, n_columns = block.shape

@@ -41,26 +41,27 @@ def _set(counts: Counts) -> Counts:
 class _ProcessHold:
     def __init__(self) -> None:
         self._before: Counts = []
+        self._holders: list[int] = []
         self.reset()
 
     def reset(self) -> None:
-        """Start afresh. A forked child inherits neither threads nor their claims."""
-        if self._before:
-            _set(self._before)
+        """A forked child inherits just the thread that forked, and only its claims."""
         self._lock = threading.Lock()
-        self._holders = 0
-        self._before = []
+        self._holders = [each for each in self._holders if each == threading.get_ident()]
+        if self._before and not self._holders:
+            _set(self._before)
+            self._before = []
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._holders == 0:
+            if not self._holders:
                 self._before = _set([(library, 1) for library in _libraries(False)])
-            self._holders += 1
+            self._holders.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._holders = max(self._holders - 1, 0)
-            if self._holders == 0:
+            self._holders.remove(threading.get_ident())
+            if not self._holders:
                 _set(self._before)
                 self._before = []
 

@@ -129,6 +129,14 @@ def pass_on(notices: Iterable[Warning]) -> list[str]:
     return list(map(str, ordered))
 
 
+def keep(notices: Iterable[Warning]) -> None:
+    """Take notices that were collected elsewhere as they are, or else give them."""
+    if (collected := _collected.get()) is None:
+        pass_on(notices)
+    else:
+        collected.extend(notices)
+
+
 def in_words(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 

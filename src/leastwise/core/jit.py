@@ -5,15 +5,16 @@ subroutines that it calls share a file. Only the files in `_SHARED` are added to
 """
 
 import hashlib
+import importlib
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
@@ -21,9 +22,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities keep their meaning: bounds use them.
 _REORDER = {"reassoc", "contract", "nsz"}
-
-FIRST: Any = np.intp(0)
-"""A 0 to pass between kernels. Numba would compile the callee again for a literal one."""
 
 # The first kernel would import the rest of Numba. Here that happens while the collector is paused.
 cpu_target.target_context.refresh()
@@ -36,6 +34,29 @@ _SHARED_SOURCE = hashlib.sha256(
 _DAMAGE = OSError, EOFError, pickle.UnpicklingError, ValueError
 
 
+Loaded = tuple[str, str, Any]
+"""A kernel's module, its name and its signature."""
+_watcher: ContextVar[tuple[Callable[[str], None], list[Loaded]]] = ContextVar("watcher")
+
+
+@contextmanager
+def watching(before_compiling: Callable[[str], None]) -> Iterator[list[Loaded]]:
+    """List the kernels that are loaded or compiled. Tell of a module that is to be compiled."""
+    loaded: list[Loaded] = []
+    token = _watcher.set((before_compiling, loaded))
+    try:
+        yield loaded
+    finally:
+        _watcher.reset(token)
+
+
+def load(loaded: Loaded) -> None:
+    module, name, signature = loaded
+    found = getattr(importlib.import_module(module), name)
+    if not found.targetoptions.get("no_cpython_wrapper"):  # its callers have it built in
+        found.compile(signature)
+
+
 class _KernelCache(FunctionCache):
     """A cache that knows of the code which all kernels share, and whose faults cost a compile."""
 
@@ -43,9 +64,15 @@ class _KernelCache(FunctionCache):
         return super()._index_key(signature, codegen), _SHARED_SOURCE
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        found = None
         with self._emptied_on_damage():
-            return super().load_overload(signature, context)
-        return None
+            found = super().load_overload(signature, context)
+        if watcher := _watcher.get(None):
+            before_compiling, loaded = watcher
+            if found is None:
+                before_compiling(self._py_func.__module__)
+            loaded.append((self._py_func.__module__, self._py_func.__name__, signature))
+        return found
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with self._emptied_on_damage():
@@ -61,9 +88,14 @@ class _KernelCache(FunctionCache):
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    usual = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    usual = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
     compiled = numba.njit(**usual | options)(function)
     if not numba.config.DISABLE_JIT:
+        # Numba would compile a kernel again for each constant, such as 0, that another passes it.
+        for_call = compiled.get_call_template
+        compiled.get_call_template = lambda args, kws: for_call(
+            tuple(map(numba.types.unliteral, args)), kws
+        )
         with suppress(RuntimeError):  # no folder can be written, so each process compiles
             compiled._cache = _KernelCache(function)
     return cast(Function, compiled)

@@ -141,8 +141,10 @@ def join(paths: Sequence[CoefPath]) -> CoefPath:
     """Put paths on the same columns end to end."""
     if len(paths) == 1:
         return paths[0]
-    support, values = align([(path.support, path.values) for path in paths])
+    flat = [path.values.reshape(path.intercepts.size, len(path.support)) for path in paths]
+    support, values = align([(path.support, each) for path, each in zip(paths, flat, strict=True)])
     intercepts = np.concatenate([path.intercepts for path in paths])
+    values = values.reshape(*intercepts.shape, len(support))
     facts = {name: np.concatenate([path.facts[name] for path in paths]) for name in paths[0].facts}
     return replace(paths[0], support=support, values=values, intercepts=intercepts, facts=facts)
 

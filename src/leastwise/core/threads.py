@@ -18,6 +18,7 @@ from leastwise.core.blas_threads import serial_blas
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+POOL_NAME = "leastwise"
 # joblib's count honours a container's CPU quota. Numba's is lowered inside joblib's workers.
 _CORES: int = min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
 _allowed = ContextVar("threads", default=_CORES)
@@ -26,7 +27,7 @@ _stop_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("stop", defa
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(_CORES - 1, 1), "leastwise")
+    return ThreadPoolExecutor(max(_CORES - 1, 1), POOL_NAME)
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits no thread

@@ -112,7 +112,7 @@ class Regressor(RegressorMixin, LinearModel):
         >>> model = lw.compare(data, "progression", methods=["forward"]).best_
         >>> model.predict_interval(data[:1]).round()
            prediction  lower  upper
-        0       211.0   97.0  343.0
+        0       211.0   97.0  346.0
         """
         centre = self.predict(X, unknown_levels, offset=offset)
         weights = self._new_weights(X, sample_weight, len(centre))

@@ -74,7 +74,7 @@ def components(size: Size) -> float:
 def additive(size: Size) -> float:
     """Only the strongest terms can bend, and the levels of a factor cost next to nothing."""
     bent = min(size.n_terms, 100)
-    equations = 0.04 + 5e-3 * bent + 5e-4 * min(size.n_terms, 1200)
+    equations = 0.02 + 2.5e-3 * bent + 5e-4 * min(size.n_terms, 1200)
     return equations + size.n * (5e-6 + 1e-6 * bent) * (1 if size.in_memory else 3)
 
 
@@ -95,7 +95,7 @@ def backward(size: Size) -> float:
 
 
 def stagewise(size: Size) -> float:
-    return 1e-3 + (2e-7 * size.p**2 + 3e-5 * size.p if size.is_tall else 8e-7 * size.entries)
+    return 1e-3 + (1e-6 * size.p**2 + 1e-4 * size.p if size.is_tall else 8e-7 * size.entries)
 
 
 def least_angle(size: Size) -> float:
@@ -117,11 +117,12 @@ def _passes(size: Size) -> float:
 
 
 def logistic_ridge(size: Size) -> float:
-    return _passes(size) + 1.3e-6 * size.parameters**2
+    return _passes(size) + 1.3e-6 * min(size.parameters, 1000) ** 2  # more are solved by passes
 
 
 def logistic_lasso(size: Size) -> float:
-    return float(_passes(size) + 4e-7 * size.n_scores**0.65 * size.parameters**2)
+    in_use = min(size.parameters, 200 + size.n / 2)  # where the path begins to overfit
+    return float(_passes(size) + 4e-7 * size.n_scores**0.65 * in_use**2)
 
 
 def logistic_group_lasso(size: Size) -> float:
@@ -129,9 +130,10 @@ def logistic_group_lasso(size: Size) -> float:
 
 
 def logistic_additive(size: Size) -> float:
-    return 1.5 * size.n_scores * additive(size)
+    return float(1.3 * size.n_scores**0.7 * additive(size))
 
 
 def logistic_stepwise(size: Size) -> float:
     one_round = size.n_terms * (2e-4 + 3.5e-7 * size.n * size.n_scores)
-    return min(size.n_terms, 12) * (one_round + 6e-7 * (size.widest * size.n_scores) ** 2)
+    widest = size.widest * size.n_scores  # such a term often separates, which takes many steps
+    return min(size.n_terms, 12) * (one_round + 6e-7 * widest**2) + 2e-9 * size.n * widest**2

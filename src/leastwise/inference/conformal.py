@@ -21,6 +21,7 @@ _SIZE_PRIOR = np.array([np.inf, 0.4, 0.12, 0.04])  # deviations of the log size'
 _SURE = (
     4.0  # the squared z at which a drift of the centre, or a power of the weight, begins to count
 )
+_ENOUGH_ROWS = 20_000  # to fit the few numbers of a spread. Every row then sets its quantiles
 _SKEW_ROWS = 300  # with so many, half of the skew that is seen is believed
 
 
@@ -110,7 +111,9 @@ def calibrate(
     spread = Spread.even()
     if worth >= 20 and np.isfinite(residuals).all() and np.quantile(np.abs(residuals), 0.5) > 0:
         informative = means.std() > 0.15 * (y - means).std()
-        spread = _fit_spread(residuals, means, weights, are_counts, informative, worth)
+        some = slice(None) if n <= _ENOUGH_ROWS else means.argsort()[:: 1 + n // _ENOUGH_ROWS]
+        sample = residuals[some], means[some], weights[some]
+        spread = _fit_spread(*sample, are_counts, informative, worth * len(sample[0]) / n)
     # What was fitted to these same residuals makes their scores a little too small.
     scores = spread.scores(residuals, means, weights) * (1 + 2 / worth * (len(spread.knots) > 1))
     shares = np.ones(n) if spread.weight_power else weights
@@ -172,7 +175,7 @@ def _fit_size(sizes: Vector, basis: Matrix, logs: Vector, shares: Vector) -> tup
         penalty = np.diag(0.6 / prior**2 + 1e-9)
         coef[0] = np.log(shares @ sizes / shares.sum())
         inverse = np.linalg.inv((X.T * shares) @ X + penalty)
-        for _ in range(30):  # Fisher scoring for a gamma regression, with wild sizes capped
+        for _ in range(14):  # Fisher scoring for a gamma regression, with wild sizes capped
             ratios = np.minimum(sizes * np.exp(-X @ coef), 8.0)
             coef += inverse @ ((shares * (ratios - 1)) @ X - penalty @ coef) / 2
         return coef, 0.7 * inverse

@@ -20,6 +20,7 @@ from leastwise.preparing import screening
 
 _BARE = Column(unit="")
 _PROFILED_ROWS = 20_000  # the median of so many is typical enough
+_SCREENED_CELLS = 400  # of a long column of text: enough to show that it is not numbers
 _BLOCK = 4_000_000  # cells that are worked on at once
 
 
@@ -152,6 +153,13 @@ class TrainingColumns:
             if distinct.str.fullmatch(r"\d+").all() or not distinct.str.contains(r"\d").any():
                 return None
         if name in self._optional and screening.holds_identifiers(name, values):
+            return None
+        step = len(values) // _SCREENED_CELLS
+        if (
+            step > 1
+            and len(some := values.dropna().iloc[::step]) > _SCREENED_CELLS / 2
+            and numbers_in(name, some, None) is None
+        ):
             return None
         found = numbers_in(name, values, None)
         if found is None or found[1].kind == "labels":

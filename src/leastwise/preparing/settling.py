@@ -93,10 +93,9 @@ def _with_subjects(
     """Find the subjects. Their identifier is no predictor, and so is taken out of the terms."""
     spec, formula = plan.spec, plan.formula
     written = {name for each in plan.formulas[by_target:] for name in each.sources}
-    busy = {*written, *spec.use, *plan.essential, *read.unusable}
-    columns = {
-        k: each for k, each in read.columns.items() if k not in (*plan.essential, *read.unusable)
-    }
+    apart = {*plan.essential, *read.unusable}
+    busy = {*written, *spec.use, *apart}
+    columns = {k: each for k, each in read.columns.items() if k not in apart}
     predictors = [
         k
         for k in sources_of(formula.variables)

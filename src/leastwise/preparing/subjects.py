@@ -78,7 +78,8 @@ def find_subjects(
     }
     found = [k for k in labels if _identifies(k, labels[k], columns[k], rows[times[:5]])]
     if not found:
-        unnamed = [k for k in free if k not in (*times, *labels) and rows[k].dtype.kind == "i"]
+        whole = {k for k, dtype in rows.dtypes.items() if dtype.kind == "i"} - {*times, *labels}
+        unnamed = [k for k in free if k in whole]
         labels = {k: pd.factorize(rows[k], sort=True)[0] for k in unnamed[:_MOST_UNNAMED]}
         target = rows.iloc[:, -1]
         found = [

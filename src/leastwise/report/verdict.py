@@ -95,7 +95,9 @@ def rows_used(model: LinearModel, comparison: Comparison | None) -> str:
     if comparison is None:
         return f"{used}."
     nested = study_of(comparison).nested
-    order = " in time order" * nested.time_ordered + " of whole groups" * nested.grouped
+    order = " in time order" * nested.time_ordered + " of whole groups" * (
+        nested.groups is not None
+    )
     return f"{used}, in {len(nested.tested)} held-out folds{order}."
 
 
@@ -264,7 +266,11 @@ def _why(found: Recommendation, comparison: Comparison) -> str:
         )
     assert rival is not None
     if found.reason == "curves":
-        gain = f"{_cost(best, rival)} than {rival.name}, which would otherwise be recommended"
+        is_sure = not any(entry_of(comparison, name).is_stopped for name in comparison.models_)
+        role = (
+            "which would otherwise be recommended" if is_sure else "which has only straight lines"
+        )
+        gain = f"{_cost(best, rival)} than {rival.name}, {role}"
         return f"With its {_bends(best)}, it has {gain}."
     if found.reason == "better":
         return (
@@ -283,6 +289,7 @@ def _why(found: Recommendation, comparison: Comparison) -> str:
         for entry in entries
         if entry is not best
         and entry.loss < rival.loss
+        and not entry.is_stopped
         and (entry.separated or entry is found.additive)
     ]
     if aside:
@@ -311,6 +318,11 @@ def scores(comparison: Comparison) -> Grid:
         "std_error": 2,
         "behind": 2,
         "paired_error": 2,
+    }
+    are_stopped = table["n_folds"] < table["n_folds"].max()
+    marks |= {
+        name: f"behind after {counted(count, 'fold')}"
+        for name, count in table.pop("n_folds")[are_stopped].items()
     }
     for name in table.columns.drop("n_terms"):
         digits = significant.get(name)

@@ -146,9 +146,8 @@ def make_loss(
     if not rows.in_memory:
         return StreamedLoss(rows, family, fit_intercept, whiten)
     batch = rows.batch if whiten is None else whiten(rows.batch)
-    return RowLoss(
-        rows, family, batch, standardized(batch, fit_intercept, screened and not rows.is_tall)
-    )
+    matrix = standardized(batch, fit_intercept, screened and not rows.is_tall, for_path=screened)
+    return RowLoss(rows, family, batch, matrix)
 
 
 class RowLoss(Loss):
@@ -218,7 +217,7 @@ class RowLoss(Loss):
         return self.family.hessian(
             self.y,
             self.scores(working_set, theta[None]),
-            lambda weights: self.matrix.sandwich(columns, self.share * weights),
+            lambda weights: self.matrix.sandwiches(columns, self.share * weights),
         )
 
     def gram(self, working_set: Indices) -> Matrix:

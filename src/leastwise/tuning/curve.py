@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.path import CoefPath
+from leastwise.core.path import CoefPath, join, models_at
 from leastwise.core.progress import Progress
 from leastwise.core.source import DataSource
 from leastwise.core.types import Matrix, Vector
@@ -16,6 +18,8 @@ from leastwise.tuning.folds import Fold, Folds
 Loss = Callable[[DataSource, CoefPath], Vector]
 
 _TIE = 1e-12
+_RISE = 0.02  # of the least loss
+_STAGES = np.array([0.3, 0.45, 0.6, 0.8, 1.0])  # shares of a path
 
 
 @dataclass(frozen=True)
@@ -67,14 +71,11 @@ class CrossValidation(NamedTuple):
     """Empty, unless the folds keep them."""
     loss: Loss
     fit: Callable[[DataSource], CoefPath]
-    fit_first: Callable[[DataSource, int], CoefPath] | None
-    """Fits at least the first so many candidates, where that saves time."""
 
 
 def cross_validate(
-    fit: Callable[[DataSource], CoefPath], folds: Folds, loss: Loss, progress: bool = False,
-    fit_first: Callable[[DataSource, int], CoefPath] | None = None,
-) -> CrossValidation:  # fmt: skip
+    fit: Callable[[DataSource], CoefPath], folds: Folds, loss: Loss, progress: bool = False
+) -> CrossValidation:
     """Fit a path to each training set, and score it on the rows held out."""
     folds.prepare()
     with Progress("Cross-validating", len(folds.folds), progress) as counter:
@@ -87,7 +88,45 @@ def cross_validate(
 
         scores, paths = zip(*folds.whole.each(score, folds.folds), strict=True)
     kept = list(paths) if folds.keeps_paths else []
-    return CrossValidation(curve_of(scores, folds.folds), kept, loss, fit, fit_first)
+    return CrossValidation(curve_of(scores, folds.folds), kept, loss, fit)
+
+
+def turning_point(losses: Vector, n_alphas: int) -> int | None:
+    """Count the alphas up to where a tenth of them in a row are well above the least loss."""
+    run = max(n_alphas // 10, 3)
+    least = np.fmin.accumulate(losses)
+    above = (losses > least + _RISE * np.abs(least)).cumsum()
+    ends = np.flatnonzero(above[run:] - above[:-run] == run)
+    return int(ends[0]) + run + 1 if len(ends) else None
+
+
+def until_overfitting(
+    followers: Sequence[Callable[[Vector], CoefPath]], grid: Vector, folds: Folds, loss: Loss
+) -> tuple[int, Curve, list[CoefPath]]:
+    """Follow every fold's path in stages, and count the alphas until the loss has clearly turned.
+
+    The rest would be most of the work. A follower goes on from its last alphas, and may give
+    several models for each.
+    """
+    folds.prepare()
+    stages: list[list[tuple[CoefPath, Vector]]] = []
+
+    def go_on(alphas: Vector, k: int) -> tuple[CoefPath, Vector]:
+        path = followers[k](alphas)
+        return path, fold_losses(folds.folds[k], path, loss)
+
+    ends = np.unique(np.ceil(len(grid) * _STAGES).astype(int))
+    for start, count in pairwise([0, *ends.tolist()]):
+        stages.append(folds.whole.each(partial(go_on, grid[start:count]), range(len(followers))))
+        by_fold = [list(zip(*each, strict=True)) for each in zip(*stages, strict=True)]
+        curve = curve_of([np.concatenate(losses) for _, losses in by_fold], folds.folds)
+        width = len(curve.losses) // count
+        if turn := turning_point(curve.mean.reshape(count, width).min(axis=1), len(grid)):
+            count = turn
+            break
+    kept = np.arange(count * width)
+    paths = [models_at(join(paths), kept) for paths, _ in by_fold]
+    return count, Curve(curve.losses[kept], curve.weights), paths
 
 
 def fold_losses(fold: Fold, path: CoefPath, loss: Loss) -> Vector:

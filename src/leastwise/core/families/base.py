@@ -186,11 +186,11 @@ class Family(ABC):
         kernel(scores, y, weights, parameter, totals, curvatures)
         return totals
 
-    def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
-        """Give one model's Hessian, from `sandwich` of each row's second derivative."""
+    def hessian(self, y: Vector, scores: Matrix, sandwiches: Callable[[Matrix], Array]) -> Matrix:
+        """Give one model's Hessian, from the cross-products under each row of some weights."""
         curvatures = np.empty(scores.shape)
         self.evaluate(y, np.ones(len(y)), scores, curvatures)
-        return sandwich(curvatures[0])
+        return np.asarray(sandwiches(curvatures)[0])
 
     def margins(self, y: Vector, scores: Matrix) -> Matrix:
         """Give values for each row (column), all positive if scaling the scores up fits

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -61,18 +60,20 @@ class Multinomial(Family):
             np.vstack([np.zeros(scores.shape[1]), scores]) if self.has_reference_class else scores
         )
 
-    def hessian(self, y: Vector, scores: Matrix, sandwich: Callable[[Vector], Matrix]) -> Matrix:
+    def hessian(self, y: Vector, scores: Matrix, sandwiches: Callable[[Matrix], Array]) -> Matrix:
         """Sum over pairs of classes, each a weighted Gram matrix. No term is ever subtracted."""
         m, skip = self.n_scores, self.has_reference_class
         probabilities = softmax(self.by_class(scores), axis=0)
         hessian = np.empty(0)
-        for a, b in combinations(range(-skip, m), 2):
-            products = sandwich(probabilities[a + skip] * probabilities[b + skip])
-            hessian = hessian if hessian.size else np.zeros((len(products), m, len(products), m))
-            hessian[:, b, :, b] += products
+        for a in range(-skip, m - 1):
+            later = np.arange(a + 1, m)
+            products = sandwiches(probabilities[a + skip] * probabilities[a + skip + 1 :])
+            size = products.shape[1]
+            hessian = hessian if hessian.size else np.zeros((size, m, size, m))
+            hessian[:, later, :, later] += products
             if a >= 0:
-                hessian[:, a, :, a] += products
-                hessian[:, a, :, b] = hessian[:, b, :, a] = -products
+                hessian[:, a, :, a] += products.sum(axis=0)
+                hessian[:, a, :, later] = hessian[:, later, :, a] = -products
         return hessian.reshape(len(hessian) * m, -1)
 
     def margins(self, y: Vector, scores: Matrix) -> Matrix:

@@ -14,11 +14,12 @@ import numpy as np
 
 from leastwise.core.rows import Rows
 from leastwise.core.threads import parallel_map, shares
-from leastwise.core.types import EPSILON, Indices, Matrix, Vector, reciprocal
+from leastwise.core.types import EPSILON, Array, Indices, Matrix, Vector, reciprocal
 
 if TYPE_CHECKING:
     from leastwise.core.matrix.sparse import SparseMatrix
 
+_SMALL_SANDWICH = 1_000_000  # multiplications
 ARITHMETIC = 16 * EPSILON
 """What computing adds to the error of a standard column."""
 
@@ -92,6 +93,17 @@ class StandardizedMatrix(ABC):
     @abstractmethod
     def sandwich(self, columns: Indices, weights: Vector) -> Matrix:
         """Give the weighted cross-products of a column of ones and some standard columns."""
+
+    def sandwiches(self, columns: Indices, weights: Matrix) -> Array:
+        """Give a `sandwich` for each row of weights. Small ones come from one product."""
+        if len(weights) == 1:
+            return self.sandwich(columns, weights[0])[None]
+        if weights.shape[1] * (1 + len(columns)) ** 2 > _SMALL_SANDWICH:
+            return np.array([self.sandwich(columns, each) for each in weights])
+        A = self.with_ones(columns)
+        return np.asarray((weights[:, None] * A).reshape(-1, A.shape[1]) @ A.T).reshape(
+            len(weights), len(A), -1
+        )
 
     @abstractmethod
     def cross(self, some: Indices, others: Indices) -> Matrix:

@@ -14,7 +14,7 @@ from leastwise.core.simd import aligned_zeros, padded
 from leastwise.core.threads import parallel_map, shares, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector, reciprocal
 
-_HARMLESS_OFFSET = 30.0  # standard deviations: beyond this, columns are centred in a copy
+HARMLESS_OFFSET = 30.0  # standard deviations: beyond this, columns are centred in a copy
 _BLOCK_ROWS = 2048
 _HALVES = 500_000  # the work that `shares` cuts in two
 
@@ -53,7 +53,7 @@ class DenseMatrix(StandardizedMatrix):
         self._summarise()
         self._inverse = np.sign(self.stats.scale)
         inverse = self.stats.inverse_scale()
-        if in_place and (np.abs(self.stats.mean) * inverse <= _HARMLESS_OFFSET).all():
+        if in_place and (np.abs(self.stats.mean) * inverse <= HARMLESS_OFFSET).all():
             self._A = X.T
             self._shift = self.stats.mean
             self._inverse = inverse

@@ -92,7 +92,7 @@ def _relabelled(values: "pd.Series[Any]", rename: Callable[[str], str]) -> "pd.S
     codes, levels = (
         (values.cat.codes.to_numpy(), values.cat.categories) if ordered else pd.factorize(values)
     )
-    names = np.array([rename(frames.label(level)) for level in levels], object)
+    names = np.array([rename(frames.label(level)) for level in levels.tolist()], object)
     places, new = pd.factorize(names, sort=not ordered)
     relabelled = pd.Categorical.from_codes(np.append(places, -1)[codes], pd.Index(new))
     return pd.Series(relabelled, values.index, name=values.name)
@@ -100,7 +100,7 @@ def _relabelled(values: "pd.Series[Any]", rename: Callable[[str], str]) -> "pd.S
 
 def _respelt(values: "pd.Series[Any]", column: Column) -> "pd.Series[Any]":
     """Match levels that differ in case, or are whole numbers that lost a 0 or gained a ".0"."""
-    unknown = set(map(frames.label, values.dropna().unique())) - set(column.levels)
+    unknown = set(map(frames.label, values.dropna().unique().tolist())) - set(column.levels)
     if not unknown:
         return values
     usual = known_spellings(unknown, column.levels, column.case)

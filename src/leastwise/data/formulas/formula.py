@@ -121,11 +121,14 @@ class Formula:
         fills = self.fills(frame, train, missing)
         frame = frames.filled(frame, fills)
         training = frame if train is None else frame.iloc[train]
+        doubles = {name for name, dtype in frame.dtypes.items() if dtype == "float64"}
         for variable in variables:
             column = columns.get(variable.name) if type(variable) is Variable else None
             if column is not None and column.kind == "labels":  # they may look like anything
                 variable.learn(frame[[variable.name]].astype("category"))
                 continue
+            if type(variable) is Variable and variable.name in doubles and not variable.is_logical:
+                continue  # it has nothing to learn
             if whole is not None:
                 variable.check_gaps(whole)
             if variable.learns and whole is not None:

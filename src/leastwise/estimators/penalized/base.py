@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,10 +26,11 @@ from leastwise.solvers.loss import make_loss
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.penalized import Settings, make_solver, solve_at_norm, solver_of
 from leastwise.tuning.absent_classes import on_present_classes
-from leastwise.tuning.curve import Curve, cross_validate
+from leastwise.tuning.curve import CrossValidation, Curve, cross_validate, until_overfitting
 from leastwise.tuning.scoring import held_out_loss
 
 _MAX_REFIT = 4000
+_FEW_PARAMETERS = 25  # with more, a comparison ends a path where it has begun to overfit
 
 
 class Penalized(LinearModel):
@@ -100,18 +102,35 @@ class PenalizedCV(Tuned):
                 path, blends, min(len(rows) - self._fit_intercept, _MAX_REFIT)
             )
 
-        def fit(rows: DataSource, count: int | None = None) -> CoefPath:
+        def fit(rows: DataSource) -> CoefPath:
             def on_classes(rows: DataSource, family: Family) -> CoefPath:
                 pairs = zip(solvers(rows, family), grids, strict=True)
-                return join([solve(solver, grid[:stop], rows) for solver, grid in pairs])
+                return join([solve(solver, grid, rows) for solver, grid in pairs])
 
-            stop = count and -(-count // (1 if blends is None else len(blends)))
             return on_present_classes(rows, problem.family, on_classes)
+
+        def follower(train: DataSource) -> Callable[[Vector], CoefPath]:
+            started: list[PathSolver] = []
+
+            def go_on(alphas: Vector, rows: DataSource, family: Family) -> CoefPath:
+                started[:] = started or solvers(rows, family)
+                return solve(started[0], alphas, rows)
+
+            return lambda alphas: on_present_classes(train, problem.family, partial(go_on, alphas))
 
         whole = solvers(folds.whole, problem.family)
         grids = [alpha_grid(self.alphas, self.eps, each.alpha_max, folds.whole) for each in whole]
+        runs = None
+        is_dear = folds.whole.n_columns * problem.family.n_scores > _FEW_PARAMETERS
+        if folds.keeps_paths and is_dear and len(grids) == 1 and not np.ndim(self.alphas):
+            trains = (fold.train for fold in folds.folds)
+            count, curve, paths = until_overfitting(
+                list(map(follower, trains)), grids[0], folds, loss
+            )
+            grids = [grids[0][:count]]
+            runs = CrossValidation(curve, paths, loss, fit)
         candidates = join([solve(whole.pop(0), grid, folds.whole) for grid in grids])
-        runs = cross_validate(fit, folds, loss, self.progress, fit if len(grids) == 1 else None)
+        runs = runs or cross_validate(fit, folds, loss, self.progress)
         curve = runs.curve
         places = np.arange(len(candidates)).reshape(len(variants), len(grids[0]), -1)
         best = curve.choose() // places[0].size

@@ -12,7 +12,7 @@ Every first fit waits for this to compile, so it passes ranges, which compile fa
 import numpy as np
 
 from leastwise.core.blas import LOWER_HALF, dpotrf
-from leastwise.core.jit import FIRST, kernel, subroutine
+from leastwise.core.jit import kernel, subroutine
 from leastwise.core.types import Array, Indices, Matrix, Vector
 
 BLOCK = 16
@@ -83,13 +83,13 @@ def _join(
         for r in range(size):
             for i in range(known):
                 work[r, i] = gram[order[start + r], order[i]]
-        _forward(R, known, work, FIRST, size, scratch)
+        _forward(R, known, work, 0, size, scratch)
         kept = 0
         for r in range(size):
             j, x = order[start + r], work[r]
             for i in range(known, k):
-                x[i] = (gram[j, order[i]] - _dot(x, work[i - known], FIRST, i)) / R[i, i]
-            pivot = gram[j, j] + ridge[j] - _dot(x, x, FIRST, k)
+                x[i] = (gram[j, order[i]] - _dot(x, work[i - known], 0, i)) / R[i, i]
+            pivot = gram[j, j] + ridge[j] - _dot(x, x, 0, k)
             if strict and k > first and pivot < _DEPENDENT:
                 side[j] = 0.0
                 continue
@@ -212,7 +212,7 @@ def _refresh(
         weights[count] = 0.0
         weights[count + 1] = 0.0
         weights[count + 2] = 0.0
-        _subtract_four(gradient, gram, FIRST, len(coef), rows, weights, at)
+        _subtract_four(gradient, gram, 0, len(coef), rows, weights, at)
     return size
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
+from leastwise.core import blas
 from leastwise.core.errors import InputError
 from leastwise.core.jit import allocating_kernel, kernel
 from leastwise.core.limits import MAX_MATRIX_SIDE
@@ -77,9 +78,7 @@ class Cholesky:
         np.fill_diagonal(dense, 1.0)
         _add_products(pattern.pairs, entries, weights, values)
         _eliminate(pattern.starts, pattern.rows, pattern.n_dense, values)
-        failed = (
-            pattern.n_dense and lapack.dpotrf(dense, lower=True, clean=False, overwrite_a=True)[1]
-        )
+        failed = not blas.factorise(dense.T)
         pivots = np.append(values[pattern.starts[:-1]], dense.diagonal() ** 2)
         is_sound = not failed and (pivots > 0).all()
         return cls(pattern, values, float(np.log(pivots).sum()) if is_sound else np.inf)
@@ -98,8 +97,8 @@ class Cholesky:
         """Give the inverse at the places of the pattern."""
         pattern = self.pattern
         inverse = self.values.copy()
-        if pattern.n_dense:
-            lapack.dpotri(pattern.dense_part(inverse), lower=True, overwrite_c=True)
+        blas.invert_factor(pattern.dense_part(inverse).T)
+        blas.square_factor(pattern.dense_part(inverse).T)
         _invert(pattern.starts, pattern.rows, pattern.n_dense, self.values, inverse)
         return inverse
 

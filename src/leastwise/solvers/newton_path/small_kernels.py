@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.blas import INTEGER, TRANSPOSED, UPPER_HALF, dpotrf, dsyrk
-from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.types import Array, Indices, Matrix, Vector
 
 L1, L2, UNIT = range(3)  # the rows of the weights of `Blocks`
@@ -176,7 +176,7 @@ def _newton_step(
     change = work[CHANGE]
     z = work[SOLVED]
     for i in range(k):
-        z[i] = (work[SLOPES, order[i]] - _dot(L[i], z, FIRST, i)) / L[i, i]
+        z[i] = (work[SLOPES, order[i]] - _dot(L[i], z, 0, i)) / L[i, i]
     for j in range(d):
         step[j] = 0.0
     for i in range(k - 1, -1, -1):
@@ -196,7 +196,7 @@ def _newton_step(
             change[j] = 0.0
         for j in range(d):
             _add(change, z[j], H[j], d)
-        rise = _dot(z, change, FIRST, d) / 2 - _dot(z, r, FIRST, d)
+        rise = _dot(z, change, 0, d) / 2 - _dot(z, r, 0, d)
         for b in range(len(starts) - 1):  # written so that a tiny change of length keeps its digits
             before = _dot(x, x, starts[b], starts[b + 1])
             growth = 2 * _dot(x, z, starts[b], starts[b + 1]) + _dot(z, z, starts[b], starts[b + 1])
@@ -365,13 +365,13 @@ def follow(
             state[LAST_STEP] = 0.0
             known = True
             for j in range(d):
-                new = _dot(A[columns[j // m]], scores[j % m], FIRST, n)
+                new = _dot(A[columns[j // m]], scores[j % m], 0, n)
                 step[j] = x[j] - old[j]
                 r[j] = gradient[j] - r[j]
                 change[j], gradient[j] = gradient[j] - new, new
                 state[LAST_STEP] = max(state[LAST_STEP], abs(step[j]))
-            found = _dot(step, change, FIRST, d)
-            expected = _dot(step, r, FIRST, d)
+            found = _dot(step, change, 0, d)
+            expected = _dot(step, r, 0, d)
             if state[WASTED] < worth and min(found, expected) > 1e-22 * null:
                 for j in range(d):
                     _add(H[j], change[j] / found, change, d)

@@ -9,7 +9,7 @@ subsets beats the fit with all of them. `refit` is here because it shares the co
 import numpy as np
 
 from leastwise.core.errors import InputError
-from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.types import Indices, Mask, Matrix, Vector
 from leastwise.solvers.selection.space import Rules, Space
 
@@ -152,7 +152,7 @@ def _gain(
         x = left[depth, starts[term[0]], rank:]
         return _dot(x, left[depth, -1, rank:]) ** 2 / max(_dot(x, x), 1e-300)
     used = rows[: _load(left, errors, depth, len(left) - 1, term, starts, rows)]
-    raised = _absorb(left[-1], errors[-1], used, FIRST, len(used) - 1, rank)
+    raised = _absorb(left[-1], errors[-1], used, 0, len(used) - 1, rank)
     return _unfitted(left[depth], rank) - _unfitted(left[-1], raised)
 
 
@@ -167,7 +167,7 @@ def _bound_children(
     for c in range(reach):
         listed[c] = candidates[last - c]
     used = rows[: _load(left, errors, depth, len(left) - 1, listed[:reach], starts, rows)]
-    at = FIRST
+    at = 0
     for c in range(reach):
         width = starts[listed[c] + 1] - starts[listed[c]]
         rank = _absorb(left[-1], errors[-1], used, at, at + width, rank)
@@ -237,7 +237,7 @@ def _search(
         needed = later[: 1 if is_last else len(later)]
         used = rows[: _load(left, errors, depth, depth + 1, needed, starts, rows)]
         width = starts[later[0] + 1] - starts[later[0]]
-        raised = _absorb(left[depth + 1], errors[depth + 1], used, FIRST, width, rank)
+        raised = _absorb(left[depth + 1], errors[depth + 1], used, 0, width, rank)
         work += 4 * len(used) * length
         if raised == rank and depth >= n_kept:
             continue
@@ -288,7 +288,7 @@ def _refit(
         for term in range(subsets.shape[1]):
             terms[count] = term
             count += subsets[s, term]
-        used = rows[: _load(left, errors, FIRST, len(left) - 1, terms[:count], starts, rows)]
+        used = rows[: _load(left, errors, 0, len(left) - 1, terms[:count], starts, rows)]
         for at in range(len(used) - 1):
             kept[rank] = used[at]
             rank = _absorb(left[1], errors[1], used, at, at + 1, rank)

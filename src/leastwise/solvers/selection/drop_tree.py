@@ -13,7 +13,7 @@ from copy import copy
 
 import numpy as np
 
-from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
 _SHARED_DEPTH = 3  # every shard walks the tree down to here, and only its own part below
@@ -181,7 +181,7 @@ def _search(
     p = len(chain)
     count = 0
     work = 0
-    n_fitted = FIRST
+    n_fitted = 0
     ratio = np.empty(p)
     moved = np.empty(p)
     singles = np.empty(p)

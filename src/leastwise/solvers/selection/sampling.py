@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.errors import ConvergenceWarning, warn
-from leastwise.core.jit import FIRST, allocating_kernel, subroutine
+from leastwise.core.jit import allocating_kernel, subroutine
 from leastwise.core.progress import Progress
 from leastwise.core.threads import checkpoint, parallel_map
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
@@ -192,7 +192,7 @@ def _run(
     columns = np.zeros(len(L), np.intp)
     work = np.empty(len(L))
     inside = np.empty(len(free) + 1, np.intp)
-    rank, _ = _factorise(gram, floors, starts, keep, chosen, L, columns, FIRST)
+    rank, _ = _factorise(gram, floors, starts, keep, chosen, L, columns, 0)
     current = _log_prior(chosen, pairs, by_term, by_size) + _log_evidence(L, rank, g, df)
     n_inside = _note_state(chosen, keep, states[0], inside)
     count = 1

@@ -12,10 +12,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import lapack
 
+from leastwise.core import blas
+from leastwise.core.jit import kernel
 from leastwise.core.threads import parallel_map, shares
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
 
 _TOLERANCE, _MOST_STEPS = 1e-8, 200  # of conjugate gradients
+_RAISED = np.logspace(-14, 0, 8).tolist()
 _CELLS = 1_000_000  # of a coupling, that are worked on at once
 
 
@@ -84,13 +87,19 @@ class Equations:
             if self.is_free[at].any()
         }
         """For each large factor in use, the variance of each level if all else were known."""
-        core = products.core.take(self.free, axis=0).take(self.free, axis=1)
-        core[np.diag_indices_from(core)] += self.penalties[self.free]
-        inverses = [_inverse(core - self._absorbed(k)) for k in self.level_variances]
-        if len(inverses) != 1:  # what several factors add to the covariance is summed
-            inverses.append((1 - len(inverses)) * _inverse(core))
-        self.covariance: Matrix = sum(inverses[1:], inverses[0])
+        core = np.empty((len(self.free), len(self.free)))
+        _take_square(products.core, self.free, self.penalties, core)
+        self._parts = [
+            (1, _Inverse(core - np.triu(self._absorbed(k)))) for k in self.level_variances
+        ]
+        """The covariance is the sum of these, each times its number, so factors add to it."""
+        if len(self._parts) != 1:
+            self._parts.append((1 - len(self._parts), _Inverse(core)))
+
+    @cached_property
+    def covariance(self) -> Matrix:
         """That of the free coefficients of the core, for a dispersion of 1."""
+        return np.asarray(sum(count * each.matrix() for count, each in self._parts))
 
     def among_free(self, at: slice) -> Indices:
         """Give the places in `covariance` of the free coefficients in a run."""
@@ -124,7 +133,7 @@ class Equations:
             at = products.factors[k]
             coef[at] = variances * right[at]
             reduced -= _times(products.couplings[k].T, coef[at])
-        coef[self.free] = self.covariance @ reduced[self.free]
+        coef[self.free] = sum(count * each.times(reduced[self.free]) for count, each in self._parts)
         for k, variances in self.level_variances.items():
             coef[products.factors[k]] -= variances * _times(products.couplings[k], coef[:size])
         return coef
@@ -157,18 +166,49 @@ class Equations:
         A large factor's levels are too many to integrate over, so they have their own weight.
         """
         information = self.products.diagonal.copy()
-        information[self.free] = 1 / self.covariance.diagonal() - self.penalties[self.free]
+        variances = sum(count * each.diagonal() for count, each in self._parts)
+        information[self.free] = 1 / variances - self.penalties[self.free]
         return np.maximum(information, 1e-14 * self.products.diagonal)
 
 
-def _inverse(matrix: Matrix) -> Matrix:
-    """Invert a positive definite matrix. If rounding has spoilt it, raise its diagonal a little."""
-    for raised in (0.0, *np.logspace(-14, 0, 8)):
-        sound = matrix + np.diag(raised * np.abs(matrix.diagonal()) + 1e-300) if raised else matrix
-        factor, failed = lapack.dpotrf(sound.T, lower=True)
-        if not failed:
-            break
-    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-    inverse: Matrix = lower + lower.T
-    np.fill_diagonal(inverse, lower.diagonal())
-    return inverse
+class _Inverse:
+    """That of a positive definite matrix, given as its upper half. Most need just the factor."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        """If rounding has spoilt the matrix, its diagonal is raised a little."""
+        for raised in (0.0, *_RAISED):
+            self._factor = matrix.copy()
+            if raised:
+                np.fill_diagonal(self._factor, (1 + raised) * np.abs(matrix.diagonal()) + 1e-300)
+            if blas.factorise(self._factor):
+                break
+
+    @cached_property
+    def _root(self) -> Matrix:
+        root = self._factor.copy()
+        blas.invert_factor(root)
+        return root
+
+    def times(self, vector: Vector) -> Vector:
+        return np.asarray(lapack.dpotrs(self._factor.T, vector, lower=True)[0])
+
+    def diagonal(self) -> Vector:
+        return np.asarray(np.einsum("ij,ij->i", self._root, self._root))
+
+    def matrix(self) -> Matrix:
+        upper = self._root.copy()
+        blas.square_factor(upper)
+        inverse: Matrix = upper + upper.T
+        np.fill_diagonal(inverse, upper.diagonal())
+        return inverse
+
+
+@kernel
+def _take_square(matrix: Matrix, index: Indices, penalties: Vector, out: Matrix) -> None:
+    """Take the upper half among some rows and columns, and add their penalties to its diagonal."""
+    for a in range(len(index)):
+        for b in range(a):
+            out[a, b] = 0.0
+        for b in range(a, len(index)):
+            out[a, b] = matrix[index[a], index[b]]
+        out[a, a] += penalties[index[a]]

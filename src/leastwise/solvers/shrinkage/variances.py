@@ -13,6 +13,7 @@ have shown. So many weak columns are shrunk as by ridge, and a few strong ones a
 """
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ class Blocks:
     n_profiles: Indices
     """How many of them differ, for each block."""
     kinds: Array
+
+    @cached_property
+    def members(self) -> tuple[list[str], Matrix]:
+        """The different kinds, and a column for each that marks its blocks."""
+        kinds = np.unique(self.kinds)
+        return kinds.tolist(), 1.0 * (self.kinds[:, None] == kinds)
 
 
 class Evidence(NamedTuple):
@@ -93,13 +100,16 @@ def shrinkage(
     A block that is not `is_open` is 0. So are the `n_absent` of each kind that were screened out.
     """
     logs = log_likelihoods(blocks, evidence, grid)
-    by_profile = softmax(logs, axis=1)
-    by_scale = np.column_stack([np.zeros(len(logs)), logsumexp(logs, axis=1) - np.log(N_PROFILES)])
+    tops = logs.max(axis=1)
+    by_profile = np.exp(logs - tops[:, None])
+    totals = by_profile.sum(axis=1)
+    by_profile /= totals[:, None]
+    by_scale = np.zeros((len(logs), 1 + len(grid.scales)))
+    by_scale[:, 1:] = tops + np.log(totals / N_PROFILES)
     by_scale[~is_open, 1:] = -np.inf
-    posterior = np.empty(by_scale.shape)
-    for kind in np.unique(blocks.kinds):
-        members = blocks.kinds == kind
-        posterior[members] = _pooled(by_scale[members], grid, n_absent.get(kind, 0))
+    kinds, members = blocks.members
+    absent = np.array([n_absent.get(kind, 0) for kind in kinds])
+    posterior = _pooled(by_scale, grid, members, absent)
     weights = by_profile * posterior[:, None, 1:]
     moments = np.zeros((3, *evidence.information.shape))
     _moments(evidence.information, blocks.profiles, blocks.starts, grid.scales, weights, moments)
@@ -111,20 +121,27 @@ def shrinkage(
     return Shrinkage(kept / np.maximum(lost, 1 / _MOST), float(df))
 
 
-def _pooled(logs: Matrix, grid: Grid, n_absent: int) -> Matrix:
-    """Give each block's posterior over 0 and the scales, with the others' posteriors as its prior.
-
-    One imaginary block, which is as likely to be 0 as not, joins them.
-    """
-    steps = np.log2(grid.scales)
-    blur = np.eye(1 + len(steps))
+@cache
+def _blur(count: int, doublings: float) -> Matrix:
+    """Give how a vote for 0 or for a scale (row) is spread over them all."""
+    steps = doublings * np.arange(count)
+    blur = np.eye(1 + count)
     blur[1:, 1:] = softmax(-(((steps - steps[:, None]) / _SPREAD) ** 2) / 2, axis=1)
-    base = np.append(1.0, grid.prior) / 2
-    base[0] += n_absent
+    return blur
+
+
+def _pooled(logs: Matrix, grid: Grid, members: Matrix, n_absent: Vector) -> Matrix:
+    """Give each block's posterior over 0 and the scales. Its prior is those of its kind.
+
+    One imaginary block, which is as likely to be 0 as not, joins each kind.
+    """
+    blur = _blur(len(grid.scales), round(float(np.log2(grid.scales[1] / grid.scales[0])), 6))
+    base = np.tile(np.append(1.0, grid.prior) / 2, (len(logs), 1))
+    base[:, 0] += members @ n_absent
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-200 * np.isfinite(logs)
     votes = np.zeros(logs.shape)
     for _ in range(_SWEEPS):
-        posterior = likelihoods * (base + np.maximum(votes.sum(axis=0) - votes, 0.0))
+        posterior = likelihoods * (base + np.maximum(members @ (members.T @ votes) - votes, 0.0))
         posterior /= posterior.sum(axis=1, keepdims=True)
         votes = posterior @ blur
     return np.asarray(posterior)
