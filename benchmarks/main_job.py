@@ -5,6 +5,7 @@ import time
 import warnings
 from functools import partial
 from timeit import repeat
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -26,6 +27,7 @@ SHAPES = {
     "300,000 by 30": (300_000, 30, 0, 0),
 }
 _TEST_ROWS = 1000
+_PATIENCE = 2  # CatBoost is stopped at so many times our time, or after a minute if that is later
 
 
 def simulated(n, p, classes, levels, seed=0):
@@ -84,7 +86,15 @@ def race_catboost(name, train, test, target):
     if peer is None:
         print(f"    {name}: {ours.seconds:.2f} s; CatBoost not run")
         return np.nan, np.nan
-    theirs = timed(partial(peer.fit, X, train[target])).seconds
+    limit = max(_PATIENCE * ours.seconds, 60)
+    deadline = time.perf_counter() + limit
+    stopper = SimpleNamespace(after_iteration=lambda _: time.perf_counter() < deadline)
+    theirs = timed(partial(peer.fit, X, train[target], callbacks=[stopper])).seconds
+    if theirs > limit:
+        print(
+            f"    {name}: {ours.seconds:.2f} s, CatBoost stopped after {theirs:.0f} s", flush=True
+        )
+        return ours.seconds / theirs, np.nan
     loss = test_loss(model, test, target) / test_loss(peer, new, target)
     print(
         f"    {name}: {ours.seconds:.2f} s, CatBoost {theirs:.2f} s; {loss:.2f} of its loss, by "

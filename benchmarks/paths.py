@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from r_peers import run_r
 from race import Contest, Peer, Timed, timed
 from scipy.special import logsumexp, xlogy
+from sklearn.model_selection import KFold
 
 import leastwise as lw
 
@@ -180,7 +181,8 @@ def path_contest(*peers, l1_ratio=1.0):
 def cv_contest(X, y, shape):
     """Both sides use the same folds and alphas, and must reach the same held-out curve."""
     alphas = lw.penalized_path(X, y, alphas=1).alphas[0] * np.geomspace(1, shape.eps, 100)
-    exact = lw.LassoCV(alphas=alphas, cv=10, tol=1e-12).fit(X, y).mse_path_.mean(axis=1)
+    in_order = KFold(10)
+    exact = lw.LassoCV(alphas=alphas, cv=in_order, tol=1e-12).fit(X, y).mse_path_.mean(axis=1)
 
     folds = np.repeat(range(10), [len(each) for each in np.array_split(y, 10)])
 
@@ -194,7 +196,7 @@ def cv_contest(X, y, shape):
         return timed(lambda: model.fit(X, y))
 
     return Contest(
-        lambda: lw.LassoCV(alphas=alphas, cv=10).fit(X, y),
+        lambda: lw.LassoCV(alphas=alphas, cv=in_order).fit(X, y),
         [
             Peer("scikit-learn", theirs, TOLS[:4], (1, 2)),
             Peer(

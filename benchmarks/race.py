@@ -3,9 +3,11 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import psutil
 from threadpoolctl import threadpool_limits
 
 REPEATS = 3
@@ -89,6 +91,9 @@ def best_time(run, score, limit=None, enough=lambda score: True, start_up=8.0):
             if limit is not None and min(times) > limit and (len(times) > 1 or limit > 1):
                 break
     finally:
+        for each in psutil.Process(child.pid).children(recursive=True):  # R would run on
+            with suppress(psutil.Error):
+                each.kill()
         child.kill()
         child.join()
     return min(times), value

@@ -106,6 +106,7 @@ def test_the_manual_has_exactly_the_flags_of_the_commands():
         for flag in (*each.opts, *each.secondary_opts)
     }
     pages = PAGES["command-line.md"] + PAGES["files.md"] + PAGES["scoring.md"]
+    pages += PAGES["exporting.md"]
     named = set(re.findall(r"--[a-z][-a-z]*", pages)) - {"--help"}
     assert named == {flag for flag in flags if flag[:2] == "--"}
 

@@ -18,6 +18,7 @@ from leastwise.core.errors import ConvergenceWarning, InputError, warn
 from leastwise.core.families import Family, Multiplicative, QuasiPoisson
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.terms import Terms
+from leastwise.core.types import Matrix
 from leastwise.data.columns import rounding
 from leastwise.data.encoding.basis import Basis
 from leastwise.data.formulas.logarithm import logarithm_of
@@ -134,6 +135,7 @@ def _result(problem: Problem, fit: Fit) -> FitResult:
         deviation = float(np.sqrt(sum(shape.variance for shape in shapes)))
         sections["posteriors"] = evidence.posteriors(factor, deviation)
         df = fit.free_share * len(coef) + sum(shape.df for shape in shapes)
+        sections["term_means"] = factor * _term_means(fit, terms)
         sections["hyperparameters"] = Hyperparameters(df=df)
     is_flat = family.classes is None
     return FitResult.of(
@@ -144,6 +146,17 @@ def _result(problem: Problem, fit: Fit) -> FitResult:
         basis=basis,
         **sections,
     )
+
+
+def _term_means(fit: Fit, terms: list[Assembled]) -> Matrix:
+    """Give what each term adds to each score, on average. The intercept has taken a part of it."""
+    layout = fit.layout
+    sums = fit.plain_products[layout.intercept]
+    means = np.concatenate(
+        [sums / sums[layout.intercept], *(layout.axes[a].masses for a in layout.large)]
+    )
+    found = [fit.coef[:, each.features] @ means[each.features] - each.values[0] for each in terms]
+    return np.reshape(found, (len(terms), len(fit.coef)))
 
 
 def _over_groups(fit: Fit) -> tuple[float, float]:

@@ -14,6 +14,7 @@ _EXAMPLES = {
     "compare": "leastwise compare example:diabetes --report report.html --save model.json",
     "fit": 'leastwise fit example:diabetes --formula "progression ~ bmi + log(bp)"',
     "predict": "leastwise predict model.json example:diabetes --output predictions.csv",
+    "export": "leastwise export model.json --format sql --table patients",
 }
 
 
@@ -95,6 +96,12 @@ Monotone = Annotated[
 Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
 Report = Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")]
 Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
+Model = Annotated[str, typer.Argument(metavar="MODEL.json", help="A file that --save wrote.")]
+Keep = Annotated[list[str] | None, _flag("Copy these columns to the output.", "COLUMNS")]
+Threshold = Annotated[
+    float | None, _flag("Of two classes, say the second from this probability on.", "NUMBER")
+]
+OriginalScale = Annotated[bool, _flag("From a model of log(y), give y.", None, "--original-scale")]
 Method = Annotated[
     str | None,
     _flag(
@@ -151,6 +158,9 @@ def compare(
         str, _flag("auto: set aside rows with a wild value. keep: use them.", "HOW")
     ] = "auto",
     monotone: Monotone = None,
+    costs: Annotated[
+        str | None, _flag("The cost of a false alarm and of a miss, such as 1,5.", "A,B")
+    ] = None,
     folds: Annotated[
         int | None, _flag("The number of folds: 10, or fewer on many rows.", "N")
     ] = None,
@@ -233,21 +243,18 @@ def fit(
 
 @app.command(epilog=_examples("predict"))
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL.json", help="A file that --save wrote.")],
+    model: Model,
     data: Data,
     output: Annotated[
         str | None, _flag("Write the CSV here, not to standard output.", "FILE")
     ] = None,
-    keep: Annotated[list[str] | None, _flag("Copy these columns to the output.", "COLUMNS")] = None,
-    threshold: Annotated[
-        float | None, _flag("Of two classes, say the second from this probability on.", "NUMBER")
-    ] = None,
+    keep: Keep = None,
+    threshold: Threshold = None,
+    reasons: Annotated[int, _flag("Add each row's strongest reasons, in words.", "COUNT")] = 0,
     unknown_levels: Annotated[
         str | None, _flag("For a new level: typical (the default), blank or error.", "HOW")
     ] = None,
-    original_scale: Annotated[
-        bool, _flag("From a model of log(y), give y.", None, "--original-scale")
-    ] = False,
+    original_scale: OriginalScale = False,
     stream: Stream = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -261,6 +268,33 @@ def predict(
 ) -> None:
     """Predict each row of a table from a saved model."""
     _run("predict", locals())
+
+
+@app.command(epilog=_examples("export"))
+def export(
+    model: Model,
+    form: Annotated[
+        str, _flag("sql, or scorecard for a model of two classes.", "KIND", "--format")
+    ] = "sql",
+    output: Annotated[str | None, _flag("Write here, not to standard output.", "FILE")] = None,
+    table: Annotated[
+        str | None, _flag("The table that the query reads: data by default.", "NAME")
+    ] = None,
+    dialect: Annotated[
+        str | None, _flag("duckdb (the default), postgres or sqlite.", "NAME")
+    ] = None,
+    keep: Keep = None,
+    threshold: Threshold = None,
+    original_scale: OriginalScale = False,
+    data: Annotated[str | None, _flag("Rows on which to cut a scorecard's bands.", "FILE")] = None,
+    points: Annotated[float | None, _flag("The score at --odds: 600 by default.", "NUMBER")] = None,
+    odds: Annotated[float | None, _flag("The odds at --points: 50 by default.", "NUMBER")] = None,
+    points_to_double: Annotated[
+        float | None, _flag("The points that double the odds: 20 by default.", "NUMBER")
+    ] = None,
+) -> None:
+    """Write a saved model as a SQL query, or as a scorecard."""
+    _run("export", locals())
 
 
 def main() -> None:

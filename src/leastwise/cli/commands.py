@@ -10,6 +10,7 @@ import pandas as pd
 
 from leastwise.cli import flags as given
 from leastwise.cli.console import notices_on_stderr, print_json, tell
+from leastwise.cli.exporting import export
 from leastwise.cli.flags import Flags, split_names
 from leastwise.cli.opening import input_files, opened
 from leastwise.cli.predicting import Scorer
@@ -51,10 +52,13 @@ def run(command: str, options: dict[str, Any]) -> int:
             given.check_outputs(flags, input_files(flags))
             if options.get("seed", 0) < 0:
                 raise InputError("--seed must be 0 or more.")
-            with opened(flags) as (table, names):
-                {"compare": _compare, "fit": _fit, "predict": _predict}[command](
-                    flags, table, names
-                )
+            if command == "export":
+                export(flags)
+            else:
+                with opened(flags) as (table, names):
+                    {"compare": _compare, "fit": _fit, "predict": _predict}[command](
+                        flags, table, names
+                    )
             sys.stdout.flush()
     except (InputError, ChildProcessError) as error:
         tell("error", error)
@@ -78,7 +82,7 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
         cv_groups=flags.cv_group, time_ordered=flags.time_ordered,
         drop=split_names(flags.drop, names), use=split_names(flags.use, names),
         missing=given.missing(flags, KEEP), outliers=flags.outliers, progress=True,
-        monotone=given.monotone(flags),
+        monotone=given.monotone(flags), costs=given.costs(flags),
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
@@ -112,6 +116,8 @@ def _print_comparison(comparison: Comparison, as_json: bool) -> None:
             "columns": list(subjects.columns),
             "known_loss": best.known and best.known.loss,
         }
+    if comparison.threshold_ is not None:
+        result["threshold"] = comparison.threshold_
     if best.later is not None:
         result["later"] = {"column": best.later.column, "loss": best.later.loss}
     print_json(result | _classes(comparison.best_))
@@ -152,6 +158,7 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         said = pass_on(notices)
     if flags.save is not None:
         save(model, flags.save)
+    comparison = None
     if flags.report is not None:
         from leastwise.report.page import Subject
 
@@ -159,7 +166,6 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         try:
             comparison = _held_out(flags, table, spec, method, model)
         except InputError as error:
-            comparison = None
             said = [*said, f"No rows were held out: {error}"]
         evidence = evidence_of(comparison, method, progress=True) if comparison else Evidence()
         subject = Subject(method, model, sample, comparison, said, command, evidence)
@@ -167,7 +173,10 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     if flags.as_json:
         print_json({"method": method, **_describe(model)})
     else:
-        print(model.summary())
+        from leastwise.report.fit_summary import describe_fit
+
+        with collecting():  # the fit has said these things already
+            print(describe_fit(method, model, sample, comparison, len(said)))
 
 
 def _treatment_effect(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
@@ -237,7 +246,7 @@ def _fit_model(
     )
     if flags.family is None and not dataset.formula.structure:
         notice_counts(dataset.problem, [result_of(model)])
-    sample = dataset.sample() if flags.report else None
+    sample = dataset.sample() if flags.report or not flags.as_json else None
     method = "mixed" if result_of(model).mixed_likelihood else method_for(dataset.family.task)
     method = "2sls" if result_of(model).first_stage else method
     return method, model, dataset.spec, sample
@@ -284,7 +293,7 @@ def _describe(model: LinearModel) -> dict[str, Any]:
 
 def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     choices = split_names(flags.keep, names), flags.threshold, flags.unknown_levels
-    scorer = Scorer(load(flags.model), *choices, flags.original_scale)
+    scorer = Scorer(load(flags.model), *choices, flags.original_scale, flags.reasons)
     batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
     with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
         # Each batch waits for the next, so that the last is written only if the file is accepted.

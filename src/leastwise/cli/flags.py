@@ -60,6 +60,19 @@ def monotone(flags: Flags) -> dict[str, int] | None:
     return signs or None
 
 
+def costs(flags: Flags) -> tuple[float, float] | None:
+    if flags.costs is None:
+        return None
+    try:
+        false_alarm, miss = map(float, flags.costs.split(","))
+    except ValueError:
+        raise InputError(
+            "--costs takes the cost of a false alarm and of a miss, as in 1,5, not "
+            f"{flags.costs!r}."
+        ) from None
+    return false_alarm, miss
+
+
 def method(flags: Flags, kind: str) -> str:
     """Name the method of `fit`, for a kind of family."""
     return str(flags.method or (ADDITIVE if flags.monotone else USUAL)[kind])

@@ -53,6 +53,8 @@ def opened(flags: Flags) -> Iterator[tuple[Sheet | TableStream, list[str]]]:
 
 def input_files(flags: Flags) -> list[str]:
     """Give every file that a command may read."""
+    if flags.data is None:
+        return [flags.model]
     try:
         files = find_files(flags.data)
     except InputError:

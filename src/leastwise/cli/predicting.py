@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,14 @@ from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.review import Oddity, OddityCount, columns_of
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.offset import GIVEN
-from leastwise.data.formulas.variables import Variable
 from leastwise.data.readers.sheet import Sheet
+from leastwise.effects.explanations import Parts, parts_of
 from leastwise.estimators.base import LinearModel
-from leastwise.inputs.arguments import choice, number
+from leastwise.inputs.arguments import choice, integer, number
+from leastwise.report.reasons import reasons, scale_in_words
+from leastwise.results.class_order import about_the_event
+
+_MOST_REASONS = 100
 
 
 @dataclass
@@ -29,6 +34,7 @@ class Scorer:
     threshold: float | None = None
     unknown_levels: str | None = None
     original_scale: bool = False
+    n_reasons: int = 0
     oddities: OddityCount = field(default_factory=OddityCount)
     """What was unusual in the rows so far."""
 
@@ -42,6 +48,12 @@ class Scorer:
             number("--threshold", self.threshold, 0.0, 1.0)
             if len(self._labels) != 2:
                 raise InputError("--threshold is for a model of two classes. Leave it out.")
+        if integer("--reasons", self.n_reasons) > _MOST_REASONS:
+            raise InputError(f"--reasons is {_MOST_REASONS} at most. explain() gives every part.")
+        if self.n_reasons and len(result.target_names) > 1:
+            raise InputError("--reasons is for a model of one target. explain() takes several.")
+        if self.n_reasons:
+            warn(scale_in_words(about_the_event(result)))
         response = result.roles.response
         logarithm = logarithm_of(response) if result.family.is_quadratic else None
         if logarithm and not self.original_scale:
@@ -54,19 +66,16 @@ class Scorer:
 
     @property
     def _labels(self) -> list[str]:
-        """The classes. A mixed model of two gives the chance of the second as its mean."""
-        result = self.model._result
-        labels = result.family.labels if result.mixed_likelihood else result.classes
+        labels = self.model._result.predicted_labels
         return [] if labels is None else list(map(label, labels))
 
     @property
     def _how(self) -> str:
-        """What becomes of an unknown level. The oldest model files have no typical effect."""
-        has_shares = self.model._result.level_shares is not None
-        return self.unknown_levels or ("typical" if has_shares else "blank")
+        """What becomes of an unknown level."""
+        return self.unknown_levels or self.model._result.usual_unknown
 
-    def _read(self, sheet: Sheet) -> pd.DataFrame:
-        """Type the columns that the model needs, as they were typed in training."""
+    def _read(self, sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
+        """Type the columns that the model needs as in training. Also give the file's names."""
         result = self.model._result.needed()
         names = list(sheet.columns)
         encoder = result.encoder
@@ -98,9 +107,8 @@ class Scorer:
         frame = sheet.frame(found.values())
         writing = cell_formats_of(frame)
         frame = frame.set_axis(list(found), axis=1).reindex(sheet.index)
-        return with_cell_formats(
-            frame, {k: writing[in_file] for k, in_file in found.items() if in_file in writing}
-        )
+        formats = {k: writing[in_file] for k, in_file in found.items() if in_file in writing}
+        return with_cell_formats(frame, formats), found
 
     def _side_columns(self, in_file: list[str]) -> list[str]:
         """Name the columns that are read beside the design. A file need not have them all."""
@@ -115,11 +123,8 @@ class Scorer:
     @property
     def _encoder(self) -> Encoder:
         """The inputs that the model needs. Those of a fit to an array are x0, x1 and so on."""
-        encoder: Encoder = self.model._result.needed().encoder
-        if encoder.variables:
-            return encoder
-        variables = list(map(Variable, encoder.terms().names))
-        return Encoder.of_terms(variables, [[v] for v in range(len(variables))], True)
+        encoder: Encoder = self.model._result.needed().named().encoder
+        return encoder
 
     def _kept_names(self, sheet: Sheet) -> list[str]:
         names = list(sheet.columns)
@@ -137,7 +142,7 @@ class Scorer:
     def predict(self, sheet: Sheet) -> pd.DataFrame:
         """Give the kept columns, the predictions, and a note on what was unusual in each row."""
         result = replace(self.model._result.needed(), encoder=self._encoder)
-        frame = self._read(sheet)
+        frame, in_file = self._read(sheet)
         review = result.review(frame, self._how)
         for each in (each for each in result.groups if each.kind != "subject"):
             is_new = each.groups.find(each.read(frame, result.roles.columns)) < 0
@@ -150,6 +155,12 @@ class Scorer:
         if weights in sheet.columns and (found := sheet.rough_numbers(str(weights))) is not None:
             rows = rows.assign(**{str(weights): found[review.answered]})
         columns = self._classes(rows) if self._labels else self._numbers(rows)
+        if self.n_reasons:
+            cells = {
+                k: sheet.columns[name].filter(review.answered).to_pylist()
+                for k, name in in_file.items()
+            }
+            columns |= self._reasons(rows, cells)
         table = pd.DataFrame(columns, index=np.flatnonzero(review.answered))
         table = table.reindex(range(len(review.answered))).assign(note=review.notes())
         self.oddities.n_empty += int(table.iloc[:, 0].isna().sum())
@@ -175,6 +186,15 @@ class Scorer:
         return np.asarray(
             means(scores.ravel() if width == 2 and result.classes is not None else scores)
         ).reshape(-1, width)
+
+    def _reasons(self, rows: pd.DataFrame, cells: dict[str, list[Any]]) -> dict[str, Array]:
+        result = about_the_event(self.model._result).needed().named()
+        parts = parts_of(result, rows, self._how, None) if len(rows) else Parts(np.zeros(1), {})
+
+        def cell(row: int, name: str) -> Any:
+            return cells[name][row] if name in cells else None
+
+        return reasons(result, parts, len(rows), self.n_reasons, cell)
 
     def _classes(self, rows: pd.DataFrame) -> dict[str, Array]:
         names = np.array(self._labels, dtype=object)

@@ -15,6 +15,7 @@ from leastwise.comparing.recommendation import BASELINE, Entry, recommend
 from leastwise.comparing.repeats import notice_whole_rows, outer_folds
 from leastwise.comparing.study import Study
 from leastwise.comparing.subject_effects import with_subject_effects
+from leastwise.comparing.thresholds import checked_costs
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, collecting, pass_on
 from leastwise.core.options import either, names_its_arguments
@@ -56,6 +57,7 @@ def compare(
     missing: str = KEEP,
     outliers: str = "auto",
     monotone: Mapping[str, int] | None = None,
+    costs: tuple[float, float] | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Comparison:
@@ -105,6 +107,9 @@ def compare(
         The numbers in which the prediction must not fall (1) or must not rise (-1), as in
         {"age": 1}. The additive model is held to that, and any other that breaks it is left
         out.
+    costs : pair of float
+        For two classes, the cost of a false alarm and of a miss. The suggested `threshold_` then
+        has the least cost on the held-out rows.
 
     Returns
     -------
@@ -140,13 +145,14 @@ def compare(
         n_jobs,
         progress,
         family is None,
+        costs,
     )
 
 
 def compare_by(
     data: Table, spec: ModelSpec, methods: Any, cv: int | None, random_state: Any,
     time_ordered: bool = False, monotone: Any = None, n_jobs: int | None = None,
-    progress: bool = False, offers_counts: bool = False,
+    progress: bool = False, offers_counts: bool = False, costs: Any = None,
 ) -> Comparison:  # fmt: skip
     """Compare methods on a table, as a specification has it."""
     given = read_models(methods) if isinstance(methods, Mapping) else {}
@@ -157,6 +163,7 @@ def compare_by(
                 data, spec, given, cv, time_ordered, random_state, progress
             )
             _require_events(scored.problem, nested)
+            costs = checked_costs(costs, dataset.problem)
             budget = Budget(Size.of(dataset.problem), nested, scored.varies_by_fold)
             chosen = _contestants(methods, given, dataset, budget)
             chosen = with_monotone(chosen, monotone, dataset.problem, methods is None)
@@ -182,7 +189,7 @@ def compare_by(
         said = pass_on(notices)
     study = Study(
         dataset, scored, datasets, chosen, spec.target_or_formula, methods, cv, random_state,
-        time_ordered, n_jobs, budget, monotone,
+        time_ordered, n_jobs, budget, monotone, costs,
     )  # fmt: skip
     return Comparison(study, entries, found, said)
 

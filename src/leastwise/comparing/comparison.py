@@ -14,6 +14,7 @@ from leastwise.comparing.held_out import (
 )
 from leastwise.comparing.recommendation import Entry, Recommendation
 from leastwise.comparing.study import Study
+from leastwise.comparing.thresholds import suggested_threshold
 from leastwise.core.docstrings import documented
 from leastwise.data.output import replacing
 from leastwise.estimators.base import result_of
@@ -50,6 +51,9 @@ class Comparison:
         The warnings that were given, such as which rows were left out.
     classes_ : ndarray or None
         The class labels, or None if the target is a quantity.
+    threshold_ : float or None
+        For two classes, the suggested cut on the probability of the positive one. With `costs` it
+        has the least held-out cost. Without, there is one only if a class is rare.
 
     Examples
     --------
@@ -79,6 +83,8 @@ class Comparison:
         self.contenders_ = [entry.name for entry in found.contenders]
         self.best_name_ = found.best.name
         self.best_ = self.models_[self.best_name_]
+        rows = held_out_of(self, self.best_name_) if study.dataset.problem.n_classes == 2 else None
+        self.threshold_ = None if rows is None else suggested_threshold(rows, study.costs)
 
     def table(self) -> pd.DataFrame:
         """Give each method's held-out scores, starting with the smallest loss.

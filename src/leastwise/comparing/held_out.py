@@ -22,6 +22,7 @@ from leastwise.inference.conformal import Spread, calibrate, residual_quantiles
 from leastwise.preparing.dataset import Dataset
 from leastwise.preparing.memory import MemoryDataset
 from leastwise.preparing.spec import read_weights
+from leastwise.results.class_order import event_class
 
 _MOST_ROWS = 50_000  # of a stream, whose held-out errors set its intervals
 
@@ -34,6 +35,10 @@ class HeldOut(NamedTuple):
     weights: Vector
     means: Array
     """For classes, the probability of each."""
+    exposures: Vector
+    """The exponential of the offset under a log link, and otherwise 1."""
+    event: int = 1
+    """Of two classes, the one to catch."""
 
 
 def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | None:
@@ -51,7 +56,12 @@ def held_out(scored: Dataset, nested: NestedFolds, entry: Entry) -> HeldOut | No
             for each in (offset, scored.formula.offset)
         )
         y, means = y + main, means + of_model
-    return HeldOut(rows.index, y, rows.weights, means)
+    exposures = np.exp(rows.offset * (family.kind == "glm" and family.link == "log"))
+    found = HeldOut(rows.index, y, rows.weights, means, exposures)
+    if scored.problem.n_classes != 2:
+        return found
+    share = scored.problem.rows.class_weights(2)[1] / scored.problem.rows.total_weight
+    return found._replace(event=event_class(entry.model._result, share))
 
 
 def loss_with_rows_set_aside(dataset: Dataset, entry: Entry) -> float:
@@ -114,7 +124,7 @@ def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: 
         return entry
     groups = None
     if (found := held_out(scored, nested, entry)) is not None:
-        places, y, weights, means = found
+        places, y, weights, means = found[:4]
         if nested.time_ordered:
             groups = np.repeat(nested.tested, [len(nested.folds[k]) for k in nested.tested])
             groups = groups[: len(y)]

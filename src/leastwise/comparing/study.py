@@ -27,6 +27,7 @@ class Study:
     n_jobs: int | None
     budget: Budget
     monotone: Any
+    costs: tuple[float, float] | None
 
     @property
     def nested(self) -> NestedFolds:
@@ -35,7 +36,12 @@ class Study:
     def python_call(self) -> str:
         family = self.dataset.spec.family
         given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
-        given |= {"methods": self.methods, "cv": self.cv, "monotone": self.monotone}
+        given |= {
+            "methods": self.methods,
+            "cv": self.cv,
+            "monotone": self.monotone,
+            "costs": self.costs,
+        }
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
         del given["target_or_formula"], given["finds_subjects"]
         named = [

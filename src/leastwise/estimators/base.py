@@ -1,5 +1,6 @@
 """What all estimators share: the input step, scores, names and the summary."""
 
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -13,12 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError
 from leastwise.core.families.base import Family
+from leastwise.core.options import names_its_arguments
 from leastwise.core.rows import Rows
 from leastwise.core.threads import using
 from leastwise.core.types import AnyMatrix, Array, Table, Vector
 from leastwise.data.encoding.recoding import Restatement
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.structure import Structure, refusal_of
+from leastwise.effects import explanations
 from leastwise.effects import tables as effects
 from leastwise.effects.averaging import Averager
 from leastwise.inference.smearing import smearing_factor
@@ -29,6 +32,7 @@ from leastwise.results.class_order import reordered, sorting_order, with_sorted_
 from leastwise.results.group_effects import fitted_by_group
 from leastwise.results.model_path import ModelPath
 from leastwise.results.result import FitResult
+from leastwise.results.training import with_training_facts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -143,9 +147,8 @@ class LinearModel(BaseEstimator):
             has_intercept = self._fit_intercept and not structure.absorbed
             result = replace(self._fit_in_full(problem), fit_intercept=has_intercept)
             if not problem.only_scored:
-                shares = problem.level_shares()
-                factor = _smearing(result, problem)
-                result = replace(result, level_shares=shares, smearing=factor)
+                result = replace(result, smearing=_smearing(result, problem))
+                result = with_training_facts(result, problem)
             return self._adopt(result)
 
     def _attributes(self, result: FitResult) -> dict[str, Any]:
@@ -194,9 +197,9 @@ class LinearModel(BaseEstimator):
             "encoder": problem.encoder,
             "terms": problem.terms,
             "roles": problem.roles,
-            "level_shares": problem.level_shares(),
         }
-        return self._adopt(replace(result, **known, n_rows=len(problem.rows), path=path))
+        result = replace(result, **known, n_rows=len(problem.rows), path=path)
+        return self._adopt(with_training_facts(result, problem))
 
     def _recipe(self) -> Recipe | None:
         """Give the formula that the model was fitted by, or that it has from `clone`."""
@@ -321,6 +324,137 @@ class LinearModel(BaseEstimator):
             rows = Averager(self._result, data, offset)
             return effects.effect_curve(rows, level, column, by)
 
+    @documented
+    def explain(
+        self, X: Table, unknown_levels: str | None = None, *, offset: Any = None
+    ) -> pd.DataFrame:
+        """Split each row's linear predictor into a base, and a part for each input and each pair.
+
+        A part is measured from its average over the training rows, so the base is the average
+        row's. All the terms of one input, such as its levels, its spline or the cycles of a date,
+        are one part. The parts add up to the prediction or, under a link, to its logarithm or
+        its log-odds. For classes, they add up to `decision_function`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are `base`, each input, each pair as "a:b", any groups, and any `offset`.
+            With more than two classes, or several targets, each of those has such columns.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> lw.fit("progression ~ bmi + bp", data).explain(data[:2]).round(1)
+            base   bmi   bp
+        0  152.1  48.8  8.8
+        1  152.1 -40.7 -10.6
+        """
+        with using(self.n_jobs):
+            owner = type(self).__name__
+            return explanations.explain(self._result, X, unknown_levels, offset, owner)
+
+    @property
+    def _noise(self) -> Callable[[Vector | None], Any] | None:
+        """For least squares, it gives the variance of new rows with some weights."""
+        return None
+
+    @names_its_arguments
+    @documented
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", *, keep: Sequence[str] = (),
+        threshold: float | None = None, original_scale: bool = False,
+    ) -> str:  # fmt: skip
+        """Write one SELECT that scores a table, as `leastwise predict` would.
+
+        Parameters
+        ----------
+        table : str or tuple of str
+            The table or view to read, such as "loans" or "risk.loans". To keep a dot in a name,
+            give the parts as a tuple.
+        dialect : {"duckdb", "postgres", "sqlite"}
+            The database that will run it.
+        keep : sequence of str
+            Columns to copy to the output, such as a key.
+        threshold : float
+            Of two classes, the positive one is predicted from this probability on. By default
+            the likelier is.
+        original_scale : bool
+            Whether a model of log(y) predicts y itself.
+
+        Returns
+        -------
+        str
+            The query. It gives `prediction`, and then `probability_CLASS` for each class, or the
+            95% interval from `lower` to `upper` if the model has one.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:diabetes")
+        >>> model = lw.fit("progression ~ bmi + bp", data)
+        >>> database = sqlite3.connect(":memory:")
+        >>> _ = data.to_sql("patients", database)
+        >>> row = database.execute(model.to_sql("patients", "sqlite")).fetchone()
+        >>> [round(value, 1) for value in row]
+        [209.7, 91.3, 328.1]
+        """
+        from leastwise.exporting.sql import to_sql  # SQLGlot is slow to import
+
+        return to_sql(self._result, table, dialect, keep, threshold, original_scale, self._noise)
+
+    @names_its_arguments
+    @documented
+    def scorecard(
+        self, data: Table = None, *, points: float = 600, odds: float = 50,
+        points_to_double: float = 20,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Give a model of two classes as whole points for each band of a number, and each level.
+
+        A higher score is a lower chance of the positive class. If you named none, and the other
+        class is clearly the rarer, it is a lower chance of that one.
+
+        Parameters
+        ----------
+        data : array or data frame
+            The rows on which to cut the bands, and to measure how far they move the scores. By
+            default those are made from the percentiles that the model kept of each column.
+        points : float
+            The score at `odds`.
+        odds : float
+            The odds against the class, to 1, at that score.
+        points_to_double : float
+            The further points at which those odds are doubled.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `points` of each `band` of each `input`, after those of the base. A band runs from
+            `low` up to, but not including, `high`. A pair also has `with_input` and its band. In
+            `attrs` are the `typical_shift` and the `largest_shift` of a score by banding and
+            rounding, and a `note` that says how to read the card.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = lw.read_table("example:breast-cancer")
+        >>> model = lw.fit("diagnosis ~ `mean texture`", data, lw.Logistic())
+        >>> model.scorecard(points_to_double=2)[["input", "band", "points"]]
+                  input                band  points
+        0          base           every row     590
+        1  mean texture          under 14.9       4
+        2  mean texture  14.9 to under 17.7       2
+        3  mean texture  17.7 to under 20.5       0
+        4  mean texture  20.5 to under 23.6      -2
+        5  mean texture  23.6 to under 27.8      -4
+        6  mean texture        27.8 or more      -7
+        7  mean texture           (missing)       0
+        """
+        from leastwise.exporting.scorecard import scorecard
+
+        return scorecard(self._result, data, points, odds, points_to_double)
+
     @property
     def coef_names_(self) -> list[str]:
         """The name of each column that has a coefficient."""
@@ -357,7 +491,8 @@ class LinearModel(BaseEstimator):
         ----------
         kind : str
             "coefficients", "path", "cv", "subsets", "inclusion", "shapes" and "groups" need no
-            data, and exist where the model has such a thing. "effect" needs X. "residuals", "qq",
+            data, and exist where the model has such a thing. "effect" needs X, and "explain" one
+            row of it. "residuals", "qq",
             "influence", "fit", "boundary", "roc" and "calibration" need X and y.
         X : array, sparse matrix or data frame
             The rows to draw. Given X, "coefficients" and "path" are drawn for a change of one

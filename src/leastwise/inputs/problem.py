@@ -54,6 +54,8 @@ class Problem:
     """The counted work that a search may do, in nominal seconds, in place of its own limit."""
     level_shares: Callable[[], LevelShares] = dict
     """Gives each level's share of the weight, when that is wanted."""
+    inputs: Table = None
+    """The table that the rows were encoded from, if it is at hand."""
     only_scored: bool = False
     """Whether the fit will predict some held-out rows and then be let go."""
 
@@ -173,7 +175,7 @@ def encoded_problem(
     problem = Problem(
         MemorySource(rows), encoder, terms, family, roles, groups,
         () if labels is None else tuple(labels.columns), structured=structured,
-        level_shares=_Shares(encoder, X, rows.all_weights), cluster_labels=labels,
+        level_shares=_Shares(encoder, X, rows.all_weights), cluster_labels=labels, inputs=X,
     )  # fmt: skip
     return with_classes(problem, classes)
 

@@ -53,10 +53,10 @@ def legend(ax: Axes, entries: dict[str, Any], title: str = "") -> None:
         text.set_parse_math(False)
 
 
-def name_rows(ax: Axes, labels: Sequence[Any]) -> None:
+def name_rows(ax: Axes, labels: Sequence[Any], limit: int = 32) -> None:
     """Label rows from the top down."""
     names = [
-        shorten(" / ".join(map(str, each)) if isinstance(each, tuple) else each, 32)
+        shorten(" / ".join(map(str, each)) if isinstance(each, tuple) else each, limit)
         for each in labels
     ]
     ax.set_yticks(

@@ -14,7 +14,9 @@ from leastwise.core.errors import listing
 from leastwise.core.types import Array, Vector
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
+from leastwise.report import naming
 from leastwise.report.document import percent, rounded, shorten
+from leastwise.report.rates import is_of_rates
 from leastwise.results.result import FitResult
 
 _AS_BAD = 0.8  # of the baseline's loss
@@ -29,18 +31,25 @@ def unseen(comparison: Comparison) -> str:
     return "On rows that it did not see"
 
 
-def _measure(result: FitResult, y: Vector, means: Array, weights: Vector) -> str:
+def median_miss(
+    result: FitResult, y: Vector, means: Vector, weights: Vector, share: float = 0.5
+) -> float:
+    """Give a quantile of how far predictions miss, as a share of the actual values."""
+    logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
+    ratios = np.exp(np.minimum(logarithm.log_base * (means - y), 500)) if logarithm else means / y
+    return float(np.quantile(np.abs(ratios - 1), share, weights=weights, method="inverted_cdf"))
+
+
+def _measure(result: FitResult, y: Vector, means: Array, weights: Vector, loss: float) -> str:
     """Say how good some predictions are, in the terms of the verdict's first sentence."""
     if result.classes is not None:
         right = np.average(means.argmax(axis=1) == y, weights=weights)
-        loss = -np.average(
-            np.log(means[np.arange(len(y)), y.astype(np.intp)] + 1e-300), weights=weights
-        )
         return f"it is right {percent(right)} of the time, and its log loss is {rounded(loss)}"
-    error = np.sqrt(np.average((y - means) ** 2, weights=weights))
-    logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
-    size = percent(np.expm1(min(logarithm.log_base * error, 500))) if logarithm else rounded(error)
-    return f"its typical error is {size}"
+    if is_of_rates(result):
+        return f"its mean deviance is {rounded(loss)}"
+    if naming.log_base(result) is not None:
+        return f"its median miss is {percent(median_miss(result, y, means, weights))}"
+    return f"its typical error is {rounded(np.sqrt(np.average((y - means) ** 2, weights=weights)))}"
 
 
 def known_and_later(comparison: Comparison, name: str) -> list[str]:
@@ -48,7 +57,7 @@ def known_and_later(comparison: Comparison, name: str) -> list[str]:
     result = result_of(entry.model)
     rows = held_out_of(comparison, name)
     subjects = study_of(comparison).dataset.plan.subjects
-    against = f" (not {rounded(entry.loss)})" * (result.classes is not None)
+    against = f" (not {rounded(entry.loss)})" * (result.classes is not None or is_of_rates(result))
     sentences = []
     if subjects is not None:
         shared = listing(map(shorten, subjects.columns), 3)
@@ -57,7 +66,9 @@ def known_and_later(comparison: Comparison, name: str) -> list[str]:
         )
         if entry.known is not None and rows is not None and result.groups:
             at = entry.known.places
-            found = _measure(result, rows.y[at], entry.known.means, rows.weights[at])
+            found = _measure(
+                result, rows.y[at], entry.known.means, rows.weights[at], entry.known.loss
+            )
             text += " For a known subject the model adds what its other rows show, and then "
             text += f"{found}{against}."
             if len(at) < 0.9 * len(rows.y):
@@ -67,7 +78,7 @@ def known_and_later(comparison: Comparison, name: str) -> list[str]:
             text += "to predict one another."
         sentences.append(text)
     if (later := entry.later) is not None:
-        found = _measure(result, later.y, later.means, later.weights)
+        found = _measure(result, later.y, later.means, later.weights, later.loss)
         text = (
             f"On later rows, predicted from earlier ones up to about {_span(later.days_ahead)} "
             f"ahead by {shorten(later.column)!r}, {found}{against}."

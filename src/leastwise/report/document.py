@@ -56,6 +56,30 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
 
 
+def told_apart(values: Sequence[float], least: int = 3) -> list[str]:
+    """Round values no further than keeps different ones apart."""
+    for digits in range(least, 12):
+        texts = [
+            rounded(value, digits) if value % 1 or abs(value) >= 1000 else f"{value:.0f}"
+            for value in values
+        ]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def percents_told_apart(shares: Sequence[float]) -> list[str]:
+    """Two shares may round to neighbours by luck, so close ones get another digit too."""
+    gaps = np.diff(np.unique(shares))
+    texts = list(map(percent, shares))
+    if not len(gaps) or (
+        gaps.min() > 0.15 * min(max(shares), 0.1) and len(set(texts)) == len(set(shares))
+    ):
+        return texts
+    decimals = int(np.clip(np.ceil(-np.log10(100 * gaps.min() / 2)), 1, 8))
+    return [f"{share:.{decimals}%}" for share in shares]
+
+
 @dataclass(frozen=True)
 class Grid:
     """A table whose cells are already text."""

@@ -11,12 +11,14 @@ from matplotlib.ticker import PercentFormatter
 
 from leastwise.core.errors import InputError
 from leastwise.core.types import Table
+from leastwise.data.columns import dates
 from leastwise.data.columns.frames import is_number, label
 from leastwise.effects.averaging import Averager
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.report import canvas
-from leastwise.report.canvas import COLOURS
-from leastwise.report.document import number, shorten
+from leastwise.report import canvas, naming
+from leastwise.report.canvas import COLOURS, GREY
+from leastwise.report.document import number, percent, shorten
+from leastwise.report.findings import Curve
 
 _MOST_LEVELS = 40
 
@@ -33,15 +35,100 @@ def plot_effect(model: LinearModel, X: Table, columns: Any, ax: Axes | None, off
     return draw_curve(model, model.effect_curve(X, *names, offset=offset), ax)
 
 
+def shared_scale(curves: list[Curve]) -> tuple[float, float]:
+    """Give limits that hold every curve, and as much of their bands as leaves the curves room."""
+    ends = pd.concat(
+        [
+            each[["estimate", "lower", "upper"]]
+            for curve in curves
+            for each in (curve.table, *curve.marked.values())
+        ]
+    )
+    low, high = ends["estimate"].min(), ends["estimate"].max()
+    width = (high - low) or abs(high) or 1.0
+    low, high = (
+        max(np.fmin(ends["lower"].min(), low), low - width / 2),
+        min(np.fmax(ends["upper"].max(), high), high + width / 2),
+    )
+    return float(low - 0.06 * width), float(high + 0.06 * width)
+
+
+def draw_finding(model: LinearModel, curve: Curve, scale: tuple[float, float], ax: Axes) -> None:
+    """Draw a curve on a given scale, with where the rows lie, and what a gap does."""
+    along = curve.table.iloc[:, 0]
+    what = f"predicted {naming.rate_name(result_of(model))}"
+    draw_curve(model, curve.table, ax, curve.starts_at_reference, what)
+    is_date = along.dtype.kind == "M"
+    if not (is_date or is_number(along.dtype)):
+        ax.set_xlim(scale)
+        ax.locator_params("x", nbins=4)
+        if curve.values is not None:
+            shares = pd.Series(curve.shares).groupby(curve.values.to_numpy()).sum()
+            beside = ax.secondary_yaxis("right")
+            levels = along.unique()
+            beside.set_yticks(
+                range(len(levels)),
+                [percent(shares.get(k, 0.0)) for k in levels],
+                color="#555",
+                fontsize="small",
+            )
+            beside.set_ylabel(
+                "share of the exposure"
+                if naming.exposure_name(result_of(model))
+                else "share of the rows",
+                color="#555",
+                fontsize="small",
+            )
+            beside.tick_params(length=0)
+            beside.spines["right"].set_visible(False)
+        return
+    ax.set_ylim(scale)
+    if naming.is_percentage(result_of(model), str(along.name)):
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    places = dates.to_days(along) if is_date else along.to_numpy(np.float64)
+    low, high = float(places.min()), float(places.max())
+    if curve.values is not None and high > low:
+        x, step = curve.values.to_numpy(np.float64), (high - low) / 24
+        step = max(np.ceil(step), 1.0) if not np.nansum(x % 1) and high - low > 1 else step
+        edges = np.arange(low - step / 2, high + step, step)
+        heights = np.histogram(x[~np.isnan(x)], edges, weights=curve.shares[~np.isnan(x)])[0]
+        look: dict[str, Any] = {"color": GREY, "alpha": 0.3, "transform": ax.get_xaxis_transform()}
+        ax.bar(
+            edges[:-1] + step / 2, 0.18 * heights / (heights.max() or 1.0), step, zorder=0, **look
+        )
+    if curve.marked:
+        ticks = [each for each in ax.get_xticks() if low - (high - low) / 20 <= each <= high]
+        ax.set_xticks(ticks)
+    for k, (name, table) in enumerate(curve.marked.items()):
+        at = high + (k + 1) * 0.14 * ((high - low) or 1.0)
+        for (_, row), colour in zip(table.iterrows(), cycle(COLOURS)):
+            ax.vlines(at, row["lower"], row["upper"], colour, linewidth=1.2)
+            ax.plot(at, row["estimate"], "D", color=colour, markersize=5)
+        ax.annotate(
+            name,
+            (at, 0),
+            (0, -7),
+            ax.get_xaxis_transform(),
+            "offset points",
+            ha="center",
+            va="top",
+            parse_math=False,
+        )
+
+
 def draw_curve(
-    model: LinearModel, curve: pd.DataFrame, ax: Axes | None, reference: bool = True
+    model: LinearModel,
+    curve: pd.DataFrame,
+    ax: Axes | None,
+    reference: bool = True,
+    what: str | None = None,
 ) -> Axes:
     """Draw what `effect_curve` gives. With `reference`, the first level is named as that."""
     result = result_of(model)
     (name, *splits) = curve.columns[:-3]
-    what = f"predicted {result.roles.response_name}"
+    what = what or f"predicted {result.roles.response_name}"
     if (classes := result.classes) is not None:
-        what = f"chance of {label(classes[1]) if len(classes) == 2 else 'each class'}"
+        what = f"chance of {naming.class_name(result, 1) if len(classes) == 2 else 'each class'}"
     is_date = curve[name].dtype.kind == "M"
     levels = None if is_date or is_number(curve[name].dtype) else list(curve[name].unique())
     shown = None if levels is None else levels[:_MOST_LEVELS]

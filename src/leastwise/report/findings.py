@@ -1,35 +1,43 @@
-"""What matters to a model: its variables in order of importance, each with its effect in words."""
+"""What matters to a model: its variables in order of importance, each with its effect."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import logsumexp
 
 from leastwise.core.errors import InputError, in_words
-from leastwise.core.types import Array
-from leastwise.data.columns import dates, frames
+from leastwise.core.types import Array, Vector
 from leastwise.data.formulas.logarithm import logarithm_of
-from leastwise.data.formulas.variables import GapIndicator, Indicator
-from leastwise.effects.averaging import Averager, Change
+from leastwise.data.formulas.variables import GapIndicator
+from leastwise.effects.averaging import Average, Averager
 from leastwise.effects.errors import tabulate
 from leastwise.effects.tables import effect_curve
-from leastwise.report.document import percent, rounded, shorten
-from leastwise.report.partners import find_twins, information_of, strongest_pair
+from leastwise.report import naming
+from leastwise.report.document import shorten
+from leastwise.report.effect_words import EffectWords
+from leastwise.report.offsetting import TOGETHER, find_offsetting
+from leastwise.report.partners import find_twins, information_of
 from leastwise.results.result import FitResult
 
-_MOST_ROWS, _MOST_LEVELS = 1000, 15
-_MANY_LEVELS = 300  # of so many shrunken levels, the commonest few say little
-_FEW_ROWS = 5  # a level with fewer is not worth a word
-_TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
+_MOST_ROWS = 1000
 _SLIGHT = 0.05  # of a variable's largest part
-_CROSSES, _MOST_CROSSED = 0.3, 5  # the least such share of a pair, and the levels that it tries
-_CERTAIN = 0.03  # of the doubt about classes: with less left, no one variable moves a probability
-_TOGETHER = 0.8  # the correlation of two variables' parts in the scores
 _ENTANGLED = 4.0  # the summed importances, over the variance of the predictions
+_ENDS = ["estimate", "lower", "upper"]
+
+
+class Curve(NamedTuple):
+    """The average prediction along a variable, in the target's own units."""
+
+    table: pd.DataFrame
+    """As `effect_curve` gives it."""
+    marked: dict[str, pd.DataFrame]
+    """The same for a gap, and for each code for missing."""
+    values: "pd.Series[Any] | None"
+    """Each row's, to show where the rows lie."""
+    shares: Vector
+    starts_at_reference: bool = False
 
 
 def _centred(scores: Array) -> Array:
@@ -37,106 +45,141 @@ def _centred(scores: Array) -> Array:
 
 
 class Findings:
-    """The importance of a variable is how far the scores move when its values are shuffled."""
+    """The importance of a variable is how far the scores move when its values are shuffled.
+
+    Two numbers that offset one another are shuffled together, and are one finding. Where there is
+    an exposure, predictions are for one unit of it.
+    """
 
     def __init__(self, result: FitResult, sample: pd.DataFrame, most: int) -> None:
         if result.absorption and result.absorption.n_eventless:  # their scores are minus infinity
             sample = sample[np.isfinite(result.with_groups(np.zeros(len(sample)), sample, None))]
-        self._whole_sample = sample
+        whole = sample
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._result = result
-        self._is_weighted = self._result.roles.weights is not None
-        if self._is_weighted:  # each row of a small table must meet many others in the shuffle
+        exposure = naming.exposure_name(result)
+        is_weighted = result.roles.weights is not None or exposure is not None
+        if is_weighted:  # each row of a small table must meet many others in the shuffle
             sample = pd.concat([sample] * (_MOST_ROWS // len(sample)))
-        self._rows = rows = Averager(result, sample)
+        self._as_fitted = self._rows = rows = Averager(result, sample)
+        if exposure is not None:
+            self._rows = rows = Averager(result, sample, 0.0)
+            rows.share = rows.share * rows.numbers(exposure) / (rows.share @ rows.numbers(exposure))
+        self._words = EffectWords(rows, whole)
         now = _centred(rows.scores)
         order = np.random.default_rng(0).permutation(len(sample))
-        if self._is_weighted:
+        if is_weighted:
             order = rows.share.cumsum().searchsorted((order + 0.5) / len(order))
+
+        def moved(*names: str) -> Array:
+            shuffled = {k: rows.column(k).iloc[order].reset_index(drop=True) for k in names}
+            cycles = {cycle: shuffled[k] for k in names for cycle in rows.cycles_of(k)}
+            return np.asarray(_centred(rows.changed(shuffled | cycles, moves_labels=True)[0]) - now)
+
         moves = {}
         self.n_used = len(rows.used & set(rows.names))
         self.tied: list[str] = []
         """Variables that cannot change alone, such as those of log(a - b)."""
-        for name in _strongest(self._result, sample, 2 * most):
-            shuffled = rows.column(name).iloc[order].reset_index(drop=True)
+        for name in _strongest(result, sample, 2 * most):
             try:
-                changes = dict.fromkeys([name, *rows.cycles_of(name)], shuffled)
-                moves[name] = _centred(rows.changed(changes, moves_labels=True)[0]) - now
+                moves[name] = moved(name)
             except InputError:
                 self.tied.append(name)
+        flat = pd.DataFrame({k: each.ravel() for k, each in moves.items() if each.any()})
+        self._pairs = {pair.name: pair for pair in find_offsetting(rows, flat)}
+        for name, pair in self._pairs.items():
+            del moves[pair.first], moves[pair.second]
+            moves[name] = moved(pair.first, pair.second)
         sizes = pd.Series(
             {k: rows.share @ np.linalg.norm(m, axis=1) for k, m in moves.items()}, dtype=float
         )
         self.importance = sizes[sizes > 0].sort_values(ascending=False, kind="stable")[:most]
         self._moves = pd.DataFrame({k: moves[k].ravel() for k in sizes.index[sizes > 0]})
         squares = sum(float(np.sum(rows.share @ each**2)) / 2 for each in moves.values())
-        probabilities = rows.predictions(rows.scores)
-        self._in_odds = self._result.classes is not None and bool(
-            np.sum(rows.share @ (probabilities * (1 - probabilities)))
-            < _CERTAIN * np.sum(rows.share @ probabilities * (1 - rows.share @ probabilities))
-        )
         variance = np.sum(rows.share @ (now - rows.share @ now) ** 2)
         self.entangled = bool(squares > _ENTANGLED * variance)
-        """Whether the variables largely offset one another."""
+        """Whether the variables still largely offset one another."""
 
-    def grid(self, name: str, count: int, tail: float) -> list[Any]:
-        """Give a factor's commonest levels, with its base first, or values that span a number."""
-        levels = self._rows.levels(name)
-        if name in self._rows.cycles:
-            return list(levels or [])
-        if levels is not None:
-            counts = self._rows.labels(name).value_counts()[:_MOST_LEVELS]
-            common = counts.index[counts >= min(_FEW_ROWS, counts.iloc[:2].min())]
-            first = levels[0] if levels[0] in common else common[0]
-            return [first, *(level for level in levels if level in common and level != first)]
-        x = self._rows.numbers(name)
-        how: dict[str, Any] = {"method": "nearest"}
-        if self._is_weighted:
-            how = {"method": "inverted_cdf", "weights": self._rows.share}
-        values = np.unique(np.nanquantile(x, np.linspace(tail, 1 - tail, count), **how))
-        if len(values) == 1 and (others := x[np.abs(x - values[0]) > 0]).size:
-            values = np.union1d(values, np.quantile(others, 0.5, method="lower"))
-        return list(values.tolist())
+    def members(self, name: str) -> list[str]:
+        """Name the columns of a finding."""
+        return list(self._pairs[name][:2]) if name in self._pairs else [name]
 
-    def starts_at_reference(self, name: str) -> bool:
-        levels = None if name in self._rows.cycles else self._rows.levels(name)
-        return levels is not None and self.grid(name, 0, 0.0)[0] == levels[0]
+    def curves(self, name: str) -> list[Curve]:
+        """Give a finding's curve, and those of the cycles of a date that it does not show."""
+        try:
+            if name in self._pairs:
+                return [self._curve_apart(name)]
+            return list(filter(None, map(self._curve, [name, *self._short_cycles(name)])))
+        except InputError:  # some rows cannot take the values
+            return []
 
-    def short_cycles(self, name: str) -> list[str]:
-        """Name the cycles of a date that matter, and that its own curve does not show."""
+    def _short_cycles(self, name: str) -> list[str]:
         rows = self._rows
-        sizes = (
-            {k: self._effect(k)[0] for k in [*[name] * rows.is_read(name), *rows.cycles_of(name)]}
-            if rows.cycles_of(name)
-            else {}
-        )
-        notable = (k for k in rows.cycles_of(name) if sizes[k] >= _SLIGHT * max(sizes.values()))
+        if not (cycles := rows.cycles_of(name)):
+            return []
+        sizes = {k: self._words.effect(k)[0] for k in [*[name] * rows.is_read(name), *cycles]}
+        notable = (k for k in cycles if sizes[k] >= _SLIGHT * max(sizes.values()))
         return [k for k in notable if rows.cycles[k].part != "season"]
 
-    def curve(self, name: str) -> pd.DataFrame | None:
-        """Give the average prediction along a variable, unless some rows cannot take its values."""
-        grid = self.grid(name, 25, 0.01)
-        seasonal = any(self._rows.cycles[k].part == "season" for k in self._rows.cycles_of(name))
-        if not (self._rows.is_read(name) or seasonal):
+    def _in_own_units(self, table: pd.DataFrame) -> pd.DataFrame:
+        result = self._result
+        logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
+        if logarithm is None:
+            return table
+        return table.assign(
+            **{k: logarithm.undo(table[k].to_numpy(), result.smearing or 1.0) for k in _ENDS}
+        )
+
+    def _table(self, averages: list[Average]) -> pd.DataFrame:
+        table = tabulate(self._rows.result, 0.95, averages).reindex(columns=_ENDS)
+        return self._in_own_units(
+            table.reset_index(drop=True).clip(*self._result.family.target_range)
+        )
+
+    def _curve(self, name: str) -> Curve | None:
+        rows = self._rows
+        grid = self._words.span(name)
+        seasonal = any(rows.cycles[k].part == "season" for k in rows.cycles_of(name))
+        if not (rows.is_read(name) or seasonal):
             return None
-        if self._rows.is_date(name) and self._rows.levels(name) is None:
+        is_number = rows.levels(name) is None
+        if is_number and seasonal:
             grid = np.linspace(grid[0], grid[-1], 120).tolist()
-        if self._rows.levels(name) is None and len(grid) > 12:
-            grid = np.union1d(grid, np.linspace(grid[0], grid[-1], 15)).tolist()
-        try:
-            return effect_curve(self._rows, 0.95, name, None, grid)
-        except InputError:
-            return None
+        table = self._in_own_units(effect_curve(rows, 0.95, name, None, grid))
+        marked = {}
+        for each in rows.indicators(name) * is_number:
+            label = "gap" if isinstance(each, GapIndicator) else each.name.rpartition("=")[2]
+            cells = dict.fromkeys([name, *rows.cycles_of(name)], getattr(each, "code", np.nan))
+            marked[label] = self._table([rows.average((cells, rows.share))])
+        values = (
+            None
+            if name in rows.cycles
+            else pd.Series(rows.numbers(name))
+            if is_number
+            else rows.labels(name)
+        )
+        return Curve(table, marked, values, rows.share, self._words.starts_at_reference(name))
+
+    def _curve_apart(self, name: str) -> Curve:
+        pair, rows = self._pairs[name], self._rows
+        grid = np.linspace(np.nanquantile(pair.excess, 0.05), np.nanquantile(pair.excess, 0.95), 15)
+        table = self._table([rows.average((pair.apart(each), rows.share)) for each in grid])
+        axis = f"{shorten(pair.first, 20)}, over what is usual for its {shorten(pair.second, 20)}"
+        table.insert(0, axis, np.resize(grid, len(table)))
+        if len(table) > len(grid):
+            table.insert(1, "class", np.repeat(np.asarray(self._result.classes), len(grid)))
+        return Curve(table, {}, pd.Series(pair.excess), rows.share)
 
     def sentence(self, name: str) -> str:
         """Say what a variable does, and name any other that it cannot be read without."""
+        rows, words = self._rows, self._words
         try:
-            parts = [*[name] * self._rows.is_read(name), *self._rows.cycles_of(name)]
-            found = [*map(self._effect, parts), *map(self._marked, self._rows.indicators(name))]
-            found += [self._labelled(*each) for each in self._rows.label_effects(name).items()]
-            found += [
-                self._with_partner(name, max(size for size, _ in found))
-            ] * self._rows.is_read(name)
+            if name in self._pairs:
+                return words.offsetting(self._pairs[name])
+            parts = [*[name] * rows.is_read(name), *rows.cycles_of(name)]
+            found = [*map(words.effect, parts), *map(words.marked, rows.indicators(name))]
+            found += [words.labelled(*each) for each in rows.label_effects(name).items()]
+            found += [words.with_partner(name, max(size for size, _ in found))] * rows.is_read(name)
             # A gap may be the main finding, and a part that hardly moves is not worth a word.
             found.sort(key=lambda each: -each[0])
             effect = " ".join(
@@ -152,7 +195,7 @@ class Findings:
                 f"the effect may belong to {'any of them' if twins[1:] else 'either'}.{unused}"
             )
         together = self._moves.drop(columns=name).corrwith(self._moves[name]).abs()
-        if not together.max() > _TOGETHER:
+        if not together.max() > TOGETHER:
             return effect
         return (
             f"{effect} It moves closely with {shorten(together.idxmax())}, so read them together."
@@ -161,229 +204,18 @@ class Findings:
     def twins(self, name: str) -> list[str]:
         """Name the columns that the data cannot tell from a variable, or it from them."""
         others = (other for other, twins in self._twins.items() if name in twins)
-        return list(dict.fromkeys([*self._twins[name], *others]))
+        return list(dict.fromkeys([*self._twins.get(name, []), *others]))
 
     @cached_property
     def _twins(self) -> dict[str, list[str]]:
         rows = self._rows
-        information = information_of(self._rows)
+        information = information_of(self._as_fitted)
         moves = {
-            k: self._moves[k].to_numpy().reshape(rows.scores.shape) for k in self.importance.index
+            k: self._moves[k].to_numpy().reshape(rows.scores.shape)
+            for k in self.importance.index
+            if k not in self._pairs
         }
         return {name: find_twins(rows, name, each, information) for name, each in moves.items()}
-
-    def _with_partner(self, name: str, alone: float) -> tuple[float, str]:
-        """Say how a variable's effect depends on another, if that is large beside it `alone`."""
-        rows = self._rows
-        pair = strongest_pair(
-            rows, name, lambda each: self.grid(each, 3, 0.1)[:_MOST_CROSSED], self._outcome
-        )
-        if pair is None or pair.size <= _CROSSES * alone:
-            return 0.0, ""
-        if not pair.occurs:
-            return pair.size / 2, f"Its effect depends on {shorten(pair.partner)}."
-        (start, stop) = self._spelt(name, pair.values)
-        places = self._spelt(pair.partner, pair.held_at)
-        parts = list[str]()
-        what = self._what(pair.output)
-        for held, place, (before, after) in zip(pair.held_at, places, pair.outcomes, strict=True):
-            first, second = (({name: each, pair.partner: held}, rows.share) for each in pair.values)
-            change = self._change(
-                pair.output, before, after, first, second, "it" if parts else what
-            )
-            parts.append(f"{change} where {shorten(pair.partner)} is {place}")
-        lead = f"Its effect depends on {shorten(pair.partner)}: going from {start} to {stop}"
-        return pair.size / 2, f"{lead} {', and '.join(parts)}."
-
-    def _spelt(self, name: str, values: Sequence[Any]) -> list[str]:
-        """Write some values of a column, so that they can be told apart."""
-        if self._rows.levels(name) is not None:
-            return [repr(shorten(value)) for value in values]
-        if self._rows.is_date(name):
-            return _dates_told_apart(list(values))
-        are_years = min(values) > 1500 and max(values) < 2200
-        # Rounding may move a value by only a little of the way to the next.
-        step = np.diff(np.unique(values)).min(initial=np.inf) / 25
-        size = max(map(abs, values))
-        digits = 1 + np.floor(np.log10(size)) - np.floor(np.log10(step)) if step < size else 0
-        texts = _told_apart(list(values), int(np.clip(digits, 4 if are_years else 3, 11)))
-        return [text.replace(",", "") if are_years else text for text in texts]
-
-    def _marked(self, indicator: Indicator) -> tuple[float, str]:
-        """Give the size of what a gap or a code for missing does, and say it."""
-        rows = self._rows
-        if rows.has_dropped(indicator) or (pair := rows.marking(indicator)) is None:
-            return 0.0, ""
-        values = np.array([w @ self._outcome(rows.changed(cells)[0]) for cells, w in pair])
-        output = int(np.ptp(values, axis=0).argmax())
-        share = self._share_marked(indicator)
-        what = (
-            "A gap"
-            if isinstance(indicator, GapIndicator)
-            else f"The code {indicator.name.rpartition('=')[2]}"
-        )
-        change = self._change(
-            output, values[0, output], values[1, output], *pair, self._what(output)
-        )
-        about = "about " * (len(self._whole_sample) < self._result.n_rows)
-        often = f", as in {about}{percent(share)} of rows," * bool(share)
-        return float(np.ptp(values[:, output])), f"{what} in place of a value{often} {change}."
-
-    def _labelled(self, part: str, effects: Array) -> tuple[float, str]:
-        """Give the size of what single values, days or levels do, and say it."""
-        rows = self._rows
-        shifts = self._outcome(rows.scores) - self._outcome(rows.scores - effects)
-        output = int((rows.share @ shifts**2).argmax())
-        sizes = np.abs(shifts[:, output])
-        typical = np.quantile(sizes, 0.5, weights=rows.share, method="inverted_cdf")
-        what = (part or "value").replace("_of_", " of the ")
-        return float(sizes.max()), (
-            f"Each {what} has an effect of its own, which moves {self._what(output)} by "
-            f"{self._amount(typical)} in a typical row, and by {self._amount(sizes.max())} in some."
-        )
-
-    def _amount(self, size: float) -> str:
-        """Write the size of a change in what `_outcome` gives."""
-        if self._in_odds:
-            return f"a factor of {rounded(np.exp(min(size, 500)), 2)}"
-        if self._result.classes is not None:
-            return f"{rounded(100 * size, 2)} points"
-        logarithm = logarithm_of(self._result.roles.response)
-        return percent(np.expm1(logarithm.log_base * size)) if logarithm else rounded(size, 2)
-
-    def _share_marked(self, indicator: Indicator) -> float:
-        """Give the share of the weight that an indicator marks, in all the rows at hand."""
-        weights = self._result.roles.weights
-        by_row = None if weights is None else self._whole_sample[weights]
-        return float(np.average(indicator.evaluate(self._whole_sample), weights=by_row))
-
-    def _effect(self, name: str) -> tuple[float, str]:
-        """Give the size of what a column's values do, and say it."""
-        rows = self._rows
-        levels = rows.levels(name) or []
-        if len(levels) > _MANY_LEVELS and self._result.basis is not None:
-            effects = rows.scores - rows.changed({name: levels[0]})[0]
-            return self._labelled("level", effects - rows.share @ effects)
-        grid = self.grid(name, 2 if rows.is_straight(name) else 11, 0.05)
-        values = np.array([rows.share @ self._outcome(rows.changed({name: v})[0]) for v in grid])
-        output = int(np.ptp(values, axis=0).argmax())
-        y, what = values[:, output], self._what(output)
-
-        def change(start: Any, stop: Any, what: str) -> str:
-            before = y[grid.index(start)]
-            after = y[grid.index(stop)]
-            return self._change(
-                output, before, after, ({name: start}, rows.share), ({name: stop}, rows.share), what
-            )
-
-        size = float(np.ptp(y))
-        if name in rows.cycles:
-            low = grid[int(y.argmin())]
-            high = grid[int(y.argmax())]
-            part = rows.cycles[name].part
-            return size, f"By {part}, going from {low} to {high} {change(low, high, what)}."
-        if rows.levels(name) is not None:
-            ends = sorted({int(y.argmax()), int(y.argmin())} - {0}, key=lambda k: -abs(y[k] - y[0]))
-            parts = [
-                f"{shorten(grid[k])!r} {change(grid[0], grid[k], 'it' if i else what)}"
-                for i, k in enumerate(ends)
-            ]
-            base = "reference" if self.starts_at_reference(name) else "commonest level"
-            found = " and ".join(parts) or "no common level differs"
-            return size, f"Against the {base} {shorten(grid[0])!r}, {found}."
-        turns = {
-            int(y.argmax()): y.max() - max(y[0], y[-1]),
-            int(y.argmin()): min(y[0], y[-1]) - y.min(),
-        }
-        turn = max(turns, key=turns.__getitem__)
-        stop = grid[turn if turns[turn] > _TURN * np.ptp(y) else -1]
-        low, middle, high = self._spelt(name, [grid[0], stop, grid[-1]])
-        going = "By trend, going" if rows.cycles_of(name) else "Going"
-        first = f"{going} from {low} to {middle} {change(grid[0], stop, what)}"
-        then = (
-            f", and going on to {high} {change(stop, grid[-1], 'it')}" if stop != grid[-1] else ""
-        )
-        return size, f"{first}{then}."
-
-    def _outcome(self, scores: Array) -> Array:
-        """Give the predictions or, where they are nearly all certain, their log-odds."""
-        if not self._in_odds:
-            return self._rows.predictions(scores)
-        others = (np.delete(scores, k, axis=1) for k in range(scores.shape[1]))
-        return (
-            scores
-            if scores.shape[1] == 1
-            else scores - np.column_stack([logsumexp(each, axis=1) for each in others])
-        )
-
-    def _what(self, output: int) -> str:
-        classes = self._result.classes
-        response = self._result.roles.response
-        if classes is not None:
-            name = shorten(frames.label(classes[output + (len(classes) == 2)]))
-            return f"the {'odds' if self._in_odds else 'chance'} of {name!r}"
-        logarithm = logarithm_of(response)
-        if logarithm is None:
-            return shorten(self._result.roles.response_name)
-        return shorten(logarithm.column) + f" + {logarithm.shift:g}" * bool(logarithm.shift)
-
-    def _change(
-        self, output: int, before: float, after: float, start: Change, stop: Change, what: str
-    ) -> str:
-        """Say what moving a variable does, with an interval where the model has errors."""
-        rows = self._rows
-        difference = after - before
-        ends = np.full(2, np.nan)
-        if self._in_odds:
-            factor = rounded(np.exp(min(abs(difference), 500)), 2)
-            verb = "multiplies" if difference > 0 else "divides"
-            return f"{verb} {'them' if what == 'it' else what} by {factor}"
-        if rows.with_errors:
-            average = rows.average(stop, (start[0], -start[1]))
-            ends = tabulate(rows.result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
-        if abs(difference) <= 1e-12 * abs(before):
-            return f"leaves {what} unchanged"
-        verb = "raises" if difference >= 0 else "lowers"
-        logarithm = logarithm_of(self._result.roles.response)
-        sizes, unit = np.array([difference, *ends]), ""
-        if self._result.classes is not None:
-            sizes, unit = 100 * sizes, " points"
-        elif logarithm is not None:
-            sizes = 100 * np.expm1(np.minimum(logarithm.log_base * sizes, 500))
-            unit = "%"
-        size, low, high = sizes[0] * np.sign(difference), *np.sort(sizes[1:] * np.sign(difference))
-        amount = rounded(size, 2 if unit else 3)
-        interval = ""
-        if not np.isnan(low):
-            first, amount, last = _told_apart([low, size, high], 2)
-            if self._result.classes is not None:  # the sentence gives no size for it to be about
-                first, last = (f"{each:+.2g}" for each in sizes[1:])
-            about = " of the change" * (self._result.classes is not None)
-            interval = f" (95% interval{about}: {first} to {last}{unit})"
-        amount = f"by {amount}{unit}"
-        if self._result.classes is not None:
-            amount = f"from {percent(before)} to {percent(after)}"
-        elif self._result.family.link == "log" and before > 0 and after < 100 * before:
-            share = percent(abs(difference) / before)
-            interval += f", which is {share}" if interval else f" ({share})"
-        return f"{verb} {what} {amount}{interval}"
-
-
-def _told_apart(values: list[float], least: int = 3) -> list[str]:
-    """Round values no further than keeps different ones apart."""
-    for digits in range(least, 12):
-        texts = [
-            rounded(value, digits) if value % 1 or abs(value) >= 1000 else f"{value:.0f}"
-            for value in values
-        ]
-        if len(set(texts)) == len(set(values)):
-            break
-    return texts
-
-
-def _dates_told_apart(days: list[float]) -> list[str]:
-    unit = "D" if np.ptp(days) > 4 else "m"
-    return [str(each).replace("T", " ") for each in dates.from_days(days).astype(f"M8[{unit}]")]
 
 
 def _strongest(result: FitResult, sample: pd.DataFrame, most: int) -> list[str]:

@@ -4,33 +4,55 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from leastwise.comparing.held_out import HeldOut
-from leastwise.core.types import Array, Vector
-from leastwise.data.columns.frames import label
-from leastwise.report import canvas
-from leastwise.report.canvas import COLOURS, GREY, ORANGE
-from leastwise.report.quality import class_of_interest
+from leastwise.core.types import Vector
+from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.report import canvas, naming
+from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
+from leastwise.report.rates import Tenths
+from leastwise.results.result import FitResult
 
 
-def plot_against_actual(rows: HeldOut, target: str, ax: Axes) -> None:
+def plot_tenths(result: FitResult, rows: HeldOut, ax: Axes) -> None:
+    tenths, places = Tenths.of(rows), np.arange(1, 11)
+    canvas.start(ax, "tenth, from the lowest prediction to the highest", naming.rate_name(result))
+    marks = {
+        "actual": ax.bar(places, tenths.actual, 0.7, color=BLUE, alpha=0.6),
+        "expected": ax.plot(places, tenths.expected, "o-", color=ORANGE, markersize=4)[0],
+    }
+    ax.set_xticks(places)
+    canvas.legend(ax, marks)
+
+
+def plot_against_actual(result: FitResult, rows: HeldOut, ax: Axes) -> None:
+    """Where effects multiply, the axes are logarithmic, and are marked in the target's units."""
+    target, x, y = naming.target_name(result), rows.means, rows.y
     canvas.start(ax, f"predicted {target}", f"actual {target}")
-    canvas.points(ax, rows.means, rows.y)
-    ends = [min(rows.means.min(), rows.y.min()), max(rows.means.max(), rows.y.max())]
+    if result.family.is_quadratic and (logarithm := logarithm_of(result.roles.response)):
+        x, y = (logarithm.undo(each) + logarithm.shift for each in (x, y))
+    canvas.points(ax, x, y)
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    if naming.log_base(result) is not None and 0 < 10 * ends[0] < ends[1]:
+        ax.set(xscale="log", yscale="log")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3) if ends[1] < 1000 * ends[0] else (1,)))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
+            axis.set_minor_formatter(NullFormatter())
     canvas.legend(ax, {"a perfect prediction": ax.plot(ends, ends, color=ORANGE, linewidth=1)[0]})
 
 
-def _ranked(rows: HeldOut, classes: Array) -> Iterator[tuple[str, str, Vector, Vector, Vector]]:
+def _ranked(rows: HeldOut, classes: list[str]) -> Iterator[tuple[str, str, Vector, Vector, Vector]]:
     """Give each class's name and colour and, from the likeliest rows down, each distinct
     probability with the weight of its rows, and of those that have the class.
     """
-    shown = [class_of_interest(rows)] if len(classes) == 2 else range(len(classes))
+    shown = [rows.event] if len(classes) == 2 else range(len(classes))
     for k, colour in zip(shown, COLOURS, strict=False):
         if (rows.y == k).any():
             values, places = np.unique(-rows.means[:, k], return_inverse=True)
             sums = (np.bincount(places, rows.weights * part) for part in (1.0, rows.y == k))
-            yield label(classes[k]), colour, -values, *sums  # type: ignore[misc]
+            yield classes[k], colour, -values, *sums  # type: ignore[misc]
 
 
 def _in_percent(ax: Axes, *which: str) -> None:
@@ -38,7 +60,7 @@ def _in_percent(ax: Axes, *which: str) -> None:
         {"x": ax.xaxis, "y": ax.yaxis}[name].set_major_formatter(PercentFormatter(1))
 
 
-def plot_calibration(rows: HeldOut, classes: Array, ax: Axes) -> None:
+def plot_calibration(rows: HeldOut, classes: list[str], ax: Axes) -> None:
     """Each point is an equal part of the rows, and its band is Wilson's 95% interval."""
     canvas.start(ax, "predicted chance", "share that really had the class")
     marks = {}
@@ -65,7 +87,7 @@ def plot_calibration(rows: HeldOut, classes: Array, ax: Axes) -> None:
     canvas.legend(ax, marks)
 
 
-def plot_lift(rows: HeldOut, classes: Array, ax: Axes) -> None:
+def plot_lift(rows: HeldOut, classes: list[str], ax: Axes) -> None:
     canvas.start(ax, "share of rows taken, the likeliest first", "lift")
     marks, taken = {}, np.linspace(0.04, 1, 97)
     for name, colour, _, weights, hits in _ranked(rows, classes):
@@ -77,7 +99,7 @@ def plot_lift(rows: HeldOut, classes: Array, ax: Axes) -> None:
     canvas.legend(ax, marks)
 
 
-def plot_precision_recall(rows: HeldOut, classes: Array, ax: Axes) -> None:
+def plot_precision_recall(rows: HeldOut, classes: list[str], ax: Axes) -> None:
     canvas.start(
         ax, "recall: share of the class that is caught", "precision: share flagged rightly"
     )

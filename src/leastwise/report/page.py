@@ -11,9 +11,11 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from leastwise.comparing.comparison import Comparison, held_out_of, study_of
 from leastwise.comparing.evidence import Evidence
@@ -21,17 +23,18 @@ from leastwise.core.errors import collecting
 from leastwise.core.exports import __version__
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.methods import METHODS
-from leastwise.report import canvas, grouped, held_out_plots, plots, quality, verdict
+from leastwise.report import canvas, held_out_plots, naming, plots, quality, rates, verdict
+from leastwise.report.advice import with_advice, without_advice
 from leastwise.report.data_plots import has_discriminant_plane
-from leastwise.report.dependent_rows import known_and_later
-from leastwise.report.document import Grid, p_value, percent, plain, shorten
-from leastwise.report.effect_plots import draw_curve
-from leastwise.report.findings import Findings
+from leastwise.report.document import Grid, number, p_value, percent, plain, rounded, shorten
+from leastwise.report.effect_plots import draw_finding, shared_scale
+from leastwise.report.findings import Curve, Findings
 from leastwise.report.group_plots import MOST_NAMED, drawable, plot_groups
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted
 from leastwise.resampling.stability import Stability
+from leastwise.results.class_order import about_the_event
 from leastwise.results.result import FitResult
 
 _MOST_VARIABLES, _MOST_PAIRS = 8, 4
@@ -105,17 +108,7 @@ def _answer(subject: Subject) -> list[str]:
     comparison = subject.comparison
     if comparison is not None and subject.recommended:
         return verdict.verdict(comparison)
-    kept = counted(len(result_of(subject.model).terms_in_use), "term")
-    model = f"The model is {subject.name}, with {kept}. It was not compared with other methods."
-    if comparison is None:
-        return [model, *grouped.in_brief(result_of(subject.model))]
-    return [
-        *verdict.left_out(comparison),
-        *quality.answer(comparison, subject.name),
-        *known_and_later(comparison, subject.name),
-        model,
-        *verdict.cautions(comparison, subject.name, subject.model),
-    ]
+    return verdict.of_one_method(subject.name, subject.model, comparison)
 
 
 def _how_sure(subject: Subject, name: str, twins: list[str], stable: Stability | None) -> str:
@@ -159,33 +152,64 @@ def _how_sure_by_tests(result: FitResult, name: str, twins: list[str]) -> str:
     return "The model uses it, but the evidence for it is not clear."
 
 
-def _effect_picture(model: LinearModel, found: Findings, name: str) -> Picture | None:
-    if (curve := found.curve(name)) is None:
-        return None
-    n_rows = 0 if curve.iloc[:, 0].dtype.kind in "fM" else curve.iloc[:, 0].nunique()
-    bands = ", with 95% intervals" * bool(curve["lower"].notna().any())
-    draw = partial(draw_curve, model, curve, reference=found.starts_at_reference(name))
-    return _picture(f"The prediction by {shorten(name)}{bands}", draw, n_rows, 2.6)
+def _effect_picture(model: LinearModel, curve: Curve, scale: tuple[float, float]) -> Picture:
+    along = curve.table.iloc[:, 0]
+    n_rows = 0 if along.dtype.kind in "fM" else along.nunique()
+    bands = ", with 95% intervals" * bool(curve.table["lower"].notna().any())
+    grey = ". Grey bars show where the rows lie" * (not n_rows and curve.values is not None)
+    caption = f"The prediction by {shorten(along.name, 70)}{bands}{grey}"
+    return _picture(caption, partial(draw_finding, model, curve, scale), n_rows, 2.6)
+
+
+def _relativities(result: FitResult, curves: list[Curve]) -> list[Grid]:
+    """Give each rate of a curve, or a few along a number, over the one where most rows lie."""
+    if not (curves and rates.is_of_rates(result)) or curves[0].table.iloc[:, 0].dtype.kind == "M":
+        return []
+    curve = curves[0]
+    table = curve.table.set_index(curve.table.columns[0])["estimate"]
+    base = table.index[0]
+    if table.index.dtype.kind == "f" and curve.values is not None:
+        table = table.iloc[np.unique(np.linspace(0, len(table) - 1, 7).round().astype(int))]
+        base = table.index[np.abs(table.index - curve.values.median()).argmin()]
+    rows = [
+        [shorten(number(k)), rounded(rate), f"{rate / table[base]:.2f}"]
+        for k, rate in table.items()
+    ]
+    return [Grid("", [shorten(table.index.name), "rate", "relativity"], rows)]
 
 
 def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
-    model = subject.model
+    model = subject.model._with_result(about_the_event(result_of(subject.model)))
     if subject.sample is None or not result_of(model).columns_in_use:
         return {"lead": [verdict.no_findings(model)], "cards": []}
     found = Findings(result_of(model), subject.sample, _MOST_VARIABLES)
     sizes = found.importance
-    link = result_of(model).family.link
-    scale = {"identity": "prediction", "logit": "log-odds", "softmax": "log-odds"}
+    result = result_of(model)
+    base = naming.log_base(result)
+    curves = {name: found.curves(name) for name in sizes.index}
+    every = [curve for each in curves.values() for curve in each]
+    scale = shared_scale(every) if every else (0.0, 1.0)
 
     def bars(ax: Any) -> None:
-        canvas.start(ax, f"mean change in the {scale.get(link, f'{link} of the prediction')}")
-        ax.barh(range(len(sizes)), sizes, 0.7, color=canvas.BLUE)
+        what = naming.scale_name(result) if base is None else naming.rate_name(result)
+        canvas.start(
+            ax, f"mean change in {what if len(np.atleast_2d(result.coef)) == 1 else 'the log-odds'}"
+        )
+        if base is not None:
+            ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.barh(
+            range(len(sizes)),
+            sizes if base is None else np.expm1(base * sizes),
+            0.7,
+            color=canvas.BLUE,
+        )
         canvas.name_rows(ax, list(sizes.index))
 
     lead: list[Any] = [
         f"The model uses {counted(found.n_used, 'variable')}. Each picture shows the average "
         "prediction, over up to 1,000 rows, if each had that value with its other columns as they "
-        "are. These are associations: the data alone cannot say what causes what.",
+        "are. They share one scale. These are associations: the data alone cannot say what "
+        "causes what.",
         *verdict.entanglement(found),
         _picture(
             "Importance: how far predictions move when a variable is shuffled",
@@ -196,13 +220,13 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
     ]
     cards = []
     for name in sizes.index:
-        texts = filter(
-            None, [found.sentence(name), _how_sure(subject, name, found.twins(name), stable)]
+        first, *others = found.members(name)
+        sure = _how_sure(subject, first, [*others, *found.twins(name)], stable)
+        pictures = (_effect_picture(model, curve, scale) for curve in curves[name])
+        text = f"{found.sentence(name)} {sure}".strip()
+        cards.append(
+            {"title": name, "blocks": [text, *pictures, *_relativities(result, curves[name])]}
         )
-        pictures = (
-            _effect_picture(model, found, each) for each in (name, *found.short_cycles(name))
-        )
-        cards.append({"title": name, "blocks": [" ".join(texts), *filter(None, pictures)]})
     pairs = [shape for shape in result_of(model).shapes if shape.kind == "pair"]
     for name, *_, p in pairs[:_MOST_PAIRS]:
         text = "These two interact: the effect of one depends on the other."
@@ -217,7 +241,7 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
 
 def _how_good(subject: Subject) -> dict[str, Any]:
     comparison = subject.comparison
-    classes = result_of(subject.model).classes
+    result = result_of(subject.model)
     if comparison is None:
         return {"lead": ["No rows could be held out, so this was not measured."], "pictures": []}
     lead: list[Any] = [
@@ -230,13 +254,18 @@ def _how_good(subject: Subject) -> dict[str, Any]:
             "lead": [*lead, "The rows were streamed, so there are no pictures."],
             "pictures": [],
         }
-    if classes is None:
-        draw = partial(
-            held_out_plots.plot_against_actual, rows, result_of(subject.model).roles.response_name
+    if rates.is_of_rates(result):
+        picture = _picture(
+            "Actual against expected", partial(held_out_plots.plot_tenths, result, rows)
         )
+        return {"lead": [*lead, rates.by_tenths(result, rows)], "pictures": [picture]}
+    if result.classes is None:
+        draw = partial(held_out_plots.plot_against_actual, result, rows)
         return {"lead": lead, "pictures": [_picture("Predicted against actual", draw)]}
-    pictures = [_picture(text, partial(draw, rows, classes)) for draw, text in _FOR_CLASSES.items()]
-    return {"lead": [*lead, quality.confusion(rows, classes)], "pictures": pictures}
+    names = [naming.class_name(result, k) for k in range(len(result.classes))]
+    pictures = [_picture(text, partial(draw, rows, names)) for draw, text in _FOR_CLASSES.items()]
+    table = quality.confusion(result, rows, study_of(comparison).costs)
+    return {"lead": [*lead, table], "pictures": pictures}
 
 
 def _model_pictures(subject: Subject) -> list[Picture]:
@@ -315,6 +344,9 @@ def render(subject: Subject) -> str:
     names = [*METHODS, *(study_of(subject.comparison).contestants if subject.comparison else ())]
     starts = tuple(f"{name}{end}" for name in names for end in (":", ",", " is left out", " and "))
     of_methods = [notice for notice in said if notice.startswith(starts)]
+    of_data = [notice for notice in said if notice not in of_methods]
+    of_methods += with_advice(of_data)
+    sections["answer"] = without_advice(sections["answer"])
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"plain": plain, "table": lambda grid: Markup(grid.html())}
     environment.tests["grid"] = lambda block: isinstance(block, Grid)
@@ -324,7 +356,7 @@ def render(subject: Subject) -> str:
         title=f"Predicting {result.roles.response_name}",
         rows=verdict.rows_used(subject.model, subject.comparison),
         stability=[] if stable is None else describe_stability(stable, evidence.method).blocks,
-        notices=[notice for notice in said if notice not in of_methods],
+        notices=without_advice(of_data),
         of_methods=of_methods,
         command=subject.command,
         version=__version__,

@@ -17,9 +17,11 @@ from leastwise.report import canvas, data_plots, path_plots
 from leastwise.report.canvas import BLUE, GREY, MAX_BARS, ORANGE
 from leastwise.report.effect_plots import plot_effect
 from leastwise.report.group_plots import plot_groups
+from leastwise.report.reasons import plot_reasons
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.summary import loss_name
 from leastwise.report.verdict import distinct_scores
+from leastwise.results.class_order import about_the_event
 
 _FAR = 1.5  # times the baseline's loss: a method past this would squeeze the others together
 WITH_DATA = {
@@ -43,6 +45,7 @@ def kinds(model: LinearModel) -> list[str]:
         "influence": result.inference is not None and not (result.absorption or result.first_stage),
         "groups": bool(result.groups),
         "effect": bool(result.encoder.n_features),
+        "explain": bool(result.encoder.n_features) and result.predictor is None,
     }  # fmt: skip
     return [kind for kind, has in offered.items() if has]
 
@@ -71,6 +74,8 @@ def plot_model(
         return WITH_DATA[kind](model, X, y, columns, ax, offset)
     if kind == "effect":
         return plot_effect(model, X, columns, ax, offset)
+    if kind == "explain":
+        return plot_reasons(about_the_event(result_of(model)), X, ax, offset)
     if kind == "shapes":
         return plot_shapes(model, columns, ax)
     if kind == "groups":

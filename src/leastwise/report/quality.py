@@ -1,70 +1,26 @@
 """How good a model is on rows that it did not see, in words and tables."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from leastwise.comparing.comparison import Comparison, entry_of, held_out_of, study_of
 from leastwise.comparing.held_out import HeldOut
 from leastwise.comparing.recommendation import BASELINE
-from leastwise.core.options import either
-from leastwise.core.types import Array, Vector
+from leastwise.comparing.thresholds import Costs, cut_at, shares_of, suggested_threshold
 from leastwise.data.columns.frames import label
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
-from leastwise.report.dependent_rows import unseen
-from leastwise.report.document import Grid, number, percent, rounded, shorten
-
-_RARE = 0.25  # a class with a smaller share is rare
-
-
-class Cut(NamedTuple):
-    """What a threshold does to the class of interest, by weight."""
-
-    caught: float
-    missed: float
-    false_alarms: float
-    cleared: float
-
-    @property
-    def recall(self) -> float:
-        return self.caught / ((self.caught + self.missed) or np.nan)
-
-    @property
-    def precision(self) -> float:
-        return self.caught / ((self.caught + self.false_alarms) or np.nan)
-
-    @property
-    def flagged(self) -> float:
-        return (self.caught + self.false_alarms) / sum(self)
-
-
-def shares_of(rows: HeldOut) -> Vector:
-    sums = np.bincount(rows.y.astype(np.intp), rows.weights, rows.means.shape[1])
-    return np.asarray(sums / sums.sum())
-
-
-def class_of_interest(rows: HeldOut) -> int:
-    """Of two classes, give the one that is modelled, unless the other is rare."""
-    return int(shares_of(rows)[0] >= _RARE)
-
-
-def cut_at(rows: HeldOut, threshold: float) -> Cut:
-    k = class_of_interest(rows)
-    said = (rows.means[:, 1] >= threshold) == k
-    true = rows.y == k
-    cells = said & true, ~said & true, said & ~true, ~said & ~true
-    return Cut(*(float(rows.weights @ each) for each in cells))
-
-
-def suggested_threshold(rows: HeldOut) -> float | None:
-    """With a rare class, give the cut that flags the rows likelier than average to have it."""
-    shares = shares_of(rows)
-    if not 0 < shares.min() < _RARE:
-        return None
-    rare = float(f"{shares.min():.2g}")
-    return round(rare if shares[1] < _RARE else 1 - rare, 12)
+from leastwise.report import naming, rates
+from leastwise.report.dependent_rows import median_miss, unseen
+from leastwise.report.document import (
+    Grid,
+    number,
+    percent,
+    percents_told_apart,
+    rounded,
+    told_apart,
+)
+from leastwise.results.result import FitResult
 
 
 def _count(weight: float) -> str:
@@ -78,35 +34,40 @@ def answer(comparison: Comparison, name: str) -> list[str]:
     rows = held_out_of(comparison, name)
     result = result_of(entry.model)
     if result.classes is not None:
-        names = [repr(shorten(label(each))) for each in result.classes]
+        names = [naming.class_name(result, k) for k in range(len(result.classes))]
         if rows is not None and len(names) == 2:
-            return _catches(rows, names)
+            return _catches(rows, names, study_of(comparison).costs)
         counts = study_of(comparison).dataset.problem.rows.class_weights(len(names))
-        right = percent(entry.curve("accuracy").mean[0])
-        guess = percent(counts.max() / counts.sum())
+        right, guess = percents_told_apart(
+            [entry.curve("accuracy").mean[0], counts.max() / counts.sum()]
+        )
         return [
             f"{unseen(comparison)}, the model names the right class {right} of the time. "
             f"Always guessing the commonest is right {guess} of the time."
         ]
+    if rows is not None and rates.is_of_rates(result):
+        return [rates.answer(result, rows, unseen(comparison))]
+    if (base := naming.log_base(result)) is not None and rows is not None:
+        guessed = held_out_of(comparison, BASELINE) or rows
+        ours, guess = percents_told_apart(
+            [median_miss(result, each.y, each.means, each.weights) for each in (rows, guessed)]
+        )
+        return [_errors(comparison, "median miss", ours, guess)]
     if not result.family.is_quadratic:
         return [_deviance_answer(comparison, name)]
     errors = np.sqrt([entry.loss, baseline.loss])
-    target = shorten(result.roles.response_name)
-    ours, guess = map(rounded, errors)
-    if logarithm := logarithm_of(result.roles.response):
-        ours, guess = map(percent, np.expm1(np.minimum(logarithm.log_base * errors, 500)))
-        target = shorten(logarithm.column)
-    sentence = _typical_errors(comparison, target, ours, guess)
-    back = either("", " `leastwise predict --original-scale` undoes that.")
-    return [sentence + f" It predicts the logarithm of {target}.{back}" * bool(logarithm)]
+    texts = told_apart(errors.tolist())
+    if base is not None and result.family.link != "log":
+        texts = percents_told_apart(np.expm1(np.minimum(base * errors, 500)).tolist())
+    return [_errors(comparison, "typical error", *texts)]
 
 
-def _typical_errors(comparison: Comparison, target: str, ours: str, guess: str) -> str:
-    offset = result_of(entry_of(comparison, BASELINE).model).roles.offset
+def _errors(comparison: Comparison, measure: str, ours: str, guess: str) -> str:
+    result = result_of(entry_of(comparison, BASELINE).model)
     return (
-        f"{unseen(comparison)}, the model's typical error in {target} is {ours}. "
-        f"{'The offset alone' if offset else 'Always guessing the mean'} has a typical error of "
-        f"{guess}."
+        f"{unseen(comparison)}, the model's {measure} in {naming.target_name(result)} is {ours}. "
+        f"{'The offset alone' if result.roles.offset else 'Always guessing the mean'} has a "
+        f"{measure} of {guess}."
     )
 
 
@@ -116,65 +77,85 @@ def _deviance_answer(comparison: Comparison, name: str) -> str:
     result = result_of(entry.model)
     both = [held_out_of(comparison, k) for k in (name, BASELINE)]
     errors = [
-        rounded(np.sqrt(np.average((rows.y - rows.means) ** 2, weights=rows.weights)))
+        float(np.sqrt(np.average((rows.y - rows.means) ** 2, weights=rows.weights)))
         for rows in both
         if rows is not None
     ]
     if errors:
-        return _typical_errors(comparison, shorten(result.roles.response_name), *errors)
+        return _errors(comparison, "typical error", *told_apart(errors))
+    ours, guess = told_apart([entry.loss, baseline.loss])
     return (
-        f"{unseen(comparison)}, the model's mean deviance is {rounded(entry.loss)}. With "
+        f"{unseen(comparison)}, the model's mean deviance is {ours}. With "
         f"{'the offset alone' if result.roles.offset else 'no predictor'} it is "
-        f"{rounded(baseline.loss)}."
+        f"{guess}."
     )
 
 
-def _catches(rows: HeldOut, names: list[str]) -> list[str]:
-    k = class_of_interest(rows)
+def _catches(rows: HeldOut, names: list[str], costs: Costs | None) -> list[str]:
+    event = names[rows.event]
     usual = cut_at(rows, 0.5)
-    threshold = suggested_threshold(rows)
+    threshold = suggested_threshold(rows, costs)
     sentence = (
         f"On rows that it did not see, at the usual threshold of 0.5, the model catches "
-        f"{_count(usual.caught)} of the {_count(usual.caught + usual.missed)} {names[k]} rows "
+        f"{_count(usual.caught)} of the {_count(usual.caught + usual.missed)} rows with {event} "
         f"({percent(usual.recall)}), with {_count(usual.false_alarms)} false "
         f"alarm{'s' * (usual.false_alarms != 1)}."
     )
-    if threshold is None or not 0 < (cut := cut_at(rows, threshold)).flagged < 1:
+    if threshold is None or not (costs or 0 < cut_at(rows, threshold).flagged < 1):
         return [sentence]
-    how = either(f"on the probability of {names[1]}", f"(predict --threshold {threshold:g})")
+    cut = cut_at(rows, threshold)
+    at = f"threshold of {threshold if rows.event else 1 - threshold:.10g} on the chance of {event}"
+    right = f", and {percent(cut.precision)} of those flagged have {event}" * bool(cut.flagged)
+    effect = f"it flags {percent(cut.flagged)} of rows and catches {percent(cut.recall)}{right}."
+    if costs is None:
+        return [
+            f"{sentence} As only {percent(shares_of(rows)[rows.event])} of rows have {event}, try "
+            f"a {at}: {effect}"
+        ]
+    ours, theirs = told_apart([cut.cost(costs), usual.cost(costs)])
     return [
-        f"{sentence} As only {percent(shares_of(rows)[k])} of rows are {names[k]}, try a threshold "
-        f"of {threshold:g} {how}: it flags {percent(cut.flagged)} of rows and catches "
-        f"{percent(cut.recall)}, and {percent(cut.precision)} of those flagged are {names[k]}."
+        sentence,
+        f"If a false alarm costs {costs[0]:g} and a miss {costs[1]:g}, the cheapest is a {at}: "
+        f"{effect} It costs {ours} a row, against {theirs} at 0.5.",
     ]
 
 
 def in_brief(comparison: Comparison, name: str) -> str:
     """Give a second measure of a method's held-out predictions."""
     entry = entry_of(comparison, name)
-    rows = held_out_of(comparison, name)
+    rows, result = held_out_of(comparison, name), result_of(entry.model)
     if comparison.classes_ is not None:
         area = float(entry.curve("auc").mean[0])
-        return (
-            f"It ranks a row of a class above a row outside it {percent(area)} of the time (the "
-            "AUC). Chance gives 50%."
-        )
+        which = "ranks a row of a class above a row outside it"
+        if rows is not None and len(comparison.classes_) == 2:
+            event = naming.class_name(result, rows.event)
+            which = f"gives a row with {event} a higher chance than a row without,"
+        return f"It {which} {percent(area)} of the time (the AUC). Chance gives 50%."
     r2 = 1 - entry.loss / (entry_of(comparison, BASELINE).loss or np.nan)
     what = "variation" if result_of(entry.model).family.is_quadratic else "deviance"
     found = f"explains {percent(r2)}" if r2 > 0 else "explains none"
-    sentence = f"It {found} of the {what} in held-out rows."
+    is_logged = result.family.is_quadratic and logarithm_of(result.roles.response) is not None
+    sentence = f"It {found} of the {what} in held-out rows{', on a scale of ratios' * is_logged}."
     if rows is None:
         return sentence
+    if rates.is_of_rates(result):
+        return f"{rates.in_brief(rows)} {sentence}" if result.terms_in_use else sentence
+    if naming.log_base(result) is not None:
+        most = percent(median_miss(result, rows.y, rows.means, rows.weights, 0.95))
+        typical = f" Its typical error is {rounded(np.sqrt(entry.loss))}." * (
+            result.family.is_quadratic and not is_logged
+        )
+        return f"{sentence} In 95% of them it misses by under {most}.{typical}"
     errors = np.abs(rows.y - rows.means)
     half, most = np.quantile(errors, [0.5, 0.95], weights=rows.weights, method="inverted_cdf")
-    scale = ", on the log scale" * bool(logarithm_of(result_of(entry.model).roles.response))
-    sizes = f"Half of its errors are under {rounded(half)}, and 95% under {rounded(most)}"
-    return f"{sentence} {sizes}{scale}."
+    return (
+        f"{sentence} Half of its errors are under {rounded(half)}, and 95% under {rounded(most)}."
+    )
 
 
-def confusion(rows: HeldOut, classes: Array) -> Grid:
+def confusion(result: FitResult, rows: HeldOut, costs: Costs | None) -> Grid:
     """Give the confusion table: of two classes at several thresholds, or else of each by each."""
-    names = [label(each) for each in classes]
+    names = [label(each) for each in np.asarray(result.classes)]
     if len(names) > 2:
         cells = rows.y.astype(np.intp) * len(names) + rows.means.argmax(axis=1)
         counts = np.bincount(cells, rows.weights, len(names) ** 2).reshape(len(names), -1)
@@ -185,21 +166,31 @@ def confusion(rows: HeldOut, classes: Array) -> Grid:
             table["caught"] = list(map(percent, counts.diagonal() / counts.sum(axis=1)))
             table["right when said"] = list(map(percent, counts.diagonal() / counts.sum(axis=0)))
         return Grid.of("The likeliest class against the actual one", table, 40)
-    k = class_of_interest(rows)
-    suggested = suggested_threshold(rows)
+    k = rows.event
+    event = naming.class_name(result, k)
+    suggested = suggested_threshold(rows, None)
     thresholds = [0.1, 0.3, 0.5, 0.7, 0.9]
     if suggested is not None:
         rare = np.array([0.5, 1, 2, 4]) * min(suggested, 1 - suggested)
-        thresholds = sorted({0.5, *np.round(rare if k else 1 - rare, 12).tolist()})
+        thresholds = sorted({0.5, *np.round(rare if suggested < 0.5 else 1 - rare, 12).tolist()})
+    if costs is not None:
+        thresholds = sorted({*thresholds, suggested_threshold(rows, costs) or 0.0})
     header = ["threshold", "caught", "missed", "false alarms", "cleared", "recall", "precision"]
+    header += ["cost a row"] * (costs is not None)
     lines = [
-        [f"{each:g}", *map(_count, cut), percent(cut.recall), percent(cut.precision)]
-        for each in thresholds
+        [
+            f"{each if k else 1 - each:.10g}",
+            *map(_count, cut),
+            percent(cut.recall),
+            percent(cut.precision),
+            *([rounded(cut.cost(costs))] if costs else []),
+        ]
+        for each in thresholds[:: 1 if k else -1]
         for cut in [cut_at(rows, each)]
     ]
     note = (
-        f"A row is called {shorten(names[1])!r} if its probability reaches the threshold. Recall "
-        f"is the share of the {shorten(names[k])!r} rows that are caught, and precision the "
-        "share of the rows so called that really are."
+        f"A row is flagged if its chance of {event} passes the threshold. Recall is the share "
+        f"of the rows with {event} that are caught, and precision the share of those flagged that "
+        "have it."
     )
-    return Grid(f"Finding {shorten(names[k])!r} at several thresholds", header, lines, note)
+    return Grid(f"Finding {event} at several thresholds", header, lines, note)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
 
 from leastwise.additive.survey import lone_variables
 from leastwise.core.errors import InputError, listing
@@ -14,7 +15,7 @@ from leastwise.data.encoding.basis import Labels
 from leastwise.data.formulas.date_parts import DatePart
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.inference.estimates import quantile
-from leastwise.report import canvas
+from leastwise.report import canvas, naming
 from leastwise.report.canvas import BLUE, COLOURS, GREY
 from leastwise.report.document import number, shorten
 from leastwise.results.result import FitResult
@@ -104,14 +105,25 @@ def _margins(result: FitResult, name: str, design: Any, mixtures: Matrix) -> Mat
 
 def _meaning(result: FitResult, score: int | None = None) -> str:
     if result.classes is None:
-        name, link = (
-            result.roles.response_name,
-            result.family.link,
-        )
-        return f"effect on {name}" if link == "identity" else f"effect on {link}({name})"
+        is_plain = result.family.link == "identity" or naming.log_base(result) is not None
+        return f"effect on {naming.target_name(result) if is_plain else naming.scale_name(result)}"
     if len(result.classes) > 2 and score is None:
         return "effect on each class's score"
-    return f"log-odds of {result.classes[1 if len(result.classes) == 2 else score or 0]}"
+    return naming.scale_name(result, score or 0).removeprefix("the ")
+
+
+def _in_percent(result: FitResult, axis: Any) -> None:
+    """Mark effects that multiply by how much they change the target."""
+    if (base := naming.log_base(result)) is not None:
+        axis.set_major_formatter(
+            FuncFormatter(
+                lambda value, _: (
+                    f"{float(f'{100 * np.expm1(base * value):.2g}'):+,g}%"
+                    if abs(value) > 1e-12
+                    else "0"
+                )
+            )
+        )
 
 
 def _ticks(axis: Any, along: _Input, **style: Any) -> None:
@@ -147,6 +159,7 @@ def _draw_main(result: FitResult, name: str, along: _Input, ax: Axes) -> None:
         for k, each, colour in zip(names, effects.T, COLOURS, strict=False)
     }
     ax.axhline(0, color="black", linewidth=0.6)
+    _in_percent(result, ax.yaxis)
     heights = 0.25 * along.shares / along.shares.max()
     beneath = ax.get_xaxis_transform()
     look: dict[str, Any] = {"color": GREY, "alpha": 0.3, "transform": beneath, "linewidth": 0}
@@ -178,13 +191,16 @@ def _draw_pair(result: FitResult, name: str, first: _Input, second: _Input, ax: 
             band = each - margin, each + margin
             ax.fill_between(first.places, *band, color=colour, alpha=0.12, linewidth=0)
         canvas.legend(ax, marks, second.name)
+        _in_percent(result, ax.yaxis)
         return
     canvas.start(ax, first.name, second.name, _ADDED)
     most = np.abs(grid).max()
     mesh = ax.pcolormesh(
         first.places, second.places, grid, cmap="RdBu_r", vmin=-most, vmax=most, rasterized=True
     )
-    ax.figure.colorbar(mesh, ax=ax).set_label(shorten(_meaning(result, score)), parse_math=False)
+    bar = ax.figure.colorbar(mesh, ax=ax)
+    bar.set_label(shorten(_meaning(result, score)), parse_math=False)
+    _in_percent(result, bar.ax.yaxis)
     _level_ticks(ax, first)
     _ticks(ax.yaxis, second)
 
@@ -205,6 +221,7 @@ def _draw_labels(result: FitResult, name: str, ax: Axes) -> None:
         ax.set_xticks(np.arange(1, 13), [month[0] for month in MONTHS])
     ax.plot(x, effects[score], ".", color=BLUE, markersize=3, rasterized=True)
     ax.axhline(0, color="black", linewidth=0.6)
+    _in_percent(result, ax.yaxis)
     if part.part == "day":
         ax.tick_params("x", labelrotation=45)
 
@@ -234,4 +251,8 @@ def plot_shapes(model: LinearModel, columns: Any, ax: Axes | None) -> Axes:
         else:
             draw: Any = _draw_pair if shapes[name].kind == "pair" else _draw_main
             draw(result, name, *(_input(result, t) for t in shapes[name].inputs), panel)
+    mains = [panel for name, panel in zip(shown, axes, strict=True) if shapes[name].kind != "pair"]
+    limits = np.array([panel.get_ylim() for panel in mains])
+    for panel in mains:
+        panel.set_ylim(limits.min(), limits.max())
     return axes[0]

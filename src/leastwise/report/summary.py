@@ -43,12 +43,7 @@ def summarise(model: LinearModel) -> Document:
     lead = []
     if result.classes is not None and result.predictor is None:
         lead.append(modelled(model))
-    elif logarithm := logarithm_of(response):
-        back = either("", " `leastwise predict --original-scale` undoes that.")
-        lead.append(
-            f"It predicts the logarithm of {logarithm.column}.{back * result.family.is_quadratic}"
-        )
-    lead += [*scale_of(result), *grouped.absorbed(result)]
+    lead += [*logged(result), *scale_of(result), *grouped.absorbed(result)]
     if result.predictor is not None:
         return Document(title, [*lead, f"It is {model.estimator_!r}, with no coefficients here."])
     blocks = _inference(model, result.assumptions) if result.assumptions else _estimates(model)
@@ -70,6 +65,14 @@ def describe_treatment(found: TreatmentEffect) -> Document:
             "treatment causes.",
         ],
     )
+
+
+def logged(result: FitResult) -> list[str]:
+    logarithm = logarithm_of(result.roles.response) if result.classes is None else None
+    if logarithm is None:
+        return []
+    back = either("", " `leastwise predict --original-scale` undoes that.")
+    return [f"It predicts the logarithm of {logarithm.column}.{back * result.family.is_quadratic}"]
 
 
 def scale_of(result: FitResult) -> list[str]:
@@ -104,8 +107,8 @@ def modelled(model: LinearModel) -> str:
     names = [label(each) for each in result.family.labels]
     if len(names) == 2:
         return (
-            f"The class modelled is {names[1]!r}: coefficients are its log-odds against "
-            f"{names[0]!r}."
+            f"The class modelled is {result.roles.response_name} = {names[1]}: coefficients are "
+            f"its log-odds against {result.roles.response_name} = {names[0]}."
         )
     sums = result.class_likelihood
     against = f", against {label(sums.reference)!r}" if sums else ""

@@ -19,15 +19,17 @@ from leastwise.comparing.recommendation import (
     Recommendation,
 )
 from leastwise.core.errors import in_words
-from leastwise.core.options import either, given_flags, option
+from leastwise.core.options import either, given_flags
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.preparing.leaks import left_out_in_words
-from leastwise.report import quality
+from leastwise.report import grouped, naming, quality
+from leastwise.report.advice import without_advice
 from leastwise.report.dependent_rows import known_and_later
 from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
 from leastwise.report.findings import Findings
-from leastwise.report.summary import counted, loss_name, modelled, scale_of, shapes
+from leastwise.report.summary import counted, logged, loss_name, modelled, scale_of, shapes
+from leastwise.results.class_order import about_the_event
 
 _HEADINGS = {
     "loss": "MSE",
@@ -36,7 +38,7 @@ _HEADINGS = {
     "n_terms": "terms",
     "paired_error": "± paired SE",
 }
-_MOST_VARIABLES = 4
+_MOST_VARIABLES, _MOST_NAMED = 4, 10
 _EXACT = 1e-6  # of the baseline's loss
 
 
@@ -44,14 +46,20 @@ def describe_comparison(comparison: Comparison) -> Document:
     """Give the report's first four parts in brief, and then the details."""
     name = comparison.best_name_
     best = comparison.best_
-    count = len(comparison.notices_)
-    notes = f" See the {counted(count, 'note')} {either('in notices_', 'above')}." * bool(count)
+    answer, sample = verdict(comparison), study_of(comparison).datasets[name].sample()
+    more = either(
+        "to_html() says", "The report says" if "report" in given_flags.get() else "--report says"
+    )
+    details = [
+        *alternatives(comparison),
+        f"{more} how surely each variable matters.",
+    ]
     blocks: list[str | Grid | Points] = [
-        Points("The answer", verdict(comparison)),
-        _what_matters(comparison),
+        Points("The answer", without_advice(answer)),
+        what_matters(best, sample),
         Points("How good it is", [quality.in_brief(comparison, name)]),
-        Points("The data", [rows_used(best, comparison) + notes]),
-        Points("Details", alternatives(comparison)),
+        the_data(best, comparison, len(comparison.notices_)),
+        Points("Details", details),
         scores(comparison),
         *([shapes(best)] if result_of(best).basis else []),
         *coefficients(comparison, 40),
@@ -59,18 +67,21 @@ def describe_comparison(comparison: Comparison) -> Document:
     return Document(f"Predicting {result_of(best).roles.response_name}", blocks)
 
 
-def _what_matters(comparison: Comparison) -> Points:
-    sample = study_of(comparison).datasets[comparison.best_name_].sample()
-    model = comparison.best_
+def the_data(model: LinearModel, comparison: Comparison | None, count: int) -> Points:
+    notes = f" See the {counted(count, 'note')} {either('in notices_', 'above')}." * bool(count)
+    return Points("The data", [rows_used(model, comparison) + notes])
+
+
+def what_matters(model: LinearModel, sample: pd.DataFrame | None) -> Points:
     if sample is None or not result_of(model).columns_in_use:
         return Points("What matters", [no_findings(model)])
-    found = Findings(result_of(model), sample, _MOST_VARIABLES)
-    items = [f"{shorten(name)}: {found.sentence(name)}" for name in found.importance.index]
+    found = Findings(about_the_event(result_of(model)), sample, _MOST_VARIABLES)
+    items = [
+        f"{in_words(list(map(shorten, found.members(name))))}: {found.sentence(name)}"
+        for name in found.importance.index
+    ]
     title = "What matters most, with the other columns held as they are"
-    more = either(
-        "to_html() says", "the report says" if "report" in given_flags.get() else "--report says"
-    )
-    return Points(f"{title} ({more} how surely)", [*items, *entanglement(found)])
+    return Points(title, [*items, *entanglement(found)])
 
 
 def no_findings(model: LinearModel) -> str:
@@ -105,16 +116,28 @@ def verdict(comparison: Comparison) -> list[str]:
     """Say what can be achieved, by which model, why that one, and what to beware of."""
     found = recommendation_of(comparison)
     best = found.best
-    choice = f"Recommended: {found.best.name}, with {_terms(found.best)}."
-    if best.name == BASELINE:
-        choice = "Recommended: the baseline, which uses no predictor."
     return [
         *left_out(comparison),
         *quality.answer(comparison, best.name),
         *known_and_later(comparison, best.name),
         *_set_aside(comparison),
-        f"{choice} {_why(found, comparison)}",
+        _choice(found, comparison),
         *cautions(comparison, best.name, best.model),
+    ]
+
+
+def of_one_method(name: str, model: LinearModel, comparison: Comparison | None) -> list[str]:
+    """Say the same of a method that was named. A `comparison` has its held-out predictions."""
+    kept = counted(len(result_of(model).terms_in_use), "term")
+    choice = f"The model is {name}, with {kept}. It was not compared with other methods."
+    if comparison is None:
+        return [choice, *grouped.in_brief(result_of(model))]
+    return [
+        *left_out(comparison),
+        *quality.answer(comparison, name),
+        *known_and_later(comparison, name),
+        choice,
+        *cautions(comparison, name, model),
     ]
 
 
@@ -144,8 +167,7 @@ def _set_aside(comparison: Comparison) -> list[str]:
     return [
         f"That leaves aside {counted(count, 'row')} with a wild value that the others cannot "
         f"explain: {dataset.plan.aside.description}. With {'it' if count == 1 else 'them'}, the "
-        f"{measure} is {with_them}{f', not {ours}' * (ours != with_them)}. "
-        f"{option('outliers', 'keep')} fits such rows too."
+        f"{measure} is {with_them}{f', not {ours}' * (ours != with_them)}."
     ]
 
 
@@ -179,7 +201,9 @@ def alternatives(comparison: Comparison) -> list[str]:
     found = recommendation_of(comparison)
     best = found.best
     twins = found.answers[found.best.name]
-    sentences = []
+    sentences = [_margin(found, comparison)]
+    if 0 < best.n_terms <= _MOST_NAMED:
+        sentences.append(f"The recommended model has {_terms(best)}.")
     if twins and best.name != BASELINE:
         sentences.append(f"{in_words(twins)} arrive{'s' * (len(twins) == 1)} at the same model.")
     if found.simpler is not None:
@@ -190,7 +214,7 @@ def alternatives(comparison: Comparison) -> list[str]:
     sentences += _curves(found)
     result = result_of(comparison.best_)
     table = comparison.table()
-    sentences += scale_of(result)
+    sentences += [*logged(result), *scale_of(result)]
     if result.family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
         return [*sentences, scale]
@@ -200,12 +224,18 @@ def alternatives(comparison: Comparison) -> list[str]:
     warning = f"{in_words(separated)} {fault}, so it is not recommended."
     family = study_of(comparison).dataset.problem.family
     sentences += [warning] * bool(separated) + ([modelled(comparison.best_)] if classes else [])
+    if (cut := comparison.threshold_) is not None:
+        chance = f"on the chance of {naming.class_name(result, 1)}"
+        how = either(
+            f"threshold_ is {cut:.12g}", f"`leastwise predict --threshold {cut:.12g}` applies it"
+        )
+        sentences.append(f"The suggested threshold can be given {chance}: {how}.")
     return [*sentences, f"Models are compared by {loss_name(family)}."]
 
 
 def _terms(entry: Entry) -> str:
     kept = result_of(entry.model).terms_in_use
-    names = f": {in_words(list(map(shorten, kept)))}" if len(kept) <= 10 else ""
+    names = f": {in_words(list(map(shorten, kept)))}" if len(kept) <= _MOST_NAMED else ""
     return f"{counted(len(kept), 'term')}{names}"
 
 
@@ -255,46 +285,53 @@ def _cost(entry: Entry, other: Entry) -> str:
     )
 
 
-def _why(found: Recommendation, comparison: Comparison) -> str:
-    """Say in one sentence why this model, and how close the call was."""
-    best, rival = found.best, found.rival
-    if found.reason == "no gain":
-        closest = "" if rival is None else f": the best, {rival.name}, has {_cost(rival, best)}"
-        return (
-            "This data does not show that any column helps, as no method is clearly "
-            f"better{closest}."
-        )
-    assert rival is not None
-    if found.reason == "curves":
-        is_sure = not any(entry_of(comparison, name).is_stopped for name in comparison.models_)
-        role = (
-            "which would otherwise be recommended" if is_sure else "which has only straight lines"
-        )
-        gain = f"{_cost(best, rival)} than {rival.name}, {role}"
-        return f"With its {_bends(best)}, it has {gain}."
-    if found.reason == "better":
-        return (
-            f"It is clearly better than the usual choice, {rival.name}, with {_cost(best, rival)}."
-        )
-    if found.reason == "smaller":
-        return (
-            f"It needs {counted(rival.n_terms - best.n_terms, 'term')} fewer than {rival.name} and "
-            f"predicts as well, with {_cost(best, rival)}."
-        )
-    call = "The call is close, but no model clearly beats it"
-    call = "It predicts best" if rival.is_clearly_worse(best) else call
+def _set_against(found: Recommendation, comparison: Comparison) -> list[Entry]:
+    """Give the models that have less error than the nearest rival, and are not recommended."""
     entries = (entry_of(comparison, name) for name in comparison.models_)
-    aside = [
-        entry.name
-        for entry in entries
-        if entry is not best
-        and entry.loss < rival.loss
-        and not entry.is_stopped
-        and (entry.separated or entry is found.additive)
-    ]
-    if aside:
-        call = f"Leaving aside {in_words(aside)}, {call[0].lower()}{call[1:]}"
-    return f"{call}: the best of the others, {rival.name}, has {_cost(rival, best)}."
+    return [
+        entry for entry in entries
+        if entry is not found.best and found.rival and entry.loss < found.rival.loss
+        and not entry.is_stopped and (entry.separated or entry is found.additive)
+    ]  # fmt: skip
+
+
+def _choice(found: Recommendation, comparison: Comparison) -> str:
+    """Say in one plain sentence which model, and why."""
+    best, rival = found.best, found.rival
+    if found.reason == "no gain" or rival is None:
+        return "Recommended: the baseline, as this data does not show that any column helps."
+    why = "no other model clearly predicts better"
+    if found.reason == "curves":
+        sure = "predicts" if rival.is_clearly_worse(best) else "probably predicts"
+        why = f"it {sure} better than straight lines do"
+    elif found.reason == "better":
+        why = f"it clearly predicts better than the usual choice, {rival.name}"
+    elif found.reason == "smaller":
+        why = f"it predicts as well as {rival.name} with {rival.n_terms - best.n_terms:,} fewer"
+    elif others := _set_against(found, comparison):
+        is_beaten = any(best.is_clearly_worse(each) for each in others)
+        why = "no other model gains enough to replace it" if is_beaten else why
+    elif rival.is_clearly_worse(best):
+        why = "it predicts best"
+    return f"Recommended: {best.name}, with {counted(best.n_terms, 'term')}, as {why}."
+
+
+def _margin(found: Recommendation, comparison: Comparison) -> str:
+    """Say how close the call was."""
+    best, rival = found.best, found.rival
+    if rival is None:
+        return "No method is clearly better than the baseline."
+    if found.reason == "no gain":
+        return (
+            f"No method is clearly better than the baseline: the best, {rival.name}, has "
+            f"{_cost(rival, best)}."
+        )
+    if found.reason == "unbeaten":
+        after = in_words([each.name for each in _set_against(found, comparison)])
+        lead = f"After {after}, the" if after else "The"
+        return f"{lead} best of the others, {rival.name}, has {_cost(rival, best)}."
+    bends = f"With its {_bends(best)}, " * (found.reason == "curves")
+    return f"{bends}{best.name} has {_cost(best, rival)} than {rival.name}."
 
 
 def scores(comparison: Comparison) -> Grid:

@@ -10,7 +10,10 @@ import numpy as np
 
 from leastwise.core.families import family_of_classes
 from leastwise.core.types import Array, Indices
+from leastwise.data.columns.frames import label
 from leastwise.results.result import FitResult
+
+RARE, _SMALLER = 0.25, 0.4  # shares of a class
 
 
 def sorting_order(result: FitResult) -> Indices | None:
@@ -19,6 +22,36 @@ def sorting_order(result: FitResult) -> Indices | None:
         return None
     order = np.argsort(result.classes, kind="stable")
     return None if (order == np.arange(len(order))).all() else order
+
+
+def event_class(result: FitResult, share: float) -> int:
+    """Of two classes, give the one to catch: the one that is modelled, unless the other is rare.
+
+    The modelled one has a `share` of the rows. Where only the alphabet chose it, as it chooses
+    "good" over "bad", it is enough that the other is clearly the smaller.
+    """
+    if result.roles.positive_class is not None:
+        return 1
+    is_plain = label(np.asarray(result.predicted_labels)[1]).lower() in ("1", "true", "yes", "y")
+    return int(1 - share >= (RARE if is_plain else _SMALLER))
+
+
+def about_the_event(result: FitResult) -> FitResult:
+    """Give the same model of two classes, as the log-odds of the one to catch."""
+    share = result.positive_share
+    if result.classes is None or share is None or event_class(result, share):
+        return result
+    if result.predictor or result.roles.offset:  # these give the other's log-odds
+        return result
+    return replace(
+        result,
+        coef=-result.coef,
+        intercept=-result.intercept,
+        family=family_of_classes(result.classes[::-1]),
+        term_means=None if result.term_means is None else -result.term_means,
+        positive_share=1 - share,
+        groups=tuple(replace(each, effects=-each.effects) for each in result.groups),
+    )
 
 
 def reordered(values: Any, order: Indices | None, axis: int = 0) -> Array:

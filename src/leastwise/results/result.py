@@ -14,6 +14,7 @@ from leastwise.core.options import either, option
 from leastwise.core.path import CoefPath
 from leastwise.core.terms import Terms
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Table, Vector
+from leastwise.data.columns.column import RARE_LEVEL, Column
 from leastwise.data.columns.frames import UnknownLevelError, require_frame
 from leastwise.data.encoding.basis import Basis
 from leastwise.data.encoding.encoder import Encoder, LevelShares
@@ -102,6 +103,12 @@ class FitResult:
     predictor: Callable[[AnyMatrix], Array] | None = None
     """For another library's model, it gives the scores. The coefficients are then NaN."""
     level_shares: LevelShares | None = None
+    term_means: Matrix | None = None
+    """What each term (row) adds to each score, on average over the training rows."""
+    percentiles: dict[str, Vector] = field(default_factory=dict)
+    """For a model of two classes, those of each number in use."""
+    positive_share: float | None = None
+    """For a model of two classes, the second one's share of the training weight."""
     smearing: float | None = None
     """For a logged response, the mean of the antilogarithms of the training residuals."""
     residual_quantiles: Matrix | None = None
@@ -167,6 +174,16 @@ class FitResult:
         return self.family.classes
 
     @property
+    def predicted_labels(self) -> Array | None:
+        """The classes. A mixed model of two has the second's chance as its mean."""
+        return self.family.labels if self.mixed_likelihood else self.classes
+
+    @property
+    def usual_unknown(self) -> str:
+        """What becomes of a new level outside Python. The oldest files have no typical effect."""
+        return "blank" if self.level_shares is None else "typical"
+
+    @property
     def terms_in_use(self) -> list[str]:
         """The terms that a prediction needs. An average over models needs them all."""
         return self.terms.used_by(self.coef)
@@ -205,8 +222,17 @@ class FitResult:
             terms = np.unique(owners[basis.reads(kept)])
             basis = basis.only(kept, np.flatnonzero(np.isin(owners, terms)))
         parts: dict[str, Any] = {"terms": self.terms.only(kept), "coef": self.coef[..., is_kept]}
+        parts["term_means"] = None if self.term_means is None else self.term_means[kept]
         part = replace(self, **parts, encoder=self.encoder.only(terms), basis=basis)
         return part, np.flatnonzero(is_kept)
+
+    def named(self) -> "FitResult":
+        """Give the same model for a frame. The columns of an array are called x0, x1 and so on."""
+        if self.encoder.variables or not self.encoder.n_features:
+            return self
+        variables = list(map(Variable, self.encoder.terms().names))
+        encoder = Encoder.of_terms(variables, [[v] for v in range(len(variables))], True)
+        return replace(self, encoder=encoder, terms=self.terms if self.basis else encoder.terms())
 
     def needed(self) -> "FitResult":
         """Give the same model without its unused terms. Intervals need them all."""
@@ -275,7 +301,7 @@ class FitResult:
         """Give the design of what `for_scoring` gave. If it `offers`, an error names choices."""
         try:
             return self.encoder.transform(
-                X, owner, None if how == "error" else partial(self._mixture, how)
+                X, owner, None if how == "error" else partial(self.mixture, how)
             )
         except UnknownLevelError as error:
             if not offers:
@@ -289,7 +315,8 @@ class FitResult:
                 "effect of the training rows."
             ) from None
 
-    def _mixture(self, how: str, factor: Variable) -> Vector:
+    def mixture(self, how: str, factor: Variable) -> Vector:
+        """Give each level's share in a new one. Where rare levels are pooled, it joins them."""
         if how == "blank":
             return np.full(factor.size(True), np.nan)
         if self.level_shares is None:
@@ -297,7 +324,9 @@ class FitResult:
                 "This model was saved by an older leastwise, which did not keep the shares of the "
                 "levels. To give an unknown level the typical effect, refit the model."
             )
+        is_pooled = self.encoder.columns.get(factor.sources[0], Column()).is_pooled
         shares = self.level_shares[factor.name]
+        shares = {RARE_LEVEL: 1.0} if is_pooled and RARE_LEVEL in shares else shares
         return np.array([shares.get(level, 0.0) for level in factor.levels or []])
 
     def scores(self, design: AnyMatrix) -> Array:

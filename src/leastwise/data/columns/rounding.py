@@ -51,3 +51,15 @@ def typical(median: float, is_repeated: bool, low: float, high: float) -> float:
     """Round a median, unless several rows have it: it may be a level, and shows no one row."""
     rounded = near(median, high - low, 1000)
     return rounded if low < rounded < high and not is_repeated else float(median)
+
+
+def roundest(low: float, high: float) -> float:
+    """Give the number with the fewest digits that is over `low`, and not over `high`."""
+    if low < 0 <= high:
+        return 0.0
+    for digits in range(-int(np.log10(max(abs(low), abs(high)))) - 1, 300):
+        step = 10.0**-digits
+        for candidate in (round(high, digits), round(round(high, digits) - step, digits)):
+            if low < candidate <= high:
+                return float(candidate)
+    return float(high)

@@ -64,7 +64,7 @@ class Main:
         return Main(self.pieces._replace(columns=columns.searchsorted(self.reads)))
 
     @cached_property
-    def _curve(self) -> tuple[Vector, Matrix] | None:
+    def curve(self) -> tuple[Vector, Matrix] | None:
         """For a curve, its knots, and each piece (column) at each of them."""
         pieces = self.pieces
         if len(self.reads) < 3 or np.ptp(self.reads):
@@ -78,16 +78,16 @@ class Main:
         return self.pieces.values(design)
 
     def times(self, design: AnyMatrix, coef: Matrix) -> Matrix:
-        if self._curve is None:
+        if self.curve is None:
             return np.asarray(self._matrix(design) @ coef.T)
-        knots, at_knots = self._curve
+        knots, at_knots = self.curve
         x = _column(design, self.reads[0])
         return np.column_stack([np.interp(x, knots, each) for each in coef @ at_knots.T])
 
     def transposed_times(self, design: AnyMatrix, values: Matrix) -> Matrix:
-        if self._curve is None:
+        if self.curve is None:
             return np.asarray(self._matrix(design).T @ values)
-        knots, at_knots = self._curve
+        knots, at_knots = self.curve
         places = np.interp(_column(design, self.reads[0]), knots, np.arange(len(knots)))
         below = np.minimum(np.nan_to_num(places).astype(np.intp), len(knots) - 2)
         sums = [
@@ -114,7 +114,7 @@ class Pair:
         return Pair(*(side._replace(columns=columns.searchsorted(side.columns)) for side in sides))
 
     @cached_property
-    def _distinct(self) -> list[tuple[Pieces, Indices]]:
+    def distinct(self) -> list[tuple[Pieces, Indices]]:
         """For each side, its different pieces, and which of them each column has."""
         found = []
         for side in (self.first, self.second):
@@ -124,13 +124,13 @@ class Pair:
         return found
 
     def transposed_times(self, design: AnyMatrix, values: Matrix) -> Matrix:
-        (first, rows), (second, columns) = self._distinct
+        (first, rows), (second, columns) = self.distinct
         left = first.values(design).T
         right = second.values(design)
         return np.column_stack([(left * each @ right)[rows, columns] for each in values.T])
 
     def times(self, design: AnyMatrix, coef: Matrix) -> Matrix:
-        (first, rows), (second, columns) = self._distinct
+        (first, rows), (second, columns) = self.distinct
         grids = np.zeros((len(coef), len(first.columns), len(second.columns)))
         grids[:, rows, columns] = coef
         return np.asarray(

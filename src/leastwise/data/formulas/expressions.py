@@ -109,7 +109,7 @@ class Expression(Variable):
             name = ast.unparse(call.func)
             if name not in ("cut", *_LEARNT):
                 return False
-            options, keywords = self._options(call)
+            options, keywords = self.options(call)
             if name == "cut":
                 return np.ndim(options[0] if options else keywords.get("breaks", 0)) == 0
             return not keywords.get("raw")
@@ -153,7 +153,7 @@ class Expression(Variable):
         call = self._factor_call()
         named = self.leading_levels
         others = [level for level in self.levels or [] if level not in (named or [])]
-        if call is not None and self._function(call) == "factor" and named and others:
+        if call is not None and self.function(call) == "factor" and named and others:
             raise InputError(
                 f"{self.name!r} lacks the levels {listing(others)}, whose rows R would drop. List "
                 "them all, or use C(), which only puts its levels first."
@@ -177,7 +177,7 @@ class Expression(Variable):
     def _factor_call(self) -> ast.Call | None:
         node = self.parse()
         with self._explained():
-            return node if isinstance(node, ast.Call) and self._function(node) in _FACTORS else None
+            return node if isinstance(node, ast.Call) and self.function(node) in _FACTORS else None
 
     @property
     def leading_levels(self) -> list[str] | None:
@@ -185,10 +185,10 @@ class Expression(Variable):
         if call is None:
             return None
         with self._explained():
-            options, keywords = self._options(call)
+            options, keywords = self.options(call)
             return transforms.leading_levels(*options, **keywords)
 
-    def _function(self, call: ast.Call) -> str:
+    def function(self, call: ast.Call) -> str:
         name = ast.unparse(call.func)
         name = name.removeprefix("np.") if name.removeprefix("np.") in _PLAIN else name
         if name not in TRANSFORMS or not call.args:
@@ -205,8 +205,8 @@ class Expression(Variable):
         match node:
             case ast.Constant(value=int() | float() | str()):
                 return []
-            case ast.Call() if self._function(node) != "Q":
-                self._options(node)
+            case ast.Call() if self.function(node) != "Q":
+                self.options(node)
                 return self._columns(node.args[0])
             case ast.UnaryOp() if type(node.op) in _OPERATORS:
                 return self._columns(node.operand)
@@ -219,7 +219,7 @@ class Expression(Variable):
             "** and comparisons, and the listed transforms."
         )
 
-    def _options(self, call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
+    def options(self, call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
         try:
             keywords = {str(each.arg): _plain_value(each.value) for each in call.keywords}
             options = [_plain_value(argument) for argument in call.args[1:]]
@@ -232,8 +232,8 @@ class Expression(Variable):
             raise InputError(f"In {self.name!r}, {listing(keywords)} is not an option.")
         if "contrasts" in keywords:
             keywords["reference"] = keywords.pop("contrasts")
-        if self._function(call) in transforms.CURVES:
-            transforms.check_curve_size(self._function(call), options, keywords)
+        if self.function(call) in transforms.CURVES:
+            transforms.check_curve_size(self.function(call), options, keywords)
         return options, keywords
 
     def learn(self, frame: pd.DataFrame) -> None:
@@ -277,8 +277,8 @@ class Expression(Variable):
                 gaps = np.asarray(pd.isna(sides[0])) | np.asarray(pd.isna(sides[1]))
                 return np.where(gaps, np.nan, _OPERATORS[type(op)](*sides))
         assert isinstance(node, ast.Call)
-        name = self._function(node)
-        (options, keywords) = self._options(node)
+        name = self.function(node)
+        (options, keywords) = self.options(node)
         if name in _FACTORS:
             column = pd.Series(self._value(node.args[0], frame), frame.index)
             first = transforms.leading_levels(*options, **keywords)

@@ -1,5 +1,6 @@
 """Least squares, with its inference."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, cast
 
@@ -273,6 +274,10 @@ class LinearRegression(Absorbing, Regressor):
             return pd.DataFrame(columns, index=row_index(X))
 
         return self._by_target(build)
+
+    @property
+    def _noise(self) -> Callable[[Vector | None], Any]:
+        return lambda weights: self._noise_of(0, weights, False)
 
     def _noise_of(self, k: int, weights: Vector | None, were_passed: bool) -> Any:
         """Give the variance of new rows about their means."""
