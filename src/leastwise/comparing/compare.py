@@ -80,7 +80,7 @@ def compare(
         models: it maps a name to a formula, an estimator, or a pair of the two. Any scikit-learn
         estimator will do.
     cv : int
-        The number of outer folds, which is 3 or more. By default it is 10, or 5 above 1,000
+        The number of outer folds, which is 3 or more. By default it is 10, or 5 above 300
         rows, or 3 above 5,000.
     random_state : int
         The seed that shuffles the rows into folds.

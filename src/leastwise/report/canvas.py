@@ -1,5 +1,6 @@
 """The look that all plots share. Users' text goes through here, so it is never read as markup."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ def start(ax: Axes | None, x: str = "", y: str = "", title: str = "") -> Axes:
 
         ax = pyplot.subplots(layout="constrained")[1]
     ax.set_xlabel(shorten(x, 70), parse_math=False)
-    ax.set_ylabel(shorten(y, 50), parse_math=False)
+    ax.set_ylabel(textwrap.fill(shorten(y, 50), 28), parse_math=False)
     ax.set_title(shorten(title, 70), parse_math=False, loc="left", fontsize="medium")
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     ax.spines[["top", "right"]].set_visible(False)

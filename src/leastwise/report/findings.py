@@ -17,7 +17,7 @@ from leastwise.effects.tables import effect_curve
 from leastwise.report import naming
 from leastwise.report.document import shorten
 from leastwise.report.effect_words import EffectWords
-from leastwise.report.offsetting import TOGETHER, find_offsetting
+from leastwise.report.offsetting import TOGETHER, Offsetting, find_offsetting
 from leastwise.report.partners import find_twins, information_of
 from leastwise.results.result import FitResult
 
@@ -108,7 +108,7 @@ class Findings:
         """Give a finding's curve, and those of the cycles of a date that it does not show."""
         try:
             if name in self._pairs:
-                return [self._curve_apart(name)]
+                return self._curves_of_pair(self._pairs[name])
             return list(filter(None, map(self._curve, [name, *self._short_cycles(name)])))
         except InputError:  # some rows cannot take the values
             return []
@@ -160,15 +160,22 @@ class Findings:
         )
         return Curve(table, marked, values, rows.share, self._words.starts_at_reference(name))
 
-    def _curve_apart(self, name: str) -> Curve:
-        pair, rows = self._pairs[name], self._rows
-        grid = np.linspace(np.nanquantile(pair.excess, 0.05), np.nanquantile(pair.excess, 0.95), 15)
-        table = self._table([rows.average((pair.apart(each), rows.share)) for each in grid])
-        axis = f"{shorten(pair.first, 20)}, over what is usual for its {shorten(pair.second, 20)}"
-        table.insert(0, axis, np.resize(grid, len(table)))
-        if len(table) > len(grid):
-            table.insert(1, "class", np.repeat(np.asarray(self._result.classes), len(grid)))
-        return Curve(table, {}, pd.Series(pair.excess), rows.share)
+    def _curves_of_pair(self, pair: Offsetting) -> list[Curve]:
+        """Give the prediction as the two move in step, and as one strays from the other."""
+        rows = self._rows
+        first, second = shorten(pair.first, 20), shorten(pair.second, 20)
+        curves = []
+        for axis, values, cells in (
+            (f"{second}, with {first} in step", rows.numbers(pair.second), pair.along),
+            (f"{first}, over what is usual for its {second}", pair.excess, pair.apart),
+        ):
+            grid = np.linspace(np.nanquantile(values, 0.05), np.nanquantile(values, 0.95), 15)
+            table = self._table([rows.average((cells(each), rows.share)) for each in grid])
+            table.insert(0, axis, np.resize(grid, len(table)))
+            if len(table) > len(grid):
+                table.insert(1, "class", np.repeat(np.asarray(self._result.classes), len(grid)))
+            curves.append(Curve(table, {}, pd.Series(values), rows.share))
+        return curves
 
     def sentence(self, name: str) -> str:
         """Say what a variable does, and name any other that it cannot be read without."""

@@ -42,8 +42,8 @@ def find_offsetting(rows: Averager, moves: pd.DataFrame) -> list[Offsetting]:
     """`moves` has the change in the scores when each variable is shuffled, all in one way."""
     numbers = [
         k
-        for k in map(str, moves.columns)
-        if rows.levels(k) is None and not rows.is_date(k) and not rows.two_values(k)
+        for k in rows.names
+        if k in moves and rows.levels(k) is None and not (rows.is_date(k) or rows.two_values(k))
     ]
     correlations: Any = moves[numbers].corr()
     pairs = sorted(combinations(numbers, 2), key=lambda pair: correlations.loc[pair])

@@ -171,6 +171,9 @@ def _relativities(result: FitResult, curves: list[Curve]) -> list[Grid]:
     if table.index.dtype.kind == "f" and curve.values is not None:
         table = table.iloc[np.unique(np.linspace(0, len(table) - 1, 7).round().astype(int))]
         base = table.index[np.abs(table.index - curve.values.median()).argmin()]
+    elif curve.values is not None:
+        shares = pd.Series(curve.shares).groupby(curve.values.to_numpy()).sum()
+        base = shares.reindex(table.index).fillna(0.0).idxmax()
     rows = [
         [shorten(number(k)), rounded(rate), f"{rate / table[base]:.2f}"]
         for k, rate in table.items()
@@ -353,7 +356,7 @@ def render(subject: Subject) -> str:
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         **sections,
-        title=f"Predicting {result.roles.response_name}",
+        title=f"Predicting {naming.target_name(result)}",
         rows=verdict.rows_used(subject.model, subject.comparison),
         stability=[] if stable is None else describe_stability(stable, evidence.method).blocks,
         notices=without_advice(of_data),

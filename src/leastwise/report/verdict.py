@@ -64,7 +64,7 @@ def describe_comparison(comparison: Comparison) -> Document:
         *([shapes(best)] if result_of(best).basis else []),
         *coefficients(comparison, 40),
     ]
-    return Document(f"Predicting {result_of(best).roles.response_name}", blocks)
+    return Document(f"Predicting {naming.target_name(result_of(best))}", blocks)
 
 
 def the_data(model: LinearModel, comparison: Comparison | None, count: int) -> Points:
