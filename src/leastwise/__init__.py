@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leastwise.data.readers.files import read_table
     from leastwise.estimators.additive import Additive, GLMAdditive, LogisticAdditive
     from leastwise.estimators.components import PCR, PLS
+    from leastwise.estimators.penalized.cox import CoxLasso, CoxLassoCV
     from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
     from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
     from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
@@ -33,11 +34,14 @@ if TYPE_CHECKING:
     from leastwise.estimators.search.logistic_stepwise import LogisticStepwise
     from leastwise.estimators.search.stagewise import Stagewise
     from leastwise.estimators.search.stepwise import Stepwise
+    from leastwise.estimators.unpenalized.cox import Cox
     from leastwise.estimators.unpenalized.glm import GLM
     from leastwise.estimators.unpenalized.lda import LDA
     from leastwise.estimators.unpenalized.linear import LinearRegression
     from leastwise.estimators.unpenalized.logistic import Logistic
     from leastwise.estimators.unpenalized.mixed import Mixed
+    from leastwise.estimators.unpenalized.ordinal import Ordinal
+    from leastwise.estimators.unpenalized.quantile import Quantile
     from leastwise.fitting.fit import fit, fit_stream
     from leastwise.fitting.treatment import treatment_effect
     from leastwise.model_files.files import load, save
@@ -56,6 +60,9 @@ __all__ = [
     "BayesianSelection",
     "BestSubset",
     "ConvergenceWarning",
+    "Cox",
+    "CoxLasso",
+    "CoxLassoCV",
     "DataWarning",
     "ElasticNet",
     "ElasticNetCV",
@@ -78,6 +85,8 @@ __all__ = [
     "LogisticStepwise",
     "Mixed",
     "ModelPath",
+    "Ordinal",
+    "Quantile",
     "Ridge",
     "RidgeCV",
     "Stagewise",

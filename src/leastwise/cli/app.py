@@ -93,6 +93,10 @@ Monotone = Annotated[
     list[str] | None,
     _flag("Numbers in which predictions only rise or fall, as in age=+,debt=-.", "COLUMNS"),
 ]
+Event = Annotated[
+    str | None,
+    _flag("The target is the time to this event: a column, or 'status == 2'.", "COLUMN"),
+]
 Positive = Annotated[str | None, _flag("Of two classes, the one to model.", "CLASS")]
 Report = Annotated[str | None, _flag("Write a report to this file.", "PAGE.html")]
 Save = Annotated[str | None, _flag("Write the model to this file.", "MODEL.json")]
@@ -106,10 +110,10 @@ Method = Annotated[
     str | None,
     _flag(
         "ols (the default), ridge, lasso, relaxed-lasso, elastic-net, group-lasso, best-subset, "
-        "forward, backward, stepwise, stagewise, lars, bayes, pcr, pls or additive. For classes: "
-        "logistic (the default), lda, logistic-ridge, logistic-lasso, logistic-group-lasso, "
-        "logistic-stepwise or logistic-additive. With --family: glm (the default), glm-lasso or "
-        "glm-additive.",
+        "forward, backward, stepwise, stagewise, lars, bayes, pcr, pls, additive or quantile. For "
+        "classes: logistic (the default), lda, logistic-ridge, logistic-lasso, "
+        "logistic-group-lasso, logistic-stepwise, logistic-additive or ordinal. With --family: glm "
+        "(the default), glm-lasso or glm-additive. With --event: cox (the default) or cox-lasso.",
         "NAME",
     ),
 ]
@@ -148,6 +152,7 @@ def compare(
     methods: Annotated[list[str] | None, _flag("Run only these methods.", "NAMES")] = None,
     task: Task = None,
     family: Family = None,
+    event: Event = None,
     offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
@@ -198,6 +203,10 @@ def fit(
     alpha: Annotated[float | None, _flag("The penalty. By default it is tuned.", "NUMBER")] = None,
     task: Task = None,
     family: Family = None,
+    quantile: Annotated[
+        list[str] | None, _flag("Fit the median, as 0.5, or quantiles such as 0.1,0.9.", "NUMBERS")
+    ] = None,
+    event: Event = None,
     offset: Offset = None,
     positive_class: Positive = None,
     drop: Drop = None,
@@ -250,6 +259,9 @@ def predict(
     ] = None,
     keep: Keep = None,
     threshold: Threshold = None,
+    times: Annotated[
+        list[str] | None, _flag("From a Cox model, add the chance of no event by then.", "NUMBERS")
+    ] = None,
     reasons: Annotated[int, _flag("Add each row's strongest reasons, in words.", "COUNT")] = 0,
     unknown_levels: Annotated[
         str | None, _flag("For a new level: typical (the default), blank or error.", "HOW")

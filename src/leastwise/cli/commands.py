@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from leastwise.cli import flags as given
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 
 _NOT_WITH_TREATMENT = (
     "method", "alpha", "task", "family", "offset", "positive_class", "weights", "weight_type",
-    "cov_type", "lags", "monotone", "firth", "cv_group", "report", "save",
+    "cov_type", "lags", "monotone", "firth", "cv_group", "report", "save", "event", "quantile",
 )  # fmt: skip
 
 
@@ -82,7 +83,7 @@ def _compare(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None
         cv_groups=flags.cv_group, time_ordered=flags.time_ordered,
         drop=split_names(flags.drop, names), use=split_names(flags.use, names),
         missing=given.missing(flags, KEEP), outliers=flags.outliers, progress=True,
-        monotone=given.monotone(flags), costs=given.costs(flags),
+        monotone=given.monotone(flags), costs=given.costs(flags), event=flags.event,
     )  # fmt: skip
     if flags.save is not None:  # before any output, whose reader may hang up
         save(comparison.best_, flags.save)
@@ -207,12 +208,16 @@ def _held_out(
     if structure := result_of(model).roles.structure:
         raise InputError(f"a model with {structure.name} is not cross-validated.")
     contestant: Any = method
-    if flags.alpha is not None or flags.firth or flags.monotone:
+    if flags.alpha is not None or flags.firth or flags.monotone or method == "quantile":
         contestant = unfitted(model)
-        contestant.set_params(**{"cov_type": "classical", "lags": None} if flags.firth else {})
+        contestant.set_params(
+            **{"cov_type": "classical", "lags": None} if flags.firth or method == "quantile" else {}
+        )
     groups = spec.cv_groups or next(iter(spec.clusters), None)
     is_series = flags.cov_type == "HAC" and groups is None
-    family = spec.family if spec.family and spec.family.kind == "glm" else None
+    family = (
+        spec.family if spec.family and (spec.family.kind == "glm" or method == "quantile") else None
+    )
     spec = replace(spec, cv_groups=groups, clusters=(), family=family, outliers="keep")
     with collecting():  # the fit has said these things already
         return compare_by(
@@ -230,7 +235,7 @@ def _fit_model(
         given.target_or_formula(flags), flags.weights, flags.cv_group,
         split_names(flags.cluster, names), split_names(flags.drop, names),
         given.missing(flags, DROP_IF_FEW), task, flags.positive_class, flags.offset, family,
-        split_names(flags.use, names),
+        split_names(flags.use, names), event=flags.event,
     )  # fmt: skip
 
     def method_for(task: str) -> str:
@@ -255,14 +260,17 @@ def _fit_model(
 def _describe(model: LinearModel) -> dict[str, Any]:
     result = result_of(model)
     shown = result.section_values(False)
-    wanted = "alpha", "dual_gap", "separated", "n_components", "dispersion", "equation_residual"
+    wanted = (
+        "alpha", "dual_gap", "separated", "n_components", "dispersion", "equation_residual",
+        "cutpoints", "concordance", "n_events",
+    )  # fmt: skip
     described = {
         "n_rows": result.n_rows,
         "coefficients": _nested(result.coefficients()),
         **_classes(model),
         **result.family.arguments,
         **({"offset": result.roles.offset.name} if result.roles.offset else {}),
-        **{name: shown[name] for name in wanted if name in shown},
+        **{name: np.asarray(shown[name]).tolist() for name in wanted if name in shown},
     }
     if result.selects:
         described["selected"] = model.selected_
@@ -273,7 +281,11 @@ def _describe(model: LinearModel) -> dict[str, Any]:
         if result.inference.weighted:
             described["weight_type"] = result.assumptions.weight_type
         described |= {f"{name}s": _nested(table[name]) for name in ("std_error", "p_value")}
-        described["statistics"] = model.fit_statistics().to_dict("records")[0]
+        statistics = model.fit_statistics().to_dict("records")
+        described["statistics"] = statistics if statistics[1:] else statistics[0]
+    if result.departures is not None:
+        name = "proportional_hazards" if result.survival else "proportional_odds"
+        described[name] = result.departures.departure_tests.to_dict("records")
     if result.mixed_likelihood is not None:
         described["variance_components"] = (
             model.variance_components().reset_index().to_dict("records")
@@ -293,7 +305,13 @@ def _describe(model: LinearModel) -> dict[str, Any]:
 
 def _predict(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
     choices = split_names(flags.keep, names), flags.threshold, flags.unknown_levels
-    scorer = Scorer(load(flags.model), *choices, flags.original_scale, flags.reasons)
+    scorer = Scorer(
+        load(flags.model),
+        *choices,
+        flags.original_scale,
+        flags.reasons,
+        given.numbers("times", flags.times),
+    )
     batches = [Batch(table, flags.data)] if isinstance(table, Sheet) else table.batches()
     with nullcontext(sys.stdout) if flags.output is None else replacing(flags.output) as file:
         # Each batch waits for the next, so that the last is written only if the file is accepted.

@@ -6,7 +6,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from leastwise.core.errors import InputError
-from leastwise.core.families import Family, Gaussian, Multinomial
+from leastwise.core.families import Family, Gaussian, Hazards, Multinomial
+from leastwise.data.formulas.surv import is_survival
 from leastwise.data.output import check_writable
 from leastwise.data.readers import examples
 from leastwise.data.readers.layout import ReadOptions
@@ -75,7 +76,17 @@ def costs(flags: Flags) -> tuple[float, float] | None:
 
 def method(flags: Flags, kind: str) -> str:
     """Name the method of `fit`, for a kind of family."""
-    return str(flags.method or (ADDITIVE if flags.monotone else USUAL)[kind])
+    if flags.method is None and flags.quantile:
+        return "quantile"
+    return str(flags.method or (flags.monotone and ADDITIVE.get(kind)) or USUAL[kind])
+
+
+def numbers(name: str, values: list[str] | None) -> list[float]:
+    try:
+        return list(map(float, split_names(values)))
+    except ValueError:
+        given = ",".join(values or [])
+        raise InputError(f"--{name} takes numbers with commas between, not {given!r}.") from None
 
 
 def check_outputs(flags: Flags, inputs: list[str]) -> None:
@@ -105,9 +116,18 @@ def check_outputs(flags: Flags, inputs: list[str]) -> None:
 def family(flags: Flags) -> Family | None:
     """Give the family of `fit`, if the flags say which it is."""
     named = family_named(flags.family)
+    if flags.event is not None or is_survival(flags.formula or flags.target):
+        named = named or Hazards()
+    if flags.quantile or flags.method == "quantile":
+        find_method("quantile", named)
+        return estimator(flags, method(flags, "regression"))._family
     if flags.method is None:
         return named
-    if named is None and flags.task is not None and find_method(flags.method).kind != "glm":
+    if (
+        named is None
+        and flags.task is not None
+        and find_method(flags.method).kind not in ("glm", "survival")
+    ):
         classes = choice("task", flags.task, ("regression", "classification")) == "classification"
         named = Multinomial() if classes else Gaussian()
     return find_method(flags.method, named).tuned()._family
@@ -123,13 +143,14 @@ def estimator(flags: Flags, name: str) -> LinearModel:
         model = method.at_alpha(flags.alpha)
     if flags.weight_type in ("frequency", "precision") and flags.weights is None:
         raise InputError("--weight-type says what the weights mean. Name them with --weights.")
-    known = model.get_params()
+    known, quantiles = model.get_params(), numbers("quantile", flags.quantile)
     given = {
         "cov_type": flags.cov_type,
         "lags": flags.lags,
         "weight_type": flags.weight_type,
         "firth": flags.firth or None,
         "monotone": monotone(flags),
+        "quantile": (quantiles if quantiles[1:] else quantiles[0]) if quantiles else None,
     }
     for option, value in given.items():
         if value is not None and option not in known:

@@ -13,8 +13,8 @@ from leastwise.data.columns.column import cell_formats_of, with_cell_formats
 from leastwise.data.columns.frames import find_column, label, with_columns
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.review import Oddity, OddityCount, columns_of
-from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.offset import GIVEN
+from leastwise.data.formulas.surv import Surv
 from leastwise.data.readers.sheet import Sheet
 from leastwise.effects.explanations import Parts, parts_of
 from leastwise.estimators.base import LinearModel
@@ -35,6 +35,7 @@ class Scorer:
     unknown_levels: str | None = None
     original_scale: bool = False
     n_reasons: int = 0
+    times: Sequence[float] = ()
     oddities: OddityCount = field(default_factory=OddityCount)
     """What was unusual in the rows so far."""
 
@@ -48,14 +49,15 @@ class Scorer:
             number("--threshold", self.threshold, 0.0, 1.0)
             if len(self._labels) != 2:
                 raise InputError("--threshold is for a model of two classes. Leave it out.")
+        if self.times and result.survival is None:
+            raise InputError("--times is for a model of the time to an event. Leave it out.")
         if integer("--reasons", self.n_reasons) > _MOST_REASONS:
             raise InputError(f"--reasons is {_MOST_REASONS} at most. explain() gives every part.")
         if self.n_reasons and len(result.target_names) > 1:
             raise InputError("--reasons is for a model of one target. explain() takes several.")
         if self.n_reasons:
             warn(scale_in_words(about_the_event(result)))
-        response = result.roles.response
-        logarithm = logarithm_of(response) if result.family.is_quadratic else None
+        logarithm = result.logarithm
         if logarithm and not self.original_scale:
             warn(
                 f"The model predicts {result.roles.response_name}, a logarithm. "
@@ -115,7 +117,9 @@ class Scorer:
         result = self.model._result
         present = {name.casefold() for name in in_file}
         optional = [name for name in result.optional_sources if name.casefold() in present]
+        response = result.roles.response
         return [
+            *(response.strata if self.times and isinstance(response, Surv) else ()),
             *(name for each in result.groups if each.kind != "subject" for name in each.sources),
             *optional,
         ]
@@ -213,8 +217,10 @@ class Scorer:
     def _numbers(self, rows: pd.DataFrame) -> dict[str, Array]:
         model, result = self.model, self.model._result
         if len(targets := result.target_names) > 1:
-            values = self._means(rows, len(targets)).T
-            return {f"prediction_{k}": each for k, each in zip(targets, values, strict=True)}
+            values = self._means(rows, len(targets))
+            values = np.sort(values) if result.check_losses else values
+            values = result.in_original_scale(values) if self.original_scale else values
+            return {f"prediction_{k}": each for k, each in zip(targets, values.T, strict=True)}
         columns = {"prediction": self._means(rows, 1)[:, 0]}
         inference = result.inference
         has_intervals = (
@@ -227,6 +233,15 @@ class Scorer:
             if len(rows):
                 bands = model.predict_interval(rows, unknown_levels=self._how)
             columns |= {name: bands[name].to_numpy() for name in ("lower", "upper")}
+        if self.times:
+            chances = np.empty((0, len(self.times)))
+            if len(rows):
+                chances = model.predict_survival(
+                    rows, self.times, unknown_levels=self._how
+                ).to_numpy()
+            columns |= {
+                f"survival_{t:g}": each for t, each in zip(self.times, chances.T, strict=True)
+            }
         if self.original_scale:
             return {k: result.in_original_scale(v, k == "prediction") for k, v in columns.items()}
         return columns

@@ -22,6 +22,7 @@ from leastwise.core.options import either, names_its_arguments
 from leastwise.core.threads import parallel_map, using
 from leastwise.core.types import Table
 from leastwise.data.formulas.formula import Formula
+from leastwise.data.formulas.surv import is_survival
 from leastwise.fitting.costs import Size
 from leastwise.fitting.counts import notice_counts
 from leastwise.fitting.methods import Method, family_named, find_method
@@ -47,6 +48,7 @@ def compare(
     random_state: Any = 0,
     task: str | None = None,
     family: str | None = None,
+    event: str | None = None,
     offset: str | None = None,
     positive_class: Any = None,
     weights: str | None = None,
@@ -90,6 +92,9 @@ def compare(
     family : str
         Compare generalised linear models by their held-out deviance. It is "poisson",
         "quasi-poisson", "negative-binomial", "gamma", "tweedie" or "binomial".
+    event : str
+        The column that says whether each row's event was seen, or a test such as "status == 2".
+        The target is then the time to that event, and Cox models are compared.
     offset (column)
     time_ordered : bool
         Whether the rows are in time order. If so, each model is scored only on rows later
@@ -133,6 +138,7 @@ def compare(
         target_or_formula, weights, cv_groups, (), drop, missing, task, positive_class, offset,
         family_named(family) or shared_family(models), use,
         choice("outliers", outliers, ("auto", "keep")), cv_groups is None and not time_ordered,
+        event,
     )  # fmt: skip
     return compare_by(
         data,
@@ -175,7 +181,8 @@ def compare_by(
             entries = parallel_map(
                 lambda each: with_intervals(scored, nested, each, each.name == best), entries
             )
-            if scored is dataset and isinstance(its_data := datasets[best], MemoryDataset):
+            is_by_row = scored is dataset and dataset.family.kind != "survival"
+            if is_by_row and isinstance(its_data := datasets[best], MemoryDataset):
                 method = chosen.get(best, baseline_of(dataset.problem)).suited_to(its_data.problem)
                 at = [each.name for each in entries].index(best)
                 entries[at] = with_subject_effects(its_data, nested, entries[at])
@@ -189,7 +196,7 @@ def compare_by(
         said = pass_on(notices)
     study = Study(
         dataset, scored, datasets, chosen, spec.target_or_formula, methods, cv, random_state,
-        time_ordered, n_jobs, budget, monotone, costs,
+        time_ordered, n_jobs, budget, monotone, costs, spec.event is not None,
     )  # fmt: skip
     return Comparison(study, entries, found, said)
 
@@ -260,6 +267,8 @@ def _open(
         return dataset, *outer_folds(dataset, cv, time_ordered, random_state)
     if any(each.formula or not isinstance(each.estimator, str) for each in given.values()):
         raise InputError("Your own models are compared in memory. Pass the data as one frame.")
+    if spec.event is not None or is_survival(spec.target_or_formula):
+        raise InputError("A Cox model needs the rows in time order, so it does not stream.")
     source.progress = progress
     cv = cv or USUAL_FOLDS
     plan = make_plan(source, spec)

@@ -96,6 +96,7 @@ class Comparison:
             `std_error`. `behind` is the loss above the leader's, and `paired_error` is its
             standard error over folds. A regression has `r2`, which is 1 minus its loss over the
             baseline's. Classes have `accuracy`, `auc`, and whether the fit `separated` them.
+            A time to an event has its `concordance`.
             `n_folds` is lower for a method that was clearly behind. Its loss is then that of the
             recommended method, times their ratio on those folds.
 
@@ -123,13 +124,15 @@ class Comparison:
             "behind": loss - self._recommendation.leader.loss,
             "paired_error": [each.margin / 2 for each in behind],
         }
-        if self.classes_ is not None:
+        family = self._study.dataset.family
+        others = {"classification": ("accuracy", "auc"), "survival": ("concordance",)}
+        if family.kind in others:
             del columns["r2"]
             columns |= {
                 name: [entry.curve(name).mean[0] for entry in entries]
-                for name in ("accuracy", "auc")
+                for name in others[family.kind]
             }
-        if not self.best_._result.family.is_quadratic:
+        if family.kind != "regression":
             columns["separated"] = [entry.separated for entry in entries]
         index = pd.Index([entry.name for entry in entries], name="method")
         return pd.DataFrame(columns, index=index).sort_values("loss", kind="stable")
@@ -138,7 +141,7 @@ class Comparison:
         """Give the coefficients of every refitted model, in the original units.
 
         A column that a model lacks, such as another model's curve, is 0. A model from another
-        library has NaN.
+        library has NaN. Those of an ordinal model are under the class "(higher)".
 
         Returns
         -------
@@ -154,6 +157,13 @@ class Comparison:
         {'baseline': 0.0, 'ols': 5.6, 'forward': 5.71}
         """
         each = {name: model._result.coefficients() for name, model in self.models_.items()}
+        if self.classes_ is not None and len(self.classes_) > 2:  # grades share their coefficients
+            each = {
+                name: pd.concat({"(higher)": one}, names=["class"])
+                if one.index.nlevels == 1
+                else one
+                for name, one in each.items()
+            }
         index = pd.concat(each.values()).index.unique()
         return pd.DataFrame(
             {name: values.reindex(index, fill_value=0.0) for name, values in each.items()}

@@ -120,7 +120,8 @@ def with_intervals(scored: Dataset, nested: NestedFolds, entry: Entry, is_best: 
     has_dates = any(isinstance(each, DatePart) for each in result.encoder.variables)
     may_depend = nested.time_ordered or problem.cv_groups is not None or has_dates
     has_its_own = result.inference is not None and not result.family.is_quadratic
-    if result.classes is not None or (has_its_own and not may_depend):
+    has_none = result.classes is not None or result.family.name in ("cox", "quantile")
+    if has_none or problem.family.name == "quantile" or (has_its_own and not may_depend):
         return entry
     groups = None
     if (found := held_out(scored, nested, entry)) is not None:

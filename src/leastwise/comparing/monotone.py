@@ -21,7 +21,7 @@ def with_monotone(
     """Give the directions to each method that can take them. The additive model may join."""
     if not read_signs(monotone, problem.encoder, problem.family.n_scores):
         return methods
-    if may_add:
+    if may_add and problem.family.kind in ADDITIVE:
         name = ADDITIVE[problem.family.kind]
         methods = methods | {name: find_method(name, problem.family)}
     return {

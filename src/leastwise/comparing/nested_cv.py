@@ -18,7 +18,7 @@ from leastwise.core.source import MemorySource
 from leastwise.core.threads import available, using
 from leastwise.core.types import Array
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.baseline import Baseline, ClassBaseline
+from leastwise.estimators.baseline import Baseline, ClassBaseline, SurvivalBaseline
 from leastwise.fitting.fit import adapted, folds_needed, require_passes
 from leastwise.fitting.methods import Method
 from leastwise.inputs.problem import Problem
@@ -269,7 +269,8 @@ class _Run:
 
 
 def baseline_of(problem: Problem) -> Method:
-    return Method(ClassBaseline if problem.n_classes else Baseline, lambda _: 1e-3)
+    kinds = {"classification": ClassBaseline, "survival": SurvivalBaseline}
+    return Method(kinds.get(problem.family.kind, Baseline), lambda _: 1e-3)
 
 
 def _clustered(problem: Problem, groups: Array, name: str) -> Problem:

@@ -28,7 +28,11 @@ def usual_folds(problem: Problem, time_ordered: bool) -> int:
         n_groups = pd.unique(problem.cv_groups[problem.rows.batch.index]).size
         n, most = min(n, _ROWS_A_GROUP * n_groups), max(n_groups, 3)
     if problem.strata is not None:
-        n = min(n, _ROWS_AN_EVENT * int(len(problem.strata) - np.bincount(problem.strata).max()))
+        counts = np.bincount(problem.strata)
+        n = min(
+            n,
+            _ROWS_AN_EVENT * int(counts.sum() - (counts.max() if problem.n_classes else counts[0])),
+        )
     return min(most, USUAL_FOLDS if n <= _FEW_ROWS else 5 if n <= _MANY_ROWS or time_ordered else 3)
 
 

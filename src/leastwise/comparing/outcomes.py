@@ -7,14 +7,14 @@ import numpy as np
 from leastwise.comparing.codings import Codings
 from leastwise.comparing.nested_folds import NestedFolds
 from leastwise.comparing.recommendation import Entry
-from leastwise.core.families.base import Family
+from leastwise.core.families import Family, Hazards
 from leastwise.core.path import CoefPath, dense_path
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
 from leastwise.core.types import Array, Matrix, Vector
 from leastwise.estimators.base import LinearModel
 from leastwise.tuning.class_scores import class_scores
-from leastwise.tuning.scoring import mean_deviance
+from leastwise.tuning.scoring import concordances, mean_deviance
 
 
 class Outcome(NamedTuple):
@@ -55,6 +55,8 @@ def of_model(
 
     def scores_of(batch: Rows) -> Matrix:
         scores = result.scores(batch.matrix()).reshape(len(batch), -1)
+        if result.grades is not None and family.n_scores > 1:
+            return result.log_probabilities(scores)
         return result.family.inverse_link(scores) if family.is_quadratic else scores
 
     if not test.in_memory:
@@ -78,7 +80,10 @@ def _of_predictions(
     batch, m = test.batch, family.n_scores
     if family.classes is None:
         loss = batch.weights @ family.deviance(batch.y, scores[:, None])[:, 0] / batch.total_weight
-        return Outcome(None, {"loss": float(loss), "separated": False}, notices, scores)
+        found = {"loss": float(loss), "separated": False}
+        if isinstance(family, Hazards):
+            (found["concordance"],) = concordances(family, batch.y, scores[:, None])
+        return Outcome(None, found, notices, scores)
     rows = MemorySource(Rows(scores.reshape(len(test), m), batch.y, batch.weights))
     return Outcome(None, _scores(family, rows, _identity(m)), notices, scores)
 

@@ -14,7 +14,10 @@ from leastwise.core.families import Family
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.foreign import ForeignClassifier, ForeignRegressor
 from leastwise.estimators.generalized import Generalized
+from leastwise.estimators.survival import SurvivalModel
 from leastwise.estimators.unpenalized.inferential import Inferential
+from leastwise.estimators.unpenalized.ordinal import Ordinal
+from leastwise.estimators.unpenalized.quantile import Quantile
 from leastwise.fitting import costs
 from leastwise.fitting.fit import unfitted
 from leastwise.fitting.methods import METHODS, USUAL, Method, find_method
@@ -66,8 +69,17 @@ def method_of(name: str, estimator: Any, problem: Problem) -> Method:
     family, task = problem.family, problem.family.task
     if estimator is None or isinstance(estimator, str):
         return find_method(estimator or USUAL[family.kind], family)
+    if (family.kind == "survival") != isinstance(estimator, SurvivalModel):
+        raise InputError(
+            f"methods[{name!r}] is {estimator!r}. A time to an event is compared among Cox models, "
+            "and those need one: Surv(time, event)."
+        )
+    if isinstance(estimator, Quantile) and estimator._family.quantiles[1:]:
+        raise InputError(f"methods[{name!r}] has several quantiles. Held-out rows score only one.")
     kinds = {"regression": is_regressor, "classification": is_classifier}
-    if not isinstance(estimator, BaseEstimator) or not kinds[task](estimator):
+    if family.kind != "survival" and not (
+        isinstance(estimator, BaseEstimator) and kinds[task](estimator)
+    ):
         raise InputError(
             f"methods[{name!r}] is {estimator!r}, and this is {task}. Give a formula, or a "
             f"scikit-learn {'regressor' if task == 'regression' else 'classifier'}."
@@ -75,7 +87,8 @@ def method_of(name: str, estimator: Any, problem: Problem) -> Method:
     method = Method(partial(unfitted, estimator), costs.lasso, own_folds=True, as_given=True)
     if isinstance(estimator, LinearModel):
         if task == "classification" or estimator._family.link == family.link:
-            return replace(method, own_folds=not isinstance(estimator, Inferential))
+            is_plain = isinstance(estimator, Inferential) and not isinstance(estimator, Ordinal)
+            return replace(method, own_folds=not is_plain)
         if problem.roles.offset is not None:
             raise InputError(
                 f"methods[{name!r}] has the {estimator._family.link} link, and the offset is on "

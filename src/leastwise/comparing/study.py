@@ -28,6 +28,8 @@ class Study:
     budget: Budget
     monotone: Any
     costs: tuple[float, float] | None
+    has_event: bool
+    """Whether the event was named apart from the target."""
 
     @property
     def nested(self) -> NestedFolds:
@@ -35,7 +37,8 @@ class Study:
 
     def python_call(self) -> str:
         family = self.dataset.spec.family
-        given = asdict(replace(self.dataset.spec, family=None)) | {"family": family and family.name}
+        named_family = family.name if family and family.kind != "survival" else None
+        given = asdict(replace(self.dataset.spec, family=None)) | {"family": named_family}
         given |= {
             "methods": self.methods,
             "cv": self.cv,
@@ -43,8 +46,9 @@ class Study:
             "costs": self.costs,
         }
         given |= {"random_state": self.random_state, "time_ordered": self.time_ordered}
+        target = self.dataset.spec.target_or_formula if self.has_event else self.target
         del given["target_or_formula"], given["finds_subjects"]
         named = [
             f"{name}={value!r}" for name, value in given.items() if value not in (None, [], ())
         ]
-        return f"lw.compare(data, {self.target!r}, {', '.join(named)})"
+        return f"lw.compare(data, {target!r}, {', '.join(named)})"

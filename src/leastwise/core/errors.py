@@ -70,6 +70,7 @@ class Weight(IntEnum):
     OF_COLUMNS = 1
     OF_ROWS = 2
     DECISIVE = 3
+    OF_THE_QUESTION = 4
 
 
 _collected: ContextVar[list[Warning] | None] = ContextVar("warnings", default=None)

@@ -23,6 +23,10 @@ _MODULES = {
     "estimators.search.least_angle": "LeastAngle",
     "estimators.unpenalized.linear": "LinearRegression",
     "estimators.unpenalized.logistic": "Logistic",
+    "estimators.unpenalized.quantile": "Quantile",
+    "estimators.unpenalized.ordinal": "Ordinal",
+    "estimators.unpenalized.cox": "Cox",
+    "estimators.penalized.cox": "CoxLasso CoxLassoCV",
     "estimators.unpenalized.mixed": "Mixed",
     "estimators.penalized.logistic": (
         "LogisticLasso LogisticLassoCV LogisticGroupLasso LogisticGroupLassoCV"

@@ -173,7 +173,8 @@ formula : str
     The model, such as "y ~ . - id + log(x) + a:b". A dot stands for every column that
     has no other job.
 estimator : estimator
-    The leastwise estimator to copy and fit. The default is `LinearRegression()`.
+    The leastwise estimator to copy and fit. The default is `LinearRegression()`, or `Cox()`
+    for a response of Surv().
 values : array-like
     The numbers to threshold.
 threshold : float or array-like
@@ -258,6 +259,11 @@ rank_ : int
     The number of independent parameters, the intercept included.
 separated_ : bool
     Whether some rows can be fitted perfectly, so that the likelihood has no maximum.
+concordance_ : float
+    Harrell's C on the rows that were fitted. Of the pairs of an event and a row that outlived
+    it, this is the share in which the event has the higher hazard.
+n_events_ : int
+    The number of rows that had their event.
 n_components_ : int
     The number of components in use. It is 0 if tuning finds that none helps.
 dispersion_ : float

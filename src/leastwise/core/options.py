@@ -20,7 +20,7 @@ _WITHOUT = {  # what to do in Python, where the function called has no such argu
     "formula": "a formula", "use": "lw.compare({})", "outliers": "lw.compare({})",
     "missing": "lw.fit({})", "positive_class": "lw.fit({})",
     "firth": "{}", "family": "{}", "cov_type": "{}",
-    "weight_type": "{}", "lags": "{}",
+    "weight_type": "{}", "lags": "{}", "quantile": "{}", "event": "lw.compare({})",
 }  # fmt: skip
 
 

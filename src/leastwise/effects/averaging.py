@@ -385,4 +385,4 @@ class Averager:
         gradients[:, 0] = slopes.sum(axis=0)
         gradients[:, 1 + self._coefficients] = by_coefficient.T
         moved = columns[np.abs(net) > 1e-12 * size] if self.result.inference else columns
-        return Average(total, gradients.reshape(len(total), self.scores.shape[1], -1), moved)
+        return Average(total, gradients.reshape(len(total), -1, gradients.shape[1]), moved)

@@ -24,6 +24,13 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
     gradients = np.array([each.gradients for each in averages])
     if result.absorption is not None:
         gradients[..., 1:] -= gradients[..., :1] * result.absorption.column_means
+    if result.partial_sums is not None:
+        gradients[..., 1:] -= gradients[..., :1] * result.partial_sums.mean_row
+    n_cuts = 0
+    if result.grades is not None:  # the gradients are by each cut's log-odds, which share slopes
+        n_cuts, skip = gradients.shape[2], 0
+        by_slope = gradients[..., 1:].sum(axis=2)
+        gradients = np.concatenate([-gradients[..., 0], by_slope], axis=2)[:, :, None]
     tables = []
     for k, values in enumerate(np.array([each.values for each in averages]).T):
         estimates = by_target[k % len(by_target)]
@@ -37,7 +44,7 @@ def tabulate(result: FitResult, level: float, averages: list[Average]) -> pd.Dat
         combinations = gradients[:, k, scores, skip:].reshape(len(values), -1)
         errors = estimates.std_errors(combinations)
         errors[lost.any() & (np.abs(values - values.round()) < 1e-7) & (values != 0)] = np.nan
-        errors[[lost[1 - skip + each.moved].any() for each in averages]] = np.nan
+        errors[[lost[(n_cuts or 1 - skip) + each.moved].any() for each in averages]] = np.nan
         if result.absorption is not None and result.absorption.absorbed_columns:
             is_absorbed = np.isin(result.terms.column_names, result.absorption.absorbed_columns)
             values = np.where(
@@ -65,6 +72,8 @@ def _of_posteriors(posteriors: Posteriors, level: float, averages: list[Average]
 
 def _free_scores(result: FitResult, output: int) -> Indices:
     """Give the rows of `coef` whose parameters a target's or a class's prediction rests on."""
+    if result.grades is not None:
+        return np.array([0])
     if result.class_likelihood is None or result.classes is None or len(result.classes) == 2:
         return np.array([output])
     return np.flatnonzero(result.classes != result.class_likelihood.reference)

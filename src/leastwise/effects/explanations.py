@@ -105,13 +105,10 @@ def explain(
     index = X.index if isinstance(X, pd.DataFrame) else None
     if len(base) == 1:
         return pd.DataFrame(table[:, 0], index, names)
-    outputs = result.target_names if result.classes is None else np.sort(result.classes)
-    levels = "target" if result.classes is None else "class", "part"
-    return pd.DataFrame(
-        table.reshape(n, -1),
-        index,
-        pd.MultiIndex.from_product([list(outputs), names], names=levels),
-    )
+    assert result.outputs is not None
+    outputs = result.outputs if result.classes is None else result.outputs.sort_values()
+    headings = pd.MultiIndex.from_product([outputs, names], names=[outputs.name, "part"])
+    return pd.DataFrame(table.reshape(n, -1), index, headings)
 
 
 def _count_rows(X: Table, values: dict[Inputs, Array], offsets: Vector | None) -> int:

@@ -24,23 +24,15 @@ def effects(rows: Averager, level: float) -> pd.DataFrame:
         raise InputError("The model has no input variable, so it has no effects.")
     names, averages = zip(*found, strict=True)
     index = pd.Index(names, name="variable")
-    if (outputs := _outputs(rows)) is not None:
+    if (outputs := rows.result.outputs) is not None:
         index = pd.MultiIndex.from_product([outputs, index])
     return tabulate(rows.result, level, list(averages)).set_axis(index)
-
-
-def _outputs(rows: Averager) -> "pd.Index[Any] | None":
-    classes = rows.result.classes
-    targets = rows.result.target_names
-    if classes is not None and len(classes) > 2:
-        return pd.Index(classes, name="class")
-    return pd.Index(targets, name="target") if len(targets) > 1 else None
 
 
 def _effects_of(rows: Averager, name: str) -> Iterator[tuple[str, Average]]:
     levels, share = rows.levels(name), rows.share
     none: Indices = np.empty(0, np.intp)
-    nothing = Average(np.zeros(rows.scores.shape[1]), None, none)
+    nothing = Average(np.zeros(rows.predictions(rows.scores[:1]).shape[1]), None, none)
     if levels is None:
         yield name, _mean_slope(rows, name) if rows.is_read(name) else nothing
         for indicator in rows.indicators(name):
@@ -99,7 +91,7 @@ def effect_curve(
     rows: Averager, level: float, column: Any, by: Any, grid: Sequence[Any] | None = None
 ) -> pd.DataFrame:
     names = [rows.find(each) for each in ([column] if by is None else [by, column])]
-    outputs = _outputs(rows)
+    outputs = rows.result.outputs
     taken = ["estimate", "lower", "upper", *([] if outputs is None else [outputs.name])]
     if len(set(names)) < len(names):
         raise InputError(f"column and by are both {names[0]!r}. Split by another column.")

@@ -67,6 +67,10 @@ class LinearModel(BaseEstimator):
         """Do `_fit`, and whatever its result shows to be needed too."""
         return self._fit(problem)
 
+    def _completed(self, result: FitResult, problem: Problem) -> FitResult:
+        """Add what every model of its kind has, however it was fitted."""
+        return result
+
     def _takes(self, structure: Structure) -> bool:
         """Say whether it can fit what a formula's bars set off."""
         return False
@@ -144,10 +148,11 @@ class LinearModel(BaseEstimator):
         if structure and not self._takes(structure):
             raise refusal_of(structure, f"{self!r} cannot fit")
         with using(self.n_jobs):
-            has_intercept = self._fit_intercept and not structure.absorbed
-            result = replace(self._fit_in_full(problem), fit_intercept=has_intercept)
+            result = self._completed(self._fit_in_full(problem), problem)
+            has_intercept = self._fit_intercept and result.has_own_intercept
+            result = replace(result, fit_intercept=has_intercept and not structure.absorbed)
             if not problem.only_scored:
-                result = replace(result, smearing=_smearing(result, problem))
+                result = replace(result, smearing=result.smearing or _smearing(result, problem))
                 result = with_training_facts(result, problem)
             return self._adopt(result)
 
@@ -190,7 +195,7 @@ class LinearModel(BaseEstimator):
         result = self._result
         if result.terms.column_names != problem.terms.column_names:
             result = self._restated(
-                Restatement(result.encoder, problem.encoder, result.fit_intercept)
+                Restatement(result.encoder, problem.encoder, result.has_constant)
             )
         path = result.path and replace(result.path, terms=problem.terms)
         known: dict[str, Any] = {
@@ -227,7 +232,7 @@ class LinearModel(BaseEstimator):
         """Give the intercept and the coefficients as a table.
 
         Ordinary tests and intervals do not hold after a penalty or a search, so only
-        `LinearRegression`, `Logistic` and `GLM` give them.
+        the unpenalised models give them.
 
         Parameters
         ----------
@@ -490,9 +495,9 @@ class LinearModel(BaseEstimator):
         Parameters
         ----------
         kind : str
-            "coefficients", "path", "cv", "subsets", "inclusion", "shapes" and "groups" need no
-            data, and exist where the model has such a thing. "effect" needs X, and "explain" one
-            row of it. "residuals", "qq",
+            "coefficients", "path", "cv", "subsets", "inclusion", "shapes", "groups" and "survival"
+            need no data, and exist where the model has such a thing. Given X, "survival" draws
+            each row's curve. "effect" needs X, and "explain" one row of it. "residuals", "qq",
             "influence", "fit", "boundary", "roc" and "calibration" need X and y.
         X : array, sparse matrix or data frame
             The rows to draw. Given X, "coefficients" and "path" are drawn for a change of one

@@ -5,6 +5,7 @@ import numpy as np
 from leastwise.estimators.base import LinearModel, Passes
 from leastwise.estimators.classifier import Classifier
 from leastwise.estimators.regressor import Regressor
+from leastwise.estimators.survival import SurvivalModel
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult
 
@@ -29,3 +30,7 @@ class Baseline(_NullModel, Regressor):
 
 class ClassBaseline(_NullModel, Classifier):
     """Predict each class's share of the rows."""
+
+
+class SurvivalBaseline(_NullModel, SurvivalModel):
+    """Give every row of a stratum the same hazard."""

@@ -1,14 +1,13 @@
 """What every model of classes predicts, and how it is scored."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from leastwise.core.docstrings import documented
-from leastwise.core.families import family_of_classes
-from leastwise.core.families.multinomial import Multinomial
+from leastwise.core.families import Family, Multinomial
 from leastwise.core.types import Array, Table
 from leastwise.estimators.base import LinearModel
 from leastwise.results.class_order import reordered, sorting_order
@@ -17,7 +16,7 @@ from leastwise.results.class_order import reordered, sorting_order
 class Classifier(ClassifierMixin, LinearModel):
     """A linear model of log-odds. With two classes, its one score favours `classes_[1]`."""
 
-    _family = Multinomial()
+    _family: ClassVar[Family] = Multinomial()
 
     @property
     def _classes(self) -> Array:
@@ -38,7 +37,7 @@ class Classifier(ClassifierMixin, LinearModel):
         -------
         ndarray
             The log-odds of `classes_[1]` or, with more than two classes, a score for each
-            class.
+            class. `Ordinal` has one score, which rises with the grade.
 
         Examples
         --------
@@ -49,7 +48,7 @@ class Classifier(ClassifierMixin, LinearModel):
         array([3.3, 6. ])
         """
         scores = reordered(self._scores(X, unknown_levels, offset), sorting_order(self._result), 1)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @documented
     def predict_log_proba(
@@ -70,8 +69,11 @@ class Classifier(ClassifierMixin, LinearModel):
         >>> model.predict_log_proba(data[:1]).round(2)
         array([[-3.38, -0.03]])
         """
-        scores = self.decision_function(X, unknown_levels, offset=offset)
-        return family_of_classes(self.classes_).log_probabilities(scores)
+        logs, order = (
+            self._log_probabilities(X, unknown_levels, offset),
+            sorting_order(self._result),
+        )
+        return logs if order is None else logs[:, order]
 
     @documented
     def predict_proba(
@@ -92,6 +94,8 @@ class Classifier(ClassifierMixin, LinearModel):
         >>> model.predict_proba(data[:1]).round(2)
         array([[0.03, 0.97]])
         """
+        if self._result.grades is not None:
+            return np.asarray(np.exp(self.predict_log_proba(X, unknown_levels, offset=offset)))
         return self._result.family.inverse_link(
             self.decision_function(X, unknown_levels, offset=offset)
         )
@@ -113,7 +117,8 @@ class Classifier(ClassifierMixin, LinearModel):
         >>> model.predict(data[:2]).tolist()
         ['malignant', 'malignant']
         """
-        scores = self.decision_function(X, unknown_levels, offset=offset)
+        rank = self.predict_log_proba if self._result.grades else self.decision_function
+        scores = rank(X, unknown_levels, offset=offset)
         found = self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
         blank = np.isnan(scores).reshape(len(found), -1).any(axis=1)
         return np.asarray(np.where(blank, np.nan, found.astype(object)) if blank.any() else found)

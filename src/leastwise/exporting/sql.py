@@ -1,6 +1,7 @@
 """One SELECT that gives what `leastwise predict` does."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def to_sql(
     if result.predicted_labels is not None:
         outputs = _classes(query, result, values, threshold)
     elif len(values) > 1:
+        values = _sorted(query, values) if result.check_losses else values
         outputs = {
             f"prediction_{k}": each for k, each in zip(result.target_names, values, strict=True)
         }
@@ -86,25 +88,43 @@ def _mean(link: str, score: Sql) -> Sql:
     return exponential(score) if link == "log" else score
 
 
+def _sorted(query: Query, values: list[Sql]) -> list[Sql]:
+    """Put several quantiles in order, by exchanges of neighbours."""
+    values = list(values)
+    for last in range(1, len(values)):
+        for k in range(last, 0, -1):
+            low, high = values[k - 1 : k + 1]
+            is_crossed = apply(exp.GT, low, high)
+            values[k - 1] = query.number("lower", case([(is_crossed, high)], low))
+            values[k] = query.number("higher", case([(is_crossed, low)], high))
+    return values
+
+
 def _classes(
     query: Query, result: FitResult, scores: list[Sql], threshold: float | None
 ) -> dict[str, Sql]:
     labels = np.asarray(result.predicted_labels)
     names = list(map(label, labels))
     said = list(map(exp.Literal.number, names)) if labels.dtype.kind in "fiu" else names
-    if len(scores) == 1:
+    if len(labels) == 2:
         second = query.number("chance", _mean(result.family.link, scores[0]))
         chances = [minus(1.0, second), second]
         above, below = (exp.GT, exp.LTE) if threshold is None else (exp.GTE, exp.LT)
         cut = 0.5 if threshold is None else float(threshold)
         branches = [(apply(above, second, cut), said[1]), (apply(below, second, cut), said[0])]
     else:
+        if result.grades is not None:  # each grade's chance takes the place of its score
+            cuts = (minus(scores[0], cut) for cut in result.grades.cutpoints.tolist())
+            passing = [1.0, *(query.number("passing", _mean("logit", each)) for each in cuts), 0.0]
+            scores = [query.number("chance", minus(*pair)) for pair in pairwise(passing)]
         top = scores[0]
         for score in scores[1:]:
             top = query.number("top", case([(apply(exp.GT, score, top), score)], top))
-        shares = [query.number("share", exponential(minus(each, top))) for each in scores]
-        whole = query.number("shares", total(shares))
-        chances = [over(each, whole) for each in shares]
+        chances = scores
+        if result.grades is None:
+            shares = [query.number("share", exponential(minus(each, top))) for each in scores]
+            whole = query.number("shares", total(shares))
+            chances = [over(each, whole) for each in shares]
         branches = [
             (apply(exp.EQ, each, top), name) for each, name in zip(scores, said, strict=True)
         ]

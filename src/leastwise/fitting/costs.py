@@ -137,3 +137,16 @@ def logistic_stepwise(size: Size) -> float:
     one_round = size.n_terms * (2e-4 + 3.5e-7 * size.n * size.n_scores)
     widest = size.widest * size.n_scores  # such a term often separates, which takes many steps
     return min(size.n_terms, 12) * (one_round + 6e-7 * widest**2) + 2e-9 * size.n * widest**2
+
+
+def quantile(size: Size) -> float:
+    band = min(size.n, 3000 + size.side**0.5 * size.n ** (2 / 3))
+    return float(0.01 + band * (3e-6 + 1e-9 * size.side**2))
+
+
+def ordinal(size: Size) -> float:
+    return logistic(replace(size, n_scores=1)) + 1e-8 * size.n * size.p * size.n_scores
+
+
+def cox_lasso(size: Size) -> float:
+    return 0.02 + 2 * logistic_lasso(size)

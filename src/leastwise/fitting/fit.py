@@ -15,8 +15,10 @@ from leastwise.core.types import Table
 from leastwise.data.columns.frames import require_frame
 from leastwise.data.formulas.offset import GIVEN, as_offset
 from leastwise.data.formulas.structure import Structure, refusal_of
+from leastwise.data.formulas.surv import is_survival
 from leastwise.data.streams.tables import TableStream
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.unpenalized.cox import Cox
 from leastwise.estimators.unpenalized.inferential import Inferential
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.estimators.unpenalized.logistic import Logistic
@@ -75,7 +77,8 @@ def fit(
     >>> model.coef_names_
     ['log(bmi)', 'C(sex)[T.2]']
     """
-    model = unfitted(LinearRegression() if estimator is None else estimator)
+    usual = Cox if is_survival(formula) else LinearRegression
+    model = unfitted(usual() if estimator is None else estimator)
     if not isinstance(offset, str | None):
         frame = require_frame(data)
         data = frame.assign(**{GIVEN: as_offset(offset, len(frame))})
@@ -129,7 +132,8 @@ def fit_stream(
     >>> lw.fit_stream("progression ~ bmi", [data[:200], data[200:]]).coef_.round(2)
     array([10.23])
     """
-    model = unfitted(LinearRegression() if estimator is None else estimator)
+    usual = Cox if is_survival(formula) else LinearRegression
+    model = unfitted(usual() if estimator is None else estimator)
     found = as_stream(source) or TableStream.of_frames([source])
     found.progress = progress
     spec = ModelSpec(
@@ -222,10 +226,12 @@ def require_passes(model: LinearModel, rereadable: bool) -> None:
     if model.get_params().get("cov_type") == "HAC":
         raise InputError("HAC errors need all the periods in order at once, so they do not stream.")
     if model._passes == "memory":
-        other = {"regression": "Lasso", "glm": "GLMLasso"}.get(model._family.kind, "LogisticLasso")
+        family = model._family
+        other = {"regression": "Lasso", "glm": "GLMLasso"}.get(family.kind, "LogisticLasso")
+        instead = f", or use {other}" * (family.name not in ("quantile", "ordinal", "cox"))
         raise InputError(
-            f"{model!r} does not stream, because it refits the rows many times. Fit it in memory, "
-            f"or use {other}."
+            f"{model!r} does not stream, because it refits the rows many times. Fit it in "
+            f"memory{instead}."
         )
     if model._passes == "several" and not rereadable:
         raise InputError(
@@ -254,7 +260,8 @@ def adapted(model: LinearModel, spec: ModelSpec, intercept: bool) -> LinearModel
     name = type(model).__name__
     parameters = model.get_params()
     if not intercept and "fit_intercept" not in parameters:
-        raise InputError(f"{name} always has an intercept. Remove the - 1 from the formula.")
+        what = "an intercept" if model._family.has_intercept else "a baseline, as an intercept"
+        raise InputError(f"{name} always has {what}. Remove the - 1 from the formula.")
     if not intercept:
         model.set_params(fit_intercept=False)
     if spec.clusters and not isinstance(model, Inferential):

@@ -16,6 +16,7 @@ from leastwise.core.types import reciprocal
 from leastwise.estimators.additive import Additive, GLMAdditive, LogisticAdditive
 from leastwise.estimators.base import LinearModel
 from leastwise.estimators.components import PCR, PLS
+from leastwise.estimators.penalized.cox import CoxLasso, CoxLassoCV
 from leastwise.estimators.penalized.glm import GLMLasso, GLMLassoCV
 from leastwise.estimators.penalized.group_lasso import GroupLasso, GroupLassoCV
 from leastwise.estimators.penalized.lasso import ElasticNet, Lasso
@@ -34,10 +35,13 @@ from leastwise.estimators.search.logistic_stepwise import LogisticStepwise
 from leastwise.estimators.search.stagewise import Stagewise
 from leastwise.estimators.search.stepwise import Stepwise
 from leastwise.estimators.tuned import Tuned
+from leastwise.estimators.unpenalized.cox import Cox
 from leastwise.estimators.unpenalized.glm import GLM
 from leastwise.estimators.unpenalized.lda import LDA
 from leastwise.estimators.unpenalized.linear import LinearRegression
 from leastwise.estimators.unpenalized.logistic import Logistic
+from leastwise.estimators.unpenalized.ordinal import Ordinal
+from leastwise.estimators.unpenalized.quantile import Quantile
 from leastwise.fitting import costs
 from leastwise.fitting.costs import Size
 from leastwise.inputs.arguments import choice, generalized_family
@@ -119,6 +123,10 @@ def _can_bend(problem: Problem) -> bool:
     return len(problem.terms) > 1 or not problem.encoder.variables[0].is_factor
 
 
+def _is_graded(problem: Problem) -> bool:
+    return problem.is_graded and problem.n_classes > 2 and problem.rows.in_memory
+
+
 def _many_and_correlated(problem: Problem) -> bool:
     """Say whether a typical column's squared correlations with the others sum to 2 or more.
 
@@ -192,6 +200,7 @@ METHODS = {
     "pcr": _Penalised(PCR, costs.components, helps=_many_and_correlated),
     "pls": _Penalised(PLS, costs.components, helps=_many_and_correlated),
     "additive": Method(Additive, costs.additive, helps=_can_bend, own_folds=True),
+    "quantile": Method(Quantile, costs.quantile, helps=lambda _: False),
     "lda": Method(LDA, costs.discriminant, shrinks_if_crowded=True),
     "logistic": Method(Logistic, costs.logistic),
     "logistic-ridge": _Penalised(
@@ -214,6 +223,7 @@ METHODS = {
     "logistic-additive": Method(
         LogisticAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True
     ),
+    "ordinal": Method(Ordinal, costs.ordinal, helps=_is_graded, own_folds=True),
     "glm": Method(GLM, costs.logistic),
     "glm-lasso": _Penalised(
         partial(GLMLassoCV, **_COARSE, **_SCALED),
@@ -221,23 +231,35 @@ METHODS = {
         partial(GLMLasso, **_SCALED),
     ),
     "glm-additive": Method(GLMAdditive, costs.logistic_additive, helps=_can_bend, own_folds=True),
+    "cox": Method(Cox, costs.logistic),
+    "cox-lasso": _Penalised(
+        partial(CoxLassoCV, **_COARSE, **_SCALED), costs.cox_lasso, partial(CoxLasso, **_SCALED)
+    ),
 }
-USUAL = {"regression": "ols", "classification": "logistic", "glm": "glm"}
+USUAL = {"regression": "ols", "classification": "logistic", "glm": "glm", "survival": "cox"}
 ADDITIVE = {"regression": "additive", "classification": "logistic-additive", "glm": "glm-additive"}
-LASSOS = {"regression": "lasso", "classification": "logistic-lasso", "glm": "glm-lasso"}
+LASSOS = {
+    "regression": "lasso",
+    "classification": "logistic-lasso",
+    "glm": "glm-lasso",
+    "survival": "cox-lasso",
+}
 """By the kind of family: the method that is always run."""
 
 
 def find_method(name: str, family: Family | None = None) -> Method:
     """Give a method, set to fit a family if one is given."""
     if name not in METHODS:
-        raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 30)}.")
+        raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS, 40)}.")
     method = METHODS[name]
     if family is None or method.kind == family.kind:
         return method.of_family(family)
-    if family.kind == "glm":
-        names = listing(other for other, each in METHODS.items() if each.kind == "glm")
-        raise InputError(f"{name} does not fit the {family.name} family. Choose from {names}.")
+    if family.kind in ("glm", "survival"):
+        names = listing(other for other, each in METHODS.items() if each.kind == family.kind)
+        what = f"the {family.name} family" if family.kind == "glm" else "a time to an event"
+        raise InputError(f"{name} does not fit {what}. Choose from {names}.")
+    if method.kind == "survival":
+        raise InputError(f"{name} needs each row's event too. Name it with {option('event')}.")
     if method.kind == "glm":
         raise InputError(f"{name} needs a family, such as {option('family', 'poisson')}.")
     raise InputError(

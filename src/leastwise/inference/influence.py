@@ -3,6 +3,7 @@
 import numpy as np
 
 from leastwise.core.families import GeneralizedFamily
+from leastwise.core.families.risk_sets import RiskSets
 from leastwise.core.types import Indices, Matrix, Vector
 
 
@@ -58,3 +59,13 @@ def likelihood_influence(pearson: Vector, leverage: Vector, rank: int) -> dict[s
         standardized = pearson / np.sqrt(1 - leverage)
         distance = _cooks_distance(standardized, leverage, rank)
     return {"standardized": standardized, "leverage": leverage, "cooks_distance": distance}
+
+
+def hazard_residuals(sets: RiskSets, scores: Vector) -> dict[str, Vector]:
+    """Give the events that each row should have had, its martingale residual and its deviance's."""
+    risks = sets.risks(scores[None])[0]
+    fitted = sets.expected(risks, sets.efron(risks))[0] / sets.weights
+    residuals = sets.event - fitted
+    halves = -residuals - np.log(np.where(sets.event, np.maximum(fitted, 1e-300), 1.0))
+    roots = np.sign(residuals) * np.sqrt(2 * np.maximum(halves, 0.0))
+    return {"fitted": fitted, "residual": residuals, "deviance": roots}

@@ -22,8 +22,10 @@ from leastwise.solvers.likelihood.fit import LikelihoodFit
 def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
     """Give the parameters class by class, with the inverse information as their covariance."""
     (_, kept, skip, nulls) = geometry(fit.factorization)
-    m = len(fit.coef)
-    width = skip + fit.factorization.n_columns
+    m, extra = len(fit.coef), fit.likelihood.n_intercepts - 1
+    kept = np.append(np.arange(extra), extra + kept)
+    nulls = np.hstack([nulls[:, :1].repeat(extra, 1), nulls])
+    width = extra + skip + fit.factorization.n_columns
     inverse = invert_upper(fit.maximum.upper)
     places = (kept[:, None] + width * np.arange(m)).ravel()
     loading = np.zeros((m * width, len(inverse)))
@@ -31,10 +33,9 @@ def likelihood_estimates(fit: LikelihoodFit) -> Estimates:
         fit.factorization.total_weight
     )
     loading[places] = (fit.to_original[1 - skip :, 1 - skip :] @ by_column).reshape(inverse.shape)
-    values = np.column_stack([fit.intercept, fit.coef])[:, 1 - skip :].ravel()
-    return Estimates(
-        values, loading, places, skip * m, np.kron(np.eye(m), nulls).astype(np.float64), 1.0, np.inf
-    )
+    values = np.column_stack([fit.intercept.reshape(m, -1), fit.coef])[:, 1 - skip :].ravel()
+    nulls = np.kron(np.eye(m), nulls).astype(np.float64)
+    return Estimates(values, loading, places, skip * m + extra, nulls, 1.0, np.inf)
 
 
 def class_scores(fit: LikelihoodFit, repeats: bool) -> Callable[[Rows], Scores]:
@@ -69,17 +70,21 @@ def robust_estimates(
     scores: Callable[[Rows], Scores],
 ) -> Estimates:  # fmt: skip
     loadings = np.split(estimates.loading, len(fit.coef))
+    if (k := fit.likelihood.n_intercepts) > 1:  # each cut has an intercept, and they share slopes
+        loadings = [estimates.loading[np.r_[cut, k : len(estimates.values)]] for cut in range(k)]
     return with_sandwich(
         estimates, rows, loadings, geometry(fit.factorization).loading, scores, sandwich
     )
 
 
-def _involved(fit: LikelihoodFit) -> Indices:
+def involved_columns(fit: LikelihoodFit) -> Indices:
     """Give the columns along which the likelihood rises for ever, the most involved first."""
     separation = fit.maximum.separation
     factorization = fit.factorization
     assert separation is not None
-    sizes = np.abs(fit.to_original[1:] @ separation.direction).max(axis=1)
+    sizes = np.abs(fit.to_original @ separation.direction)[fit.likelihood.n_intercepts :].max(
+        axis=1
+    )
     sizes *= factorization.scale[factorization.kept]
     order = np.argsort(-sizes, kind="stable")
     return np.asarray(factorization.kept[order[sizes[order] > 1e-3 * sizes.max(initial=0.0)]])
@@ -88,7 +93,7 @@ def _involved(fit: LikelihoodFit) -> Indices:
 def explain_boundary(fit: LikelihoodFit, rows: DataSource, encoder: Encoder, terms: Terms) -> str:
     """Name the levels whose targets are all 0, or all 1, or else the columns that find them."""
     separation = fit.maximum.separation
-    involved = _involved(fit)
+    involved = involved_columns(fit)
     assert separation is not None
     top = fit.likelihood.family.target_range[1]
     sentences = []
@@ -122,7 +127,7 @@ def explain_separation(fit: LikelihoodFit, columns: list[str], classes: list[str
     factorization = fit.factorization
     assert separation is not None
     kind = "Complete" if separation.complete else "Quasi-complete"
-    involved = _involved(fit)
+    involved = involved_columns(fit)
     if fit.working_set is factorization.kept and (loss := fit.likelihood.on_rows):
         for j in involved[:100]:
             values = loss.matrix.take(np.array([j]))[0]

@@ -52,20 +52,26 @@ class Sandwich(NamedTuple):
     lags: int = 0
     n_absorbed: int = 0
     """The parameters that have no column here, and that the small-sample factor counts."""
+    is_corrected: bool = True
+    """Whether errors for clusters have that factor."""
 
 
 def with_sandwich(
-    estimates: Estimates, rows: DataSource, loadings: list[Matrix], orthonormal: Matrix,
+    estimates: Estimates, rows: DataSource, loadings: list[Matrix], orthonormal: Matrix | None,
     scores: Callable[[Rows], Scores], sandwich: Sandwich,
 ) -> Estimates:  # fmt: skip
-    """Give estimates robust errors. `orthonormal` is the loading of least squares on the rows."""
+    """Give estimates robust errors. `orthonormal` is the loading of least squares on the rows.
+
+    Without it, no column is looked for that lies within one cluster.
+    """
     n, count = sandwich.n, loadings[0].shape[1] + sandwich.n_absorbed
     sizes: list[int] = []
     if sandwich.kind in ("cluster", "HAC"):
         meat, sizes = _correlated_meat(rows, loadings, scores, sandwich)
         if min(sizes) < 2:
             raise InputError("All rows are in one cluster. Cluster-robust errors need at least 2.")
-        meat = meat * min(sizes) / (min(sizes) - 1) * (n - 1) / (n - count)
+        if sandwich.is_corrected:
+            meat = meat * min(sizes) / (min(sizes) - 1) * (n - 1) / (n - count)
     else:
         meat = _independent_meat(rows, loadings, scores, str(sandwich.kind))
         meat *= n / (n - count) if sandwich.kind == "HC1" else 1.0
@@ -80,7 +86,7 @@ def with_sandwich(
     df = min(sizes) - 1 if sizes and estimates.df < np.inf else estimates.df
     found = replace(estimates, cov_sqrt=vectors * roots, df=df, cluster_counts=tuple(sizes))
     for way in range(-len(sizes), 0):
-        found = _without_nested(found, rows, orthonormal, way)
+        found = found if orthonormal is None else _without_nested(found, rows, orthonormal, way)
     return found
 
 
@@ -150,7 +156,11 @@ def _without_nested(estimates: Estimates, rows: DataSource, loading: Matrix, way
     nested = loading @ vectors[:, np.sum(vectors * (second @ vectors), axis=0) - means**2 < 1e-11]
     if not nested.size:
         return estimates
-    by_class = np.kron(np.eye(len(estimates.values) // len(loading)), nested)[estimates.kept]
+    n_extra = len(estimates.values) - len(loading)
+    if n_extra == estimates.n_intercepts - 1:  # cutpoints move together
+        by_class = np.vstack([nested[:1].repeat(n_extra, 0), nested])[estimates.kept]
+    else:
+        by_class = np.kron(np.eye(len(estimates.values) // len(loading)), nested)[estimates.kept]
     blind = np.linalg.qr(np.linalg.solve(estimates.loading[estimates.kept], by_class))[0]
     known = estimates.blind
     return replace(

@@ -11,9 +11,10 @@ import pandas as pd
 
 from leastwise.core.design import Design
 from leastwise.core.errors import InputError, listing
-from leastwise.core.families import family_of_classes
+from leastwise.core.families import Graded, Hazards, family_of_classes
 from leastwise.core.families.base import Family
 from leastwise.core.families.binomial import Binomial
+from leastwise.core.families.risk_sets import FollowUp
 from leastwise.core.options import option
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
@@ -27,8 +28,9 @@ from leastwise.data.formulas.offset import GIVEN, notice_scale
 from leastwise.data.formulas.transforms import reordered
 from leastwise.data.formulas.variables import Variable
 from leastwise.inference.weights import rows_form_a_table
+from leastwise.inputs.follow_up import small_strata
 from leastwise.inputs.structured import StructuredRows
-from leastwise.inputs.targets import check_target, read_target, without_empty_trials
+from leastwise.inputs.targets import check_target, declared_order, read_target, without_empty_trials
 from leastwise.tuning.folds import Folds, make_folds, split
 
 _MOST_WAYS = 4  # of clustering at once
@@ -62,6 +64,8 @@ class Problem:
     structured: StructuredRows | None = None
     cluster_labels: pd.DataFrame | None = None
     """The clusters as they were given, of which the rows have only codes."""
+    is_graded: bool = False
+    """Whether the classes are known to rise, in the order that they have here."""
     counts_a_table: bool | None = None
     """Whether the weights are the counts of a table, if more than the design has shown it."""
 
@@ -76,6 +80,9 @@ class Problem:
 
     @property
     def strata(self) -> Array | None:
+        """What folds share out evenly: each row's class, or whether it had its event."""
+        if isinstance(self.family, Hazards):
+            return self.family.of_rows(self.rows.batch.all_y).event.astype(np.intp)
         return None if self.family.classes is None else self.rows.batch.all_y.astype(np.intp)
 
     def split(self, cv: Any, random_state: Any) -> Folds:
@@ -120,8 +127,10 @@ def prepare(
         y = without_empty_trials(y, as_weights(by_row["sample_weight"], design.shape[0]))
     target, classes = read_target(y, "y", design.shape[0], family, several)
     problem = encoded_problem(
-        encoder, X, design, target, classes, family, Roles(), encoder.rounding(X), **by_row
-    )
+        encoder, X, design, target, classes, family, Roles(), encoder.rounding(X),
+        grades=declared_order(y), **by_row,
+    )  # fmt: skip
+    target = problem.rows.batch.all_y
     if not encoder.variables:
         rows = problem.rows.batch
         rows.check = lambda: encoder.design(design.to_matrix())
@@ -145,9 +154,9 @@ def prepare(
 
 
 def encoded_problem(
-    encoder: Encoder, X: Table, design: Design, y: Array, classes: Array | None, family: Family,
+    encoder: Encoder, X: Table, design: Design, y: Any, classes: Array | None, family: Family,
     roles: Roles, rounding: Any = None, sample_weight: Any = None, offset: Any = None,
-    cv_groups: Any = None, clusters: Any = None,
+    cv_groups: Any = None, clusters: Any = None, grades: Sequence[str] = (),
 ) -> Problem:  # fmt: skip
     """Join the design of X and its checked target with weights, an offset and labels."""
     n = design.shape[0]
@@ -158,16 +167,22 @@ def encoded_problem(
     if labels is not None:
         codes = np.column_stack([as_labels(labels[name], "clusters", n) for name in labels])
         codes = codes if codes.shape[1] > 1 else codes[:, 0]
-    if classes is None:
+    weights = as_weights(sample_weight, n)
+    if isinstance(y, FollowUp):
+        family = Hazards(y if weights is None else replace(y, weights=weights))
+        groups = small_strata(y) if groups is None else groups
+        y = np.arange(n, dtype=np.float64)
+    elif classes is None:
         name = "y" if roles.response is None else f"The target {roles.response.name!r}"
         check_target(family, y, name, X.index if isinstance(X, pd.DataFrame) else None)
     roles = roles if offset is None else replace(roles, offset=Variable(GIVEN))
     if roles.offset is not None:
         offset = roles.offsets(X, offset, n)
-        notice_scale(roles.offset, offset, y, family.link)
+        if family.has_intercept:
+            notice_scale(roles.offset, offset, y, family.link)
     if family.is_quadratic and offset is not None:
         y, offset = (y.T - offset).T, None
-    rows = Rows(design, y, as_weights(sample_weight, n), rounding, codes, offset)
+    rows = Rows(design, y, weights, rounding, codes, offset)
     terms = encoder.terms()
     structured = None
     if roles.structure:
@@ -177,7 +192,7 @@ def encoded_problem(
         () if labels is None else tuple(labels.columns), structured=structured,
         level_shares=_Shares(encoder, X, rows.all_weights), cluster_labels=labels, inputs=X,
     )  # fmt: skip
-    return with_classes(problem, classes)
+    return with_classes(problem, classes, grades)
 
 
 def side_values(frame: pd.DataFrame, jobs: Mapping[str, list[str]]) -> dict[str, Any]:
@@ -226,8 +241,11 @@ def _refuse_other_order(X: Table, **by_row: Any) -> None:
             )
 
 
-def with_classes(problem: Problem, classes: Array | None) -> Problem:
-    """Attach the classes that have weight: a formula's reference first, and the positive last."""
+def with_classes(problem: Problem, classes: Array | None, grades: Sequence[str] = ()) -> Problem:
+    """Attach the classes that have weight: a formula's reference first, and the positive last.
+
+    Where an ordinal model may be fitted, they follow the `grades` of an ordered categorical.
+    """
     if classes is None:
         return problem
     rows = problem.rows
@@ -241,7 +259,14 @@ def with_classes(problem: Problem, classes: Array | None) -> Problem:
         )
     first = [] if response is None else response.leading_levels or []
     names = [label(each) for each in classes[order]]
-    order = order[[names.index(name) for name in reordered(names, first)]]
+    rising = [name for name in grades if name in names] if first[1:] == [] else first
+    rising = names if not rising and classes.dtype.kind in "fiub" else rising
+    is_wanted = problem.roles.answers_every_row and len(names) > 2 and not first
+    if isinstance(problem.family, Graded) or is_wanted:
+        first = rising
+    modelled = reordered(names, first)
+    order = order[[names.index(name) for name in modelled]]
+    problem = replace(problem, is_graded=[name for name in rising if name in names] == modelled)
     if positive is not None:
         names = [label(each).casefold() for each in classes[order]]
         if first and names[0] == positive.casefold():
@@ -255,7 +280,8 @@ def with_classes(problem: Problem, classes: Array | None) -> Problem:
             )
         order = order if names[1] == positive.casefold() else order[::-1]
     family = family_of_classes(classes[order])
-    if len(order) > 2 and (rows.has_offset or problem.family.has_trials):
+    takes_offset = isinstance(problem.family, Graded)
+    if len(order) > 2 and (rows.has_offset > takes_offset or problem.family.has_trials):
         raise InputError(
             f"{'An offset' if rows.has_offset else 'The binomial family'} needs a target of two "
             f"classes, and these are {listing(map(label, classes[order]))}. Merge some, or leave "

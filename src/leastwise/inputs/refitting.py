@@ -14,9 +14,10 @@ from leastwise.data.columns.replay import read_columns
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.formula import Formula
+from leastwise.data.formulas.surv import Surv
 from leastwise.data.formulas.variables import sources_of
 from leastwise.inputs.problem import Problem, encoded_problem, side_values
-from leastwise.inputs.targets import read_target
+from leastwise.inputs.targets import declared_order, read_target
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,11 @@ class Recipe:
         if y is None or set(response.sources) <= set(frame.columns):
             frames.require_columns(frame, response.sources)
             response.learn(frame)
-        if y is None:
-            y = np.ravel(response.evaluate(frame))
+        if isinstance(response, Surv):
+            y = replace(roles, response=response).follow_up(frame, y)
+        elif y is None:
+            y = response.evaluate(frame)
+            y = y if declared_order(y) else np.ravel(y)
         elif (found := replace(roles, response=response).as_response(frame, y)) is None:
             raise InputError(
                 f"It is not clear whether y is {response.name}, or what that is computed from. "
@@ -84,5 +88,12 @@ class Recipe:
         roles = replace(roles, response=response)
         target = read_target(y, "y", len(frame), family)
         return encoded_problem(
-            encoder, frame, encoder.design(frame), *target, family, roles, **given
+            encoder,
+            frame,
+            encoder.design(frame),
+            *target,
+            family,
+            roles,
+            grades=declared_order(y),
+            **given,
         )

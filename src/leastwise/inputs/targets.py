@@ -10,18 +10,30 @@ from leastwise.core.families import Family
 from leastwise.core.options import either
 from leastwise.core.types import Array, Vector
 from leastwise.data.columns.arrays import as_column, as_numbers
-from leastwise.data.columns.frames import class_codes
+from leastwise.data.columns.frames import class_codes, label
+from leastwise.inputs.follow_up import read_follow_up
 
 MAX_CLASSES = 200
 
 
 def read_target(
     y: Any, name: str, n_rows: int, family: Family, several: bool = False
-) -> tuple[Array, Array | None]:
-    """Give the target as numbers and None, or as class numbers and the classes."""
+) -> tuple[Any, Array | None]:
+    """Give the target as numbers, or a follow-up, and None. Or give class numbers and classes."""
+    if family.kind == "survival":
+        return read_follow_up(y, n_rows), None
     if family.classes is None and not holds_outcomes(family, y):
         return as_numbers(y, name, n_rows, several), None
     return read_classes(y, name, n_rows)[::-1]
+
+
+def declared_order(y: Any) -> list[str]:
+    """Give the levels of an ordered categorical, from the lowest."""
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return list(map(label, dtype.categories))
+    return []
 
 
 def without_empty_trials(y: Any, trials: Any) -> Any:

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.families import GENERALIZED, Family, Gaussian, Multiplicative, family_of_classes
+from leastwise.core.families import (
+    GENERALIZED,
+    CheckLoss,
+    Family,
+    Gaussian,
+    Graded,
+    Hazards,
+    Multiplicative,
+    family_of_classes,
+)
 from leastwise.core.path import CoefPath, table_columns
 from leastwise.core.terms import Term, Terms
 from leastwise.core.types import Array, Indices, Matrix
@@ -18,6 +27,7 @@ from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.date_parts import DatePart
 from leastwise.data.formulas.expressions import Expression
 from leastwise.data.formulas.structure import Structure
+from leastwise.data.formulas.surv import Surv
 from leastwise.data.formulas.variables import CodeIndicator, GapIndicator, Variable, sources_of
 from leastwise.inference.conformal import Calibration, LaterErrors, Spread
 from leastwise.inference.estimates import Estimates
@@ -36,6 +46,7 @@ VARIABLES: dict[str, Any] = {
     "gap-indicator": GapIndicator,
     "code-indicator": CodeIndicator,
     "date-part": DatePart,
+    "survival": Surv,
 }
 _REQUEST = (
     "formula",
@@ -76,9 +87,9 @@ def to_json(result: FitResult) -> Json:
         "targets": result.target_names,
         "family": result.family.name,
         "link": result.family.link,
-        "family_settings": _each(encode, asdict(family))
-        if type(family) in GENERALIZED.values()
-        else {},
+        "family_settings": _each(
+            encode, asdict(family) if type(family) in GENERALIZED.values() else family.settings
+        ),
         "offset": roles.offset and _variable(roles.offset),
         "classes": None if classes is None else encode(classes),
         "has_intercept": result.fit_intercept,
@@ -215,11 +226,16 @@ def _read_groups(record: Json) -> GroupEffects:
 
 
 def _read_family(body: Json) -> Family:
+    settings = _each(decode, body["family_settings"])
+    if body["family"] == "ordinal":
+        return Graded(decode(body["classes"]), **settings)
     if body["classes"] is not None:
         return family_of_classes(decode(body["classes"]))
     if body["family"] == "gaussian":
         return Multiplicative() if body["link"] == "log" else Gaussian()
-    return GENERALIZED[body["family"]](**_each(decode, body["family_settings"]))
+    kinds: dict[str, Any] = GENERALIZED | {"quantile": CheckLoss, "cox": Hazards}
+    family: Family = kinds[body["family"]](**settings)
+    return family
 
 
 def _each(convert: Any, values: Mapping[str, Any]) -> Json:

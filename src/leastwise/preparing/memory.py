@@ -17,7 +17,7 @@ from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.variables import sources_of
 from leastwise.data.readers.sheet import Sheet, without_sums
 from leastwise.inputs.problem import Problem, encoded_problem, side_values
-from leastwise.inputs.targets import holds_outcomes
+from leastwise.inputs.targets import declared_order, holds_outcomes
 from leastwise.preparing import gaps
 from leastwise.preparing.columns import with_profiles
 from leastwise.preparing.dataset import Dataset
@@ -65,7 +65,7 @@ class MemoryDataset(Dataset):
         subjects = self.plan.subjects
         if subjects is None:
             return self
-        if are_alike(self.problem):
+        if self.family.kind == "survival" or are_alike(self.problem):
             notice_subjects(subjects, self.frame)
             return self
         if subjects.identifier is not None and subjects.have_effects:
@@ -101,7 +101,8 @@ class MemoryDataset(Dataset):
 
     def with_wild_rows_settled(self) -> "MemoryDataset":
         """Set the wild rows aside in a comparison, and name them in a single fit."""
-        if self.spec.outliers == "keep":
+        # A quantile resists wild targets, and a hazard sees only the order of the times.
+        if self.spec.outliers == "keep" or self.family.name in ("quantile", "cox"):
             return self
         wild = find_wild(self.problem)
         most = int(MOST_WILD * len(self.problem.rows))
@@ -172,6 +173,8 @@ class MemoryDataset(Dataset):
             labels["sample_weight"] = read_weights(spec.weights, frame)
         if self.plan.subjects is not None:
             labels["cv_groups"] = self.plan.subjects.codes(frame)
+        if spec.task == "classification":
+            labels["grades"] = declared_order(response.evaluate(frame))
         roles = self.plan.roles(response)
         problem = encoded_problem(
             encoder, frame, encoder.design(frame), *target, self.family, roles, **labels

@@ -14,11 +14,14 @@ from leastwise.data.columns import frames
 from leastwise.data.columns.column import Column
 from leastwise.data.formulas.date_parts import spanned_parts
 from leastwise.data.formulas.formula import Formula
+from leastwise.data.formulas.surv import Surv
 from leastwise.data.formulas.variables import Variable, sources_of
 from leastwise.data.readers.sheet import Sheet
 from leastwise.inference.weights import forms_a_table
+from leastwise.inputs.follow_up import read_follow_up
 from leastwise.preparing import codes, gaps, leaks, screening
 from leastwise.preparing.columns import TrainingColumns, Uses, quantities, with_profiles
+from leastwise.preparing.events import unnamed_events
 from leastwise.preparing.leaks import Leak
 from leastwise.preparing.plan import Plan
 from leastwise.preparing.spec import ModelSpec, choose_task
@@ -169,7 +172,7 @@ def _read(
     names += unused
     never_dates = {formula.response.name, *spec.use}
     groups = {*formula.structure.grouping_columns, *spec.clusters, *filter(None, [spec.cv_groups])}
-    groups |= set(unused)
+    groups |= {*unused, *(formula.response.strata if isinstance(formula.response, Surv) else ())}
     uses = Uses(
         bare, guessed, optional | set(unused), never_dates, groups - set(sources_of(variables))
     )
@@ -191,19 +194,26 @@ def _own_formula(spec: ModelSpec, text: str, table: Sheet | pd.DataFrame, main: 
     return formula
 
 
-def _target(plan: Plan, rows: pd.DataFrame, as_written: bool) -> tuple[Array, bool] | None:
-    """Give the target's numbers or class codes, and whether it is classes, if it can be read."""
+def _targets(plan: Plan, rows: pd.DataFrame, as_written: bool) -> list[tuple[Array, bool]]:
+    """Give the target's numbers or class codes, and whether it is classes, if it can be read.
+
+    A time to an event is two targets, and a column may give away either.
+    """
     response = replace(plan.formula.response)
     rows = rows.dropna(subset=plan.formula.essential)
+    if isinstance(response, Surv) and len(rows):
+        follow_up = read_follow_up(response.evaluate(rows), len(rows))
+        events = [(follow_up.event.astype(np.intp), True)] * (not follow_up.event.all())
+        return [(follow_up.time, False), *events]
     with collecting():
         classes = choose_task(plan.spec, response, rows) == "classification"
     column = response.sources[0] if as_written and len(response.sources) == 1 else None
     values = response.evaluate(rows) if column is None else rows[column]
     if not len(rows) or not isinstance(values, pd.Series):
-        return None
+        return []
     if classes or frames.holds_levels(response.name, values):
-        return pd.factorize(values)[0], True
-    return frames.to_numbers(response.name, values), False
+        return [(pd.factorize(values)[0], True)]
+    return [(frames.to_numbers(response.name, values), False)]
 
 
 def _choose(
@@ -223,12 +233,16 @@ def _choose(
     screening.notice_unusable(unusable)
     columns |= codes.with_codes(rows, usable)
     names = [name for name in names if name not in unusable]
-    target = _target(plan, rows, True)
-    if target is not None and names:
-        if not target[1] and response.sources[0] not in spec.use:
-            codes.refuse_target_codes(response.sources[0], target[0])
+    targets = _targets(plan, rows, True)
+    if len(targets) == 1 and not targets[0][1] and len(response.sources) == 1:
+        events = unnamed_events(rows, response.sources[0], names, spec.use)
+        names = [name for name in names if name not in events]
+    if targets and names:
+        source = (response.parts[-2] if isinstance(response, Surv) else response).sources[0]
+        if not targets[0][1] and source not in spec.use:
+            codes.refuse_target_codes(source, targets[0][0])
         varying = names if extent == "start" else leaks.notice_redundant(rows, names)
-        found = leaks.find_leaks(rows, {name: columns[name] for name in varying}, *target)
+        found = _leaks(rows, {name: columns[name] for name in varying}, targets)
         gone, kept = leaks.leave_out(found, varying, spec.use)
         left_out = {name for leak in gone for name in leak.names}
         names = [name for name in names if name not in left_out]
@@ -240,14 +254,20 @@ def _choose(
     return replace(plan, formula=chosen), columns
 
 
+def _leaks(
+    rows: pd.DataFrame, columns: dict[str, Column], targets: list[tuple[Array, bool]]
+) -> list[Leak]:
+    return [leak for target in targets for leak in leaks.find_leaks(rows, columns, *target)]
+
+
 def _suspects(plan: Plan, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
     """Point out the columns of a formula that may give the target away."""
     names = sources_of(plan.formula.variables)
-    target = _target(plan, rows, False)
-    if target is None or not names:
+    targets = _targets(plan, rows, False)
+    if not targets or not names:
         return []
     varying = {name: columns[name] for name in leaks.notice_redundant(rows, names)}
-    found = leaks.find_leaks(rows, varying, *target)
+    found = _leaks(rows, varying, targets)
     return _worth_saying([leak for leak in found if set(leak.names) - {*plan.spec.use}], names)
 
 

@@ -9,17 +9,20 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing, warn
-from leastwise.core.families import Family
+from leastwise.core.families import Family, Hazards
 from leastwise.core.options import either, option
 from leastwise.data.columns import frames
 from leastwise.data.encoding.roles import side_columns
 from leastwise.data.formulas.formula import Formula
 from leastwise.data.formulas.parser import parse_formula, parse_offset
 from leastwise.data.formulas.structure import refusal_of
+from leastwise.data.formulas.surv import Surv, is_survival
 from leastwise.data.formulas.variables import Variable
 from leastwise.data.readers.sheet import Sheet
 from leastwise.inputs.arguments import choice
+from leastwise.inputs.follow_up import read_follow_up
 from leastwise.inputs.targets import read_classes
+from leastwise.preparing.events import with_event
 from leastwise.preparing.gaps import CHOICES, DROP_IF_FEW
 
 
@@ -45,6 +48,8 @@ class ModelSpec:
     outliers: str | None = None
     """Either "auto" or "keep" in a comparison, and None in a single fit."""
     finds_subjects: bool = False
+    event: str | None = None
+    """With this column, or a test of one, the target is the time to an event."""
 
     @property
     def is_comparison(self) -> bool:
@@ -80,13 +85,16 @@ class ModelSpec:
             raise InputError(f"{both[0]!r} is both to be used and to be dropped. Choose one.")
         target = self.target_or_formula
         logged = re.fullmatch(r"(log(?:1p|2|10)?)\((.+)\)", str(target))
-        if target in names or not (logged or "~" in str(target)):
+        if self.event is not None:
+            target = with_event(target, self.event, names)
+        elif target in names or not (logged or "~" in str(target) or is_survival(target)):
             target = frames.find_column(names, target)
         elif logged and logged[2] in names and not logged[2].isidentifier():
             target = f"{logged[1]}(`{logged[2]}`)"
         return replace(
             self, target_or_formula=target, drop=drop, use=use, weights=weights, cv_groups=groups,
-            clusters=tuple(dict.fromkeys(clusters)),
+            clusters=tuple(dict.fromkeys(clusters)), event=None,
+            family=_family_for(target not in names and is_survival(target), self.family),
         )  # fmt: skip
 
     def formula(self, table: Sheet | pd.DataFrame) -> Formula:
@@ -133,6 +141,20 @@ class ModelSpec:
         return formula
 
 
+def _family_for(is_timed: bool, family: Family | None) -> Family | None:
+    """A time to an event has a family of its own, which nothing else has."""
+    if family is not None and is_timed != (family.kind == "survival"):
+        raise InputError(
+            "A time to an event needs a Cox model: "
+            f"{either('lw.Cox(), lw.CoxLasso() or lw.CoxLassoCV()', 'cox or cox-lasso')}, with no "
+            "other family."
+            if is_timed
+            else "A Cox model needs each row's event too. Write the response as Surv(time, event)"
+            f"{either('', ', or pass --event')}."
+        )
+    return Hazards() if is_timed and family is None else family
+
+
 def choose_task(spec: ModelSpec, response: Variable, frame: pd.DataFrame | None) -> str:
     """Give the task, and say how it was chosen where the target leaves room for doubt."""
     task, name = spec.task, response.name
@@ -175,6 +197,8 @@ def read_target(
     """Give the response as numbers and None, or as class numbers and the classes."""
     if learn:
         response.learn(frame)
+    if isinstance(response, Surv):
+        return read_follow_up(response.evaluate(frame), len(frame)), None
     if response.width > 1:
         raise InputError(f"The response {response.name!r} has several columns. Use one.")
     if task == "regression":

@@ -12,11 +12,13 @@ from scipy.special import ndtri
 
 from leastwise.core.errors import InputError
 from leastwise.core.families import GeneralizedFamily
+from leastwise.core.families.risk_sets import RiskSets
 from leastwise.core.types import Array, Indices, Matrix, Table
 from leastwise.data.columns import frames
 from leastwise.data.columns.arrays import as_design
 from leastwise.estimators.base import LinearModel, result_of
-from leastwise.inference.influence import class_residuals, mean_residuals
+from leastwise.inference.influence import class_residuals, hazard_residuals, mean_residuals
+from leastwise.inputs.follow_up import read_follow_up
 from leastwise.inputs.targets import known_target
 from leastwise.report import canvas
 from leastwise.report.canvas import BLUE, COLOURS, GREY, ORANGE
@@ -43,7 +45,10 @@ def _residuals(model: LinearModel, X: Table, y: Any, offset: Any) -> tuple[Any, 
         found = class_residuals(logs, frames.class_codes(y, _classes(model)))
         return found["fitted"], found["deviance"]
     scores = np.ravel(result.scores_of(X, "error", offset))
-    if result.family.is_quadratic:
+    if result.survival is not None:
+        sets = RiskSets(read_follow_up(result.roles.follow_up(X, y), len(scores)))
+        return scores, hazard_residuals(sets, scores)["deviance"]
+    if result.family.kind == "regression":
         means = result.family.inverse_link(scores)
         return means, np.ravel(y) - means
     frame = frames.as_frame(X)
@@ -65,8 +70,9 @@ def _typical_offset(model: LinearModel, X: Table, offset: Any) -> float | None:
 def plot_residuals(
     model: LinearModel, X: Table, y: Any, columns: Any, ax: Axes | None, offset: Any
 ) -> Axes:
-    quadratic = result_of(model).family.is_quadratic
-    ax = canvas.start(ax, "fitted value", "residual" if quadratic else "deviance residual")
+    kind = result_of(model).family.kind
+    fitted = "log hazard ratio" if kind == "survival" else "fitted value"
+    ax = canvas.start(ax, fitted, "residual" if kind == "regression" else "deviance residual")
     canvas.points(ax, *_residuals(model, X, y, offset))
     ax.axhline(0, color="black", linewidth=0.8)
     return ax

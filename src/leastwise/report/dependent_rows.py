@@ -12,7 +12,6 @@ from leastwise.comparing.comparison import (
 from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.errors import listing
 from leastwise.core.types import Array, Vector
-from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.estimators.base import result_of
 from leastwise.report import naming
 from leastwise.report.document import percent, rounded, shorten
@@ -35,7 +34,7 @@ def median_miss(
     result: FitResult, y: Vector, means: Vector, weights: Vector, share: float = 0.5
 ) -> float:
     """Give a quantile of how far predictions miss, as a share of the actual values."""
-    logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
+    logarithm = result.logarithm
     ratios = np.exp(np.minimum(logarithm.log_base * (means - y), 500)) if logarithm else means / y
     return float(np.quantile(np.abs(ratios - 1), share, weights=weights, method="inverted_cdf"))
 

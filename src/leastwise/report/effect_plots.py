@@ -126,7 +126,8 @@ def draw_curve(
     """Draw what `effect_curve` gives. With `reference`, the first level is named as that."""
     result = result_of(model)
     (name, *splits) = curve.columns[:-3]
-    what = what or f"predicted {result.roles.response_name}"
+    plain = result.roles.response_name if result.logarithm else naming.predicted_name(result)
+    what = "hazard, over the average row's" if result.survival else what or f"predicted {plain}"
     if (classes := result.classes) is not None:
         what = f"chance of {naming.class_name(result, 1) if len(classes) == 2 else 'each class'}"
     is_date = curve[name].dtype.kind == "M"

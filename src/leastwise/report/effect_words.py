@@ -10,7 +10,6 @@ from scipy.special import logsumexp
 
 from leastwise.core.types import Array, Vector
 from leastwise.data.columns import dates
-from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.variables import GapIndicator, Indicator
 from leastwise.effects.averaging import Averager, Change
 from leastwise.effects.errors import tabulate
@@ -39,7 +38,8 @@ class EffectWords:
         self._whole_sample = whole_sample
         self._is_weighted = bool(np.ptp(rows.share))
         probabilities = rows.predictions(rows.scores)
-        self._in_odds = self._result.classes is not None and bool(
+        has_odds = self._result.classes is not None and self._result.family.has_intercept
+        self._in_odds = has_odds and bool(
             np.sum(rows.share @ (probabilities * (1 - probabilities)))
             < _CERTAIN * np.sum(rows.share @ probabilities * (1 - rows.share @ probabilities))
         )
@@ -181,7 +181,7 @@ class EffectWords:
             return f"a factor of {rounded(np.exp(min(size, 500)), 2)}"
         if self._result.classes is not None:
             return f"{rounded(100 * size, 2)} points"
-        logarithm = logarithm_of(self._result.roles.response)
+        logarithm = self._result.logarithm
         return percent(np.expm1(logarithm.log_base * size)) if logarithm else rounded(size, 2)
 
     def _share_marked(self, indicator: Indicator) -> float:
@@ -262,7 +262,7 @@ class EffectWords:
     def _what(self, output: int) -> str:
         classes = self._result.classes
         if classes is None:
-            return naming.rate_name(self._result)
+            return naming.rate_name(self._result, output)
         name = naming.class_name(self._result, output + (len(classes) == 2))
         return f"the {'odds' if self._in_odds else 'chance'} of {name}"
 
@@ -283,7 +283,7 @@ class EffectWords:
         if abs(difference) <= 1e-12 * abs(before):
             return f"leaves {what} unchanged"
         verb = "raises" if difference >= 0 else "lowers"
-        logarithm = logarithm_of(self._result.roles.response)
+        logarithm = self._result.logarithm
         sizes, unit = np.array([difference, *ends]), ""
         if self._result.classes is not None:
             sizes, unit = 100 * sizes, " points"

@@ -1,5 +1,6 @@
 """What matters to a model: its variables in order of importance, each with its effect."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from leastwise.core.errors import InputError, in_words
+from leastwise.core.families.hazards import LogHazards
 from leastwise.core.types import Array, Vector
-from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.variables import GapIndicator
 from leastwise.effects.averaging import Average, Averager
 from leastwise.effects.errors import tabulate
@@ -40,8 +41,10 @@ class Curve(NamedTuple):
     starts_at_reference: bool = False
 
 
-def _centred(scores: Array) -> Array:
-    return np.asarray(scores - scores.mean(axis=1, keepdims=True) * (scores.shape[1] > 1))
+def _centred(result: FitResult, scores: Array) -> Array:
+    """What all the classes' scores share means nothing."""
+    is_shared = scores.shape[1] > 1 and result.classes is not None
+    return np.asarray(scores - scores.mean(axis=1, keepdims=True) * is_shared)
 
 
 class Findings:
@@ -54,6 +57,8 @@ class Findings:
     def __init__(self, result: FitResult, sample: pd.DataFrame, most: int) -> None:
         if result.absorption and result.absorption.n_eventless:  # their scores are minus infinity
             sample = sample[np.isfinite(result.with_groups(np.zeros(len(sample)), sample, None))]
+        if result.family.kind == "survival":
+            result = replace(result, family=LogHazards())
         whole = sample
         sample = sample if len(sample) <= _MOST_ROWS else sample.sample(_MOST_ROWS, random_state=0)
         self._result = result
@@ -66,7 +71,7 @@ class Findings:
             self._rows = rows = Averager(result, sample, 0.0)
             rows.share = rows.share * rows.numbers(exposure) / (rows.share @ rows.numbers(exposure))
         self._words = EffectWords(rows, whole)
-        now = _centred(rows.scores)
+        now = _centred(result, rows.scores)
         order = np.random.default_rng(0).permutation(len(sample))
         if is_weighted:
             order = rows.share.cumsum().searchsorted((order + 0.5) / len(order))
@@ -74,7 +79,9 @@ class Findings:
         def moved(*names: str) -> Array:
             shuffled = {k: rows.column(k).iloc[order].reset_index(drop=True) for k in names}
             cycles = {cycle: shuffled[k] for k in names for cycle in rows.cycles_of(k)}
-            return np.asarray(_centred(rows.changed(shuffled | cycles, moves_labels=True)[0]) - now)
+            return np.asarray(
+                _centred(result, rows.changed(shuffled | cycles, moves_labels=True)[0]) - now
+            )
 
         moves = {}
         self.n_used = len(rows.used & set(rows.names))
@@ -123,7 +130,7 @@ class Findings:
 
     def _in_own_units(self, table: pd.DataFrame) -> pd.DataFrame:
         result = self._result
-        logarithm = logarithm_of(result.roles.response) if result.family.is_quadratic else None
+        logarithm = result.logarithm
         if logarithm is None:
             return table
         return table.assign(
@@ -172,8 +179,8 @@ class Findings:
             grid = np.linspace(np.nanquantile(values, 0.05), np.nanquantile(values, 0.95), 15)
             table = self._table([rows.average((cells(each), rows.share)) for each in grid])
             table.insert(0, axis, np.resize(grid, len(table)))
-            if len(table) > len(grid):
-                table.insert(1, "class", np.repeat(np.asarray(self._result.classes), len(grid)))
+            if (outputs := self._result.outputs) is not None:
+                table.insert(1, outputs.name, outputs.repeat(len(grid)))
             curves.append(Curve(table, {}, pd.Series(values), rows.share))
         return curves
 

@@ -37,6 +37,13 @@ def describe_fit(
 def _on_its_own_rows(result: FitResult, sample: pd.DataFrame | None) -> str:
     untried = "No rows were held out, so its error on new rows was not measured."
     family = result.family
+    flatters = f"the rows that it was fitted to, which flatters it. {untried}"
+    if result.survival is not None:
+        right = percent(result.survival.concordance)
+        return f"It orders {right} of the pairs correctly (the concordance) among {flatters}"
+    if (losses := result.check_losses) is not None:
+        saved = 1 - np.sum(losses.check_loss) / (losses.null_check_loss.sum() or np.nan)
+        return f"It saves {percent(max(saved, 0.0))} of the check loss of a constant on {flatters}"
     if sample is None or family.kind == "glm" or result.roles.offset is not None:
         return untried
     rows = Averager(result, sample)
@@ -53,4 +60,4 @@ def _on_its_own_rows(result: FitResult, sample: pd.DataFrame | None) -> str:
         right = rows.share @ (said == frames.class_codes(y, result.classes))
         found = f"names the right class for {percent(right)} of"
     some = f"{len(sample):,} of " * (len(sample) < result.n_rows)
-    return f"It {found} {some}the rows that it was fitted to, which flatters it. {untried}"
+    return f"It {found} {some}{flatters}"

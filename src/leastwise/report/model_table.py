@@ -18,6 +18,7 @@ from leastwise.report.grouped import clusters_of
 _STATISTICS = {
     "r2": "R²", "adj_r2": "Adjusted R²", "within_r2": "Within R²", "pseudo_r2": "Pseudo R²",
     "marginal_r2": "Marginal R²", "conditional_r2": "Conditional R²", "aic": "AIC",
+    "concordance": "Concordance",
 }  # fmt: skip
 _STARS = 0.1, 0.05, 0.01
 _LATEX = {

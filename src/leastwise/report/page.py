@@ -21,6 +21,7 @@ from leastwise.comparing.comparison import Comparison, held_out_of, study_of
 from leastwise.comparing.evidence import Evidence
 from leastwise.core.errors import collecting
 from leastwise.core.exports import __version__
+from leastwise.core.families import Hazards
 from leastwise.estimators.base import LinearModel, result_of
 from leastwise.fitting.methods import METHODS
 from leastwise.report import canvas, held_out_plots, naming, plots, quality, rates, verdict
@@ -33,6 +34,7 @@ from leastwise.report.group_plots import MOST_NAMED, drawable, plot_groups
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted
+from leastwise.report.survival_plots import plot_thirds
 from leastwise.resampling.stability import Stability
 from leastwise.results.class_order import about_the_event
 from leastwise.results.result import FitResult
@@ -49,6 +51,7 @@ _CAPTIONS = {
     ),
     "qq": "Residuals of {} against the normal distribution",
     "boundary": "The classes as {} sees them",
+    "survival": "The survival curve of the average row, by {}",
 }
 _FOR_CLASSES = {
     held_out_plots.plot_calibration: (
@@ -195,9 +198,9 @@ def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
 
     def bars(ax: Any) -> None:
         what = naming.scale_name(result) if base is None else naming.rate_name(result)
-        canvas.start(
-            ax, f"mean change in {what if len(np.atleast_2d(result.coef)) == 1 else 'the log-odds'}"
-        )
+        if len(np.atleast_2d(result.coef)) > 1:
+            what = naming.rate_name(result) if result.classes is None else "the log-odds"
+        canvas.start(ax, f"mean change in {what}")
         if base is not None:
             ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.barh(
@@ -257,6 +260,10 @@ def _how_good(subject: Subject) -> dict[str, Any]:
             "lead": [*lead, "The rows were streamed, so there are no pictures."],
             "pictures": [],
         }
+    if isinstance(family := study_of(comparison).scored.problem.family, Hazards):
+        caption = "What became of the held-out rows, in thirds by their predicted hazard"
+        thirds = [_picture(caption, partial(plot_thirds, result, family, rows))]
+        return {"lead": lead, "pictures": thirds * bool(result.terms_in_use)}
     if rates.is_of_rates(result):
         picture = _picture(
             "Actual against expected", partial(held_out_plots.plot_tenths, result, rows)
@@ -284,7 +291,8 @@ def _model_pictures(subject: Subject) -> list[Picture]:
         "path",
         *["coefficients"] * (result.basis is None and result.predictor is None),
     ]
-    kinds += ["residuals", "qq"] * (result.classes is None)
+    if result.classes is None and result.outputs is None:
+        kinds += ["survival", "residuals", *["qq"] * (result.check_losses is None)]
     wanted = [(name, kind) for kind in kinds if result.coef.any()]
     wanted += [("lda", "boundary")] * (result.classes is not None and len(result.classes) > 2)
     pictures = []
@@ -295,7 +303,9 @@ def _model_pictures(subject: Subject) -> list[Picture]:
         if kind == "boundary" and not has_discriminant_plane(result_of(model)):
             continue
         counts = {"coefficients": int((model.coef_ != 0).sum()), "inclusion": len(result.terms)}
-        draw = partial(plots.plot_model, model, kind, data, None, None)
+        draw = partial(
+            plots.plot_model, model, kind, None if kind == "survival" else data, None, None
+        )
         caption = (
             "The coefficients of {}" if data is None and kind == "coefficients" else _CAPTIONS[kind]
         )

@@ -122,6 +122,8 @@ def information_of(rows: Averager) -> float:
     result = rows.result
     predictions = rows.predictions(rows.scores)
     try:
+        if result.survival is not None:  # each event is worth about one unit
+            return float(result.survival.n_events)
         y: Any = result.roles.target(rows.frame)
         labels = result.family.labels
         if labels is not None:
@@ -129,7 +131,7 @@ def information_of(rows: Averager) -> float:
     except InputError:
         return np.inf
     squares: Vector = (
-        rows.share @ (np.reshape(np.asarray(y, float), predictions.shape) - predictions) ** 2
+        rows.share @ (np.reshape(np.asarray(y, float), (len(predictions), -1)) - predictions) ** 2
     )
     slopes = np.sum(result.family.mean_slopes(rows.scores) ** 2, axis=(1, 2))
     return float(result.n_rows * (rows.share @ slopes) / max(squares.sum(), 1e-300))

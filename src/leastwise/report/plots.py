@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from leastwise.comparing.comparison import Comparison
+from leastwise.comparing.comparison import Comparison, study_of
 from leastwise.comparing.recommendation import BASELINE
 from leastwise.core.errors import InputError, listing
 from leastwise.core.matrix import standardized
@@ -20,6 +20,7 @@ from leastwise.report.group_plots import plot_groups
 from leastwise.report.reasons import plot_reasons
 from leastwise.report.shape_plots import plot_shapes
 from leastwise.report.summary import loss_name
+from leastwise.report.survival_plots import plot_survival
 from leastwise.report.verdict import distinct_scores
 from leastwise.results.class_order import about_the_event
 
@@ -35,14 +36,15 @@ def kinds(model: LinearModel) -> list[str]:
     """Name the plots that a model has, its usual one first."""
     result = result_of(model)
     classes = result.classes is not None
-    path = result.path
+    path, is_timed = result.path, result.survival is not None
+    lacks_leverage = result.has_constant > result.fit_intercept or result.check_losses
     offered = {
         "shapes": result.basis is not None, "cv": result.tuning is not None,
         "subsets": path is not None and "size" in path.facts,
         "inclusion": result.posterior is not None, "path": path is not None,
         "coefficients": True, "boundary": classes, "roc": classes, "calibration": classes,
-        "residuals": True, "qq": True, "fit": True,
-        "influence": result.inference is not None and not (result.absorption or result.first_stage),
+        "survival": is_timed, "residuals": True, "qq": not is_timed, "fit": not is_timed,
+        "influence": result.inference is not None and not (lacks_leverage or result.first_stage),
         "groups": bool(result.groups),
         "effect": bool(result.encoder.n_features),
         "explain": bool(result.encoder.n_features) and result.predictor is None,
@@ -60,6 +62,7 @@ def plot_model(
     offset: Any = None,
 ) -> Axes:
     offered = kinds(model)
+    kind = kind or ("survival" if X is not None and "survival" in offered else None)
     kind = kind or next(each for each in offered if (each in WITH_DATA) == (X is not None))
     if kind not in offered:
         raise InputError(
@@ -72,6 +75,8 @@ def plot_model(
         if y is None or len(result_of(model).target_names) > 1:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax, offset)
+    if kind == "survival":
+        return plot_survival(model, X, ax, offset)
     if kind == "effect":
         return plot_effect(model, X, columns, ax, offset)
     if kind == "explain":
@@ -105,12 +110,14 @@ def plot_coefficients(model: LinearModel, ax: Axes | None, scales: Vector | None
     if scales is not None:
         factors = pd.Series(scales, model.coef_names_).reindex(columns).to_numpy()
         table = table.mul(factors, axis=0)
-    table = table[(columns != "Intercept") & (table["estimate"] != 0)]
+    table = table[columns.isin(model.coef_names_) & (table["estimate"] != 0)]
     size = table["statistic" if tested and scales is None else "estimate"].abs().to_numpy()
     order = np.argsort(-np.nan_to_num(size), kind="stable")[:MAX_BARS]
     top = table.iloc[np.sort(order) if scales is None else order]
     classes = [] if (found := result_of(model).classes) is None else list(found)
     meaning = f"log-odds of {classes[1]}" if len(classes) == 2 else "coefficient"
+    if not result_of(model).family.has_intercept:
+        meaning = "log-odds of a higher grade" if classes else "log hazard ratio"
     meaning += " per SD" * (scales is not None) + ", with its 95% interval" * tested
     ax = canvas.start(ax, meaning, title=canvas.top_note(len(top), len(table)))
     ax.axvline(0, color="black", linewidth=0.8)
@@ -123,7 +130,7 @@ def plot_coefficients(model: LinearModel, ax: Axes | None, scales: Vector | None
 
 def plot_comparison(comparison: Comparison, ax: Axes | None) -> Axes:
     table = distinct_scores(comparison)
-    loss = loss_name(result_of(comparison.best_).family)
+    loss = loss_name(study_of(comparison).dataset.family)
     ax = canvas.start(ax, f"held-out {loss} ± SE")
     marks: dict[str, Any] = {}
     for place, (name, row) in enumerate(table.iterrows()):

@@ -20,6 +20,7 @@ from leastwise.report.document import (
     rounded,
     told_apart,
 )
+from leastwise.report.summary import loss_name
 from leastwise.results.result import FitResult
 
 
@@ -33,6 +34,18 @@ def answer(comparison: Comparison, name: str) -> list[str]:
     baseline = entry_of(comparison, BASELINE)
     rows = held_out_of(comparison, name)
     result = result_of(entry.model)
+    if result.survival is not None:
+        right = entry.curve("concordance").mean[0]
+        return [
+            f"{unseen(comparison)}, the model says correctly which of two rows has its event first "
+            f"{percent(right)} of the time: a concordance of {right:.3f}. Chance gives 50%."
+        ]
+    if study_of(comparison).dataset.family.name == "quantile" and rows is not None:
+        under = percent(np.average(rows.y < rows.means, weights=rows.weights))
+        return [
+            f"{unseen(comparison)}, {under} of the values lie under the predicted "
+            f"{naming.predicted_name(result)}."
+        ]
     if result.classes is not None:
         names = [naming.class_name(result, k) for k in range(len(result.classes))]
         if rows is not None and len(names) == 2:
@@ -132,7 +145,13 @@ def in_brief(comparison: Comparison, name: str) -> str:
             which = f"gives a row with {event} a higher chance than a row without,"
         return f"It {which} {percent(area)} of the time (the AUC). Chance gives 50%."
     r2 = 1 - entry.loss / (entry_of(comparison, BASELINE).loss or np.nan)
-    what = "variation" if result_of(entry.model).family.is_quadratic else "deviance"
+    family = study_of(comparison).dataset.family
+    if family.name in ("cox", "quantile"):
+        ours, guess = told_apart([entry.loss, entry_of(comparison, BASELINE).loss])
+        return (
+            f"Its held-out {loss_name(family)} is {ours} a row, against {guess} with no predictor."
+        )
+    what = "variation" if family.is_quadratic else "deviance"
     found = f"explains {percent(r2)}" if r2 > 0 else "explains none"
     is_logged = result.family.is_quadratic and logarithm_of(result.roles.response) is not None
     sentence = f"It {found} of the {what} in held-out rows{', on a scale of ratios' * is_logged}."

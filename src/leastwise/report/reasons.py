@@ -64,7 +64,7 @@ def reasons(
             texts[place, row] = f"{who} {verb} {scales[chosen[row]]} by {rounded(sizes[k])}"
             if base is not None:
                 share = abs(np.expm1(min(base * values[row, k], 500)))
-                texts[place, row] += f", and so {naming.target_name(result)} by {percent(share)}"
+                texts[place, row] += f", and so {naming.predicted_name(result)} by {percent(share)}"
     return {f"reason_{place + 1}": each for place, each in enumerate(texts)}
 
 

@@ -72,7 +72,7 @@ def logged(result: FitResult) -> list[str]:
     if logarithm is None:
         return []
     back = either("", " `leastwise predict --original-scale` undoes that.")
-    return [f"It predicts the logarithm of {logarithm.column}.{back * result.family.is_quadratic}"]
+    return [f"It predicts the logarithm of {logarithm.column}.{back * bool(result.logarithm)}"]
 
 
 def scale_of(result: FitResult) -> list[str]:
@@ -83,6 +83,15 @@ def scale_of(result: FitResult) -> list[str]:
     if family.kind == "glm":
         detail = f" ({family.detail})" if family.detail else ""
         sentences.append(f"The family is {family.name}{detail}, with the {family.link} link.")
+    elif (survival := result.survival) is not None:
+        count = survival.baseline["stratum"].nunique()
+        strata = f" in {count:,} strata, each with its own baseline" * (count > 1)
+        sentences.append(
+            f"There are {counted(survival.n_events, 'event')}{strata}. A coefficient is the "
+            "logarithm of a hazard ratio: a positive one means that the event comes sooner."
+        )
+    elif result.check_losses is not None:
+        sentences.append(f"It predicts the {family.detail}, and not the mean.")
     elif family.link == "log":
         sentences.append(
             "The effects multiply: the terms add up to the logarithm of the prediction. "
@@ -90,7 +99,7 @@ def scale_of(result: FitResult) -> list[str]:
         )
     if offset is not None:
         name = "" if offset.name == GIVEN else f" {offset.name}"
-        scale = "prediction" if family.is_quadratic else f"{family.link} of the prediction"
+        scale = "prediction" if family.kind == "regression" else f"{family.link} of the prediction"
         sentences.append(f"The offset{name} is added to the {scale}.")
     return [" ".join(sentences)] * bool(sentences)
 
@@ -98,13 +107,19 @@ def scale_of(result: FitResult) -> list[str]:
 def loss_name(family: Family) -> str:
     """Name what held-out rows are scored by."""
     names = {"regression": "mean squared error", "classification": "log loss"}
-    return names.get(family.kind, f"mean {family.name} deviance")
+    own = {"quantile": "mean check loss", "cox": "partial-likelihood deviance"}
+    return own.get(family.name) or names.get(family.kind, f"mean {family.name} deviance")
 
 
 def modelled(model: LinearModel) -> str:
     """Say which class the coefficients are about."""
     result = result_of(model)
     names = [label(each) for each in result.family.labels]
+    if result.grades is not None:
+        return (
+            f"The grades rise as {' < '.join(map(shorten, names))}. A coefficient is the log-odds "
+            "of being above a grade, and is the same for every grade."
+        )
     if len(names) == 2:
         return (
             f"The class modelled is {result.roles.response_name} = {names[1]}: coefficients are "
@@ -157,6 +172,8 @@ def _estimates(model: LinearModel) -> list[str | Grid]:
     blocks += _search(model)
     if result.basis:
         return [*blocks, *_additive(model, table)]
+    if result.survival is not None:
+        table["hazard ratio"] = model.hazard_ratios()["hazard_ratio"]
     if result.selects:
         table = table[(table["estimate"] != 0) | (table.index.get_level_values(-1) == "Intercept")]
         kept = set(model.selected_)
@@ -268,6 +285,8 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
     shown = table.rename(columns={**_HEADINGS, "statistic": "z" if normal else "t"})
     if link in ("logit", "softmax"):
         shown["odds ratio"] = model.odds_ratios()["odds_ratio"]
+    elif result_of(model).survival is not None:
+        shown["hazard ratio"] = model.hazard_ratios()["hazard_ratio"]
     elif link == "log":
         shown["rate ratio"] = model.rate_ratios()["rate_ratio"]
     shown["p-value"] = shown["p-value"].map(p_value)
@@ -280,8 +299,8 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
     if table["std_error"].isna().any():
         blocks.append(
             "A dash marks what the data cannot give: the coefficient is not identified, it "
-            "rests on one cluster, its likelihood has no maximum, or no degrees of freedom are "
-            "left."
+            "rests on one cluster, its likelihood has no maximum, too many targets tie, or no "
+            "degrees of freedom are left."
         )
     blocks += [*grouped.first_stage(model), *grouped.variance_components(model)]
     terms = result_of(model).terms
@@ -305,7 +324,30 @@ def _inference(model: LinearModel, assumed: Assumptions) -> list[str | Grid]:
             continue
         lead = f"{key[0]}: " if len(statistics) > 1 else ""
         blocks.append(lead + _fit_sentences(row, result_of(model).has_constant, by_wald))
-    return blocks
+    return [*blocks, *_departures(result_of(model), assumed)]
+
+
+def _departures(result: FitResult, assumed: Assumptions) -> list[str]:
+    """Give the test of proportional odds or hazards, where the rows are independent."""
+    is_sampled = assumed.weight_type == "sampling" and result.roles.weights is not None
+    if result.departures is None or assumed.cov_type in ("cluster", "HAC") or is_sampled:
+        return []
+    tests = result.departures.departure_tests.set_index("term")["p_value"]
+    whole, terms = tests.iloc[-1], tests.iloc[:-1].sort_values()
+    what = "hazards" if result.survival else "odds"
+    found = f"The test of proportional {what} has the p-value {p_value(whole)}"
+    if not whole < 0.05:
+        return [f"{found}, and so finds no sure departure."] * (not np.isnan(whole))
+    worst = listing(terms.index[: max((terms < 0.05 / len(terms)).sum(), 1)])
+    if result.survival:
+        return [
+            f"{found}. The hazard ratio changes over time, most surely for {worst}, so read it as "
+            "an average. A factor can go in strata()."
+        ]
+    return [
+        f"{found}. The odds ratio differs between grades, most surely for {worst}, so read it as "
+        "an average. Logistic regression does not assume it."
+    ]
 
 
 def _criteria(row: "pd.Series[float]") -> str:
@@ -323,7 +365,14 @@ def _criteria(row: "pd.Series[float]") -> str:
 
 def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) -> str:
     n = {name: number(value) for name, value in row.items()}
+    if "check_loss" in row:
+        return (
+            f"The mean check loss is {n['check_loss']}, against {n['null_check_loss']} with no "
+            f"predictor (pseudo R² {n['pseudo_r2']}, Wald p-value {p_value(row['f_p_value'])})."
+        )
     criteria = _criteria(row)
+    if "concordance" in row:
+        criteria = f"Concordance {row['concordance']:.3f}. {criteria}"
     if "deviance" in row:
         return (
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "

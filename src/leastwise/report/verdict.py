@@ -215,14 +215,14 @@ def alternatives(comparison: Comparison) -> list[str]:
     result = result_of(comparison.best_)
     table = comparison.table()
     sentences += [*logged(result), *scale_of(result)]
-    if result.family.is_quadratic:
+    family = study_of(comparison).dataset.problem.family
+    if family.is_quadratic:
         scale = "Models are compared by mean squared error (MSE). Its root is the typical error."
         return [*sentences, scale]
-    separated = [name for name in table.index[table["separated"]] if name != best.name]
+    separated = [k for k in table.index if entry_of(comparison, k).separated and k != best.name]
     classes = comparison.classes_ is not None
     fault = "separated the classes" if classes else "had no maximum on some rows"
     warning = f"{in_words(separated)} {fault}, so it is not recommended."
-    family = study_of(comparison).dataset.problem.family
     sentences += [warning] * bool(separated) + ([modelled(comparison.best_)] if classes else [])
     if (cut := comparison.threshold_) is not None:
         chance = f"on the chance of {naming.class_name(result, 1)}"
@@ -378,10 +378,14 @@ def distinct_scores(comparison: Comparison) -> pd.DataFrame:
 def coefficients(comparison: Comparison, limit: int) -> list[Grid]:
     """Give the coefficients of the straight-line models, if there are any."""
     results = {k: result_of(comparison.models_[k]) for k in recommendation_of(comparison).answers}
+    shape = result_of(comparison.best_).coef.shape[:-1]  # an ordinal model has only one score
     by_method = {
         name: result.coefficients()
         for name, result in results.items()
-        if name != BASELINE and result.basis is None and result.predictor is None
+        if name != BASELINE
+        and result.basis is None
+        and result.predictor is None
+        and result.coef.shape[:-1] == shape
     }
     if not by_method:
         return []

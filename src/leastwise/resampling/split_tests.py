@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
+from leastwise.core.families import Hazards
 from leastwise.core.rows import Rows
 from leastwise.core.source import MemorySource
 from leastwise.core.terms import Terms
@@ -13,6 +14,7 @@ from leastwise.core.types import AnyMatrix, Array, Indices, Mask, Matrix, Vector
 from leastwise.data.encoding.basis import Pieces
 from leastwise.data.encoding.encoder import Encoder
 from leastwise.estimators.base import LinearModel
+from leastwise.estimators.unpenalized.cox import Cox
 from leastwise.estimators.unpenalized.glm import GLM
 from leastwise.estimators.unpenalized.inferential import Inferential
 from leastwise.estimators.unpenalized.linear import LinearRegression
@@ -76,16 +78,22 @@ def _test(problem: Problem, coef: Matrix, fit_intercept: bool, groups: Array | N
             model = GLM(**problem.family.arguments, cov_type="HC3")
             if rows.target_moments().mean[0] in problem.family.target_range:
                 return found
+        if isinstance(family := problem.family, Hazards):
+            model = Cox()
+            if not family.of_rows(rows.batch.y).event.any():
+                return found
+        else:
+            model.set_params(fit_intercept=fit_intercept)
         if groups is not None:
             model.set_params(cov_type="cluster")
             rows.batch.clusters = groups
         problem = replace(
             problem, only_scored=True, cluster_names=() if groups is None else ("groups",)
         )
-        tests = model.set_params(fit_intercept=fit_intercept)._solve(problem).term_tests()
+        tests = model._solve(problem).term_tests()
         found = tests["p_value"].to_numpy()
         if groups is not None:  # a group's worth of doubt is taken off for each coefficient
-            is_chi_squared = np.isinf(tests["df_resid"])
+            is_chi_squared = "df_resid" not in tests
             df = tests["df"].to_numpy()
             spare = n_units - model.rank_
             squares = np.where(is_chi_squared, tests["statistic"] / df, tests["statistic"])

@@ -41,7 +41,7 @@ def about_the_event(result: FitResult) -> FitResult:
     share = result.positive_share
     if result.classes is None or share is None or event_class(result, share):
         return result
-    if result.predictor or result.roles.offset:  # these give the other's log-odds
+    if result.predictor or result.roles.offset or result.grades:  # these give the other's log-odds
         return result
     return replace(
         result,
@@ -56,7 +56,7 @@ def about_the_event(result: FitResult) -> FitResult:
 
 def reordered(values: Any, order: Indices | None, axis: int = 0) -> Array:
     """Reorder what has an entry for each score. The one score of two classes changes its sign."""
-    if order is None:
+    if order is None or (len(order) > 2 and np.shape(values)[axis] == 1):  # grades share a score
         return values  # type: ignore[no-any-return]
     return 0.0 - np.asarray(values) if len(order) == 2 else np.take(values, order, axis)
 

@@ -22,7 +22,7 @@ from leastwise.data.encoding.recoding import Restatement
 from leastwise.data.encoding.review import NO_LEVEL, OddityCount, Review
 from leastwise.data.encoding.roles import Roles
 from leastwise.data.formulas.date_parts import YEAR, DatePart
-from leastwise.data.formulas.logarithm import logarithm_of
+from leastwise.data.formulas.logarithm import Logarithm, logarithm_of
 from leastwise.data.formulas.variables import Variable
 from leastwise.inference.conformal import Calibration, LaterErrors, Spread
 from leastwise.inference.estimates import Estimates
@@ -36,18 +36,23 @@ from leastwise.results.sections import (
     Absorption,
     Assumptions,
     Certificate,
+    CheckLosses,
     ClassLikelihood,
+    Departures,
     Discriminant,
     FirstStage,
+    Grades,
     Hyperparameters,
     MeanLikelihood,
     MixedLikelihood,
+    PartialSums,
     Posterior,
     Posteriors,
     Search,
     Shape,
     Shapes,
     Squares,
+    Survival,
     Tuning,
 )
 
@@ -93,6 +98,11 @@ class FitResult:
     mixed_likelihood: MixedLikelihood | None = None
     absorption: Absorption | None = None
     first_stage: FirstStage | None = None
+    check_losses: CheckLosses | None = None
+    grades: Grades | None = None
+    survival: Survival | None = None
+    partial_sums: PartialSums | None = None
+    departures: Departures | None = None
     groups: tuple[GroupEffects, ...] = ()
     additive: Shapes | None = None
     posteriors: Posteriors | None = None
@@ -160,8 +170,32 @@ class FitResult:
 
     @property
     def has_constant(self) -> bool:
-        """Whether an intercept, or absorbed effects, fit the mean."""
-        return self.fit_intercept or self.absorption is not None
+        """Whether an intercept fits the mean, or something else in its place."""
+        return self.fit_intercept or self.absorption is not None or not self.has_own_intercept
+
+    @property
+    def has_own_intercept(self) -> bool:
+        """False where cutpoints or a baseline hazard take its place."""
+        return self.family.has_intercept and self.grades is None
+
+    @property
+    def outputs(self) -> "pd.Index[Any] | None":
+        """The classes, the quantiles or the targets, if a prediction has several."""
+        if self.classes is not None:
+            return pd.Index(self.classes, name="class") if len(self.classes) > 2 else None
+        if len(self.target_names) < 2:
+            return None
+        if self.check_losses is not None:
+            return pd.Index(np.array(self.family.settings["quantiles"]), name="quantile")
+        return pd.Index(self.target_names, name="target")
+
+    @property
+    def logarithm(self) -> Logarithm | None:
+        """What undoes the logarithm of the response, if the scores predict one."""
+        is_plain = self.family.is_quadratic or self.family.link == "identity"
+        if is_plain and self.family.kind == "survival":
+            return Logarithm("hazard", 1.0, 0.0)
+        return logarithm_of(self.roles.response) if is_plain else None
 
     @property
     def optional_sources(self) -> list[str]:
@@ -376,7 +410,7 @@ class FitResult:
 
     def in_original_scale(self, values: Array, are_means: bool = True) -> Array:
         """Undo the logarithm of the response. A mean needs a correction, and a quantile none."""
-        logarithm = logarithm_of(self.roles.response) if self.family.is_quadratic else None
+        logarithm = self.logarithm
         name = either("original_scale", option("original_scale"))
         if logarithm is None:
             raise InputError(f"{name} is for least squares on a column's logarithm. Leave it out.")
@@ -391,15 +425,11 @@ class FitResult:
         """Give the intercept and the coefficients, by column and by class or target if several."""
         coef = np.atleast_2d(self.coef)
         names = self.terms.column_names
-        skip = int("Intercept" in names or self.absorption is not None)  # it has none of its own
+        skip = int("Intercept" in names or self.has_constant > self.fit_intercept)
         values = np.column_stack([np.broadcast_to(self.intercept, len(coef)), coef])[:, skip:]
         index = pd.Index(["Intercept", *names][skip:], name="column")
-        if len(coef) > 1:
-            by_class = self.classes is not None
-            labels: Any = self.classes if by_class else self.target_names
-            index = pd.MultiIndex.from_product(
-                [pd.Index(labels, name="class" if by_class else "target"), index]
-            )
+        if len(coef) > 1 and self.outputs is not None:
+            index = pd.MultiIndex.from_product([self.outputs, index])
         return pd.Series(values.ravel(), index)
 
     def restated(self, restatement: Restatement) -> "FitResult":

@@ -242,6 +242,55 @@ class FirstStage(Section):
     hidden = ("first_stages",)
 
 
+@dataclass(frozen=True, eq=False)
+class CheckLosses(Section):
+    """The mean losses of a quantile fit, for each quantile."""
+
+    check_loss: Any
+    null_check_loss: Vector
+    hidden = ("null_check_loss",)
+
+
+@dataclass(frozen=True, eq=False)
+class Grades(Section):
+    grades: Array
+    cutpoints: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Survival(Section):
+    """What a model of the time to an event keeps of its rows."""
+
+    concordance: float
+    n_events: int
+    baseline: pd.DataFrame
+    """Each stratum's cumulative hazard for a score of 0, at each event and at its last time."""
+    hidden = ("baseline",)
+
+
+@dataclass(frozen=True, eq=False)
+class PartialSums(Section):
+    """The sums of an unpenalised Cox fit."""
+
+    partial_deviances: Vector
+    """Of the fit, and of the model with no column."""
+    saturated: float
+    """The log partial likelihood at which the deviance is 0."""
+    mean_row: Vector
+    follow_up_sums: Vector
+    """Of the events and the times. They tell whether two fits share their rows."""
+    offset_sums: list[float] | None = None
+    hidden = "partial_deviances", "saturated", "mean_row", "follow_up_sums", "offset_sums"
+
+
+@dataclass(frozen=True, eq=False)
+class Departures(Section):
+    """The tests of proportional odds, or of proportional hazards."""
+
+    departure_tests: pd.DataFrame
+    hidden = ("departure_tests",)
+
+
 class Shape(NamedTuple):
     """One term of an additive model."""
 
@@ -330,6 +379,11 @@ SECTIONS: dict[str, type[Section]] = {
     "mixed_likelihood": MixedLikelihood,
     "absorption": Absorption,
     "first_stage": FirstStage,
+    "check_losses": CheckLosses,
+    "grades": Grades,
+    "survival": Survival,
+    "partial_sums": PartialSums,
+    "departures": Departures,
     "additive": Shapes,
     "posteriors": Posteriors,
 }

@@ -38,7 +38,7 @@ def _term_means(result: FitResult, source: DataSource) -> Matrix:
     used = np.flatnonzero(coef.any(axis=0))
     moments = source.known_moments() if len(used) else None
     means = (
-        moments.mean[used] if moments else _column_means(source.batch, used) if len(used) else 0.0
+        moments.mean[used] if moments else column_means(source.batch, used) if len(used) else 0.0
     )
     owners = result.terms.owners[used]
     return np.array(
@@ -46,7 +46,7 @@ def _term_means(result: FitResult, source: DataSource) -> Matrix:
     ).T
 
 
-def _column_means(rows: Rows, used: Indices) -> Vector:
+def column_means(rows: Rows, used: Indices) -> Vector:
     shares = np.zeros(len(rows.all_y))
     shares[rows.index] = rows.weights / rows.total_weight
     if rows.is_sparse:

@@ -51,6 +51,8 @@ class Loss(ABC):
 
     stats: ColumnStats
     pass_cost = 1.0
+    n_intercepts = 1
+    """The rows of the parameters that come before those of the working set."""
     whole_gram: Matrix | None = None
     """The Gram matrix of every standard column, where that is all that the loss needs."""
 
@@ -136,20 +138,6 @@ class Loss(ABC):
         return CoefPath(len(stats.scale), working_set, values, intercepts)
 
 
-def make_loss(
-    rows: DataSource, family: Family, fit_intercept: bool, screened: bool = False,
-    whiten: Callable[[Rows], Rows] | None = None,
-) -> Loss:  # fmt: skip
-    """Give the loss in the form that suits the data. `whiten` gives a batch other columns."""
-    if family.is_quadratic and rows.is_tall:
-        return MomentsLoss(rows, family, fit_intercept)
-    if not rows.in_memory:
-        return StreamedLoss(rows, family, fit_intercept, whiten)
-    batch = rows.batch if whiten is None else whiten(rows.batch)
-    matrix = standardized(batch, fit_intercept, screened and not rows.is_tall, for_path=screened)
-    return RowLoss(rows, family, batch, matrix)
-
-
 class RowLoss(Loss):
     """The loss of one batch."""
 
@@ -169,7 +157,7 @@ class RowLoss(Loss):
         self._constant = float(self.share @ family.constants(self.y)) if self.magnitude else 0.0
 
     @property
-    def on_rows(self) -> "RowLoss":
+    def on_rows(self) -> "RowLoss | None":
         return self
 
     def over_batches(self, task: Callable[["RowLoss"], Any], merge: Any = operator.add) -> Any:

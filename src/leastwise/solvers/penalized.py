@@ -11,7 +11,8 @@ from leastwise.core.source import DataSource
 from leastwise.solvers.choice import MAX_HESSIAN, LassoChoice, choose_solver
 from leastwise.solvers.lasso.working_set import LassoSolver
 from leastwise.solvers.likelihood.newton import maximise
-from leastwise.solvers.loss import Loss, make_loss
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.losses import make_loss
 from leastwise.solvers.newton_path.working_set import NewtonSolver
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.penalties.base import Penalty

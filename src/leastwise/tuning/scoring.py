@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from leastwise.core.errors import InputError
-from leastwise.core.families import Family, Gaussian
+from leastwise.core.families import Family, Gaussian, Hazards
+from leastwise.core.families.risk_sets import RiskSets
 from leastwise.core.path import CoefPath
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource, MemorySource
@@ -30,12 +31,24 @@ def mean_deviance(family: Family, rows: DataSource, path: CoefPath, exact: bool 
     return np.asarray(total / rows.total_weight)
 
 
+def concordances(family: Hazards, y: Vector, scores: Array) -> list[float]:
+    """Give each model's (column). Rows with no pair to order say nothing either way."""
+    sets = RiskSets(family.of_rows(y))
+    return [float(np.nan_to_num(sets.concordance(each), nan=0.5)) for each in scores.T]
+
+
 def held_out_loss(scoring: Any, family: Family) -> Loss:
-    """Give the mean deviance, the error rate, 1 - AUC, or minus a scikit-learn scorer's score."""
+    """Give the mean deviance, the error rate, 1 - AUC or C, or minus a scorer's score."""
     name = scoring if isinstance(scoring, str) else ""
     classes = family.classes is not None
     if scoring is None or name == ("neg_mean_squared_error" if family.is_quadratic else "deviance"):
         return partial(mean_deviance, family)
+    if isinstance(family, Hazards):
+        if name != "concordance":
+            raise InputError('A survival model takes scoring="deviance" or "concordance".')
+        return lambda rows, path: (
+            1 - np.array(concordances(family, rows.batch.y, rows.batch.predictions(path)))
+        )
     if classes and name == "neg_log_loss":
         return lambda rows, path: mean_deviance(family, rows, path) / 2
     if classes and name in ("error", "accuracy"):

@@ -49,6 +49,8 @@ class Family(ABC):
     fits_dispersion: ClassVar[bool] = False
     """Whether the loss depends on a `dispersion`, which must be estimated with the mean."""
     dispersion: float | None = None
+    has_intercept: ClassVar[bool] = True
+    """False if a baseline hazard, or some cutpoints, take its place."""
     has_reference_class = True
     """False if every class has a score, so that a constant added to all changes nothing."""
 
@@ -62,12 +64,17 @@ class Family(ABC):
 
     @property
     def kind(self) -> str:
-        """Which methods fit it: those for "regression", for "classification", or for a "glm"."""
+        """Which methods fit it: those for "regression", "classification", "glm" or "survival"."""
         return self.task
 
     @property
     def arguments(self) -> dict[str, Any]:
         """What an estimator is given to have this family."""
+        return {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields that a model file keeps, beside any classes."""
         return {}
 
     @property
@@ -164,7 +171,6 @@ class Family(ABC):
     def deviance(self, y: Vector, scores: Array) -> Matrix:
         """Give the deviance of each row (first axis) under each model (second axis)."""
 
-    @abstractmethod
     def row_kernel(self) -> tuple[Callable[..., None], float]:
         """Give a `passable_kernel` of the type `ROW_KERNEL`, and the number that it takes.
 
@@ -174,8 +180,9 @@ class Family(ABC):
         intercepts and, if they can be over 1, its squared curvatures. Scaling the gradient by s
         must cost the dual objective at most (1 - s)² times half the dual cost. Unless curvatures is
         empty, it gets each row's second derivative or, with several scores, the p of which that is
-        diag(p) - pp'.
+        diag(p) - pp'. A family that has a solver or a `Loss` of its own has no kernel.
         """
+        raise NotImplementedError
 
     def evaluate(
         self, y: Vector, weights: Vector, scores: Matrix, curvatures: Matrix = _UNWANTED

@@ -16,6 +16,7 @@ from leastwise.data.encoding.encoder import Encoder
 from leastwise.data.formulas.expressions import Expression
 from leastwise.data.formulas.offset import GIVEN, as_offset, read_offset
 from leastwise.data.formulas.structure import Structure
+from leastwise.data.formulas.surv import Surv
 from leastwise.data.formulas.variables import Variable
 
 
@@ -74,6 +75,20 @@ class Roles:
         frame = require_frame(data)
         require_columns(frame, self.response.sources)
         return self.response.evaluate(read_columns(frame, self.columns))
+
+    def follow_up(self, data: Any, y: Any) -> Any:
+        """Give the times, the events and the strata: a frame's own if it has them, or else y."""
+        frame = None if isinstance(data, np.ndarray) else as_frame(data)
+        response = self.response
+        if frame is None or not isinstance(response, Surv):
+            return y
+        if y is None or set(response.sources) <= set(frame.columns):
+            return self.target(frame)
+        if response.strata and "strata" not in getattr(y, "columns", ()):
+            require_columns(frame, response.strata)
+            strata = response.stratum(read_columns(frame, self.columns))
+            return pd.DataFrame(y).assign(strata=strata.to_numpy())
+        return y
 
     def as_response(self, data: Any, y: Any) -> Any:
         """Give y on the scale of the response, such as log(price), whichever of the two it is on.

@@ -21,6 +21,7 @@ from leastwise.data.formulas.structure import (
     parts_of,
     split_at,
 )
+from leastwise.data.formulas.surv import Surv, is_survival, strata_of
 from leastwise.data.formulas.variables import Variable, sources_of
 
 MAX_TERMS = 20_000
@@ -60,7 +61,8 @@ def parse_formula(text: str, available: list[str]) -> Formula:
     if parts.instruments:
         found = _with_endogenous(found, parts, text)
     terms = sorted(found.values(), key=len)
-    if not any(terms) and not (terms and re.search(r"\b1\b", parts.main)):
+    terms, response = _without_strata(terms, response, expansion.mentioned)
+    if not any(terms) and not (terms and re.search(r"\b1\b|\bstrata\(", parts.main)):
         raise InputError("The formula has no term. Add a predictor, or 1, on the right of ~.")
     terms, offset = _without_offset(terms, expansion.mentioned, available)
     if not terms:
@@ -162,6 +164,24 @@ def _without_offset(
     return [term for term in terms if term not in found and not busy & set(term)], offset
 
 
+def _without_strata(
+    terms: list[tuple[_Part, ...]], response: Variable, mentioned: list[str]
+) -> tuple[list[tuple[_Part, ...]], Variable]:
+    """Move the strata(...) terms to the response. "." does not bring in their columns."""
+    found = [t for t in terms if any(not k.is_column and k.name.startswith("strata(") for k in t)]
+    if not found:
+        return terms, response
+    if not isinstance(response, Surv) or any(len(term) > 1 for term in found):
+        raise InputError(
+            'strata() stands alone in a survival model, as in "Surv(time, event) ~ x + strata(g)". '
+            "For an effect that differs by stratum, add x:g."
+        )
+    strata = list(dict.fromkeys(name for (part,) in found for name in strata_of(part.name)))
+    busy = {_Part(name, True) for name in strata if name not in mentioned}
+    terms = [term for term in terms if term not in found and not busy & set(term)]
+    return terms, replace(response, state={"strata": strata})
+
+
 def parse_offset(text: str, columns: Collection[str]) -> Variable:
     """Read an offset, which is a column or an expression."""
     if text in columns:
@@ -204,6 +224,8 @@ def _needs_backticks(name: str) -> bool:
 def _response(text: str) -> Variable:
     if re.fullmatch(r"`[^`]*`|[\w.]+", text):
         return Variable(text.strip("`"))
+    if is_survival(text):
+        return Surv.of(text)
     if not re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", text):
         raise InputError(
             "A formula has one response, on the left of ~. Use I() for arithmetic, and `backticks` "

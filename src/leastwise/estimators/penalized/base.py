@@ -22,7 +22,7 @@ from leastwise.results.sections import (
     Hyperparameters,
 )
 from leastwise.solvers.lasso.working_set import LassoSolver
-from leastwise.solvers.loss import make_loss
+from leastwise.solvers.losses import make_loss
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.penalized import Settings, make_solver, solve_at_norm, solver_of
 from leastwise.tuning.absent_classes import on_present_classes

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leastwise.core.docstrings import documented
 from leastwise.core.errors import InputError, warn
-from leastwise.core.families import GENERALIZED, Family, Gaussian, Multinomial
+from leastwise.core.families import GENERALIZED, Family, Gaussian, Hazards, Multinomial
 from leastwise.core.path import with_facts
 from leastwise.core.progress import Progress
 from leastwise.core.threads import using
@@ -67,7 +67,7 @@ def penalized_path(
         "gaussian" is least squares. "binomial" and "multinomial" are logistic regression
         for two classes and for more. "poisson", "quasi-poisson", "negative-binomial",
         "gamma" and "tweedie" are generalised linear models. Under "binomial", a target of
-        more than two values from 0 to 1 is proportions.
+        more than two values from 0 to 1 is proportions. "cox" takes the y of `Cox`.
     groups (optional)
 
     Returns
@@ -86,6 +86,7 @@ def penalized_path(
     """
     chosen_family = _family_of(family, link, power, y)
     with using(n_jobs):
+        fit_intercept = fit_intercept or not chosen_family.has_intercept  # it centres the columns
         problem = prepare(
             X, y, chosen_family, fit_intercept, sample_weight=sample_weight, offset=offset
         )
@@ -107,12 +108,13 @@ def penalized_path(
         if problem.family.fits_dispersion:
             path = with_facts(path, dispersion=np.full(len(path), problem.family.dispersion))
         path = replace(path, terms=problem.terms)
-        return ModelPath.of(path, problem.encoder, problem.family, problem.roles)
+        fitted = problem.family if problem.family.has_intercept else chosen_family  # with no rows
+        return ModelPath.of(path, problem.encoder, fitted, problem.roles)
 
 
 def _family_of(name: Any, link: Any, power: Any, y: Any) -> Family:
     """Under "binomial" the target is classes, unless it is proportions or has another link."""
-    choice("family", name, ["gaussian", "multinomial", *GENERALIZED])
+    choice("family", name, ["gaussian", "multinomial", *GENERALIZED, "cox"])
     if name == "binomial" and link in (None, "logit") and y is not None:
         values = pd.to_numeric(pd.unique(np.ravel(y)), errors="coerce")
         fractions = np.nansum(values % 1) > 0
@@ -124,4 +126,4 @@ def _family_of(name: Any, link: Any, power: Any, y: Any) -> Family:
         return generalized_family(name, link, power)
     if link is not None:
         raise InputError(f"The {name} family takes no link. Leave it out.")
-    return Gaussian() if name == "gaussian" else Multinomial()
+    return Gaussian() if name == "gaussian" else Hazards() if name == "cox" else Multinomial()

@@ -13,7 +13,7 @@ from leastwise.estimators.search.base import Scope
 from leastwise.estimators.search.stepwise_base import StepwiseBase
 from leastwise.inputs.problem import Problem
 from leastwise.solvers.likelihood.selection import LogisticModel
-from leastwise.solvers.loss import make_loss
+from leastwise.solvers.losses import make_loss
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.solvers.selection.stepwise import Model

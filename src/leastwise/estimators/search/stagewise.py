@@ -16,7 +16,7 @@ from leastwise.results.result import FitResult
 from leastwise.results.sections import (
     Hyperparameters,
 )
-from leastwise.solvers.loss import make_loss
+from leastwise.solvers.losses import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
 
 

@@ -230,7 +230,7 @@ def fit_least_squares(weighting: Weighting, fit_intercept: bool) -> FitResult:
         sections["first_stage"] = FirstStage(table)
     rank = fit.rank + fit_intercept + panel.n_absorbed
     (estimates,) = linear_estimates(fit, rows, fit_intercept, panel.n - rank, errors)
-    review_clusters(weighting, estimates, fit_intercept)
+    review_clusters(weighting, estimates, ["Intercept"] * fit_intercept)
     absorbed = panel.review(fit, rank, is_absorbed)
     coef = fit.coef[0]
     mean = weights @ y / weights.sum() * bool(fit_intercept or panel.absorbed)
@@ -302,7 +302,7 @@ def fit_counts(weighting: Weighting, max_iter: int) -> FitResult:
             f"score by {found.last_step:.3g}, so there are no tests. Raise max_iter.",
             ConvergenceWarning,
         )
-    review_clusters(weighting, estimates, False)
+    review_clusters(weighting, estimates, [])
     is_separating = np.zeros(len(found.coef), np.bool_)
     is_separating[fit.unidentified] = found.has_vanished.any()
     is_separating &= found.coef != 0

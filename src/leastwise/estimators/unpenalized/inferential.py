@@ -1,4 +1,4 @@
-"""The tables and tests that `LinearRegression`, `Logistic` and `GLM` share."""
+"""The tables and tests that the unpenalised models share."""
 
 from collections.abc import Callable
 from typing import Any, Self, cast
@@ -99,9 +99,7 @@ class Inferential(LinearModel):
 
     def _notice_undetermined(self, design: AnyMatrix, labels: pd.Index | None, blank: Any) -> None:
         def determined(X: AnyMatrix, _: slice) -> Mask:
-            return self._inference.estimates[0].determined(
-                with_intercept(X, self._result.fit_intercept)
-            )
+            return self._inference.estimates[0].determined(self._combinations(X))
 
         n = design.shape[0]
         settled = np.concatenate(Rows(design, np.zeros(n)).map_blocks(determined))
@@ -117,15 +115,26 @@ class Inferential(LinearModel):
     def _fitted_rows(self, X: Table, *by_row: Any) -> tuple[Any, ...]:
         return self._result.roles.complete_rows(self._result.encoder, X, *by_row)
 
+    def _combinations(self, X: AnyMatrix) -> AnyMatrix:
+        """Give what each row's score is, as a combination of the leading parameters."""
+        return with_intercept(X, self._result.fit_intercept)
+
+    def _intercept_names(self, classes: Any) -> list[str]:
+        """Name the parameters that come before a score's coefficients."""
+        return ["Intercept"] * self._fit_intercept
+
+    @property
+    def _leading(self) -> list[str]:
+        result = self._result
+        if result.has_own_intercept:
+            return ["Intercept"] * result.fit_intercept
+        return self._intercept_names(result.classes)
+
     def _parameters(self) -> pd.Index:
-        return pd.Index(
-            ["Intercept"] * self._result.fit_intercept + self.coef_names_, name="column"
-        )
+        return pd.Index(self._leading + self.coef_names_, name="column")
 
     def _owners(self) -> Indices:
-        return np.concatenate(
-            [np.full(int(self._result.fit_intercept), -1), self._result.terms.owners]
-        )
+        return np.concatenate([np.full(len(self._leading), -1), self._result.terms.owners])
 
     def _by_target(self, build: Callable[[Estimates, int], pd.DataFrame]) -> pd.DataFrame:
         """Build a table for the target, or stack one for each of several."""
@@ -133,7 +142,7 @@ class Inferential(LinearModel):
         tables = [build(estimates, k) for k, estimates in enumerate(self._inference.estimates)]
         if len(tables) == 1:
             return tables[0]
-        return pd.concat(tables, keys=self._result.target_names, names=["target"])
+        return pd.concat(tables, keys=self._result.outputs)
 
     @documented
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -286,7 +295,7 @@ class Inferential(LinearModel):
         """Give the standard error of each row's score, or of a combination of its scores."""
 
         def errors(X: AnyMatrix, at: slice) -> Vector:
-            X = with_intercept(X, self._result.fit_intercept)
+            X = self._combinations(X)
             if slopes is not None:
                 parts = [sp.diags_array(slope) @ X for slope in slopes[at].T]
                 X = sp.hstack(parts, format="csr") if sp.issparse(X) else np.hstack(parts)
@@ -356,7 +365,9 @@ class Inferential(LinearModel):
                 )
         modelled = other.offset and set(other.offset_sources) <= set(self._result.encoder.sources)
         fits = (
-            each._result.class_likelihood or each._result.mean_likelihood
+            each._result.class_likelihood
+            or each._result.mean_likelihood
+            or each._result.partial_sums
             for each in (self, smaller)
         )
         sums = [(fit and fit.offset_sums) or [0.0] for fit in fits]
@@ -384,7 +395,7 @@ def row_index(X: Table) -> pd.Index | None:
     return X.index if isinstance(X, pd.DataFrame) else None
 
 
-def review_clusters(weighting: Weighting, estimates: Estimates, fit_intercept: bool) -> None:
+def review_clusters(weighting: Weighting, estimates: Estimates, intercepts: list[str]) -> None:
     """Warn of few clusters, and of columns that are 0 outside one."""
     problem, counts = weighting.problem, estimates.cluster_counts
     if counts and min(counts) < _FEW_CLUSTERS:
@@ -395,11 +406,7 @@ def review_clusters(weighting: Weighting, estimates: Estimates, fit_intercept: b
             f"{where} only {min(counts)} {unit}. With fewer than {_FEW_CLUSTERS}, these standard "
             "errors tend to be too small, and the tests too sure."
         )
-    names = (
-        ["Intercept"] * fit_intercept + problem.terms.column_names
-        if estimates.blind is not None
-        else []
-    )
+    names = [] if estimates.blind is None else intercepts + problem.terms.column_names
     if names:
         nested = estimates.is_blind_to(estimates.loading[: len(names)])
         warn(

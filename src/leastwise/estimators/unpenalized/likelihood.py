@@ -1,4 +1,4 @@
-"""What `Logistic` and `GLM` share: the covariance of a maximum, and what is said without one."""
+"""The covariance of a maximum of the likelihood, and what is said where there is none."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +13,7 @@ from leastwise.core.errors import ConvergenceWarning, InputError, collecting, li
 from leastwise.core.families import Family
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
+from leastwise.core.terms import Terms
 from leastwise.core.types import Vector
 from leastwise.data.formulas.offset import GIVEN
 from leastwise.estimators.unpenalized.inferential import (
@@ -21,7 +22,7 @@ from leastwise.estimators.unpenalized.inferential import (
     warn_of_dependence,
 )
 from leastwise.estimators.unpenalized.weighting import Weighting
-from leastwise.inference.estimates import Estimates
+from leastwise.inference.estimates import Estimates, test_result
 from leastwise.inference.likelihood import robust_estimates
 from leastwise.inference.nested import NestedDeviances
 from leastwise.inference.sandwich import Scores
@@ -29,16 +30,18 @@ from leastwise.inputs.problem import Problem
 from leastwise.results.result import Inference
 from leastwise.results.sections import (
     Certificate,
+    Departures,
 )
 from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 
 _CHEAP = 1e9  # operations, for which a saved model is given its sequential tests
+_MOST_DEPARTURES = 1000
 
 
 class MaximumLikelihood(Inferential):
     def _with_covariance(
         self, weighting: Weighting, rows: DataSource, fit: LikelihoodFit, estimates: Estimates,
-        scores: Callable[[Rows], Scores],
+        scores: Any,
     ) -> Estimates:  # fmt: skip
         """Give classical estimates the errors of `cov_type`, and withhold any that do not hold."""
         problem = weighting.problem
@@ -47,14 +50,47 @@ class MaximumLikelihood(Inferential):
         if cov_type is None or (not fit.maximum.converged and fit.diverging is None):
             estimates = replace(estimates, cov_sqrt=np.nan)
         elif cov_type != "classical" and n > len(fit.maximum.upper):
-            estimates = robust_estimates(estimates, fit, rows, weighting.sandwich, scores)
-        review_clusters(weighting, estimates, self.fit_intercept)
+            estimates = self._robust(estimates, fit, rows, weighting, scores)
+        intercepts = self._intercept_names(problem.family.classes)
+        review_clusters(weighting, estimates, intercepts)
         if fit.diverging is not None:
-            blind = [each for each in (estimates.blind, fit.diverging) if each is not None]
+            diverging = fit.diverging[-estimates.loading.shape[1] :]  # Cox has shed its intercept
+            blind = [each for each in (estimates.blind, diverging) if each is not None]
             estimates = replace(estimates, blind=orth(np.hstack(blind), 1e-3))
-        rank = len(fit.factorization.kept) + self.fit_intercept
+        rank = len(fit.factorization.kept) + len(intercepts)
         warn_of_dependence(problem, fit.factorization.unidentified, rank)
         return estimates
+
+    def _robust(
+        self, estimates: Estimates, fit: LikelihoodFit, rows: DataSource, weighting: Weighting,
+        scores: Callable[[Rows], Scores],
+    ) -> Estimates:  # fmt: skip
+        return robust_estimates(estimates, fit, rows, weighting.sandwich, scores)
+
+    def _departures(
+        self, problem: Problem, fit: LikelihoodFit,
+        tests: Callable[[LikelihoodFit, Terms], pd.DataFrame], n_copies: int,
+    ) -> Departures | None:  # fmt: skip
+        """Test the model against one with so many more copies of its coefficients."""
+        is_wanted = fit.maximum.converged and not problem.only_scored
+        if not (is_wanted and 0 < n_copies * len(fit.working_set) <= _MOST_DEPARTURES):
+            return None
+        return Departures(tests(fit, problem.terms))
+
+    def _departure_tests(self) -> pd.DataFrame:
+        if (departures := self._result.departures) is None:
+            raise InputError(
+                "This test needs a fit that reached its maximum, with a predictor and, if it is "
+                f"ordinal, three grades. It adds {_MOST_DEPARTURES:,} parameters at most."
+            )
+        if self._assumptions.cov_type in ("cluster", "HAC") or (
+            self._inference.weighted and self._assumptions.weight_type == "sampling"
+        ):
+            warn(
+                "This test takes the rows for independent, and their weights for exact. With "
+                "clusters or sampling weights its p-values tend to be too small."
+            )
+        return departures.departure_tests.set_index("term")
 
     def _review(
         self, problem: Problem, fit: LikelihoodFit, estimates: Estimates, cause: Callable[[], str],
@@ -63,7 +99,8 @@ class MaximumLikelihood(Inferential):
         """Warn if the maximum was not reached. If there is none, give that for the summary."""
         if fit.maximum.separation is not None:
             lost = "the coefficients are arbitrarily large and have no tests"
-            columns = np.array(["Intercept"] * self.fit_intercept + problem.terms.column_names)
+            intercepts = self._intercept_names(problem.family.classes)
+            columns = np.array(intercepts + problem.terms.column_names)
             blind = estimates.is_blind_to(estimates.loading).reshape(-1, len(columns))
             if fit.diverging is not None and not blind.all():
                 lost = (
@@ -106,7 +143,7 @@ class MaximumLikelihood(Inferential):
 
     def _test_of_gain(self, gain: float, df: int) -> dict[str, float]:
         """Test a fall in deviance."""
-        raise NotImplementedError
+        return test_result(max(gain, 0.0) if df > 0 else np.nan, df, np.inf)
 
     @property
     def _has_likelihood(self) -> bool:

@@ -92,7 +92,7 @@ class LinearRegression(Absorbing, Regressor):
         rank = fit.rank + bool(self.fit_intercept)
         errors = Errors(weighting.sandwich, weighting.repeats)
         estimates = linear_estimates(fit, rows, self.fit_intercept, size.n - rank, errors)
-        review_clusters(weighting, estimates[0], self.fit_intercept)
+        review_clusters(weighting, estimates[0], self._intercept_names(None))
         warn_of_dependence(problem, fit.unidentified, rank)
         correlations = np.empty(0) if fit.factorization is None else fit.factorization.correlations
         model = (

@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from leastwise.core.families.base import Family
+from leastwise.core.families import Family, Graded
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.solvers.factorization import MAX_INFLATION, Factorization, Location, factorize
 from leastwise.solvers.least_squares import shortest
 from leastwise.solvers.likelihood.newton import Maximum, cholesky, maximise, maximise_firth
-from leastwise.solvers.loss import Loss, make_loss
+from leastwise.solvers.loss import Loss
+from leastwise.solvers.losses import make_loss
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class LikelihoodFit:
     likelihood: Loss
     working_set: Indices
     to_original: Matrix
-    """It takes a column of `maximum.theta` to the intercept and the kept columns' coefficients."""
+    """It takes a column of `maximum.theta` to the intercepts and the kept columns' coefficients."""
     diverging: Matrix | None
     """Where only some rows are separated, the directions (columns) along which the likelihood rises
     for ever, in the coordinates that `maximum.upper` makes uncorrelated.
@@ -52,10 +53,11 @@ def maximum_likelihood(
         whiten = partial(_whitened, factorization.location, factorization.whitening)
         working_set, basis = np.arange(len(working_set)), factorization.whitening[working_set]
     likelihood = make_loss(rows, family, fit_intercept, whiten=whiten)
+    k = likelihood.n_intercepts
     if firth:
         maximum = maximise_firth(likelihood.rows(), working_set, max_iter, rows.total_weight)
     else:
-        R = None if whiten else factorization.R
+        R = None if whiten or isinstance(family, Graded) else factorization.R
         exact = family.is_canonical and not rows.has_offset
         maximum = maximise(likelihood, working_set, start, max_iter, R, exact)
     diverging = None
@@ -70,14 +72,14 @@ def maximum_likelihood(
     maximum = replace(
         maximum, loss=maximum.loss * unit, gap=maximum.gap * unit, upper=maximum.upper * unit**0.5
     )
-    to_original = np.eye(1 + len(working_set))
-    to_original[1:, 1:] = basis * likelihood.stats.inverse_scale()[working_set]
-    to_original[0, 1:] = -centre @ to_original[1:, 1:]
+    to_original = np.eye(k + len(working_set))
+    to_original[k:, k:] = basis * likelihood.stats.inverse_scale()[working_set]
+    to_original[:k, k:] = -centre @ to_original[k:, k:]
     parameters = to_original @ maximum.theta
     basic = np.zeros((family.n_scores, factorization.n_columns))
-    basic[:, factorization.kept] = parameters[1:].T
+    basic[:, factorization.kept] = parameters[k:].T
     coef = shortest(factorization, basic, standardize)
-    intercept = parameters[0] + (basic - coef) @ factorization.mean
+    intercept = parameters[:k].ravel() + (basic - coef) @ factorization.mean
     return LikelihoodFit(
         coef, intercept, maximum, factorization, likelihood, working_set, to_original, diverging
     )
@@ -96,7 +98,8 @@ def _in_the_limit(
     steps = 8 if likelihood.family.is_canonical else 16
     far = maximum.theta + steps * maximum.separation.direction
     upper = cholesky(likelihood.information(working_set, far)[skip:, skip:])
-    U, d, _ = np.linalg.svd(upper @ np.kron(block_diag(1.0, inverse), np.eye(m))[skip:, skip:])
+    whitening = block_diag(np.eye(likelihood.n_intercepts), inverse)
+    U, d, _ = np.linalg.svd(upper @ np.kron(whitening, np.eye(m))[skip:, skip:])
     flat = d**2 < 1e-9
     return (replace(maximum, upper=upper), U[:, flat]) if flat.any() else (maximum, None)
 

@@ -192,7 +192,7 @@ class ProximalNewton:
     ) -> Matrix:
         """Minimise the quadratic model about each x. `curvatures` scale the Hessian to each."""
         if self._minimise is None:
-            check_matrix_size(xs.shape[1], "A streamed fit with so many columns in use")
+            check_matrix_size(xs.shape[1], "A streamed or a Cox fit with so many columns in use")
             hessian = self.problem.hessian(xs[len(xs) // 2])
             m = self.problem.loss.n_scores
             self._curvature = hessian[:m, :m].trace()

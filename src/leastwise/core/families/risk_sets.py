@@ -1,0 +1,251 @@
+"""Who is at risk at each time of an event, and sums over them, with Efron's handling of ties.
+
+A slot is one time at which a stratum has events. Slots run through each stratum in time order, so
+a row is at risk for a stretch of them. Of the d events in a slot, Efron's j-th sees the rows that
+outlive the slot, and the share u = 1 - j / d of those that do not.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from leastwise.core.jit import kernel
+from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
+
+_TINY = 1e-280
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """Each row is watched from just after its `entry` until its `time`."""
+
+    entry: Vector
+    time: Vector
+    event: Mask
+    stratum: Indices
+    strata: tuple[str, ...]
+    """The name of each stratum."""
+    weights: Vector
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def kaplan_meier(self) -> tuple[Vector, Vector]:
+        """Give each time of an event, and the share that has had none by then, in all strata."""
+        times, places = np.unique(self.time[self.event], return_inverse=True)
+        entered, left = (
+            np.bincount(times.searchsorted(each, "right"), self.weights, len(times) + 1)
+            for each in (self.entry, self.time)
+        )
+        events = np.bincount(places, self.weights[self.event])
+        return times, np.cumprod(1 - events / np.cumsum(entered - left)[:-1]).clip(0.0, 1.0)
+
+    def take(self, index: Indices) -> "FollowUp":
+        by_row = "entry", "time", "event", "stratum", "weights"
+        return replace(self, **{name: vars(self)[name][index] for name in by_row})
+
+
+class Efron(NamedTuple):
+    """For each model (row) and slot, means over its events. Each sees a share v of `totals`."""
+
+    totals: Matrix
+    log_ratios: Matrix
+    """Of log(v / u)."""
+    ratios: Matrix
+    """Of v / u."""
+    inverses: Array
+    """Of 1 / v and of u / v."""
+    squares: Array
+    """Of 1 / v², u / v² and u² / v²."""
+
+
+class RiskSets:
+    def __init__(self, follow_up: FollowUp, repeats: bool = False) -> None:
+        """With `repeats`, an event of weight 3 is three tied events. Otherwise it is one."""
+        self.repeats = repeats
+        self.follow_up, self.weights, self.event = follow_up, follow_up.weights, follow_up.event
+        times = np.unique(follow_up.time[self.event])
+        base = follow_up.stratum * (len(times) + 1)
+        ends = [base + times.searchsorted(t, "right") for t in (follow_up.entry, follow_up.time)]
+        keys = np.unique(ends[1][self.event])
+        self.start, self.stop = (keys.searchsorted(each, "right") for each in ends)
+        """A row is at risk from slot `start` to just before `stop`. Its event is in the last."""
+        self.strata, places = np.divmod(keys, len(times) + 1)
+        self.times = times[places - 1]
+        self.slots: Indices = self.stop[self.event] - 1
+        n_slots = len(keys)
+        self.event_weights = np.bincount(self.slots, self.weights[self.event], n_slots)
+        self._counts = np.bincount(self.slots, minlength=n_slots)
+        if repeats:
+            self._counts = np.maximum(self.event_weights.round(), 1).astype(np.intp)
+        self.is_at_risk: Mask = self.start < self.stop
+        spans = [
+            np.bincount(each[self.is_at_risk], minlength=n_slots + 1)
+            for each in (self.start + 1, self.stop)
+        ]
+        self._is_first: Mask = np.cumsum(spans[0] - spans[1])[:n_slots] == 0
+        self._slot_blocks = self._is_first.cumsum() - 1
+        self.n_blocks = int(self._is_first.sum())
+        self.blocks: Indices = np.append(self._slot_blocks, 0)[self.start] * self.is_at_risk
+        """Rows of different blocks are never at risk together, even by way of other rows."""
+
+    def risks(self, scores: Matrix) -> tuple[Matrix, Matrix]:
+        """Give weight * exp(score - top), and each slot's top, which keeps that from overflow."""
+        scores = np.where(self.is_at_risk, scores, -np.inf)
+        if self.n_blocks == 1:
+            tops = scores.max(axis=1, keepdims=True)
+            return self.weights * np.exp(scores - tops), tops
+        tops = np.full((len(scores), self.n_blocks), -np.inf)
+        for top, each in zip(tops, scores, strict=True):
+            np.maximum.at(top, self.blocks, each)
+        return self.weights * np.exp(scores - tops[:, self.blocks]), tops[:, self._slot_blocks]
+
+    def by_slot(self, values: Matrix) -> Array:
+        """Sum each row of values over those who outlive each slot, and over those who do not."""
+        sums = np.zeros((2, len(values), len(self.times)))
+        _by_slot(
+            np.ascontiguousarray(values), self.start, self.stop, self.event, self._is_first, sums
+        )
+        return sums
+
+    def by_row(self, outlived: Matrix, last: Matrix) -> Matrix:
+        """Sum some values over the slots that each row outlives. Add others at its event."""
+        sums = np.empty((len(outlived), len(self.event)))
+        outlived, last = np.array(outlived, order="C"), np.ascontiguousarray(last)
+        _by_row(outlived, last, self.start, self.stop, self.event, self._is_first, sums)
+        return sums
+
+    def efron(self, risks: Matrix) -> Efron:
+        others, dying = self.by_slot(risks)
+        dying = np.maximum(dying, _TINY)
+        totals = np.maximum(others, 0.0) + dying
+        means = np.zeros((7, *totals.shape))
+        _efron(dying / totals, self._counts, means)
+        return Efron(totals, means[0], means[1], means[2:4], means[4:])
+
+    def expected(self, risks: Matrix, efron: Efron, factors: Vector | float = 1.0) -> Matrix:
+        """Give the weight of events that each row should have had, with a factor for each slot."""
+        hazards = efron.inverses * (factors * self.event_weights / efron.totals)
+        return np.asarray(risks * self.by_row(*hazards))
+
+    def surprises(self, scores: Matrix, tops: Matrix, efron: Efron) -> Matrix:
+        """Give how far each event's log partial likelihood is below the most that it could be."""
+        levels = efron.log_ratios + np.log(efron.totals / self.event_weights) + tops
+        return np.asarray(levels[:, self.slots] - scores[:, self.event])
+
+    def saturated(self) -> float:
+        """Give the most that the log partial likelihood could be. Ties keep it under 0."""
+        d = self._counts
+        return float(self.event_weights @ (np.log(d / self.event_weights) - gammaln(d + 1) / d))
+
+    def concordance(self, scores: Vector) -> float:
+        """Give the share of the pairs of an event and a row that outlives it, that scores order."""
+        ranks = np.unique(scores.round(10), return_inverse=True)[1]
+        outlives = np.flatnonzero(self.start < self.stop - self.event)
+        events = np.flatnonzero(self.event)
+        # Going back through the slots, rows leave, then others join, and then events are counted.
+        rows = np.concatenate([outlives, outlives, events])
+        kinds = np.repeat([0, 1, 2], [len(outlives), len(outlives), len(events)])
+        slots = [self.start[outlives] - 1, (self.stop - self.event)[outlives] - 1, self.slots]
+        order = np.argsort(kinds - 3 * np.concatenate(slots), kind="stable")
+        rows = rows[order]
+        sums = np.zeros(2)
+        _count_pairs(kinds[order], ranks[rows], self.weights[rows], np.zeros(ranks.max() + 2), sums)
+        return float(sums[0] / sums[1]) if sums[1] > 0 else np.nan
+
+    def deviance(self, scores: Vector) -> float:
+        risks, tops = self.risks(scores[None])
+        surprises = self.surprises(scores[None], tops, self.efron(risks))[0]
+        return float(2 * surprises @ self.weights[self.event])
+
+    def margins(self, scores: Vector) -> Matrix:
+        """Give how far each row scores below the lowest event of its slots, and the highest."""
+        found = []
+        for sign in (1.0, -1.0):
+            least = np.full(len(self.times), np.inf)
+            np.minimum.at(least, self.slots, sign * scores[self.event])
+            within, width = sign * scores, 1
+            while len(least):  # each stretch is two overlapping ones whose length is a power of 2
+                fits = (self.stop - self.start) // width == 1
+                within[fits] = np.minimum(least[self.start[fits]], least[self.stop[fits] - width])
+                least, width = np.minimum(least[:-width], least[width:]), 2 * width
+            found.append(sign * within - scores)
+        return np.array(found)
+
+
+@kernel
+def _by_slot(
+    values: Matrix, start: Indices, stop: Indices, event: Mask, is_first: Mask, sums: Array
+) -> None:
+    for m in range(len(values)):
+        for i in range(len(start)):
+            end = stop[i] - event[i]
+            if event[i]:
+                sums[1, m, end] += values[m, i]
+            if start[i] < end:
+                sums[0, m, end - 1] += values[m, i]
+                if not is_first[start[i]]:
+                    sums[0, m, start[i] - 1] -= values[m, i]
+        for k in range(len(is_first) - 1, 0, -1):
+            if not is_first[k]:
+                sums[0, m, k - 1] += sums[0, m, k]
+
+
+@kernel
+def _by_row(
+    outlived: Matrix, last: Matrix, start: Indices, stop: Indices, event: Mask, is_first: Mask,
+    sums: Matrix,
+) -> None:  # fmt: skip
+    for m in range(len(outlived)):
+        for k in range(1, len(is_first)):
+            if not is_first[k]:
+                outlived[m, k] += outlived[m, k - 1]
+        for i in range(len(start)):
+            end = stop[i] - event[i]
+            total = 0.0
+            if start[i] < end:
+                before = 0.0 if is_first[start[i]] else outlived[m, start[i] - 1]
+                total = outlived[m, end - 1] - before
+            sums[m, i] = total + last[m, end] if event[i] else total
+
+
+@kernel
+def _efron(dying: Matrix, counts: Indices, means: Array) -> None:
+    for m in range(len(dying)):
+        for k in range(len(counts)):
+            step = 1.0 / counts[k]
+            for j in range(counts[k]):
+                u = 1.0 - j * step
+                v = 1.0 - j * step * dying[m, k]
+                means[0, m, k] += step * np.log(v / u)
+                means[1, m, k] += step * v / u
+                means[2, m, k] += step / v
+                means[3, m, k] += step * u / v
+                means[4, m, k] += step / (v * v)
+                means[5, m, k] += step * u / (v * v)
+                means[6, m, k] += step * u * u / (v * v)
+
+
+@kernel
+def _count_pairs(
+    kinds: Indices, ranks: Indices, weights: Vector, tree: Vector, sums: Vector
+) -> None:
+    """Keep the weight at risk, by the rank of its score, in a Fenwick tree."""
+    at_risk = 0.0
+    for i in range(len(kinds)):
+        if kinds[i] < 2:
+            change = weights[i] if kinds[i] else -weights[i]
+            at_risk += change
+            node = ranks[i] + 1
+            while node < len(tree):
+                tree[node] += change
+                node += node & -node
+            continue
+        for equal in range(2):
+            node = ranks[i] + equal
+            while node > 0:
+                sums[0] += weights[i] * tree[node] / 2
+                node -= node & -node
+        sums[1] += weights[i] * at_risk

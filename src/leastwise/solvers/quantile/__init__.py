@@ -1,0 +1,1 @@
+"""Quantile regression: a linear program, solved on the few rows that lie near the fit."""
