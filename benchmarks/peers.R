@@ -50,6 +50,24 @@ if (job %in% c("gaussian", "binomial", "multinomial", "poisson")) {
   data <- data.frame(y, X[, 1:2], apply(X[, 3:5], 2, as.integer))
   solve <- function() get(job)(y ~ x1 + x2 | x3 + x4 + x5, data, vcov = ~x4, fixef.tol = tol)
   answer <- function(fit) c(coef(fit), fixest::se(fit))
+} else if (job == "rq") {
+  need("quantreg")
+  solve <- function() suppressWarnings(rq(y ~ X, tau = alphas, method = "pfn"))
+  answer <- coef
+} else if (job == "coxph") {
+  need("survival")
+  y <- matrix(y, ncol = 2, byrow = TRUE)
+  solve <- function() coxph(Surv(y[, 1], y[, 2]) ~ X)
+  answer <- function(fit) c(coef(fit), sqrt(diag(vcov(fit))))
+} else if (job == "coxnet") {
+  need("glmnet")
+  y <- matrix(y, ncol = 2, byrow = TRUE)
+  glmnet::glmnet.control(fdev = 0, devmax = 1)
+  solve <- function() suppressWarnings(glmnet::glmnet(
+    X, survival::Surv(y[, 1], y[, 2]), family = "cox", lambda = alphas, standardize = FALSE,
+    cox.ties = "efron", thresh = tol, maxit = 1e8
+  ))
+  answer <- function(fit) as.matrix(fit$beta)
 } else if (job == "lmer") {
   need("lme4")
   solve <- function() lme4::lmer(y ~ x1 + (1 | x2) + (1 | x3) + (1 | x4), data.frame(y, X))

@@ -13,6 +13,7 @@ import real_tables
 import resources
 import searches
 import sweep
+import targets
 import workloads
 from race import race
 from rows import ROWS
@@ -33,6 +34,7 @@ EXTRAS = {
     "linear": additive.on_linear_data,
     "panels": grouped.panels,
     "mixed": grouped.mixed,
+    "targets": targets.targets,
     "treatment": grouped.treatment,
     "components": additive.components,
     "sweep": sweep.sweep,
@@ -81,7 +83,8 @@ def main():
         if name in ROWS:
             run_row(name, arguments.seed)
         elif name in EXTRAS:
-            for label, value, limit in EXTRAS[name](*[arguments.seed] * name.endswith("sweep")):
+            is_seeded = name.endswith(("sweep", "targets"))
+            for label, value, limit in EXTRAS[name](*[arguments.seed] * is_seeded):
                 judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
                 print(f"{label}: {value:.4g}{judged}", flush=True)
         else:

@@ -167,6 +167,10 @@ ESTIMATORS = [
 ]
 
 
+TIMED = [lw.Cox, lw.CoxLasso, lw.CoxLassoCV]
+"""Their target has two columns."""
+
+
 def quick_instance(kind):
     """Give an estimator with a short grid, and a penalty that keeps something."""
     defaults = kind().get_params()
@@ -182,4 +186,8 @@ def formula_fit(kind, n_classes=2):
         frame["y"] = pd.qcut(noisy, n_classes, labels=["low", "mid", "high"][:n_classes]).astype(
             str
         )
-    return lw.fit("y ~ poly(age, 2) + site + log(dose) + cr(noise, df=3)", frame, model), frame
+    if kind is lw.Ordinal:
+        frame["y"] = pd.Categorical(frame["y"], ["low", "mid", "high"], ordered=True)
+    response = "Surv(y, smoker)" if kind in TIMED else "y"
+    terms = "poly(age, 2) + site + log(dose) + cr(noise, df=3)"
+    return lw.fit(f"{response} ~ {terms}", frame, model), frame

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import matplotlib
@@ -249,7 +250,7 @@ def test_compare_recommends_curves_and_names_the_best_line(classes):
     names = [f"{'logistic-' * classes}{name}" for name in ("additive", "lasso")]
     result = lw.compare(X.assign(y=y), "y", methods=names, cv=4)
     assert result.best_name_ == names[0]
-    assert f"than {names[1]}, which would otherwise be" in " ".join(str(result).split())
+    assert re.search(rf"less held-out error .*?than {names[1]}\.", " ".join(str(result).split()))
     table = result.coefficients()
     assert table.notna().all(axis=None)
     assert_close(table.loc[result.best_.coef_names_, names[0]], np.ravel(result.best_.coef_))

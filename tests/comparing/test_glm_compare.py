@@ -101,9 +101,9 @@ def test_the_report_names_the_family_and_gives_changes_as_shares(cli, tmp_path):
     cli("fit", tmp_path / "a.csv", *flags, "--report", tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
     assert "The offset log(years) is added to the log" in page
-    assert "The offset alone has a typical error" in page
+    assert "per unit of years" in page
     rate = lw.fit("claims ~ . + offset(log(years))", policies(), lw.GLM()).rate_ratios()
-    assert f"which is {1 - rate['rate_ratio'].filter(like='area').min():.0%}" in page
+    assert f"a relativity of {rate['rate_ratio'].filter(like='area').min():.3f}" in page
 
 
 def test_the_baseline_has_an_offset_only_if_every_formula_has_it():

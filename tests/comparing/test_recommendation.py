@@ -72,7 +72,7 @@ def test_methods_with_one_model_are_shown_once_and_all_kept(cli, tmp_path):
     close = table[table["behind"] <= 2 * table["paired_error"] + 1e-12]
     assert set(result.contenders_) == set(close.index)
     assert result.best_.selected_ == ["x0", "x1"]
-    assert "fewer than lasso and predicts as well" in text
+    assert "as it predicts as well as lasso with" in text
     twins = ["best-subset", "forward", "backward", "stepwise"]
     rows = [line.split()[0] for line in str(result).split("Held-out")[1].splitlines() if line]
     assert len(set(rows) & set(twins)) <= 1

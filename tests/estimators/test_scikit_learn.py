@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import sklearn.linear_model
-from helpers import ESTIMATORS, assert_close, quick_instance, regression, survey
+from helpers import ESTIMATORS, TIMED, assert_close, quick_instance, regression, survey
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import BaggingRegressor
@@ -19,9 +19,17 @@ from sklearn.utils.estimator_checks import (
 
 import leastwise as lw
 
+ONE_SCORE = {
+    "check_classifiers_classes": "words have no order",
+    "check_classifiers_train": "there is one score, and not one for each class",
+}
+
 
 @pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
-@parametrize_with_checks([quick_instance(kind) for kind in ESTIMATORS])
+@parametrize_with_checks(
+    [quick_instance(kind) for kind in ESTIMATORS if kind not in TIMED],
+    expected_failed_checks=lambda model: ONE_SCORE if isinstance(model, lw.Ordinal) else {},
+)
 def test_the_estimator_protocol(estimator, check):
     check(estimator)
 

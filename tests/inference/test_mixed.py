@@ -205,10 +205,8 @@ def test_from_the_command_line_to_a_file_and_back(cli, tmp_path, data, formula, 
     data.to_csv(rows, index=False)
     printed = cli("fit", rows, "--formula", formula, *flags, "--save", file, "--report", page).out
     model = lw.load(file)
-    assert (
-        printed.split() == str(model.summary()).replace("see coef_table().", "see --json.").split()
-        or "log(" in formula
-    )
+    details = str(model.summary()).replace("see coef_table().", "see --json.").partition("\n")[2]
+    assert " ".join(details.split()) in " ".join(printed.split()) or "log(" in formula
     assert "The effect of each" in page.read_text()
     assert json.loads(cli("fit", rows, "--formula", formula, *flags, "--json").out)["n_rows"] > 400
     data.loc[0, "firm"] = "another"

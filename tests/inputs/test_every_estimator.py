@@ -8,7 +8,8 @@ import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import ESTIMATORS, assert_close, classification, quick_instance, regression
+from helpers import ESTIMATORS, TIMED, assert_close, classification, quick_instance, regression
+from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 
 import leastwise as lw
@@ -27,6 +28,8 @@ def setting(kind, n=60, p=4):
     X, y = classification(n, p) if is_classifier(model) else regression(n, p)
     if "family" in model.get_params():
         y = np.round(np.exp(y / 4))
+    if kind in TIMED:
+        y = np.column_stack([np.exp(y / 4), np.arange(n) % 5 > 0])
     return model, np.round(X * 64) / 64, y
 
 
@@ -71,6 +74,8 @@ def test_large_offsets(kind):
 
 def test_zero_and_integer_weights(kind):
     model, X, y = setting(kind)
+    if kind in TIMED:  # repeated events would be ties
+        y[np.arange(60) % 3 == 2, 1] = 0
     counts, halves = np.arange(60) % 3, [np.arange(30), np.arange(30, 60)]
     if kind is lw.RidgeCV:
         model.set_params(cv="gcv")
@@ -78,7 +83,7 @@ def test_zero_and_integer_weights(kind):
         model.set_params(cv=[halves, halves[::-1]])
     assert_close(
         answer(model, X, y, counts),
-        answer(model, X.repeat(counts, axis=0), y.repeat(counts), at=X),
+        answer(model, X.repeat(counts, axis=0), y.repeat(counts, axis=0), at=X),
         1e-7,
     )
 
@@ -99,6 +104,8 @@ def test_a_constant_target(kind):
     if is_classifier(model):
         with pytest.raises(lw.InputError, match="only one class"):
             model.fit(X, np.ones(60))
+    elif kind in TIMED:
+        assert_close(answer(model, X, np.ones((60, 2))), np.ones(60))
     else:
         assert_close(answer(model, X, np.full(60, 0.3)), np.full(60, 0.3), 1e-14)
         assert not model.fit(X, np.full(60, 0.3)).coef_.any()
@@ -108,18 +115,24 @@ def test_a_constant_target(kind):
 def test_nothing_but_constant_columns(kind):
     model, X, y = setting(kind)
     predictions = answer(model, np.ones_like(X), y)
-    assert_close(predictions[:, 1] if is_classifier(model) else predictions, np.full(60, y.mean()))
+    usual = 1.0 if kind in TIMED else y.mean()
+    if kind is lw.Quantile:  # any value between the middle two is a median
+        usual = np.clip(predictions[0], *np.sort(y)[29:31])
+    assert_close(predictions[:, 1] if is_classifier(model) else predictions, np.full(60, usual))
 
 
 @pytest.mark.parametrize("n", [1, 2])
 def test_one_and_two_rows(kind, n):
     model, X, _ = setting(kind)
     y, causes = np.arange(n), "folds|one class|rows|1 sample"
+    y = np.column_stack([y, np.ones(n)]) if kind in TIMED else y
     try:
         predictions, message = answer(model, X[:n], y), None
     except lw.InputError as error:
         message = str(error)
-    if message is None:
+    if message is None and kind in TIMED:
+        assert np.log(predictions).mean() == pytest.approx(0)
+    elif message is None:
         assert predictions.mean() == pytest.approx(0.5 if is_classifier(model) else y.mean())
     else:
         assert any(cause in message for cause in causes.split("|"))
@@ -130,6 +143,7 @@ def test_hard_data_gives_a_fit_no_worse_than_the_mean(kind, case):
     model, X, y = setting(kind, *{"wide": (20, 24), "very wide": (20, 230)}.get(case, (60, 4)))
     if kind is lw.BestSubset and case == "very wide":
         model.set_params(max_size=2)
+    y = y[:, 0] if kind in TIMED else y
     if case == "separated":
         y = 1 * (X[:, 0] > np.median(X[:, 0]))
     elif case == "ties":
@@ -141,8 +155,12 @@ def test_hard_data_gives_a_fit_no_worse_than_the_mean(kind, case):
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The chains disagree|Stagewise was still")
-        predictions = answer(model, X, y)
-    if is_classifier(model):
+        predictions = answer(model, X, np.column_stack([y, y >= 0]) if kind in TIMED else y)
+    if kind in TIMED:
+        assert np.cov(np.log(predictions.clip(1e-300, 1e300)), rankdata(y))[0, 1] <= 1e-9
+    elif kind is lw.Quantile:
+        assert np.abs(y - predictions).mean() <= np.abs(y - np.median(y)).mean() + 1e-12
+    elif is_classifier(model):
         assert np.mean(predictions.argmax(axis=1) == y) >= np.bincount(y).max() / len(y) - 0.05
     else:
         assert np.mean((y - predictions) ** 2) <= y.var() * (1 + 1e-12)
@@ -152,7 +170,7 @@ def test_hard_data_gives_a_fit_no_worse_than_the_mean(kind, case):
 @pytest.mark.parametrize("n", [60, 260_000])  # large tall arrays are checked as they are summed
 def test_nan_and_infinity_are_named(kind, value, n):
     model, X, y = setting(kind)
-    X, y = np.resize(X, (n, 4)), np.resize(y, n)
+    X, y = np.resize(X, (n, 4)), np.resize(y, (n, *y.shape[1:]))
     X[41, 2] = value
     with pytest.raises(lw.InputError, match="column 2, at row 41"):
         model.fit(X, y)

@@ -297,7 +297,7 @@ def test_classes_are_written_as_text(cli, tmp_path, monkeypatch):
     result = cli(
         "fit", "a.csv", "--target", "smoker", "--positive-class", "=cmd()", "--save", "m.json"
     )
-    assert "The class modelled is '=cmd()'" in result.out
+    assert "The class modelled is smoker = =cmd()" in result.out
     cli("predict", "m.json", "a.csv", "--output", "out.csv")
     table = pd.read_csv("out.csv")
     assert set(table["prediction"]) == {"'=cmd()", "safe"}

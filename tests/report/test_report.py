@@ -41,7 +41,7 @@ def axes():
 def test_every_plot_draws_something(kind):
     model, frame = formula_fit(kind)
     for name in kinds(model):
-        ax = model.plot(name, frame, ax=axes())
+        ax = model.plot(name, frame[:1] if name == "explain" else frame, ax=axes())
         assert ax.has_data()
         assert ax.get_xlabel()
 
@@ -159,13 +159,13 @@ def test_a_rare_class_gets_a_threshold_from_held_out_rows(rare):
     result = lw.compare(frame, "buys", methods=["logistic"], cv=5)
     text, chance = words(result.to_html()), result.held_out_predictions()["logistic"]
     said, share = (chance >= 0.5) == (rare == "Yes"), float(f"{hit.mean():.2g}")
-    assert f"catches {np.sum(said & hit)} of the {hit.sum()} {rare!r} rows" in text
+    assert f"catches {np.sum(said & hit)} of the {hit.sum()} rows with buys = {rare}" in text
     threshold = share if rare == "Yes" else 1 - share
     said = (chance >= threshold) == (rare == "Yes")
-    assert f"try a threshold of {threshold:g}" in text
+    assert f"try a threshold of {share:g} on the chance of buys = {rare}" in text
     assert f"flags {said.mean():.0%} of rows and catches {said[hit].mean():.0%}" in text
     cells = [np.sum(a & b) for b in (hit, ~hit) for a in (said, ~said)]
-    assert f"{threshold:g} {' '.join(f'{each:,}' for each in cells)}" in text
+    assert f"{share:g} {' '.join(f'{each:,}' for each in cells)}" in text
 
 
 @pytest.mark.parametrize(
@@ -239,4 +239,4 @@ def test_variables_that_cannot_change_alone_are_named():
     result = lw.compare(frame, "y ~ log(end - age) + site + noise + twin", methods=["ols"], cv=3)
     for text in (" ".join(str(result).split()), words(result.to_html())):
         assert "The formula ties end and age to other columns" in text
-        assert "It cannot be told apart from twin" in text
+        assert "These move together" in text

@@ -175,6 +175,7 @@ def compare_by(
             chosen = with_monotone(chosen, monotone, dataset.problem, methods is None)
             formulas = {name: given[name].formula if given else None for name in chosen}
             races = methods is None and not monotone and dataset.problem.rows.in_memory
+            races &= dataset.family.kind != "survival"  # its losses do not pool over folds
             entries, datasets = _run(dataset, scored, budget, chosen, formulas, progress, races)
             entries = held_to(monotone, entries)
             best = recommend(entries).best.name

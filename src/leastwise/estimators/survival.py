@@ -223,17 +223,13 @@ class SurvivalModel(LinearModel):
 
 
 def _survival(sets: RiskSets, scores: Vector) -> Survival:
-    risks, tops = sets.risks(scores[None])
-    efron = sets.efron(risks)
-    with np.errstate(over="ignore"):
-        steps = (efron.inverses[0] * sets.event_weights / efron.totals * np.exp(-tops))[0]
     follow_up = sets.follow_up
     ends = pd.Series(follow_up.time).groupby(follow_up.stratum).max()
     places = [np.append(sets.strata, ends.index), np.append(sets.times, ends)]
-    hazards = pd.Series(np.append(steps, np.zeros(len(ends)))).groupby(places).sum()
+    hazards = pd.Series(np.append(sets.hazards(scores), np.zeros(len(ends)))).groupby(places).sum()
     baseline = {
         "stratum": np.array(follow_up.strata, object)[hazards.index.get_level_values(0)],
         "time": hazards.index.get_level_values(1),
-        "cumulative_hazard": hazards.groupby(level=0).cumsum().to_numpy().clip(max=1e300),
+        "cumulative_hazard": hazards.groupby(level=0).cumsum().to_numpy(),
     }
     return Survival(sets.concordance(scores), int(sets.event.sum()), pd.DataFrame(baseline))

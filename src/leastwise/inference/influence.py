@@ -63,8 +63,7 @@ def likelihood_influence(pearson: Vector, leverage: Vector, rank: int) -> dict[s
 
 def hazard_residuals(sets: RiskSets, scores: Vector) -> dict[str, Vector]:
     """Give the events that each row should have had, its martingale residual and its deviance's."""
-    risks = sets.risks(scores[None])[0]
-    fitted = sets.expected(risks, sets.efron(risks))[0] / sets.weights
+    fitted = sets.expected(sets.risks(scores[None]))[0] / sets.weights
     residuals = sets.event - fitted
     halves = -residuals - np.log(np.where(sets.event, np.maximum(fitted, 1e-300), 1.0))
     roots = np.sign(residuals) * np.sqrt(2 * np.maximum(halves, 0.0))

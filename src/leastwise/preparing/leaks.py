@@ -34,8 +34,13 @@ class Leak(NamedTuple):
         return f"{in_words([*map(repr, self.names[:8]), *rest])} {self.reason}"
 
 
-def find_leaks(frame: pd.DataFrame, columns: Columns, y: Array, classes: bool) -> list[Leak]:
-    """Hold some columns against a target without gaps, which is numbers or the codes of classes."""
+def find_leaks(
+    frame: pd.DataFrame, columns: Columns, y: Array, classes: bool, is_duration: bool = False
+) -> list[Leak]:
+    """Hold some columns against a target without gaps, which is numbers or the codes of classes.
+
+    A target may rise with the clock and not be given away by it, unless it `is_duration`.
+    """
     if len(frame) < _LEAST_ROWS or not np.isfinite(y).all() or not np.ptp(y):
         return []
     found = _by_gaps(frame[list(columns)].notna(), y, classes)
@@ -53,7 +58,9 @@ def find_leaks(frame: pd.DataFrame, columns: Columns, y: Array, classes: bool) -
             found |= {} if is_time[j] else {names[j]: Leak([names[j]], _ROW_NUMBER)}
     related = target.rank_statistics(values) > min(_RELATED, len(y) / 2)
     for j in np.flatnonzero(related & ~is_time):
-        if names[j] not in found and (leak := _by_number(names[j], values[:, j], target)):
+        if names[j] not in found and (
+            leak := _by_number(names[j], values[:, j], target, is_duration)
+        ):
             found[names[j]] = leak
     for name, column in columns.items():
         if column.kind == "labels" and name not in found:
@@ -114,12 +121,14 @@ def _is_a_time(name: str, values: Vector) -> bool:
     return bool(years or dates.is_named_like_a_time(name) or "age" in dates.words_of(name).split())
 
 
-def _by_number(name: str, values: Vector, target: dependence.Target) -> Leak | None:
+def _by_number(
+    name: str, values: Vector, target: dependence.Target, is_duration: bool
+) -> Leak | None:
     known = ~np.isnan(values)
     x, y = values[known], target.values[known]
     if len(x) < _LEAST_ROWS:
         return None
-    is_clock = dates.is_named_like_a_time(name) and not target.has_few_values
+    is_clock = dates.is_named_like_a_time(name) and not (target.has_few_values or is_duration)
     if target.has_few_values and dependence.determines(y, x):
         return Leak([name], "is a function of the target")
     if not target.classes and not is_clock and dependence.is_function(x, y):

@@ -242,7 +242,7 @@ def _choose(
         if not targets[0][1] and source not in spec.use:
             codes.refuse_target_codes(source, targets[0][0])
         varying = names if extent == "start" else leaks.notice_redundant(rows, names)
-        found = _leaks(rows, {name: columns[name] for name in varying}, targets)
+        found = _leaks(plan, rows, {name: columns[name] for name in varying}, targets)
         gone, kept = leaks.leave_out(found, varying, spec.use)
         left_out = {name for leak in gone for name in leak.names}
         names = [name for name in names if name not in left_out]
@@ -255,9 +255,10 @@ def _choose(
 
 
 def _leaks(
-    rows: pd.DataFrame, columns: dict[str, Column], targets: list[tuple[Array, bool]]
+    plan: Plan, rows: pd.DataFrame, columns: dict[str, Column], targets: list[tuple[Array, bool]]
 ) -> list[Leak]:
-    return [leak for target in targets for leak in leaks.find_leaks(rows, columns, *target)]
+    is_timed = isinstance(plan.formula.response, Surv)
+    return [leak for each in targets for leak in leaks.find_leaks(rows, columns, *each, is_timed)]
 
 
 def _suspects(plan: Plan, rows: pd.DataFrame, columns: dict[str, Column]) -> list[Leak]:
@@ -267,7 +268,7 @@ def _suspects(plan: Plan, rows: pd.DataFrame, columns: dict[str, Column]) -> lis
     if not targets or not names:
         return []
     varying = {name: columns[name] for name in leaks.notice_redundant(rows, names)}
-    found = _leaks(rows, varying, targets)
+    found = _leaks(plan, rows, varying, targets)
     return _worth_saying([leak for leak in found if set(leak.names) - {*plan.spec.use}], names)
 
 

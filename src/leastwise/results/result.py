@@ -186,7 +186,8 @@ class FitResult:
         if len(self.target_names) < 2:
             return None
         if self.check_losses is not None:
-            return pd.Index(np.array(self.family.settings["quantiles"]), name="quantile")
+            quantiles: list[float] = list(self.family.settings["quantiles"])
+            return pd.Index(quantiles, name="quantile")
         return pd.Index(self.target_names, name="target")
 
     @property
@@ -358,7 +359,8 @@ class FitResult:
                 "This model was saved by an older leastwise, which did not keep the shares of the "
                 "levels. To give an unknown level the typical effect, refit the model."
             )
-        is_pooled = self.encoder.columns.get(factor.sources[0], Column()).is_pooled
+        column = self.encoder.columns.get(factor.sources[0], Column())
+        is_pooled = column.is_pooled and column.rare != ()
         shares = self.level_shares[factor.name]
         shares = {RARE_LEVEL: 1.0} if is_pooled and RARE_LEVEL in shares else shares
         return np.array([shares.get(level, 0.0) for level in factor.levels or []])

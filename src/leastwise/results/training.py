@@ -10,6 +10,7 @@ from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.data.columns import frames
+from leastwise.data.columns.column import RARE_LEVEL
 from leastwise.data.columns.replay import read_columns
 from leastwise.data.encoding.review import columns_of
 from leastwise.inputs.problem import Problem
@@ -17,20 +18,34 @@ from leastwise.results.result import FitResult
 
 MOST_BANDED = 100  # inputs of a scorecard
 _SHARES = (np.arange(100) + 0.5) / 100
+_SMALL_POOL = 30  # rows
 _ROWS = 2000  # from which percentiles are taken
 
 
 def with_training_facts(result: FitResult, problem: Problem) -> FitResult:
     """An additive model has found its own averages."""
+    result = _without_small_pools(replace(result, level_shares=problem.level_shares()))
     if result.predictor is not None:
-        return replace(result, level_shares=problem.level_shares())
+        return result
     means = result.term_means if result.basis else _term_means(result, problem.rows)
-    result = replace(result, level_shares=problem.level_shares(), term_means=means)
+    result = replace(result, term_means=means)
     if result.predicted_labels is None or len(result.predicted_labels) != 2:
         return result
     second = result.predicted_labels[1] == np.asarray(problem.family.labels)[1]
     share = float(problem.rows.class_weights(2)[int(second)] / problem.rows.total_weight)
     return replace(result, percentiles=_percentiles(result, problem), positive_share=share)
+
+
+def _without_small_pools(result: FitResult) -> FitResult:
+    """A new level joins the rare ones. Where those had too few rows to speak for it, a model that
+    answers every row forgets them instead, and so gives them all the typical effect.
+    """
+    columns = dict(result.encoder.columns)
+    for name, shares in (result.level_shares or {}).items():
+        is_small = shares.get(RARE_LEVEL, 1.0) * result.n_rows < _SMALL_POOL
+        if result.roles.answers_every_row and is_small and name in columns and columns[name].rare:
+            columns[name] = replace(columns[name], rare=())
+    return replace(result, encoder=replace(result.encoder, columns=columns))
 
 
 def _term_means(result: FitResult, source: DataSource) -> Matrix:

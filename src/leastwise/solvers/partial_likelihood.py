@@ -7,7 +7,7 @@ stays at 0, where the average row has a score of 0.
 import numpy as np
 
 from leastwise.core.families.hazards import Hazards
-from leastwise.core.families.risk_sets import Efron
+from leastwise.core.families.risk_sets import Risks
 from leastwise.core.matrix.base import StandardizedMatrix
 from leastwise.core.rows import Rows
 from leastwise.core.source import DataSource
@@ -32,44 +32,40 @@ class PartialLikelihood(RowLoss):
         """The solvers that sweep over rows need each row to have a loss of its own."""
         return None
 
-    def _at(self, working_set: Indices, theta: Matrix) -> tuple[Matrix, Efron]:
-        risks = self.sets.risks(self.scores(working_set, theta[None]))[0]
-        return risks, self.sets.efron(risks)
+    def _at(self, working_set: Indices, theta: Matrix) -> Risks:
+        return self.sets.risks(self.scores(working_set, theta[None]))
 
-    def residuals(self, risks: Matrix, efron: Efron) -> Matrix:
-        return np.asarray(self._events - self.sets.expected(risks, efron) / self._weight)
+    def residuals(self, risks: Risks) -> Matrix:
+        return np.asarray(self._events - self.sets.expected(risks) / self._weight)
 
     def evaluate(self, working_set: Indices, thetas: Array) -> Evaluation:
         """Scaling the gradient mixes each event's chances with the truth. The dual's cost for that
         is a Kullback-Leibler divergence, which is at most the chi-squared one.
         """
         sets = self.sets
-        scores = self.scores(working_set, thetas)
-        risks, tops = sets.risks(scores)
-        efron = sets.efron(risks)
+        risks = sets.risks(self.scores(working_set, thetas))
         gradients = np.zeros(thetas.shape)
-        gradients[:, 1:, 0] = self.matrix.rmatvec(working_set, self.residuals(risks, efron))
+        gradients[:, 1:, 0] = self.matrix.rmatvec(working_set, self.residuals(risks))
         shares = self._events[sets.event]
-        losses = sets.surprises(scores, tops, efron) @ shares
+        losses = risks.surprises @ shares
         truth = sets.weights[sets.event] / sets.event_weights[sets.slots]
-        chances = risks[:, sets.event] / (efron.totals * efron.ratios)[:, sets.slots]
+        chances = risks.values[:, sets.event] / (risks.totals * risks.ratios)[:, sets.slots]
         costs = 2 * (truth / np.maximum(chances, 1e-100) - 1) @ shares
         curvatures = np.full((len(thetas), 1, 1), shares.sum())
         return Evaluation(losses, gradients, costs, curvatures, curvatures[:, 0, 0].copy())
 
     def full_gradient(self, working_set: Indices, thetas: Array) -> tuple[Array, Vector]:
-        risks = self.sets.risks(self.scores(working_set, thetas))[0]
-        gradients, errors = self.matrix.screen(
-            self.residuals(risks, self.sets.efron(risks)), working_set
-        )
+        risks = self.sets.risks(self.scores(working_set, thetas))
+        gradients, errors = self.matrix.screen(self.residuals(risks), working_set)
         return gradients[:, :, None], errors
 
-    def _means(self, columns: Indices, risks: Matrix, efron: Efron) -> Array:
+    def _means(self, columns: Indices, risks: Risks) -> Array:
         """Give what those who outlive each slot, and the others, add to each column's mean."""
         sums = np.empty((2, len(columns), len(self.sets.times)))
 
         def fill(at: slice) -> None:
-            sums[:, at] = self.sets.by_slot(self.matrix.take(columns[at]) * risks) / efron.totals
+            values = self.matrix.take(columns[at]) * risks.values
+            sums[:, at] = self.sets.by_slot(values, risks.steps, risks.fades) / risks.totals
 
         if len(columns):
             pieces = min(len(columns), 1 + len(columns) * len(self.y) // _CHUNK)
@@ -81,15 +77,15 @@ class PartialLikelihood(RowLoss):
 
         It is done for each row of `factors`, which has a multiplier, 0 or more, for each slot.
         """
-        risks, efron = self._at(columns, theta)
-        others, dying = self._means(among, risks, efron)
-        plain, mixed, last = efron.squares[:, 0]
+        risks = self._at(columns, theta)
+        others, dying = self._means(among, risks)
+        plain, mixed, last = risks.squares[:, 0]
         others += mixed / plain * dying
         is_tied = (rest := last - mixed**2 / plain) > 1e-14
         means = np.hstack([others * np.sqrt(plain), dying[:, is_tied] * np.sqrt(rest[is_tied])])
         found = []
         for each in factors:
-            expected = self.sets.expected(risks, efron, each)[0] / self._weight
+            expected = self.sets.expected(risks, each)[0] / self._weight
             shares = each * self.sets.event_weights / self._weight
             scaled = means * np.sqrt(np.append(shares, shares[is_tied]))
             found.append(self.matrix.sandwich(among, expected)[1:, 1:] - scaled @ scaled.T)
@@ -107,25 +103,25 @@ class PartialLikelihood(RowLoss):
         return self.hessian(working_set, theta)
 
     def largest_curvature(self, working_set: Indices, theta: Matrix) -> float:
-        return float((self.sets.expected(*self._at(working_set, theta)) / self.sets.weights).max())
+        return float((self.sets.expected(self._at(working_set, theta)) / self.sets.weights).max())
 
     def gradient_in_time(self, working_set: Indices, theta: Matrix, factors: Vector) -> Vector:
         """Give the gradient by the columns times a factor for each slot."""
         sets = self.sets
-        residuals = -sets.expected(*self._at(working_set, theta), factors) / self._weight
+        residuals = -sets.expected(self._at(working_set, theta), factors) / self._weight
         residuals[0, sets.event] += self._events[sets.event] * factors[sets.slots]
         return np.asarray(self.matrix.rmatvec(working_set, residuals)[0])
 
     def score_residuals(self, working_set: Indices, theta: Matrix) -> Matrix:
         """Give what a unit of each row's weight adds to the gradient by each column (row)."""
         sets = self.sets
-        risks, efron = self._at(working_set, theta)
-        others, dying = self._means(working_set, risks, efron)
-        plain, mixed, last = efron.squares[:, 0] * sets.event_weights / efron.totals
-        found = sets.by_row(plain * others + mixed * dying, mixed * others + last * dying)
-        found *= risks / sets.weights
-        found += self.matrix.take(working_set) * (self.residuals(risks, efron) / self.share)
-        found[:, sets.event] -= (efron.inverses[0] * others + efron.inverses[1] * dying)[
+        risks = self._at(working_set, theta)
+        others, dying = self._means(working_set, risks)
+        plain, mixed, last = risks.squares[:, 0] * sets.event_weights / risks.totals
+        found = sets.by_row(plain * others + mixed * dying, mixed * others + last * dying, risks)
+        found /= sets.weights
+        found += self.matrix.take(working_set) * (self.residuals(risks) / self.share)
+        found[:, sets.event] -= (risks.inverses[0] * others + risks.inverses[1] * dying)[
             :, sets.slots
         ]
         return found

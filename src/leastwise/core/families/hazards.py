@@ -67,10 +67,9 @@ class Hazards(Family):
         sets = RiskSets(self.of_rows(y), self.repeats)
         if not len(sets.times):
             return np.zeros(scores.shape)
-        risks, tops = sets.risks(scores.T)
-        efron = sets.efron(risks)
-        shares = sets.expected(risks, efron) / sets.weights
-        shares[:, sets.event] += sets.surprises(scores.T, tops, efron) - 1
+        risks = sets.risks(scores.T)
+        shares = sets.expected(risks) / sets.weights
+        shares[:, sets.event] += risks.surprises - 1
         return np.asarray(2 * shares.T)
 
     def margins(self, y: Vector, scores: Matrix) -> Matrix:

@@ -47,18 +47,27 @@ class FollowUp:
         return replace(self, **{name: vars(self)[name][index] for name in by_row})
 
 
-class Efron(NamedTuple):
-    """For each model (row) and slot, means over its events. Each sees a share v of `totals`."""
+class Risks(NamedTuple):
+    """Each field has a row for each model. A slot has its own unit, so that nothing overflows."""
 
+    values: Matrix
+    """Each row's weight times exp(score), in the unit of its last slot."""
+    tops: Matrix
+    """The logarithm of each slot's unit."""
+    steps: Matrix
+    """Each slot's unit over that of the slot before. It is 0 at the start of a block."""
+    fades: Matrix
+    """The unit of each row's last slot over that of the slot before its first, or else 0."""
     totals: Matrix
-    log_ratios: Matrix
-    """Of log(v / u)."""
+    """Of the values in each slot. An event sees the share v of this."""
+    surprises: Matrix
+    """How far each event's log partial likelihood is below the most that it could be."""
     ratios: Matrix
-    """Of v / u."""
+    """The mean of v / u over each slot's events."""
     inverses: Array
-    """Of 1 / v and of u / v."""
+    """Those of 1 / v and of u / v."""
     squares: Array
-    """Of 1 / v², u / v² and u² / v²."""
+    """Those of 1 / v², u / v² and u² / v²."""
 
 
 class RiskSets:
@@ -86,54 +95,54 @@ class RiskSets:
             for each in (self.start + 1, self.stop)
         ]
         self._is_first: Mask = np.cumsum(spans[0] - spans[1])[:n_slots] == 0
-        self._slot_blocks = self._is_first.cumsum() - 1
         self.n_blocks = int(self._is_first.sum())
-        self.blocks: Indices = np.append(self._slot_blocks, 0)[self.start] * self.is_at_risk
+        self.blocks: Indices = (
+            np.append(self._is_first.cumsum() - 1, 0)[self.start] * self.is_at_risk
+        )
         """Rows of different blocks are never at risk together, even by way of other rows."""
 
-    def risks(self, scores: Matrix) -> tuple[Matrix, Matrix]:
-        """Give weight * exp(score - top), and each slot's top, which keeps that from overflow."""
-        scores = np.where(self.is_at_risk, scores, -np.inf)
-        if self.n_blocks == 1:
-            tops = scores.max(axis=1, keepdims=True)
-            return self.weights * np.exp(scores - tops), tops
-        tops = np.full((len(scores), self.n_blocks), -np.inf)
-        for top, each in zip(tops, scores, strict=True):
-            np.maximum.at(top, self.blocks, each)
-        return self.weights * np.exp(scores - tops[:, self.blocks]), tops[:, self._slot_blocks]
-
-    def by_slot(self, values: Matrix) -> Array:
-        """Sum each row of values over those who outlive each slot, and over those who do not."""
-        sums = np.zeros((2, len(values), len(self.times)))
-        _by_slot(
-            np.ascontiguousarray(values), self.start, self.stop, self.event, self._is_first, sums
-        )
-        return sums
-
-    def by_row(self, outlived: Matrix, last: Matrix) -> Matrix:
-        """Sum some values over the slots that each row outlives. Add others at its event."""
-        sums = np.empty((len(outlived), len(self.event)))
-        outlived, last = np.array(outlived, order="C"), np.ascontiguousarray(last)
-        _by_row(outlived, last, self.start, self.stop, self.event, self._is_first, sums)
-        return sums
-
-    def efron(self, risks: Matrix) -> Efron:
-        others, dying = self.by_slot(risks)
+    def risks(self, scores: Matrix) -> Risks:
+        """Work out each slot's sums, for each model (row)."""
+        values, fades = np.zeros((2, *scores.shape))
+        tops = np.full((len(scores), len(self.times)), -np.inf)
+        steps = np.zeros(tops.shape)
+        scores = np.ascontiguousarray(scores)
+        _scale(scores, self.start, self.stop, self._is_first, tops, values, steps, fades)
+        values = self.weights * np.exp(values) * self.is_at_risk
+        others, dying = self.by_slot(values, steps, fades)
         dying = np.maximum(dying, _TINY)
         totals = np.maximum(others, 0.0) + dying
         means = np.zeros((7, *totals.shape))
         _efron(dying / totals, self._counts, means)
-        return Efron(totals, means[0], means[1], means[2:4], means[4:])
+        levels = means[0] + np.log(totals / self.event_weights) + tops
+        surprises = levels[:, self.slots] - scores[:, self.event]
+        return Risks(values, tops, steps, fades, totals, surprises, means[1], means[2:4], means[4:])
 
-    def expected(self, risks: Matrix, efron: Efron, factors: Vector | float = 1.0) -> Matrix:
+    def by_slot(self, values: Matrix, steps: Matrix, fades: Matrix) -> Array:
+        """Sum each row of values over those who outlive each slot, and over those who do not."""
+        sums = np.zeros((2, len(values), len(self.times)))
+        _by_slot(
+            np.ascontiguousarray(values), self.start, self.stop, self.event, steps, fades, sums
+        )
+        return sums
+
+    def by_row(self, outlived: Matrix, last: Matrix, risks: Risks) -> Matrix:
+        """Sum some values over the slots that each row outlives. Add others at its event."""
+        sums = np.empty((len(outlived), len(self.event)))
+        outlived, last = np.array(outlived, order="C"), np.ascontiguousarray(last)
+        _by_row(outlived, last, self.start, self.stop, self.event, risks.steps, risks.fades, sums)
+        return np.asarray(sums * risks.values)
+
+    def expected(self, risks: Risks, factors: Vector | float = 1.0) -> Matrix:
         """Give the weight of events that each row should have had, with a factor for each slot."""
-        hazards = efron.inverses * (factors * self.event_weights / efron.totals)
-        return np.asarray(risks * self.by_row(*hazards))
+        outlived, last = risks.inverses * (factors * self.event_weights / risks.totals)
+        return self.by_row(outlived, last, risks)
 
-    def surprises(self, scores: Matrix, tops: Matrix, efron: Efron) -> Matrix:
-        """Give how far each event's log partial likelihood is below the most that it could be."""
-        levels = efron.log_ratios + np.log(efron.totals / self.event_weights) + tops
-        return np.asarray(levels[:, self.slots] - scores[:, self.event])
+    def hazards(self, scores: Vector) -> Vector:
+        """Give each slot's step in the cumulative hazard of a row whose score is 0."""
+        risks = self.risks(scores[None])
+        logs = np.log(risks.inverses[0] * self.event_weights / risks.totals) - risks.tops
+        return np.asarray(np.exp(np.minimum(logs[0], 600)))
 
     def saturated(self) -> float:
         """Give the most that the log partial likelihood could be. Ties keep it under 0."""
@@ -156,9 +165,7 @@ class RiskSets:
         return float(sums[0] / sums[1]) if sums[1] > 0 else np.nan
 
     def deviance(self, scores: Vector) -> float:
-        risks, tops = self.risks(scores[None])
-        surprises = self.surprises(scores[None], tops, self.efron(risks))[0]
-        return float(2 * surprises @ self.weights[self.event])
+        return float(2 * self.risks(scores[None]).surprises[0] @ self.weights[self.event])
 
     def margins(self, scores: Vector) -> Matrix:
         """Give how far each row scores below the lowest event of its slots, and the highest."""
@@ -176,39 +183,60 @@ class RiskSets:
 
 
 @kernel
-def _by_slot(
-    values: Matrix, start: Indices, stop: Indices, event: Mask, is_first: Mask, sums: Array
-) -> None:
-    for m in range(len(values)):
+def _scale(
+    scores: Matrix, start: Indices, stop: Indices, is_first: Mask, tops: Matrix, logs: Matrix,
+    steps: Matrix, fades: Matrix,
+) -> None:  # fmt: skip
+    """A slot's top is the highest score among the rows of its block that last until it."""
+    for m in range(len(scores)):
         for i in range(len(start)):
-            end = stop[i] - event[i]
-            if event[i]:
-                sums[1, m, end] += values[m, i]
-            if start[i] < end:
-                sums[0, m, end - 1] += values[m, i]
-                if not is_first[start[i]]:
-                    sums[0, m, start[i] - 1] -= values[m, i]
+            if start[i] < stop[i]:
+                tops[m, stop[i] - 1] = max(tops[m, stop[i] - 1], scores[m, i])
         for k in range(len(is_first) - 1, 0, -1):
             if not is_first[k]:
-                sums[0, m, k - 1] += sums[0, m, k]
+                tops[m, k - 1] = max(tops[m, k - 1], tops[m, k])
+                steps[m, k] = np.exp(tops[m, k] - tops[m, k - 1])
+        for i in range(len(start)):
+            if start[i] < stop[i]:
+                logs[m, i] = scores[m, i] - tops[m, stop[i] - 1]
+                if not is_first[start[i]]:
+                    fades[m, i] = np.exp(tops[m, stop[i] - 1] - tops[m, start[i] - 1])
+
+
+@kernel
+def _by_slot(
+    values: Matrix, start: Indices, stop: Indices, event: Mask, steps: Matrix, fades: Matrix,
+    sums: Array,
+) -> None:  # fmt: skip
+    for m in range(len(values)):
+        model = m % len(steps)
+        for i in range(len(start)):
+            if start[i] < stop[i]:
+                sums[1 * event[i], m, stop[i] - 1] += values[m, i]
+                if fades[model, i] > 0.0:
+                    sums[0, m, start[i] - 1] -= values[m, i] * fades[model, i]
+        for k in range(steps.shape[1] - 1, 0, -1):
+            sums[0, m, k - 1] += (sums[0, m, k] + sums[1, m, k]) * steps[model, k]
 
 
 @kernel
 def _by_row(
-    outlived: Matrix, last: Matrix, start: Indices, stop: Indices, event: Mask, is_first: Mask,
-    sums: Matrix,
+    outlived: Matrix, last: Matrix, start: Indices, stop: Indices, event: Mask, steps: Matrix,
+    fades: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
     for m in range(len(outlived)):
-        for k in range(1, len(is_first)):
-            if not is_first[k]:
-                outlived[m, k] += outlived[m, k - 1]
+        model = m % len(steps)
+        for k in range(1, steps.shape[1]):
+            outlived[m, k] += outlived[m, k - 1] * steps[model, k]
         for i in range(len(start)):
-            end = stop[i] - event[i]
-            total = 0.0
-            if start[i] < end:
-                before = 0.0 if is_first[start[i]] else outlived[m, start[i] - 1]
-                total = outlived[m, end - 1] - before
-            sums[m, i] = total + last[m, end] if event[i] else total
+            k, total = stop[i] - 1, 0.0
+            if event[i]:
+                total = last[m, k] + (outlived[m, k - 1] * steps[model, k] if k else 0.0)
+            elif start[i] <= k:
+                total = outlived[m, k]
+            if fades[model, i] > 0.0:
+                total -= outlived[m, start[i] - 1] * fades[model, i]
+            sums[m, i] = total
 
 
 @kernel

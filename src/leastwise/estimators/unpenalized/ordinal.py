@@ -207,8 +207,7 @@ class Ordinal(ClassModel):
         column
         bmi           1.35   1.28   1.42
         """
-        table: pd.DataFrame = super().odds_ratios(level)
-        return table.iloc[len(self.cutpoints_) :]
+        return cast(pd.DataFrame, super().odds_ratios(level).tail(len(self.coef_names_)))
 
     @documented
     def predict_interval(
