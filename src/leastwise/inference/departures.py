@@ -23,9 +23,10 @@ def proportional_hazards(fit: LikelihoodFit, terms: Terms) -> pd.DataFrame:
     loss = cast(PartialLikelihood, fit.likelihood)
     at = fit.working_set, fit.maximum.theta
     clock = _share_gone(loss.sets)
-    plain, mixed, last = loss.variances(*at, fit.working_set, clock ** np.arange(3)[:, None])
+    mixed, last = loss.variances(*at, fit.working_set, np.array([clock, clock**2]))
+    upper = fit.maximum.upper[1:, 1:]
     gradient = loss.gradient_in_time(*at, clock)
-    return _by_term(fit, terms, gradient, last, mixed, plain)
+    return _by_term(fit, terms, gradient, last, mixed, upper.T @ upper)
 
 
 def _share_gone(sets: RiskSets) -> Vector:

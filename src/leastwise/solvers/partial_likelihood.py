@@ -15,7 +15,7 @@ from leastwise.core.threads import parallel_map, spans
 from leastwise.core.types import Array, Indices, Matrix, Vector
 from leastwise.solvers.loss import Evaluation, RowLoss
 
-_CHUNK = 2_000_000  # entries of X that are copied at once
+_CHUNK = 400_000  # entries of X that are copied at once
 
 
 class PartialLikelihood(RowLoss):
@@ -98,9 +98,6 @@ class PartialLikelihood(RowLoss):
         ones = np.ones((1, len(self.sets.times)))
         hessian[1:, 1:] = self.variances(working_set, theta, among, ones)[0]
         return hessian
-
-    def information(self, working_set: Indices, theta: Matrix) -> Matrix:
-        return self.hessian(working_set, theta)
 
     def largest_curvature(self, working_set: Indices, theta: Matrix) -> float:
         return float((self.sets.expected(self._at(working_set, theta)) / self.sets.weights).max())

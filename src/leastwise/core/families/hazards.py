@@ -24,7 +24,6 @@ class Hazards(Family):
     """Whether the weights count rows."""
     target_range = (0.0, np.inf)
     has_intercept = False
-    is_canonical = False  # at the null model, rows differ in their curvature
 
     name, link, kind = "cox", "log", "survival"
 

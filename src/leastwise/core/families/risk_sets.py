@@ -9,12 +9,19 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln
 
 from leastwise.core.jit import kernel
 from leastwise.core.types import Array, Indices, Mask, Matrix, Vector
 
 _TINY = 1e-280
+
+
+def _count_up_to(rising: Array, values: Array) -> Indices:
+    """Times repeat, so each different one is searched for only once."""
+    codes, different = pd.factorize(values)
+    return np.asarray(rising.searchsorted(different, "right")[codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +41,10 @@ class FollowUp:
 
     def kaplan_meier(self) -> tuple[Vector, Vector]:
         """Give each time of an event, and the share that has had none by then, in all strata."""
-        times, places = np.unique(self.time[self.event], return_inverse=True)
+        times = np.unique(self.time[self.event])
+        places = _count_up_to(times, self.time[self.event]) - 1
         entered, left = (
-            np.bincount(times.searchsorted(each, "right"), self.weights, len(times) + 1)
+            np.bincount(_count_up_to(times, each), self.weights, len(times) + 1)
             for each in (self.entry, self.time)
         )
         events = np.bincount(places, self.weights[self.event])
@@ -77,9 +85,9 @@ class RiskSets:
         self.follow_up, self.weights, self.event = follow_up, follow_up.weights, follow_up.event
         times = np.unique(follow_up.time[self.event])
         base = follow_up.stratum * (len(times) + 1)
-        ends = [base + times.searchsorted(t, "right") for t in (follow_up.entry, follow_up.time)]
+        ends = [base + _count_up_to(times, each) for each in (follow_up.entry, follow_up.time)]
         keys = np.unique(ends[1][self.event])
-        self.start, self.stop = (keys.searchsorted(each, "right") for each in ends)
+        self.start, self.stop = (_count_up_to(keys, each) for each in ends)
         """A row is at risk from slot `start` to just before `stop`. Its event is in the last."""
         self.strata, places = np.divmod(keys, len(times) + 1)
         self.times = times[places - 1]
@@ -158,7 +166,7 @@ class RiskSets:
         rows = np.concatenate([outlives, outlives, events])
         kinds = np.repeat([0, 1, 2], [len(outlives), len(outlives), len(events)])
         slots = [self.start[outlives] - 1, (self.stop - self.event)[outlives] - 1, self.slots]
-        order = np.argsort(kinds - 3 * np.concatenate(slots), kind="stable")
+        order = np.argsort(kinds - 3 * np.concatenate(slots))
         rows = rows[order]
         sums = np.zeros(2)
         _count_pairs(kinds[order], ranks[rows], self.weights[rows], np.zeros(ranks.max() + 2), sums)
@@ -244,16 +252,21 @@ def _efron(dying: Matrix, counts: Indices, means: Array) -> None:
     for m in range(len(dying)):
         for k in range(len(counts)):
             step = 1.0 / counts[k]
+            logs = ratios = inverse = tied = square = mixed = tied_square = 0.0
             for j in range(counts[k]):
                 u = 1.0 - j * step
-                v = 1.0 - j * step * dying[m, k]
-                means[0, m, k] += step * np.log(v / u)
-                means[1, m, k] += step * v / u
-                means[2, m, k] += step / v
-                means[3, m, k] += step * u / v
-                means[4, m, k] += step / (v * v)
-                means[5, m, k] += step * u / (v * v)
-                means[6, m, k] += step * u * u / (v * v)
+                over_v = 1.0 / (1.0 - j * step * dying[m, k])
+                logs -= np.log(u * over_v)
+                ratios += 1.0 / (u * over_v)
+                inverse += over_v
+                tied += u * over_v
+                square += over_v**2
+                mixed += u * over_v**2
+                tied_square += (u * over_v) ** 2
+            for place, total in enumerate(
+                (logs, ratios, inverse, tied, square, mixed, tied_square)
+            ):
+                means[place, m, k] = step * total
 
 
 @kernel

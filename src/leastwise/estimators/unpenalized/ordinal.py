@@ -207,7 +207,7 @@ class Ordinal(ClassModel):
         column
         bmi           1.35   1.28   1.42
         """
-        return cast(pd.DataFrame, super().odds_ratios(level).tail(len(self.coef_names_)))
+        return super().odds_ratios(level).tail(len(self.coef_names_))
 
     @documented
     def predict_interval(
@@ -246,6 +246,6 @@ class Ordinal(ClassModel):
                 odds, margin = np.log(chance) - np.log(rest), estimates.quantile(level) * errors
                 ends = {"lower": expit(odds - margin), "upper": expit(odds + margin)}
                 tables[grade] = pd.DataFrame({"probability": chances[:, k]} | ends, row_index(X))
-            return pd.concat(tables, axis=1)
+            return cast(pd.DataFrame, pd.concat(tables, axis=1))
 
         return self._by_target(build)

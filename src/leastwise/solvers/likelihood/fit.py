@@ -58,7 +58,7 @@ def maximum_likelihood(
         maximum = maximise_firth(likelihood.rows(), working_set, max_iter, rows.total_weight)
     else:
         R = None if whiten or isinstance(family, Graded) else factorization.R
-        exact = family.is_canonical and not rows.has_offset
+        exact = family.is_canonical and family.has_intercept and not rows.has_offset
         maximum = maximise(likelihood, working_set, start, max_iter, R, exact)
     diverging = None
     skip = family.n_scores * (not fit_intercept)

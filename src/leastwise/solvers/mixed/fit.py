@@ -15,6 +15,7 @@ from leastwise.solvers.mixed.layout import Layout, RandomDesign
 
 SETTLED = 1e-8  # the most that the criterion may be above its minimum
 _SLOPE = 1e-5  # of the criterion, at which the search stops
+_HUGE = 6.0  # a parameter at which the groups vary about 200 times as much as their rows
 _DIFFERENCE = 1e-4  # of a parameter, for second derivatives
 _FLAT = 1e-5  # a second derivative along which the data says nothing
 _NEAR_ZERO = 0.05  # of a parameter, which is then tried at 0
@@ -143,10 +144,16 @@ class _Curvature(NamedTuple):
             return at.gradient, at.dispersion * at.joint.covariance if at.joint else np.empty(0)
 
         size = len(parameters)
-        found = [facts(criterion.at(parameters + move)) for move in _DIFFERENCE * np.eye(size)]
+        # A huge variance leaves rounding in the gradient, so the difference is long and central.
+        is_rough = np.abs(parameters).max(initial=0.0) > _HUGE
+        step = _DIFFERENCE * (30 if is_rough else 1)
+        moves = step * np.eye(size)
+        ahead = [facts(criterion.at(parameters + move)) for move in moves]
+        behind = [facts(criterion.at(parameters - move) if is_rough else point) for move in moves]
         hessian, slopes = (
-            np.array([(each[k] - here) / _DIFFERENCE for each in found])
-            for k, here in enumerate(facts(point))
+            np.array([a[k] - b[k] for a, b in zip(ahead, behind, strict=True)])
+            / (step * (1 + is_rough))
+            for k in range(2)
         )
         hessian = hessian.reshape(size, size)
         values, vectors = np.linalg.eigh(hessian + hessian.T)
