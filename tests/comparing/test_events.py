@@ -44,7 +44,7 @@ def test_cox_models_are_scored_by_held_out_rows():
 def test_a_hazard_ratio_is_told_as_one():
     result = lw.compare(patients(), "days ~ age + arm", event="status", methods=["cox"])
     ratio = result.best_.hazard_ratios().loc["arm[T.placebo]"]
-    assert "'placebo' raises hazard by {:.0f}".format(
+    assert "'placebo' raises the hazard by {:.0f}".format(
         round(100 * ratio["hazard_ratio"] - 100, -1) // 10
     ) in (" ".join(str(result).split()))
 

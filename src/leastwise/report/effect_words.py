@@ -262,7 +262,8 @@ class EffectWords:
     def _what(self, output: int) -> str:
         classes = self._result.classes
         if classes is None:
-            return naming.rate_name(self._result, output)
+            article = "the " * (self._result.family.name in ("cox", "quantile"))
+            return article + naming.rate_name(self._result, output)
         name = naming.class_name(self._result, output + (len(classes) == 2))
         return f"the {'odds' if self._in_odds else 'chance'} of {name}"
 

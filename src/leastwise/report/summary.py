@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from leastwise.core.errors import listing
+from leastwise.core.errors import in_words, listing
 from leastwise.core.families import Family
 from leastwise.core.options import either
 from leastwise.data.columns.frames import label
@@ -338,7 +338,8 @@ def _departures(result: FitResult, assumed: Assumptions) -> list[str]:
     found = f"The test of proportional {what} has the p-value {p_value(whole)}"
     if not whole < 0.05:
         return [f"{found}, and so finds no sure departure."] * (not np.isnan(whole))
-    worst = listing(terms.index[: max((terms < 0.05 / len(terms)).sum(), 1)])
+    count = int(np.clip((terms < 0.05 / len(terms)).sum(), 1, 5))
+    worst = in_words([repr(shorten(name)) for name in terms.index[:count]])
     if result.survival:
         return [
             f"{found}. The hazard ratio changes over time, most surely for {worst}, so read it as "

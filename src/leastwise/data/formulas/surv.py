@@ -20,6 +20,7 @@ from leastwise.data.formulas.variables import Variable, sources_of
 _HAPPENED = {"1", "true", "t", "yes", "y", "event", "dead", "died", "death", "deceased", "failed"}
 _HAPPENED |= {"failure", "relapse", "relapsed", "churn", "churned"}
 _CENSORED = {"0", "false", "f", "no", "n", "none", "no event", "censored", "alive", "living"}
+_CENSORED |= {"active"}
 
 
 def is_survival(text: object) -> bool:
