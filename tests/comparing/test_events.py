@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, noticed
+from matplotlib.figure import Figure
 
 import leastwise as lw
 
@@ -44,15 +45,17 @@ def test_cox_models_are_scored_by_held_out_rows():
 def test_a_hazard_ratio_is_told_as_one():
     result = lw.compare(patients(), "days ~ age + arm", event="status", methods=["cox"])
     ratio = result.best_.hazard_ratios().loc["arm[T.placebo]"]
-    assert "'placebo' raises the hazard by {:.0f}".format(
-        round(100 * ratio["hazard_ratio"] - 100, -1) // 10
-    ) in (" ".join(str(result).split()))
+    told = "{:.1f} (95% interval: {:.1f} to {:.1f})".format(*ratio)
+    assert f"'placebo' multiplies the hazard by {told}" in " ".join(str(result).split())
 
 
-def test_noise_gives_the_baseline():
+def test_noise_gives_the_baseline(tmp_path):
     result = lw.compare(patients(effect=0), "days", event="status")
     assert result.best_name_ == "baseline"
-    assert result.best_.predict_survival(patients()[:2], 100).nunique().item() == 1
+    lw.save(result.best_, tmp_path / "model.json")
+    assert (
+        lw.load(tmp_path / "model.json").predict_survival(patients()[:2], 100).nunique().item() == 1
+    )
     assert "Recommended: the baseline" in result.to_html()
 
 
@@ -120,3 +123,33 @@ def test_from_the_command_line(cli, tmp_path, command):
         found[["survival_100", "survival_365"]], lw.load(file).predict_survival(data, [100, 365])
     )
     assert "does not stream" in cli(command, rows, *flags, "--stream", code=2).err
+
+
+def test_the_time_to_another_event_is_left_out():
+    data = patients()
+    relapse = np.random.default_rng(1).exponential(400, len(data)).round()
+    result = lw.compare(
+        data.assign(rtime=np.minimum(data["days"], relapse)), "days", event="status"
+    )
+    assert "'rtime' equals the time in" in result.notices_[0]
+    assert "rtime" not in result.models_["cox"].feature_names_in_
+
+
+@pytest.mark.parametrize(
+    "names", [("start", "stop"), ("tstart", "tstop"), ("Entry age", "Exit age")]
+)
+def test_a_start_beside_a_stop_is_the_entry(names):
+    data = patients().assign(start=lambda each: each["days"] // 2)
+    named = data.rename(columns=dict(zip(("start", "days"), names, strict=True)))
+    result = lw.compare(named, names[1], event="status=1", methods=["cox"])
+    assert f"at risk only from {names[0]!r}" in result.notices_[0]
+    assert_close(result.models_["cox"].coef_, lw.fit("Surv(start, days, status) ~ .", data).coef_)
+
+
+def test_a_drawn_curve_is_the_predicted_one():
+    data = patients(3000)
+    model = lw.fit("Surv(days, status) ~ age", data)
+    times, chances = model.plot("survival", data[:1], ax=Figure().subplots()).lines[0].get_data()
+    grid = np.linspace(0, data["days"].max(), 200)
+    drawn = np.array(chances)[np.searchsorted(times, grid, "right") - 1]
+    assert_close(drawn, model.predict_survival(data[:1], grid).iloc[0], 0.01)

@@ -20,6 +20,8 @@ def table(n_classes=0):
 def outputs(model, frame):
     if not hasattr(model, "classes_"):
         return model.predict(frame)[:, None]
+    if hasattr(model, "grades_"):
+        return model.predict_proba(frame)[:, model.classes_.searchsorted(model.grades_)]
     return model.predict_proba(frame)[:, int(len(model.classes_) == 2) :]
 
 
@@ -72,11 +74,19 @@ def test_every_estimator_has_effects_and_tables(kind):
     model, frame = formula_fit(kind, 3)
     found = model.effects(frame)
     assert_close(rows_of(found)["estimate"], differences(model, frame).ravel(), 1e-6)
-    tested = kind in (lw.LinearRegression, lw.Logistic, lw.GLM, lw.Mixed)
+    tested = kind in (
+        lw.LinearRegression,
+        lw.Logistic,
+        lw.GLM,
+        lw.Mixed,
+        lw.Quantile,
+        lw.Ordinal,
+        lw.Cox,
+    )
     is_additive = "Additive" in kind.__name__
     assert is_additive or list(found.columns) == list(model.coef_table().columns[:6])
     assert ("p_value" in found) == (tested or is_additive)
-    if hasattr(model, "classes_"):
+    if hasattr(model, "classes_") and kind is not lw.Ordinal:
         odds = [outputs(model, frame[:1].assign(site=level))[0] for level in ("east", "north")]
         ratios = model.odds_ratios()["odds_ratio"].xs("site[T.north]", level=-1)
         assert_close(ratios, (odds[1] / odds[0])[1:] * odds[0][0] / odds[1][0])

@@ -47,6 +47,9 @@ def test_every_method_as_compare_fits_it_and_as_it_is_loaded(name, tmp_path):
     options = {"glm": {"family": "poisson"}, "classification": {"positive_class": "no"}}.get(
         kind, {}
     )
+    if kind == "survival":
+        frame = frame.assign(y=rng.exponential(np.exp(signal / 2)), seen=rng.random(600) < 0.8)
+        options = {"event": "seen"}
     found = lw.compare(frame, "y", methods=[name], cv=3, weights="w", outliers="keep", **options)
     lw.save(found.models_[name], tmp_path / "m.json")
     model = lw.load(tmp_path / "m.json")

@@ -106,6 +106,9 @@ MODELS = {
     ),
     "mixed": lambda: lw.fit("paid ~ size + (1 + years | patient) + (1 | region)", FILLED),
     "absorbed": lambda: lw.fit("claims ~ size | patient + region", FILLED, lw.GLM()),
+    "quantiles": lambda: lw.fit("y ~ size + region", FILLED, lw.Quantile([0.45, 0.5, 0.55])),
+    "ordinal": lambda: lw.fit("cut(y, c(-9, -1, 0, 1, 9)) ~ age + region", FILLED, lw.Ordinal()),
+    "cox": lambda: lw.fit("Surv(price, bad) ~ age + region + strata(owner)", FILLED),
     "frame": lambda: lw.LDA().fit(FILLED[["age", "region", "owner"]], FILLED["grade"]),
 }  # fmt: skip
 
@@ -146,9 +149,9 @@ def test_the_query_gives_what_predict_does(database, cli, tmp_path, name):
     model, frame = model_named(name), new_rows()
     expected = predicted(cli, tmp_path, model, frame)
     found = database.run(lw.load(tmp_path / "model.json").to_sql("data", database.dialect), frame)
-    assert list(found) == list(expected)[: 1 if name == "mixed" else None]
+    assert list(found) == list(expected)[: 1 if name in ("mixed", "cox") else None]
     assert_same(found, expected)
-    assert found["prediction"].notna().all()
+    assert found.iloc[:, 0].notna().all()
 
 
 @pytest.mark.xdist_group("sql")

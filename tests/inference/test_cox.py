@@ -226,6 +226,8 @@ def test_an_event_is_read_as_people_write_it(codes, event):
         ("Surv(a, status) ~ b", "negative at row 0, and in"),
         ("Surv(time, entry, status) ~ a", "not after the entry at row 0"),
         ("Surv(time, a > 100) ~ b", "has an event"),
+        ("Surv(status, time) ~ a", "swap them"),
+        ("Surv(time, status) ~ a + cluster(id)", "clusters="),
         ("Surv(time) ~ a", "Write Surv"),
         ("Surv(time, status) ~ a:strata(g)", "stands alone"),
         ("Surv(time, status) ~ a - 1", "Remove the - 1"),
@@ -280,3 +282,9 @@ def test_tuning_scores_each_fold_by_its_own_partial_likelihood():
 def test_matched_pairs_are_held_out_whole():
     X, y = simulated(400, 6, strata=200)
     assert {"x0", "x5"} <= set(lw.CoxLassoCV(alphas=15).fit(X, y).selected_)
+
+
+def test_a_curve_s_band_is_even_on_the_log_scale():
+    model = lw.fit("Surv(time, status) ~ a", DATA)
+    curve = model.effect_curve(DATA, "a")
+    assert_close(curve[["estimate", "lower", "upper"]], model.predict_interval(curve))

@@ -179,3 +179,10 @@ def test_it_joins_a_comparison_of_classes_that_have_an_order(target):
         assert_close(result.best_.coef_, lw.Ordinal().fit(X, y).coef_)
         assert_close(result.coefficients().loc["(higher)", "ordinal"], result.best_.coef_[0])
         assert "The grades rise as" in result.to_html()
+
+
+def test_a_finding_speaks_of_the_upper_grades():
+    result = lw.compare(DATA, "grade ~ a + g", task="classification", methods=["ordinal"], cv=3)
+    text = " ".join(str(result).split())
+    low, high = (result.best_.predict_proba(DATA.assign(g=k))[:, 2:].sum(1).mean() for k in "pr")
+    assert f"'r' lowers the chance of grade = 3 or higher from {low:.0%} to {high:.0%}" in text

@@ -113,10 +113,11 @@ def test_columns_that_cancel_are_one_finding():
     assert list(found.importance.index[:3]) == ["s5", "bmi", "s1 and s2"]
     low, high, fall = figures(
         found.sentence("s1 and s2"),
-        r"from (\d+) to (\d+), with s1 in step, lowers progression by ([\d.]+)\.",
+        r"from (\d+) to (\d+), with s1 in step, lowers progression by ([\d.]+) \(95%",
     )
     slope = np.polyfit(data["s2"], data["s1"], 1)[0]
-    assert fall == pytest.approx((low - high) * (slope * model.coef_[3] + model.coef_[4]), rel=0.02)
+    assert fall == round((low - high) * (slope * model.coef_[3] + model.coef_[4]))
+    assert len(found.curves("s1 and s2")) == 2
 
 
 @pytest.mark.parametrize("labels", [(0, 1), ("good", "bad")])

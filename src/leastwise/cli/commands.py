@@ -159,7 +159,7 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         said = pass_on(notices)
     if flags.save is not None:
         save(model, flags.save)
-    comparison = None
+    comparison, n_notices = None, len(said)
     if flags.report is not None:
         from leastwise.report.page import Subject
 
@@ -177,7 +177,7 @@ def _fit(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
         from leastwise.report.fit_summary import describe_fit
 
         with collecting():  # the fit has said these things already
-            print(describe_fit(method, model, sample, comparison, len(said)))
+            print(describe_fit(method, model, sample, comparison, n_notices))
 
 
 def _treatment_effect(flags: Flags, table: Sheet | TableStream, names: list[str]) -> None:
@@ -207,6 +207,8 @@ def _held_out(
     """Fit a model's method again without each fold. A cluster is held out whole."""
     if structure := result_of(model).roles.structure:
         raise InputError(f"a model with {structure.name} is not cross-validated.")
+    if result_of(model).check_losses and result_of(model).outputs is not None:
+        raise InputError("that is done for one quantile at a time.")
     contestant: Any = method
     if flags.alpha is not None or flags.firth or flags.monotone or method == "quantile":
         contestant = unfitted(model)

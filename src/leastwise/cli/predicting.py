@@ -54,7 +54,9 @@ class Scorer:
         if integer("--reasons", self.n_reasons) > _MOST_REASONS:
             raise InputError(f"--reasons is {_MOST_REASONS} at most. explain() gives every part.")
         if self.n_reasons and len(result.target_names) > 1:
-            raise InputError("--reasons is for a model of one target. explain() takes several.")
+            raise InputError(
+                "--reasons is for a model of one target, or one quantile. explain() takes several."
+            )
         if self.n_reasons:
             warn(scale_in_words(about_the_event(result)))
         logarithm = result.logarithm

@@ -23,10 +23,10 @@ _ROWS_A_GROUP, _ROWS_AN_EVENT = 50, 20  # the most that each is worth
 def usual_folds(problem: Problem, time_ordered: bool) -> int:
     """Many rows need fewer folds. They count for less in a few groups, or beside a rare class."""
     n = len(problem.rows)
-    most = USUAL_FOLDS
+    most = 5 if problem.family.kind == "survival" else USUAL_FOLDS  # a fold is its own risk set
     if problem.cv_groups is not None:
         n_groups = pd.unique(problem.cv_groups[problem.rows.batch.index]).size
-        n, most = min(n, _ROWS_A_GROUP * n_groups), max(n_groups, 3)
+        n, most = min(n, _ROWS_A_GROUP * n_groups), min(max(n_groups, 3), most)
     if problem.strata is not None:
         counts = np.bincount(problem.strata)
         n = min(

@@ -262,6 +262,8 @@ separated_ : bool
 concordance_ : float
     Harrell's C on the rows that were fitted. Of the pairs of an event and a row that outlived
     it, this is the share in which the event has the higher hazard.
+intercept_ (hazard) : float
+    What gives the average training row a score of 0. The likelihood has no intercept.
 n_events_ : int
     The number of rows that had their event.
 n_components_ : int

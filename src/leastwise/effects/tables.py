@@ -101,6 +101,9 @@ def effect_curve(
         rows.result, level, [rows.average((_changes(rows, names, at), rows.share)) for at in points]
     )
     table = table.reindex(columns=taken[:3]).reset_index(drop=True)
+    if rows.result.survival is not None and rows.result.family.link == "log":
+        for end in ("lower", "upper"):  # a hazard ratio's error is even on the log scale
+            table[end] = table["estimate"] * np.exp(table[end] / table["estimate"] - 1)
     table = table.clip(*rows.result.family.target_range)
     places = pd.DataFrame(points * (len(table) // len(points)), columns=names)[names[::-1]]
     for name in (name for name in names if rows.levels(name) is None and rows.is_date(name)):

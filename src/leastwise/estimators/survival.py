@@ -64,7 +64,7 @@ class SurvivalModel(LinearModel):
         >>> data = lw.read_table("example:diabetes").assign(seen=lambda d: d["s6"] > 85)
         >>> model = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> model.predict(data[:2]).round(2)
-        array([0.59, 1.55])
+        array([0.48, 1.84])
         """
         return self._result.family.inverse_link(self._scores(X, unknown_levels, offset))
 
@@ -97,8 +97,8 @@ class SurvivalModel(LinearModel):
         >>> model = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> model.predict_survival(data[:2], [100, 200]).round(2)
         time   100   200
-        0     0.89  0.69
-        1     0.73  0.37
+        0     0.91  0.63
+        1     0.69  0.17
         """
         survival = survival_of(self._result)
         times = np.ravel(times)
@@ -163,8 +163,8 @@ class SurvivalModel(LinearModel):
         >>> model = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> model.baseline_hazard()[:2].round(3)
            time  cumulative_hazard  survival
-        0  31.0              0.002     0.998
-        1  37.0              0.004     0.996
+        0  39.0              0.004     0.996
+        1  40.0              0.006     0.994
         """
         table = survival_of(self._result).baseline
         table = table.assign(survival=np.exp(-table["cumulative_hazard"]))
@@ -187,7 +187,7 @@ class SurvivalModel(LinearModel):
         >>> lw.fit("Surv(progression, seen) ~ bmi", data).hazard_ratios().round(2)
                 hazard_ratio  lower  upper
         column
-        bmi             0.91   0.89   0.94
+        bmi             0.88   0.85   0.91
         """
         with np.errstate(over="ignore"):
             ratios = self.coef_table(level).filter(["estimate", "lower", "upper"]).apply(np.exp)
@@ -213,7 +213,7 @@ class SurvivalModel(LinearModel):
         >>> import leastwise as lw
         >>> data = lw.read_table("example:diabetes").assign(seen=lambda d: d["s6"] > 85)
         >>> round(lw.fit("Surv(progression, seen) ~ bmi", data).score(data, None), 2)
-        0.63
+        0.66
         """
         scores = self._scores(X, None, offset)
         follow_up = read_follow_up(self._result.roles.follow_up(X, y), len(scores))

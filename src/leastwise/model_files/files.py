@@ -12,7 +12,7 @@ from leastwise.core.exports import __version__, exported
 from leastwise.core.options import either
 from leastwise.data.output import replacing
 from leastwise.estimators.base import LinearModel
-from leastwise.estimators.baseline import Baseline, ClassBaseline
+from leastwise.estimators.baseline import Baseline, ClassBaseline, SurvivalBaseline
 from leastwise.model_files.format_1 import from_format_1
 from leastwise.model_files.format_2 import as_format_3, in_todays_terms
 from leastwise.model_files.format_3 import from_json, to_json
@@ -23,7 +23,7 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 
 def _estimator(name: Any) -> Any:
-    unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline)}
+    unlisted = {kind.__name__: kind for kind in (Baseline, ClassBaseline, SurvivalBaseline)}
     found = unlisted.get(name) or exported(name)
     return found if isinstance(found, type) and issubclass(found, LinearModel) else None
 

@@ -34,6 +34,9 @@ class Leak(NamedTuple):
         return f"{in_words([*map(repr, self.names[:8]), *rest])} {self.reason}"
 
 
+_SECOND_TIME = "as the time to another event does (drop that event's column too)"
+
+
 def find_leaks(
     frame: pd.DataFrame, columns: Columns, y: Array, classes: bool, is_duration: bool = False
 ) -> list[Leak]:
@@ -131,6 +134,8 @@ def _by_number(
     is_clock = dates.is_named_like_a_time(name) and not (target.has_few_values or is_duration)
     if target.has_few_values and dependence.determines(y, x):
         return Leak([name], "is a function of the target")
+    if is_duration and not target.classes and (share := _share_equal(x, y)):
+        return Leak([name], f"equals the time in {share:.0%} of the rows, {_SECOND_TIME}")
     if not target.classes and not is_clock and dependence.is_function(x, y):
         return Leak([name], "is a function of the target")
     if target.has_few_values and dependence.is_cut(y, x):
@@ -144,6 +149,13 @@ def _by_number(
     if not target.classes and pd.Series(x).rank().corr(pd.Series(y).rank()) ** 2 > _NEARLY:
         return Leak([name], "alone nearly gives the target", False)
     return None
+
+
+def _share_equal(x: Vector, y: Vector) -> float:
+    """Give the share of the rows in which two columns agree, if that is far beyond chance."""
+    chances = (pd.Series(each).value_counts(normalize=True) for each in (x, y))
+    share, chance = float(np.mean(x == y)), next(chances).mul(next(chances)).sum()
+    return share * (share > chance + 0.2 and share > 3 * chance)
 
 
 def _by_factor(name: str, codes: Array, target: dependence.Target) -> Leak | None:

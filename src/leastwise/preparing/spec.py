@@ -86,7 +86,7 @@ class ModelSpec:
         target = self.target_or_formula
         logged = re.fullmatch(r"(log(?:1p|2|10)?)\((.+)\)", str(target))
         if self.event is not None:
-            target = with_event(target, self.event, names)
+            target = with_event(target, self.event, names, [*drop, *use])
         elif target in names or not (logged or "~" in str(target) or is_survival(target)):
             target = frames.find_column(names, target)
         elif logged and logged[2] in names and not logged[2].isidentifier():

@@ -169,7 +169,8 @@ def plot_fit(
     )
     if result_of(model).inference:
         bands = model.predict_interval(grid, **typical)
-        for prefix, alpha, words in (("", 0.13, "for a new row"), ("mean_", 0.35, "for the mean")):
+        outer = f"for the {family.detail}" if family.name == "quantile" else "for a new row"
+        for prefix, alpha, words in (("", 0.13, outer), ("mean_", 0.35, "for the mean")):
             if f"{prefix}lower" in bands and (
                 prefix or family.name != "binomial" or classes is not None
             ):

@@ -283,6 +283,12 @@ class EffectWords:
             ends = tabulate(rows.result, 0.95, [average])[["lower", "upper"]].to_numpy()[output]
         if abs(difference) <= 1e-12 * abs(before):
             return f"leaves {what} unchanged"
+        if self._result.survival is not None:
+            low, ratio, high = np.exp(np.clip([ends[0], difference, ends[1]], -500, 500))
+            if np.isnan(low):
+                return f"multiplies {what} by {told_apart([ratio, 1.0], 2)[0]}"
+            first, amount, last, _ = told_apart([low, ratio, high, 1.0], 2)
+            return f"multiplies {what} by {amount} (95% interval: {first} to {last})"
         verb = "raises" if difference >= 0 else "lowers"
         logarithm = self._result.logarithm
         sizes, unit = np.array([difference, *ends]), ""

@@ -2,7 +2,7 @@
 
 import re
 
-from leastwise.core.families import CheckLoss
+from leastwise.core.families import CheckLoss, Graded
 from leastwise.data.columns.frames import label
 from leastwise.data.formulas.logarithm import logarithm_of
 from leastwise.data.formulas.surv import Surv
@@ -82,7 +82,7 @@ def log_base(result: FitResult) -> float | None:
 def scale_name(result: FitResult, k: int = 0) -> str:
     """Name what the parts of score k add up to."""
     link, labels = result.family.link, result.predicted_labels
-    if labels is not None and len(labels) > 2 and result.grades is not None:
+    if isinstance(result.family, Graded):
         return f"the log-odds of a higher {shorten(_bare_name(result))}"
     if labels is not None and len(labels) > 2:
         return f"the score of {class_name(result, k)}"

@@ -36,7 +36,7 @@ from leastwise.report.stability import describe_stability
 from leastwise.report.summary import counted
 from leastwise.report.survival_plots import plot_thirds
 from leastwise.resampling.stability import Stability
-from leastwise.results.class_order import about_the_event
+from leastwise.results.class_order import as_findings_tell_it
 from leastwise.results.result import FitResult
 
 _MOST_VARIABLES, _MOST_PAIRS = 8, 4
@@ -185,7 +185,7 @@ def _relativities(result: FitResult, curves: list[Curve]) -> list[Grid]:
 
 
 def _what_matters(subject: Subject, stable: Stability | None) -> dict[str, Any]:
-    model = subject.model._with_result(about_the_event(result_of(subject.model)))
+    model = subject.model._with_result(as_findings_tell_it(result_of(subject.model)))
     if subject.sample is None or not result_of(model).columns_in_use:
         return {"lead": [verdict.no_findings(model)], "cards": []}
     found = Findings(result_of(model), subject.sample, _MOST_VARIABLES)

@@ -72,7 +72,9 @@ def plot_model(
         roles = result_of(model).roles
         X, y, offset = roles.complete_rows(result_of(model).encoder, X, y, offset)
         y = None if X is None else roles.target(X, y)
-        if y is None or len(result_of(model).target_names) > 1:
+        if len(result_of(model).target_names) > 1:
+            raise InputError("This plot needs a model with one target, or one quantile. Fit one.")
+        if y is None:
             raise InputError(f'This plot needs rows with one target: plot("{kind}", X, y).')
         return WITH_DATA[kind](model, X, y, columns, ax, offset)
     if kind == "survival":

@@ -38,13 +38,16 @@ def answer(comparison: Comparison, name: str) -> list[str]:
         right = entry.curve("concordance").mean[0]
         return [
             f"{unseen(comparison)}, the model says correctly which of two rows has its event first "
-            f"{percent(right)} of the time: a concordance of {right:.3f}. Chance gives 50%."
+            f"{percent(right)} of the time: a concordance of {right:.3f}. Chance gives 50%.",
+            *["The hazard is the risk of the event at any moment, if it has not yet come."]
+            * bool(result.terms_in_use),
         ]
     if study_of(comparison).dataset.family.name == "quantile" and rows is not None:
         under = percent(np.average(rows.y < rows.means, weights=rows.weights))
+        (aim,) = study_of(comparison).dataset.family.settings["quantiles"]
         return [
             f"{unseen(comparison)}, {under} of the values lie under the predicted "
-            f"{naming.predicted_name(result)}."
+            f"{naming.predicted_name(result)}. The aim is {percent(aim)}."
         ]
     if result.classes is not None:
         names = [naming.class_name(result, k) for k in range(len(result.classes))]

@@ -70,7 +70,7 @@ def reasons(
 
 def scale_in_words(result: FitResult) -> str:
     scale = naming.scale_name(result)
-    if result.classes is not None and len(result.classes) > 2:
+    if result.classes is not None and len(result.coef) > 1:
         scale = "the score of the predicted class, against the mean of the classes' scores"
     return f"Each reason is measured from the average training row. They add up on {scale}."
 

@@ -373,7 +373,11 @@ def _fit_sentences(row: "pd.Series[float]", fit_intercept: bool, by_wald: bool) 
         )
     criteria = _criteria(row)
     if "concordance" in row:
-        criteria = f"Concordance {row['concordance']:.3f}. {criteria}"
+        return (
+            f"Concordance {row['concordance']:.3f}. Against no predictor, the "
+            f"{'Wald' if by_wald else 'likelihood-ratio'} test has the p-value "
+            f"{p_value(row['lr_p_value'])}. {criteria}"
+        ).rstrip()
     if "deviance" in row:
         return (
             f"Deviance {number(row['deviance'], 6)}, against {number(row['null_deviance'], 6)} "

@@ -52,7 +52,8 @@ def plot_survival(model: LinearModel, X: Table, ax: Axes | None, offset: Any = N
         return _draw(result, curves, ax, "stratum")
     end = baseline.groupby("stratum")["time"].max().min()
     times = np.unique(baseline["time"][baseline["time"].between(0, end)])
-    times = times[np.unique(np.linspace(0, len(times) - 1, 500).astype(np.intp))]
+    places = np.linspace(0, len(times) - 1, 500), times.searchsorted(np.linspace(0, end, 500))
+    times = times[np.unique(np.concatenate(places).astype(np.intp).clip(max=len(times) - 1))]
     with collecting():
         table = model.predict_survival(X, times, offset=offset)
     curves = {

@@ -29,7 +29,7 @@ from leastwise.report.dependent_rows import known_and_later
 from leastwise.report.document import Document, Grid, Points, percent, rounded, shorten
 from leastwise.report.findings import Findings
 from leastwise.report.summary import counted, logged, loss_name, modelled, scale_of, shapes
-from leastwise.results.class_order import about_the_event
+from leastwise.results.class_order import as_findings_tell_it
 
 _HEADINGS = {
     "loss": "MSE",
@@ -75,12 +75,14 @@ def the_data(model: LinearModel, comparison: Comparison | None, count: int) -> P
 def what_matters(model: LinearModel, sample: pd.DataFrame | None) -> Points:
     if sample is None or not result_of(model).columns_in_use:
         return Points("What matters", [no_findings(model)])
-    found = Findings(about_the_event(result_of(model)), sample, _MOST_VARIABLES)
+    found = Findings(as_findings_tell_it(result_of(model)), sample, _MOST_VARIABLES)
     items = [
         f"{in_words(list(map(shorten, found.members(name))))}: {found.sentence(name)}"
         for name in found.importance.index
     ]
     title = "What matters most, with the other columns held as they are"
+    if result_of(model).check_losses and result_of(model).outputs is not None:
+        items.append("Each is told for the quantile that it moves most. The tables have them all.")
     return Points(title, [*items, *entanglement(found)])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.families import family_of_classes
+from leastwise.core.families.graded import AboveCut, Graded
 from leastwise.core.types import Array, Indices
 from leastwise.data.columns.frames import label
 from leastwise.results.result import FitResult
@@ -52,6 +53,17 @@ def about_the_event(result: FitResult) -> FitResult:
         positive_share=1 - share,
         groups=tuple(replace(each, effects=-each.effects) for each in result.groups),
     )
+
+
+def as_findings_tell_it(result: FitResult) -> FitResult:
+    """Speak of the class to catch or, of grades, of the upper half, which has a direction."""
+    family, sums = result.family, result.class_likelihood
+    if not isinstance(family, Graded) or sums is None:
+        return about_the_event(result)
+    shares = sums.class_weights.cumsum()[:-1] / sums.class_weights.sum()
+    cut = int(np.abs(shares - 0.5).argmin())
+    upper = label(family.classes[cut + 1]) + " or higher" * (cut + 1 < len(shares))
+    return replace(result, family=AboveCut(np.array(["", upper]), family.cutpoints, cut))
 
 
 def reordered(values: Any, order: Indices | None, axis: int = 0) -> Array:

@@ -150,7 +150,7 @@ class Squares(Section):
 class ClassLikelihood(Section):
     """The sums of a logistic fit."""
 
-    reference: Any
+    reference: Any = field(default=None, kw_only=True)
     deviance: float
     class_weights: Vector
     null_deviance: float | None = None

@@ -61,3 +61,18 @@ class Graded(Family):
         above, below = scores[0], -scores[1]
         is_last = y == len(self.classes) - 1
         return np.array([np.where(y == 0, below, above), np.where(is_last, above, below)])
+
+
+@dataclass(frozen=True, eq=False)
+class AboveCut(Graded):
+    """The same model, as two classes: the grades under one cut, and those above it."""
+
+    cut: int = 0
+
+    def log_probabilities(self, scores: Array) -> Array:
+        odds = scores.reshape(len(scores), 1) - self.cutpoints[self.cut]
+        return np.asarray(log_expit(odds * [-1, 1]))
+
+    def mean_slopes(self, scores: Matrix) -> Array:
+        density = self.inverse_link(scores).prod(axis=1)
+        return np.asarray(density[:, None, None] * np.eye(len(self.cutpoints))[self.cut])

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from leastwise.core.errors import InputError, listing
+from leastwise.core.options import either
 from leastwise.core.types import EPSILON, Array
 from leastwise.data.columns import frames
 from leastwise.data.formulas import transforms
@@ -191,6 +192,10 @@ class Expression(Variable):
     def function(self, call: ast.Call) -> str:
         name = ast.unparse(call.func)
         name = name.removeprefix("np.") if name.removeprefix("np.") in _PLAIN else name
+        if name == "cluster":
+            raise InputError(
+                f"A formula has no cluster(). Name it with {either('clusters=', '--cluster')}."
+            )
         if name not in TRANSFORMS or not call.args:
             raise InputError(
                 f"A formula cannot call {name!r} as {self.name!r} does. It can call "

@@ -21,6 +21,7 @@ _HAPPENED = {"1", "true", "t", "yes", "y", "event", "dead", "died", "death", "de
 _HAPPENED |= {"failure", "relapse", "relapsed", "churn", "churned"}
 _CENSORED = {"0", "false", "f", "no", "n", "none", "no event", "censored", "alive", "living"}
 _CENSORED |= {"active"}
+_MOST_OUTCOMES = 10
 
 
 def is_survival(text: object) -> bool:
@@ -43,6 +44,11 @@ def event_label(name: str, values: "pd.Series[Any]") -> str:
         return others[0] if others else "1"
     if len(labels) == 2 and len(happened) == 1 and happened != ["1"]:
         return happened[0]
+    if len(labels) > _MOST_OUTCOMES:
+        raise InputError(
+            f"The event {name!r} has {len(labels):,} different values, and needs two. If it is the "
+            "time, swap them: the time comes first, or is the target."
+        )
     last = max(labels)
     test = f"{quoted(name)} == {last if last.isdecimal() else repr(last)}"
     example = either(f"Surv(time, {test})", f"--event {shlex.quote(test)}")
@@ -131,6 +137,12 @@ class Surv(Variable):
     def evaluate(self, frame: pd.DataFrame) -> Any:
         """Give a frame of any entry, the time, the event and any strata, as `fit` takes it."""
         *times, event = self.parts
+        for each in times:
+            if type(each) is Variable and frame[each.name].dtype.kind == "M":
+                raise InputError(
+                    f"{each.name!r} holds dates, and the time must count from each row's start. "
+                    f"Subtract that in a formula, as in Surv({quoted(each.name)} - start, event)."
+                )
         codes, values = pd.factorize(self._events(frame))
         happened = self.state.get("event") or event_label(event.name, pd.Series(values))
         marks = np.array([*(frames.label(each) == happened for each in values), np.nan])

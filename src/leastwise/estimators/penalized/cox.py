@@ -27,7 +27,7 @@ class CoxLasso(SurvivalModel, Penalized):
 
     Attributes
     ----------
-    coef_, coef_names_, n_features_in_, feature_names_in_
+    coef_, intercept_ (hazard), coef_names_, n_features_in_, feature_names_in_
     selected_, alpha_, dual_gap_, n_iter_
     concordance_, n_events_
 
@@ -37,7 +37,7 @@ class CoxLasso(SurvivalModel, Penalized):
     >>> X = lw.read_table("example:diabetes")
     >>> y = X[["progression"]].assign(seen=X.pop("s6") > 85)
     >>> lw.CoxLasso(0.1, standardize=True).fit(X.drop(columns="progression"), y).selected_
-    ['bmi', 's5']
+    ['bmi', 's3', 's5']
     """
 
     alpha: float = 0.01
@@ -73,7 +73,7 @@ class CoxLassoCV(SurvivalModel, PenalizedCV):
 
     Attributes
     ----------
-    coef_, coef_names_, n_features_in_, feature_names_in_
+    coef_, intercept_ (hazard), coef_names_, n_features_in_, feature_names_in_
     selected_, alpha_, dual_gap_, n_iter_
     alphas_, alpha_min_, alpha_1se_, cv_results_, path_
     concordance_, n_events_

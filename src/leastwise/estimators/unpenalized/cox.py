@@ -61,7 +61,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
 
     Attributes
     ----------
-    coef_, coef_names_, n_features_in_, feature_names_in_
+    coef_, intercept_ (hazard), coef_names_, n_features_in_, feature_names_in_
     concordance_, n_events_
     rank_ : int
         The number of independent coefficients.
@@ -75,7 +75,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
     >>> model.coef_table()[["estimate", "std_error"]].round(3)
             estimate  std_error
     column
-    bmi       -0.092      0.014
+    bmi        -0.13      0.015
     """
 
     _: KW_ONLY
@@ -182,7 +182,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
         >>> data = lw.read_table("example:diabetes").assign(seen=lambda d: d["s6"] > 85)
         >>> model = lw.fit("Surv(progression, seen) ~ bmi + bp", data)
         >>> model.test_proportional_hazards()["p_value"].round(2).to_dict()
-        {}
+        {'bmi': 0.33, 'bp': 0.07, '(all terms)': 0.16}
         """
         return self._departure_tests()
 
@@ -203,7 +203,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
         >>> model = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> model.fit_statistics()[["n_events", "concordance"]].round(2)
            n_events  concordance
-        0       308         0.63
+        0     309.0         0.66
         """
         sums, survival = self._sums, survival_of(self._result)
         deviance, null = sums.partial_deviances
@@ -237,7 +237,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
         >>> model = lw.fit("Surv(progression, seen) ~ bmi + bp", data)
         >>> smaller = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> model.test_against(smaller)["statistic"].round(1).item()
-        0.0
+        3.5
         """
         self._check_comparable(smaller)
         mine, theirs = (
@@ -269,7 +269,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
         >>> data = lw.read_table("example:diabetes").assign(seen=lambda d: d["s6"] > 85)
         >>> lw.fit("Surv(progression, seen) ~ bmi", data).predict_interval(data[:1]).round(2)
            prediction  lower  upper
-        0        0.59   0.51   0.69
+        0        0.48   0.41   0.57
         """
         scores, design = self._scores(X, unknown_levels, offset), self._encode(X, unknown_levels)
 
@@ -303,7 +303,7 @@ class Cox(SurvivalModel, MaximumLikelihood):
         >>> data = lw.read_table("example:diabetes").assign(seen=lambda d: d["s6"] > 85)
         >>> model = lw.fit("Surv(progression, seen) ~ bmi", data)
         >>> round(float(model.diagnostics(data)["fitted"].sum()))
-        308
+        309
         """
         X, y, sample_weight, offset = self._fitted_rows(X, y, sample_weight, offset)
         scores = self._scores(X, None, offset)

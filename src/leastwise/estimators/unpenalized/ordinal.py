@@ -57,6 +57,8 @@ class Ordinal(ClassModel):
         The classes from the lowest to the highest. `classes_` is sorted, as in scikit-learn.
     coef_ : ndarray of shape (1, n_columns)
         The coefficients, which all the grades share.
+    intercept_ : ndarray
+        It is 0, as the cutpoints take its place. With two grades it is minus the cutpoint.
     cutpoints_ : ndarray
         The cutpoint between each two of `grades_`.
     coef_names_, n_features_in_, feature_names_in_
@@ -71,8 +73,8 @@ class Ordinal(ClassModel):
     >>> model.coef_table()[["estimate", "std_error"]].round(2)
             estimate  std_error
     column
-    0|1         7.32       0.70
-    1|2         9.76       0.78
+    0|1         7.41       0.70
+    1|2         9.92       0.78
     bmi         0.30       0.03
     """
 
@@ -154,7 +156,7 @@ class Ordinal(ClassModel):
             fit.intercept if k == 1 else 0.0,
             certificate=certificate_of(fit),
             class_likelihood=ClassLikelihood(
-                None, 2 * rows.total_weight * fit.maximum.loss, rows.class_weights(k + 1),
+                2 * rows.total_weight * fit.maximum.loss, rows.class_weights(k + 1),
                 null_deviance, self._offset_sums(problem),
             ),
             grades=Grades(classes, -fit.intercept),
@@ -184,7 +186,7 @@ class Ordinal(ClassModel):
         >>> data["grade"] = data["progression"] // 120
         >>> model = lw.fit("grade ~ bmi + bp", data, lw.Ordinal())
         >>> model.test_proportional_odds()["p_value"].round(2).to_dict()
-        {}
+        {'bmi': 0.51, 'bp': 0.12, '(all terms)': 0.27}
         """
         return self._departure_tests()
 
@@ -229,7 +231,7 @@ class Ordinal(ClassModel):
         >>> model = lw.fit("grade ~ bmi", data, lw.Ordinal())
         >>> model.predict_interval(data[:1])[2].round(2)
            probability  lower  upper
-        0         0.42   0.34   0.51
+        0         0.44   0.36   0.52
         """
         family = Graded(self._classes, self.cutpoints_)
         scores = self._scores(X, unknown_levels, offset) - self.intercept_

@@ -30,6 +30,8 @@ from leastwise.results.result import FitResult, Inference
 from leastwise.results.sections import Certificate, CheckLosses
 from leastwise.solvers.quantile.fit import QuantileFit, QuantileSolver
 
+_MANY_UNKNOWN = 0.05  # of the rows
+
 
 @documented
 @dataclass(eq=False, repr=False)
@@ -72,8 +74,8 @@ class Quantile(Inferential, Regressor):
     >>> model.coef_table()[["estimate", "std_error"]].round(1)
                estimate  std_error
     column
-    Intercept     -61.2       35.3
-    bmi            11.4        1.3
+    Intercept     -54.6       29.8
+    bmi            11.1        1.1
     """
 
     quantile: Any = 0.5
@@ -167,6 +169,12 @@ class Quantile(Inferential, Regressor):
                 "are too few, lie in one cluster, or have too many equal targets, to show how "
                 "dense the target is there."
             )
+        elif (share := np.mean(density == 0)) > _MANY_UNKNOWN:
+            warn(
+                f"At the {quantile:g} quantile, the target's density could not be measured for "
+                f"{share:.0%} of the rows, as many targets tie or the rows are few. The standard "
+                "errors are rough."
+            )
         return found
 
     @documented
@@ -192,7 +200,7 @@ class Quantile(Inferential, Regressor):
         >>> import leastwise as lw
         >>> data = lw.read_table("example:diabetes")
         >>> lw.fit("progression ~ bmi", data, lw.Quantile([0.1, 0.9])).predict(data[:1]).round()
-        array([[109., 304.]])
+        array([[101., 301.]])
         """
         found = super().predict(X, unknown_levels, offset=offset, original_scale=original_scale)
         return np.sort(found, axis=1) if found.ndim > 1 else found
@@ -213,7 +221,7 @@ class Quantile(Inferential, Regressor):
         >>> data = lw.read_table("example:diabetes")
         >>> model = lw.fit("progression ~ bmi + bp", data, lw.Quantile())
         >>> round(model.score(data, data["progression"]), 2)
-        0.27
+        0.25
         """
         from sklearn.metrics import d2_pinball_score  # slow to import, and few fits are scored
 
@@ -242,7 +250,7 @@ class Quantile(Inferential, Regressor):
         >>> model = lw.fit("progression ~ bmi + bp", data, lw.Quantile())
         >>> model.fit_statistics()[["check_loss", "pseudo_r2"]].round(2)
            check_loss  pseudo_r2
-        0       23.83       0.27
+        0       24.51       0.25
         """
         losses = self._result.check_losses
         assert losses is not None
@@ -281,7 +289,7 @@ class Quantile(Inferential, Regressor):
         >>> data = lw.read_table("example:diabetes")
         >>> lw.fit("progression ~ bmi", data, lw.Quantile()).predict_interval(data[:1]).round()
            prediction  lower  upper
-        0       220.0  207.0  233.0
+        0       215.0  199.0  230.0
         """
         scores = self._scores(X, unknown_levels, offset)
         design = self._encode(X, unknown_levels)

@@ -165,5 +165,6 @@ class QuantileSolver:
     def in_original_units(self, fit: QuantileFit, standardize: bool) -> tuple[Vector, float]:
         """Give the coefficients and the intercept. Of equal fits, it is the shortest."""
         basic = self._whitening @ fit.coordinates[self._skip :]
+        basic[np.abs(basic) * self.factorization.scale < self.rounding / 16] = 0.0
         coef = shortest(self.factorization, basic[None], standardize)[0]
         return coef, float(fit.coordinates[: self._skip].sum() - coef @ self.factorization.mean)
