@@ -262,3 +262,17 @@ def test_a_folder_is_read_as_the_one_file_would_be(cli, tmp_path):
             "smoker[T.yes]",
             "batch",
         ]
+
+
+@pytest.mark.parametrize("n_rows", [250, 1203])
+def test_numbered_parts_in_time_order_score_as_the_whole_table_does(n_rows, tmp_path):
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame({"x": rng.normal(size=n_rows).cumsum()})
+    frame["y"] = np.linspace(1, -1, n_rows) * frame["x"] + rng.normal(size=n_rows)
+    for k, rows in enumerate(np.array_split(frame.index, 12)):
+        frame.loc[rows].to_parquet(tmp_path / f"part.{k}.parquet", index=False)
+    streamed, whole = (
+        lw.compare(each, "y", methods=["ols"], time_ordered=True).table()["loss"]
+        for each in (tmp_path, frame)
+    )
+    assert_close(streamed, whole)

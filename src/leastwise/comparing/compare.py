@@ -8,7 +8,7 @@ from leastwise.comparing.held_out import with_intervals
 from leastwise.comparing.later_rows import with_later_rows
 from leastwise.comparing.monotone import held_to, with_monotone
 from leastwise.comparing.nested_cv import baseline_of, nested_cv, pass_on_notices
-from leastwise.comparing.nested_folds import USUAL_FOLDS, NestedFolds
+from leastwise.comparing.nested_folds import USUAL_FOLDS, NestedFolds, folds_for
 from leastwise.comparing.own_models import OwnModel, method_of, read_models, shared_family
 from leastwise.comparing.planning import Budget, choose_methods
 from leastwise.comparing.recommendation import BASELINE, Entry, recommend
@@ -271,9 +271,10 @@ def _open(
     if spec.event is not None or is_survival(spec.target_or_formula):
         raise InputError("A Cox model needs the rows in time order, so it does not stream.")
     source.progress = progress
-    cv = cv or USUAL_FOLDS
     plan = make_plan(source, spec)
-    streamed = StreamedDataset.of(source, plan, cv + 2 * time_ordered, random_state, time_ordered)
+    n_in_time = source.count() if time_ordered else None
+    cv = cv or (USUAL_FOLDS if n_in_time is None else folds_for(n_in_time, time_ordered))
+    streamed = StreamedDataset.of(source, plan, cv + 2 * time_ordered, random_state, n_in_time)
     _require_predictor(streamed.formula)
     if not streamed.family.is_quadratic and not source.rereadable:
         raise InputError(

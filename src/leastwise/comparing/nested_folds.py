@@ -33,7 +33,11 @@ def usual_folds(problem: Problem, time_ordered: bool) -> int:
             n,
             _ROWS_AN_EVENT * int(counts.sum() - (counts.max() if problem.n_classes else counts[0])),
         )
-    return min(most, USUAL_FOLDS if n <= _FEW_ROWS else 5 if n <= _MANY_ROWS or time_ordered else 3)
+    return min(most, folds_for(n, time_ordered))
+
+
+def folds_for(n_rows: int, time_ordered: bool) -> int:
+    return USUAL_FOLDS if n_rows <= _FEW_ROWS else 5 if n_rows <= _MANY_ROWS or time_ordered else 3
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,9 @@ def cut(
     names = labels or [f"({a},{b}]" if right else f"[{a},{b})" for a, b in ends]
     if len(names) != len(edges) - 1:
         raise ValueError(f"there are {len(edges) - 1} intervals, so give that many labels.")
-    return pd.Categorical.from_codes(np.where(np.isnan(x), -1, codes), pd.Index(map(str, names)), ordered=True)
+    return pd.Categorical.from_codes(
+        np.where(np.isnan(x), -1, codes), pd.Index(map(str, names)), ordered=True
+    )
 
 
 def check_curve_size(name: str, options: list[Any], keywords: dict[str, Any]) -> None:

@@ -75,8 +75,9 @@ class StreamedDataset(Dataset):
         plan: StreamPlan,
         n_folds: int,
         seed: Any,
-        time_ordered: bool = False,
+        n_in_time: int | None = None,
     ) -> "StreamedDataset":
+        """Make the first pass. Given `n_in_time`, the count of rows, the folds are runs of rows."""
         spec = plan.spec
         asked = replace(plan.spec, task=spec.task or find_task(source, plan))
         plan = replace(
@@ -84,7 +85,7 @@ class StreamedDataset(Dataset):
             spec=replace(asked, task=choose_task(asked, plan.formula.response, None)),
             n_folds=n_folds,
             seed=int(np.random.default_rng(seed or 0).integers(2**63)),
-            n_in_time=source.count() if time_ordered else None,
+            n_in_time=n_in_time,
         )
         positions = bool(plan.skipped) or (n_folds > 1 and spec.cv_groups is None)
         stats = _first_pass(source, plan, positions)

@@ -111,8 +111,10 @@ class StreamPlan(Plan):
         """Give each row's fold or, with `cv_groups`, its group's label."""
         if self.spec.cv_groups is not None:
             return labels_of(frame[self.spec.cv_groups])
-        if self.n_in_time is not None:
-            return np.asarray(positions * self.n_folds // self.n_in_time)
+        if self.n_in_time is not None:  # as in memory, the first folds take the spare rows
+            size, spare = divmod(self.n_in_time, self.n_folds)
+            ends = np.cumsum(size + (np.arange(self.n_folds - 1) < spare))
+            return np.searchsorted(ends, positions, side="right")
         return self.deal(positions) if self.n_folds > 1 else np.zeros(len(frame), np.intp)
 
     def deal(self, keys: Array) -> Indices:
