@@ -94,3 +94,16 @@ def test_a_gap_has_an_effect_of_its_own():
     data = pd.DataFrame({"x": np.where(is_gap, np.nan, x), "y": mean + rng.normal(size=len(x))})
     model = lw.fit("y ~ x", data, lw.Additive(link="identity"), missing="keep")
     assert_close(model.predict(pd.DataFrame({"x": [np.nan, 0, 1]})), [5, 0, 1], 0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_multiply_strongly_do_not_make_the_noise_seem_nil(seed):
+    def shelves(seed):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"shelf": rng.integers(0, 150, 1000), "x": rng.normal(size=1000)})
+        mean = np.exp(4 + X["x"] / 2 + 2.5 * (X["shelf"] % 17 == 3))
+        return X, mean * rng.lognormal(0, 0.1, 1000), mean
+
+    model, (X, _, mean) = lw.Additive(link="log").fit(*shelves(seed)[:2]), shelves(99)
+    assert model.df_ < 160  # 150 shelves and a line
+    assert np.std(np.log(model.predict(X) / mean)) < 0.052

@@ -85,7 +85,7 @@ def compared(target, *kept, **options):
 MODELS = {
     "additive": lambda: compared("y", methods=["additive"]),
     "lasso": lambda: compared("y", methods=["lasso"], weights="years"),
-    "multiplied": lambda: compared("price", methods=["additive"]),
+    "multiplied": lambda: compared("price", methods=["additive"], drop=["sold"]),
     "two classes": lambda: compared("bad", methods=["logistic-additive"]),
     "three classes": lambda: compared("grade", methods=["logistic-additive"], drop=["sold"]),
     "rates": lambda: compared(

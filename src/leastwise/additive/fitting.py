@@ -21,6 +21,8 @@ from leastwise.solvers.shrinkage.variances import Evidence, Grid, shrinkage
 _FIRST_UPDATES = 6  # of the variances: more change no prediction that matters
 _UPDATES_A_STEP = 2  # where the loss is not quadratic
 _DAMPING = 0.6  # correlated blocks would overshoot together, so each goes this share of the way
+_LEAST_LEFT = 0.1  # of Pearson's statistic: rough cross-products can promise to remove it all
+_ROUGHLY = 1e-4  # the error in a step, where it is found by iteration: the next step mends it
 _SLIGHT = 0.01  # a feature that could keep no larger a share of its estimate is left at 0
 
 
@@ -41,7 +43,7 @@ class Settings:
 
 
 def solve(equations: list[Equations], right: Matrix) -> Matrix:
-    return np.array([each.solve(row) for each, row in zip(equations, right, strict=True)])
+    return np.array([each.solve(row, _ROUGHLY) for each, row in zip(equations, right, strict=True)])
 
 
 class Fit:
@@ -59,6 +61,8 @@ class Fit:
         self.coef = np.zeros((len(intercepts), self.layout.size))
         self.coef[:, self.layout.intercept] = intercepts
         self.n_iter = 0
+        self._has_moved = False
+        """Whether the cross-products are those of another point, and so only roughly right."""
         self.n_tested_pairs = 0
         self.dropped: set[Block] = set()
         self._df = 1.0
@@ -139,7 +143,8 @@ class Fit:
         by_design = 1.0 if are_repeats else found.weighted_curvature / found.curvature
         if self.family.classes is not None:
             return by_design
-        left = max(1 - fall / (found.pearson or 1.0), 1e-12) * self.settings.n / self._spare_df
+        least = _LEAST_LEFT if self._has_moved else 1e-12
+        left = max(1 - fall / (found.pearson or 1.0), least) * self.settings.n / self._spare_df
         estimate = float(found.squares[1 - are_repeats] / found.curvature * left)
         if self.family.fixes_variance:
             return max(estimate, min(by_design, 1.0))
@@ -173,6 +178,7 @@ class Fit:
         point = self.point
         tasks = [partial(cross_products, point, k) for k in range(len(self.coef))]
         self.products = list(map(self.passes.total, tasks))
+        self._has_moved = False
 
     def equations_under(self, variances: Matrix) -> list[Equations]:
         weights = np.array([each.diagonal for each in self.products])
@@ -248,6 +254,7 @@ class Fit:
             if found.loss <= bound + self.rounding():
                 break
         self.coef = self.coef + length * step
+        self._has_moved = not self.family.is_quadratic
         self.slopes = found
 
     def rounding(self) -> float:

@@ -17,7 +17,7 @@ from leastwise.core.jit import kernel
 from leastwise.core.threads import parallel_map, shares
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
 
-_TOLERANCE, _MOST_STEPS = 1e-8, 200  # of conjugate gradients
+_MOST_STEPS = 200  # of conjugate gradients
 _RAISED = np.logspace(-14, 0, 8).tolist()
 _CELLS = 1_000_000  # of a coupling, that are worked on at once
 
@@ -141,7 +141,7 @@ class Equations:
     def times(self, coef: Vector) -> Vector:
         return np.asarray((self.products.times(coef) + self.penalties * coef) * self.is_free)
 
-    def solve(self, right: Vector) -> Vector:
+    def solve(self, right: Vector, tolerance: float = 1e-8) -> Vector:
         direction = self._eliminated(right)
         if len(self.level_variances) < 2:
             return direction
@@ -149,7 +149,7 @@ class Equations:
         residual = right * self.is_free
         first = size = residual @ direction
         for _ in range(_MOST_STEPS):
-            if size <= _TOLERANCE**2 * first:
+            if size <= tolerance**2 * first:
                 break
             product = self.times(direction)
             length = size / (direction @ product)
