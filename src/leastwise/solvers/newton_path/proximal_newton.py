@@ -183,6 +183,15 @@ class ProximalNewton:
     def _no_worse(self, objectives: Vector, before: Vector) -> Mask:
         return objectives <= before + 1e-13 * self.problem.magnitude
 
+    def _is_uphill(self, now: Points, trials: Points) -> Mask:
+        """A quadratic's mean slope gives its change, which keeps its digits where x is huge."""
+        if not self.problem.loss.family.is_quadratic:
+            return ~self._no_worse(trials.objectives, now.objectives)
+        fall = np.sum((now.gradients + trials.gradients) * (trials.xs - now.xs), axis=1) / 2
+        return ~self._no_worse(
+            trials.objectives - trials.losses - fall, now.objectives - now.losses
+        )
+
     def _discard(self) -> None:
         if not self.problem.loss.family.is_quadratic:
             self._minimise = None
@@ -239,14 +248,14 @@ class ProximalNewton:
 
     def _backtrack(self, now: Points, trials: Points, halvings: int) -> bool:
         """Halve the steps that lead uphill, or else give them up. Say whether there were any."""
-        uphill = ~self._no_worse(trials.objectives, now.objectives)
+        uphill = self._is_uphill(now, trials)
         failed = bool(uphill.any())
         for _ in range(halvings):
             if not uphill.any():
                 break
             halfway = (now.xs[uphill] + trials.xs[uphill]) / 2
             put(trials, uphill, self.problem.evaluate(now.alphas[uphill], halfway))
-            uphill = ~self._no_worse(trials.objectives, now.objectives)
+            uphill = self._is_uphill(now, trials)
         if failed:
             put(trials, uphill, now.take(uphill))
         return failed
