@@ -1,3 +1,4 @@
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -16,3 +17,10 @@ def cli():
         return SimpleNamespace(out=result.stdout, err=result.stderr)
 
     return run
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks over the libraries and the thousands of tests."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)

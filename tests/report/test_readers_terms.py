@@ -168,3 +168,25 @@ def test_no_flag_stands_above_the_details_and_fit_has_the_reports_order(cli, tmp
     headings = "The answer", "What matters", "How good it is", "The data", "Details", "Coefficients"
     places = [cli("fit", *given).out.index(f"\n{each}") for each in headings]
     assert places == sorted(places)
+
+
+def test_a_table_of_relativities_has_the_base_that_its_sentence_has():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": rng.choice(["old", "young"], 2000, p=[0.2, 0.8])})
+    frame["years"] = rng.uniform(0.1, 3, 2000)
+    frame["claims"] = rng.poisson(frame["years"] * np.where(frame["age"] == "old", 0.2, 0.4))
+    options = {"family": "poisson", "offset": "log(years)", "methods": ["glm"], "cv": 3}
+    result = lw.compare(frame, "claims", **options)
+    (told,) = figures(result, r"a relativity of ([\d.]+) ")
+    assert f">{told:.2f}</td>" in result.to_html().partition("relativity</th>")[2][:600]
+
+
+@pytest.mark.parametrize("n_gaps", [1, 30])
+def test_a_gap_in_too_few_rows_is_not_a_finding(n_gaps):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=200)})
+    frame["y"] = frame["x"] + rng.normal(0, 0.5, 200) + 4 * (frame.index < n_gaps)
+    frame.loc[: n_gaps - 1, "x"] = np.nan
+    text = " ".join(str(lw.compare(frame, "y", methods=["ols"], cv=3)).split())
+    assert "Going from" in text
+    assert ("A gap in place" in text) == (n_gaps > 1)

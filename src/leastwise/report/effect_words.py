@@ -20,7 +20,7 @@ from leastwise.report.partners import strongest_pair
 
 _MOST_LEVELS = 15
 _MANY_LEVELS = 300  # of so many shrunken levels, the commonest few say little
-_FEW_ROWS = 5  # a level with fewer is not worth a word
+_FEW_ROWS = 5  # a level or a gap with fewer is not worth a word
 _TAIL = 0.01  # of the rows at each end, which neither a sentence nor a picture follows
 _TURN = 0.15  # of a curve's range: a smaller turn is not worth a word
 _MOST_TURNS = 2
@@ -141,6 +141,11 @@ class EffectWords:
         digits = np.floor(np.log10(size)) - np.floor(np.log10(step)) if step < size else 0
         texts = told_apart(values, int(np.clip(digits, 4 if are_years else 3, 11)))
         return [text.replace(",", "") if are_years else text + sign for text in texts]
+
+    def marks(self, name: str) -> list[Indicator]:
+        """Give a variable's gap and codes, less any too rare to tell beside its values."""
+        least = _FEW_ROWS / self._result.n_rows * self._rows.is_read(name)
+        return [each for each in self._rows.indicators(name) if self._share_marked(each) >= least]
 
     def marked(self, indicator: Indicator) -> tuple[float, str]:
         """Give the size of what a gap or a code for missing does, and say it."""

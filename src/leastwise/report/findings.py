@@ -154,7 +154,7 @@ class Findings:
             grid = np.linspace(grid[0], grid[-1], 120).tolist()
         table = self._in_own_units(effect_curve(rows, 0.95, name, None, grid))
         marked = {}
-        for each in rows.indicators(name) * is_number:
+        for each in self._words.marks(name) * is_number:
             label = "gap" if isinstance(each, GapIndicator) else each.name.rpartition("=")[2]
             cells = dict.fromkeys([name, *rows.cycles_of(name)], getattr(each, "code", np.nan))
             marked[label] = self._table([rows.average((cells, rows.share))])
@@ -191,7 +191,7 @@ class Findings:
             if name in self._pairs:
                 return words.offsetting(self._pairs[name])
             parts = [*[name] * rows.is_read(name), *rows.cycles_of(name)]
-            found = [*map(words.effect, parts), *map(words.marked, rows.indicators(name))]
+            found = [*map(words.effect, parts), *map(words.marked, words.marks(name))]
             found += [words.labelled(*each) for each in rows.label_effects(name).items()]
             found += [words.with_partner(name, max(size for size, _ in found))] * rows.is_read(name)
             # A gap may be the main finding, and a part that hardly moves is not worth a word.

@@ -165,7 +165,7 @@ def _effect_picture(model: LinearModel, curve: Curve, scale: tuple[float, float]
 
 
 def _relativities(result: FitResult, curves: list[Curve]) -> list[Grid]:
-    """Give each rate of a curve, or a few along a number, over the one where most rows lie."""
+    """Give each level's rate over that of its sentence's base, or a few over a median's."""
     if not (curves and rates.is_of_rates(result)) or curves[0].table.iloc[:, 0].dtype.kind == "M":
         return []
     curve = curves[0]
@@ -174,9 +174,6 @@ def _relativities(result: FitResult, curves: list[Curve]) -> list[Grid]:
     if table.index.dtype.kind == "f" and curve.values is not None:
         table = table.iloc[np.unique(np.linspace(0, len(table) - 1, 7).round().astype(int))]
         base = table.index[np.abs(table.index - curve.values.median()).argmin()]
-    elif curve.values is not None:
-        shares = pd.Series(curve.shares).groupby(curve.values.to_numpy()).sum()
-        base = shares.reindex(table.index).fillna(0.0).idxmax()
     rows = [
         [shorten(number(k)), rounded(rate), f"{rate / table[base]:.2f}"]
         for k, rate in table.items()
