@@ -1,10 +1,29 @@
-import gc
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from leastwise.cli.app import app
+from leastwise.core import threads
+
+ON_ALL_CORES = (
+    "core",
+    "solvers",
+    "cli",
+    "test_every_estimator",
+    "test_compare_effort",
+    "test_manual",
+)
+
+
+@pytest.fixture(autouse=True)
+def one_core(request):
+    """The tests run side by side, so only those that try threads and processes use them."""
+    if {request.path.parent.name, request.path.stem} & set(ON_ALL_CORES):
+        yield
+        return
+    with threads.using(1):
+        yield
 
 
 @pytest.fixture
@@ -17,10 +36,3 @@ def cli():
         return SimpleNamespace(out=result.stdout, err=result.stderr)
 
     return run
-
-
-def pytest_collection_finish():
-    """Spare the garbage collector its walks over the libraries and the thousands of tests."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000)

@@ -17,9 +17,11 @@ from leastwise.data.streams.batches import text_batches
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.core.errors.DataWarning")
 RIGHT = "age + log(dose) + site * smoker + C(batch, reference=10)"
 STREAMING = [kind for kind in ESTIMATORS if kind()._passes != "memory"]
-# These make the same kinds of pass as the tuned lassos do, and each pass on a cluster is slow.
-REPEATS = lw.LogisticLasso, lw.LogisticGroupLasso, lw.LogisticGroupLassoCV, lw.GLMLasso
-ON_A_CLUSTER = [kind for kind in STREAMING if kind not in REPEATS]
+# Each pass on a cluster is slow, and between them these make every kind of pass.
+ON_A_CLUSTER = [
+    lw.LinearRegression, lw.LassoCV, lw.RidgeCV, lw.LDA, lw.Logistic, lw.LogisticLassoCV, lw.GLM,
+    lw.Additive, lw.LogisticAdditive,
+]  # fmt: skip
 
 
 def data():
@@ -85,7 +87,7 @@ def assert_same_fit(kind, source):
 
 @pytest.mark.parametrize("kind", STREAMING)
 def test_a_streamed_fit_equals_the_one_in_memory(kind):
-    assert_same_fit(kind, batches(data(), 170 if is_classifier(kind()) else 23))
+    assert_same_fit(kind, batches(data(), 23 if kind()._passes == "one" else 170))
 
 
 @pytest.mark.xdist_group("cluster")
