@@ -118,9 +118,10 @@ def on_raw_tables():
 
 def on_shapes():
     warm_up()
+    for name, shape in SHAPES.items():  # first, since CatBoost leaves gigabytes in the process
+        yield f"{name}: gigabytes", with_peak(partial(compare, simulated(*shape)[0], "y"))[1], 3
     for name, shape in SHAPES.items():
         train, test = simulated(*shape)
-        yield f"{name}: gigabytes", with_peak(partial(compare, train, "y"))[1], 3
         yield f"{name}: our time over CatBoost's", race_catboost(name, train, test, "y")[0], 1
 
 
