@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 import os
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -285,3 +286,14 @@ def test_every_dtype_backend_gives_the_same_answers(backend):
     assert_close(*losses)
     with pytest.raises(lw.InputError, match=r"missing value.*column 'site', at row 3"):
         lw.LinearRegression().fit(other, plain.y)
+
+
+def test_an_open_document_sheet_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="{0}" office:{1}="{2}"/>'.format
+    rows = [cell("string", "string-value", "dose"), *(cell("float", "value", k) for k in (1.5, 4))]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="one">{body}</table:table>')
+    assert lw.read_table(tmp_path / "a.ods").to_dict("list") == {"dose": [1.5, 4.0]}

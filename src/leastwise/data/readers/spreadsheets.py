@@ -47,12 +47,16 @@ def sheet_of_cells(rows: list[list[Any]], options: ReadOptions) -> Sheet:
 
 
 def _read(raw: bytes, name: str | None) -> list[list[Any]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         name = _choose(book.sheets_metadata, name)
-        sheet = book.get_sheet_by_name(name)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:  # in an ods file
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(
@@ -65,7 +69,7 @@ def _read(raw: bytes, name: str | None) -> list[list[Any]]:
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
     # A label that is merged downwards belongs to each row. One merged across is a title.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1] if left < width else ():
             row[left] = rows[top][left]
     return rows
