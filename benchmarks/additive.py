@@ -186,11 +186,12 @@ CURVES = {
     "step": lambda x: np.tanh(4 * x) / 2,
     "kink": lambda x: 0.3 * np.maximum(x, 0),
 }
+# By name, since this file is also imported beside the last release, which lacks one of them.
 NOISES = {
-    "normal": (lw.Additive, lambda s: s, lambda rng, m: rng.normal(m)),
-    "gamma": (lw.Additive, lambda s: np.exp(s / 2), lambda rng, m: rng.gamma(5, m / 5)),
-    "Poisson": (lw.GLMAdditive, lambda s: np.exp(1 + s / 2), lambda rng, m: rng.poisson(m)),
-    "binary": (lw.LogisticAdditive, expit, lambda rng, m: rng.random(len(m)) < m),
+    "normal": ("Additive", lambda s: s, lambda rng, m: rng.normal(m)),
+    "gamma": ("Additive", lambda s: np.exp(s / 2), lambda rng, m: rng.gamma(5, m / 5)),
+    "Poisson": ("GLMAdditive", lambda s: np.exp(1 + s / 2), lambda rng, m: rng.poisson(m)),
+    "binary": ("LogisticAdditive", expit, lambda rng, m: rng.random(len(m)) < m),
 }
 
 
@@ -205,7 +206,7 @@ def bands():
         for seed in range(50):
             rng = np.random.default_rng(seed)
             X = pd.DataFrame(rng.uniform(-2, 2, (1000, 11)), columns=[*CURVES, *"abcdef"])
-            model = kind().fit(X, draw(rng, mean_of(scores(X))))
+            model = getattr(lw, kind)().fit(X, draw(rng, mean_of(scores(X))))
             for name in CURVES:
                 curve = model.effect_curve(X, name)
                 truth = [mean_of(scores(X.assign(**{name: x}))).mean() for x in curve[name]]
@@ -256,7 +257,8 @@ def components():
         (lw.PLS, PLSRegression(), "n_components"),
     ):
         ours = min(
-            (timed(lambda kind=kind: kind().fit(X, y)) for _ in range(3)), key=lambda t: t.seconds
+            (timed(lambda kind=kind: getattr(lw, kind)().fit(X, y)) for _ in range(3)),
+            key=lambda t: t.seconds,
         )
         search = GridSearchCV(peer, {name: range(1, 11)}, scoring="neg_mean_squared_error")
         theirs = timed(lambda search=search: search.fit(X, y)).seconds
