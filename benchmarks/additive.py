@@ -257,7 +257,7 @@ def components():
         (lw.PLS, PLSRegression(), "n_components"),
     ):
         ours = min(
-            (timed(lambda kind=kind: getattr(lw, kind)().fit(X, y)) for _ in range(3)),
+            (timed(lambda kind=kind: kind().fit(X, y)) for _ in range(3)),
             key=lambda t: t.seconds,
         )
         search = GridSearchCV(peer, {name: range(1, 11)}, scoring="neg_mean_squared_error")
