@@ -226,8 +226,7 @@ def test_a_logarithm_a_threshold_and_a_zone(database, cli, tmp_path):
 
 
 def test_an_array_has_the_columns_x0_and_so_on(database):
-    width = 300 if database.dialect == "sqlite" else 12  # SQLite limits the depth of a sum
-    X = np.random.default_rng(0).normal(size=(80, width))
+    X = np.random.default_rng(0).normal(size=(80, 300))
     model = lw.Ridge().fit(X, X[:, :2])
     found = database.run(model.to_sql("data", database.dialect), pd.DataFrame(X).add_prefix("x"))
     np.testing.assert_allclose(found, model.predict(X), 1e-9, 1e-12)

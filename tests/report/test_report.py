@@ -83,7 +83,7 @@ def test_users_text_stays_text_in_the_terminal_and_the_page(cli, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-@pytest.mark.parametrize("p", [1, 1500])
+@pytest.mark.parametrize("p", [1, 5000])
 def test_the_page_fits_a_phone(p, tmp_path):
     X, y = regression(40, p)
     frame = pd.DataFrame(X).add_prefix("a_rather_long_name_for_a_column_").assign(y=y)
