@@ -42,8 +42,8 @@ class Settings:
     max_iter: int
 
 
-def solve(equations: list[Equations], right: Matrix) -> Matrix:
-    return np.array([each.solve(row, _ROUGHLY) for each, row in zip(equations, right, strict=True)])
+def solve(equations: list[Equations], right: Matrix, tol: float = _ROUGHLY) -> Matrix:
+    return np.array([each.solve(row, tol) for each, row in zip(equations, right, strict=True)])
 
 
 class Fit:
@@ -203,12 +203,12 @@ class Fit:
         self.factorise()
         return self.step_under(self.equations)
 
-    def step_under(self, equations: list[Equations]) -> Matrix:
+    def step_under(self, equations: list[Equations], tol: float = _ROUGHLY) -> Matrix:
         is_free = np.array([each.is_free for each in equations])
         penalties = np.array([each.penalties for each in equations])
         released = self.coef * ~is_free
         right = self.slopes.gradient - penalties * self.coef + self._times(released)
-        return solve(equations, right) - released
+        return solve(equations, right, tol) - released
 
     def alternate(self, n_updates: int, needs_products: bool = True) -> None:
         a_step = n_updates if self.family.is_quadratic else _UPDATES_A_STEP
