@@ -104,6 +104,8 @@ def _share_matching(column: "pd.Series[Any]", pattern: str) -> float:
     """Give the share of a column's cells that match, from a few hundred of them."""
     filled = column.dropna()
     codes, text = _distinct(filled.iloc[:: 1 + len(filled) // 300])
+    if not pc.any(pc.match_substring_regex(text, r"\d")).as_py():  # the pattern is slow to compile
+        return 0.0
     matches = pc.match_substring_regex(text, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
     return float(matches[codes[codes >= 0]].mean()) if (codes >= 0).any() else 0.0
 

@@ -27,7 +27,8 @@ _STYLES = {
     for mark, other in (".,", ",.")
 }
 _CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
-_UNIT = r"[\s\x{a0}]*(?P<unit>%|[\pL\x{b0}][\pL\x{b0}\x{b2}\x{b3}/. ]{0,14}|[a-z]?m[23])$"
+_UNIT = r"[\s\x{a0}]*(?P<unit>%|[\pL\x{b0}][\pL\x{b0}\x{b2}\x{b3}/. ]*|[a-z]?m[23])$"
+_LONGEST_UNIT = 15  # not in the pattern: a counted run of any letters is slow to compile
 _ORDINALS = ("st", "nd", "rd", "th")
 
 
@@ -134,7 +135,9 @@ class Numbers:
     def _without_suffix(self, text: Any) -> Any:
         """Take off the unit that most cells end in. Any other cell but a bare 0 is then a stray."""
         parts = pc.extract_regex(text, rf"^(?P<number>[^\pL]*\d){_UNIT}")
-        written = pc.if_else(parts.is_valid(), parts.field("unit"), None).dictionary_encode()
+        ends = pc.if_else(parts.is_valid(), parts.field("unit"), None)
+        is_short = pc.less_equal(pc.utf8_length(ends), _LONGEST_UNIT)
+        written = pc.if_else(is_short, ends, None).dictionary_encode()
         names = pa.array(list(map(_unit_name, written.dictionary.to_pylist())), pa.string())
         units = names.take(written.indices).to_pandas()
         counts = units.value_counts()
