@@ -1,6 +1,8 @@
 """Race leastwise against its peers, and print the ratios, the memory and the start-up times."""
 
 import argparse
+import subprocess
+import sys
 from dataclasses import replace
 
 import additive
@@ -74,21 +76,37 @@ def run_row(name, seed):
     print(f"    memory {memory:.0f} MB, limit {limit:.0f}: {verdict(memory < limit)}", flush=True)
 
 
+def run_extra(name, seed):
+    is_seeded = name.endswith(("sweep", "targets"))
+    for label, value, limit in EXTRAS[name](*[seed] * is_seeded):
+        judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
+        print(f"{label}: {value:.4g}{judged}", flush=True)
+
+
+def run_apart(names, seed):
+    """Give each row a process, so that none inherits another's memory, threads or failure."""
+    failed = []
+    for name in names:
+        print(f"[{name}]", flush=True)
+        if subprocess.call([sys.executable, __file__, name, f"--seed={seed}"]):
+            failed.append(name)
+    if failed:
+        sys.exit(f"These rows failed: {', '.join(failed)}")
+
+
 def main():
+    every = [*EXTRAS, *ROWS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"by default all of: {', '.join([*ROWS, *EXTRAS])}")
+    parser.add_argument("rows", nargs="*", help=f"by default all of: {', '.join(every)}")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    for name in arguments.rows or [*ROWS, *EXTRAS]:
-        if name in ROWS:
-            run_row(name, arguments.seed)
-        elif name in EXTRAS:
-            is_seeded = name.endswith(("sweep", "targets"))
-            for label, value, limit in EXTRAS[name](*[arguments.seed] * is_seeded):
-                judged = "" if limit is None else f", limit {limit:g}: {verdict(value < limit)}"
-                print(f"{label}: {value:.4g}{judged}", flush=True)
-        else:
-            parser.error(f"there is no row {name}")
+    names = arguments.rows or every
+    if unknown := [name for name in names if name not in every]:
+        parser.error(f"there is no row {unknown[0]}")
+    if len(names) > 1:
+        run_apart(names, arguments.seed)
+    else:
+        (run_row if names[0] in ROWS else run_extra)(names[0], arguments.seed)
 
 
 if __name__ == "__main__":
