@@ -15,9 +15,7 @@ from leastwise.estimators.tuned import Tuned
 from leastwise.inputs.arguments import choice, integer
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    Hyperparameters,
-)
+from leastwise.results.sections import Hyperparameters
 from leastwise.solvers import components
 from leastwise.solvers.spectrum import Spectrum, decompose
 

@@ -13,9 +13,7 @@ from leastwise.core.types import Table
 from leastwise.estimators.base import LinearModel
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    Tuning,
-)
+from leastwise.results.sections import Tuning
 from leastwise.tuning.curve import CrossValidation, Curve
 from leastwise.tuning.folds import Folds
 from leastwise.tuning.grid_edge import describe_short_grid

@@ -15,9 +15,7 @@ from leastwise.estimators.tuned import Tuned, cv_table, kept
 from leastwise.inference.weights import as_observations
 from leastwise.inputs.arguments import choice, integer
 from leastwise.inputs.problem import Problem
-from leastwise.results.sections import (
-    Tuning,
-)
+from leastwise.results.sections import Tuning
 from leastwise.solvers.selection.criteria import Criterion
 from leastwise.solvers.selection.space import Rules, Space
 from leastwise.tuning.curve import cross_validate

@@ -13,9 +13,7 @@ from leastwise.estimators.tuned import Tuned
 from leastwise.inputs.arguments import integer, number
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    Hyperparameters,
-)
+from leastwise.results.sections import Hyperparameters
 from leastwise.solvers.losses import make_loss
 from leastwise.solvers.selection.stagewise import stagewise_path
 

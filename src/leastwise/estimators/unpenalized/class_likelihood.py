@@ -12,17 +12,11 @@ from leastwise.core.types import Table
 from leastwise.data.columns.arrays import as_column
 from leastwise.data.columns.frames import class_codes
 from leastwise.estimators.classifier import Classifier
-from leastwise.estimators.unpenalized.inferential import (
-    row_index,
-)
-from leastwise.estimators.unpenalized.likelihood import (
-    MaximumLikelihood,
-)
+from leastwise.estimators.unpenalized.inferential import row_index
+from leastwise.estimators.unpenalized.likelihood import MaximumLikelihood
 from leastwise.inference.influence import class_residuals, likelihood_influence
 from leastwise.inference.sandwich import unit_leverage
-from leastwise.results.sections import (
-    ClassLikelihood,
-)
+from leastwise.results.sections import ClassLikelihood
 
 
 class ClassModel(MaximumLikelihood, Classifier):

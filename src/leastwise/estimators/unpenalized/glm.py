@@ -36,9 +36,7 @@ from leastwise.inputs.arguments import integer
 from leastwise.inputs.problem import Problem
 from leastwise.inputs.targets import known_target
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    MeanLikelihood,
-)
+from leastwise.results.sections import MeanLikelihood
 from leastwise.solvers.likelihood.dispersion import fit_negative_binomial
 from leastwise.solvers.likelihood.fit import LikelihoodFit, maximum_likelihood
 

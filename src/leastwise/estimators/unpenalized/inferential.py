@@ -20,9 +20,7 @@ from leastwise.inference.estimates import Estimates, table_of, with_intercept
 from leastwise.inference.hypotheses import parse_hypothesis
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import Inference
-from leastwise.results.sections import (
-    Assumptions,
-)
+from leastwise.results.sections import Assumptions
 
 _FEW_CLUSTERS = 30
 

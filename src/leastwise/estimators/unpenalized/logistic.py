@@ -18,9 +18,7 @@ from leastwise.core.types import Array, Indices, Table
 from leastwise.data.columns.frames import label
 from leastwise.estimators.base import Passes
 from leastwise.estimators.unpenalized.class_likelihood import ClassModel
-from leastwise.estimators.unpenalized.inferential import (
-    row_index,
-)
+from leastwise.estimators.unpenalized.inferential import row_index
 from leastwise.estimators.unpenalized.likelihood import (
     certificate_of,
     inference_of,
@@ -36,9 +34,7 @@ from leastwise.inference.nested import NestedDeviances
 from leastwise.inputs.arguments import integer
 from leastwise.inputs.problem import Problem
 from leastwise.results.result import FitResult
-from leastwise.results.sections import (
-    ClassLikelihood,
-)
+from leastwise.results.sections import ClassLikelihood
 from leastwise.solvers.likelihood.fit import maximum_likelihood
 from leastwise.tuning.scoring import mean_deviance
 
