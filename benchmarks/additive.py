@@ -246,7 +246,7 @@ def components():
     from sklearn.cross_decomposition import PLSRegression
     from sklearn.decomposition import PCA
     from sklearn.linear_model import LinearRegression
-    from sklearn.model_selection import GridSearchCV
+    from sklearn.model_selection import GridSearchCV, KFold
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
@@ -260,7 +260,8 @@ def components():
             (timed(lambda kind=kind: kind().fit(X, y)) for _ in range(3)),
             key=lambda t: t.seconds,
         )
-        search = GridSearchCV(peer, {name: range(1, 11)}, scoring="neg_mean_squared_error")
+        grid, folds = {name: range(1, 11)}, KFold(5, shuffle=True, random_state=0)  # as ours are
+        search = GridSearchCV(peer, grid, scoring="neg_mean_squared_error", cv=folds)
         theirs = timed(lambda search=search: search.fit(X, y)).seconds
         curve = ours.answer.cv_results_["mean_loss"][1:11]
         np.testing.assert_allclose(curve, -search.cv_results_["mean_test_score"], rtol=1e-8)

@@ -85,6 +85,16 @@ def test_one_unit_throughout_a_column(spell, score):
     assert "'dose'" in score(frame, other, code=2)
 
 
+def test_a_long_phrase_is_no_unit(tmp_path):
+    cells = [f"{k} {{}}" for k in range(1, 6)]
+    ends = {"unit": "square furlongs", "phrase": "or more each week"}
+    frame = pd.DataFrame({name: [cell.format(end) for cell in cells] for name, end in ends.items()})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    found = lw.read_table(tmp_path / "a.csv")
+    assert found["unit"].tolist() == [1, 2, 3, 4, 5]
+    assert found["phrase"].tolist() == frame["phrase"].tolist()
+
+
 def test_a_lost_unit_stops_the_command(score):
     frame = survey().assign(dose=lambda f: f["dose"].map("{}%".format))
     assert "'dose' have no unit" in score(frame, survey()[:1], code=2)
