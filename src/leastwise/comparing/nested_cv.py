@@ -101,8 +101,8 @@ class _Run:
             n: m.suited_to(original) for n, m in methods.items()
         }
         self.sharing = [n for n, m in methods.items() if m.shares_folds and not budget.varies]
-        self._costs = {name: budget.cost(method) for name, method in self.methods.items()}
-        self.counter = Progress("Comparing", sum(self._costs.values()), progress, 1 / available())
+        total = sum(map(budget.cost, self.methods.values()))
+        self.counter = Progress("Comparing", total, progress, 1 / available())
         self._tuners: dict[str, SharedTuning] = {}
         self.codings = Codings(scored, self._nested)
         every = range(len(self._nested.folds))
@@ -115,7 +115,7 @@ class _Run:
         self.outcomes: dict[tuple[str, int | None], Outcome] = {}
 
     def cost(self, name: str, folds: Sequence[int | None]) -> float:
-        return self._costs[name] * len(folds) / (1 + len(self._nested.tested))
+        return self._budget.cost_on(self.methods[name], folds)
 
     def outcomes_of(self, name: str) -> list[Outcome]:
         keys = ((name, k) for k in (None, *self._nested.tested))

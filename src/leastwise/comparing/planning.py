@@ -30,15 +30,21 @@ class Budget:
     """Whether the design is learnt from each training set, so that none shares its fits."""
 
     def cost(self, method: Method) -> float:
-        nested, k = self.nested, len(self.nested.folds)
-        fits = 1 + len(nested.tested)
-        if method.shares_folds and self.varies:
-            fits += sum(
-                len(nested.inner(used)) for used in (range(k), *map(nested.training, nested.tested))
-            )
-        elif method.shares_folds:
-            fits = k if nested.time_ordered else fits + k * (k - 1) // 2
-        return fits * method.cost(self.size)
+        return self.cost_on(method, [None, *self.nested.tested])
+
+    def cost_on(self, method: Method, folds: Sequence[int | None]) -> float:
+        """Count what some folds add to those before them. None stands for the fit to all rows."""
+        return sum(self._n_fits(method, k) for k in folds) * method.cost(self.size)
+
+    def _n_fits(self, method: Method, fold: int | None) -> int:
+        nested, count = self.nested, len(self.nested.folds)
+        if not method.shares_folds:
+            return 1
+        if self.varies:
+            return 1 + len(nested.inner(range(count) if fold is None else nested.training(fold)))
+        if nested.time_ordered:
+            return count * (fold is None)
+        return 1 + count if fold is None else count - 1 - fold  # one without each later fold
 
     def forks(self, methods: Sequence[Method]) -> bool:
         """Say whether processes suit the work. A user's estimator may not survive a fork."""
