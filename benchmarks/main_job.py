@@ -4,7 +4,6 @@ import threading
 import time
 import warnings
 from functools import partial
-from timeit import repeat
 from types import SimpleNamespace
 from unittest import mock
 
@@ -128,11 +127,9 @@ def on_shapes():
 def on_two_cores():
     for name, target in (("diabetes", "progression"), ("wine", "cultivar")):
         data = lw.read_table(f"example:{name}")
-        with warnings.catch_warnings(action="ignore"):
-            one, two = (
-                min(repeat(partial(lw.compare, data, target, n_jobs=count), number=1, repeat=4))
-                for count in (1, 2)
-            )
+        runs = [partial(lw.compare, data, target, n_jobs=count) for count in (1, 2)]
+        with warnings.catch_warnings(action="ignore"):  # in turns, since a machine's speed drifts
+            one, two = np.min([[timed(run).seconds for run in runs] for _ in range(5)], axis=0)
         print(f"    {name}: {one:.2f} s on one core, and {two:.2f} s on two")
         yield f"{name}: the time on two cores over that on one", two / one, 1 / 1.6
 

@@ -7,6 +7,7 @@ from helpers import all_subsets, assert_close, classification, regression
 
 import leastwise as lw
 from leastwise.cli import opening
+from leastwise.comparing import nested_cv
 from leastwise.solvers.path_driver import PathSolver
 from leastwise.solvers.selection import best_subset
 from leastwise.tuning import curve
@@ -33,6 +34,25 @@ def lengths(monkeypatch):
 def test_each_distinct_training_set_is_fitted_once(lengths, time_ordered, n_fits):
     lw.compare(table(*regression(120, 6)), "y", methods=["lasso"], time_ordered=time_ordered)
     assert len(lengths) == n_fits
+
+
+@pytest.mark.parametrize("time_ordered", [False, True])
+def test_progress_counts_the_fits_that_each_round_makes(lengths, monkeypatch, time_ordered):
+    rounds, fit = [], nested_cv._Run.fit
+
+    def counted(self, names, folds):
+        before, one_fit = len(lengths), self.methods["lasso"].cost(self._budget.size)
+        for name in names:
+            fit(self, [name], folds)
+            if name == "lasso":
+                rounds.append((len(lengths) - before, self.cost(name, folds) / one_fit))
+            before = len(lengths)
+
+    monkeypatch.setattr(nested_cv._Run, "fit", counted)
+    lw.compare(table(*regression(120, 4)), "y", cv=5, time_ordered=time_ordered, n_jobs=1)
+    made, expected = np.transpose(rounds)
+    assert len(made) == 2
+    assert_close(made, expected)
 
 
 @pytest.mark.parametrize("name", ["logistic-lasso", "relaxed-lasso"])
