@@ -18,11 +18,11 @@ from leastwise.additive.layout import pair_profiles
 from leastwise.additive.spread import gradient_covariance
 from leastwise.core.types import Indices, Matrix, Vector
 from leastwise.results.sections import Posteriors, Shape
+from leastwise.solvers.shrinkage.equations import IN_FULL
 
 _GENEROUS = 6.0
 """The variance that is added to each block in use, in units of a mean's. The rows would only just
 show a block of that size."""
-_LAST_STEP = 1e-8  # the error in a step that is found by iteration, and that no other follows
 _DIGITS = 6  # of the correlations, which are most of a model file
 _LENGTHS = 2, 4, 8, 16  # the numbers of smoothest features that are tested, beside one and all
 
@@ -39,8 +39,8 @@ class Evidence:
             if at.start < layout.core_size:
                 variances[:, at] += added[at]
         self._equations = fit.equations_under(variances)
-        self._unconstrained = fit.coef + fit.step_under(fit.equations, _LAST_STEP)
-        self._coef = fit.coef + fit.step_under(self._equations, _LAST_STEP)
+        self._unconstrained = fit.coef + fit.step_under(fit.equations, IN_FULL)
+        self._coef = fit.coef + fit.step_under(self._equations, IN_FULL)
 
     def shapes(self) -> list[Shape]:
         """Describe each term in use, the strongest first."""

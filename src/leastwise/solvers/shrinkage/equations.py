@@ -17,6 +17,7 @@ from leastwise.core.jit import kernel
 from leastwise.core.threads import parallel_map, shares
 from leastwise.core.types import AnyMatrix, Array, Indices, Matrix, Vector
 
+IN_FULL = 1e-8  # the error in a solution that is found by iteration, and that nothing will mend
 _MOST_STEPS = 200  # of conjugate gradients
 _RAISED = np.logspace(-14, 0, 8).tolist()
 _CELLS = 1_000_000  # of a coupling, that are worked on at once
@@ -141,7 +142,7 @@ class Equations:
     def times(self, coef: Vector) -> Vector:
         return np.asarray((self.products.times(coef) + self.penalties * coef) * self.is_free)
 
-    def solve(self, right: Vector, tolerance: float = 1e-8) -> Vector:
+    def solve(self, right: Vector, tolerance: float = IN_FULL) -> Vector:
         direction = self._eliminated(right)
         if len(self.level_variances) < 2:
             return direction
