@@ -41,12 +41,12 @@ def test_progress_counts_the_fits_that_each_round_makes(lengths, monkeypatch, ti
     rounds, fit = [], nested_cv._Run.fit
 
     def counted(self, names, folds):
-        before, one_fit = len(lengths), self.methods["lasso"].cost(self._budget.size)
+        one_fit = self.methods["lasso"].cost(self._budget.size)
         for name in names:
+            before = len(lengths)
             fit(self, [name], folds)
             if name == "lasso":
                 rounds.append((len(lengths) - before, self.cost(name, folds) / one_fit))
-            before = len(lengths)
 
     monkeypatch.setattr(nested_cv._Run, "fit", counted)
     lw.compare(table(*regression(120, 4)), "y", cv=5, time_ordered=time_ordered, n_jobs=1)
